@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.25)
+project(xlalite LANGUAGES C CXX)
+
+option(XLALITE_PLUGIN "Build the TensorFlow plug-in" ON)
+option(XLALITE_TESTS "Build the tests and tools of the core" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# A file that includes TensorFlow or LLVM needs over a gigabyte, so jobs are bounded by memory as well as by cores.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+cmake_host_system_information(RESULT megabytes QUERY TOTAL_PHYSICAL_MEMORY)
+math(EXPR jobs "${megabytes} / 2048 + 1")
+if(jobs GREATER cores)
+  set(jobs ${cores})
+endif()
+set_property(GLOBAL PROPERTY JOB_POOLS bounded=${jobs})
+set(CMAKE_JOB_POOL_COMPILE bounded)
+set(CMAKE_JOB_POOL_LINK bounded)
+
+# The interpreter must round as the kernels do, so nothing is contracted into a fused multiply-add.
+add_compile_options(-Wall -Wextra -Werror -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC 12 reports overlapping copies in std::string that cannot happen (its bug 105329).
+  add_compile_options(-Wno-restrict)
+endif()
+
+find_package(fmt 9 QUIET)
+if(NOT fmt_FOUND)
+  find_package(fmt REQUIRED)
+endif()
+find_package(Threads REQUIRED)
+include(cmake/llvm.cmake)
+
+# One library for each folder of src/, linked only to the layers that it may use.
+function(xlalite_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC src)
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+xlalite_layer(base Threads::Threads)
+target_include_directories(base SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+xlalite_layer(flags base)
+xlalite_layer(graph base)
+xlalite_layer(ir base)
+xlalite_layer(ops graph ir)
+xlalite_layer(bridge flags ops)
+xlalite_layer(passes ir)
+xlalite_layer(cpu ir)
+target_link_libraries(cpu PRIVATE llvm_native)
+xlalite_layer(runtime bridge passes cpu)
+
+if(XLALITE_PLUGIN)
+  include(cmake/plugin.cmake)
+endif()
+
+if(XLALITE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/core)
+endif()

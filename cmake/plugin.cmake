@@ -1,0 +1,37 @@
+# The TensorFlow plug-in, built for the TensorFlow that Python_EXECUTABLE imports.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND ${CMAKE_COMMAND} -E env TF_CPP_MIN_LOG_LEVEL=3 ${Python_EXECUTABLE} -c
+          "import tensorflow as tf; s = tf.sysconfig; print(tf.__version__, s.get_include(), s.get_lib(), *[f for f in s.get_compile_flags() if f.startswith('-D')], sep=';', end='')"
+  OUTPUT_VARIABLE tensorflow_facts
+  ERROR_VARIABLE tensorflow_problem
+  RESULT_VARIABLE tensorflow_status)
+if(NOT tensorflow_status EQUAL 0)
+  message(FATAL_ERROR "${Python_EXECUTABLE} cannot import TensorFlow:\n${tensorflow_problem}")
+endif()
+list(POP_FRONT tensorflow_facts tensorflow_version tensorflow_headers tensorflow_libraries)
+
+file(GLOB plugin_sources CONFIGURE_DEPENDS src/tensorflow/*.cc)
+add_library(plugin MODULE ${plugin_sources})
+# TensorFlow's classes have another layout without NDEBUG.
+target_compile_options(plugin PRIVATE ${tensorflow_facts} -DNDEBUG -include tensorflow/abseil_options.h)
+target_include_directories(plugin SYSTEM PRIVATE ${tensorflow_headers})
+target_link_options(plugin PRIVATE -Wl,-z,defs -Wl,--version-script=${PROJECT_SOURCE_DIR}/src/tensorflow/exports.map)
+
+# TensorFlow exports an LLVM of its own, so it must follow all of our archives on the link line. Python has loaded it
+# before the plug-in, so no search path is needed.
+target_link_libraries(plugin PRIVATE runtime)
+set_property(TARGET LLVMDemangle APPEND PROPERTY INTERFACE_LINK_LIBRARIES
+             $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,MODULE_LIBRARY>:${tensorflow_libraries}/libtensorflow_framework.so.2>)
+
+# The build folder holds a package that Python can import, with links to the sources.
+set(package ${PROJECT_BINARY_DIR}/python/xlalite)
+set_target_properties(plugin PROPERTIES OUTPUT_NAME xlalite LIBRARY_OUTPUT_DIRECTORY ${package} SKIP_BUILD_RPATH ON)
+file(CONFIGURE OUTPUT ${package}/tensorflow_version.txt CONTENT "${tensorflow_version}\n")
+file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/xlalite python/xlalite/*.*)
+foreach(source ${python_sources})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/xlalite/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+install(TARGETS plugin LIBRARY DESTINATION xlalite)
+install(FILES ${package}/tensorflow_version.txt DESTINATION xlalite)

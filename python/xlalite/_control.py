@@ -1,0 +1,62 @@
+"""Switching xlalite on and off, and its totals."""
+
+import ctypes
+import dataclasses
+import json
+import os
+from collections.abc import Iterable
+
+from xlalite import _plugin
+
+FlagValue = bool | int | float | str | Iterable[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stats:
+    """Totals over the whole process."""
+
+    clusters: int
+    ops_clustered: int
+    ops_left: int
+    compiles: int
+    disk_hits: int
+    compiled_runs: int
+    fallback_runs: int
+    compile_seconds: float
+
+
+def enable(**flags: FlagValue) -> None:
+    """Compiles the graphs that are first run after this call.
+
+    Flags are named without ``tf_xla_``, as in ``auto_jit="fusible"``. They replace those of any earlier call, and
+    win over ``TF_XLA_FLAGS`` and ``XLALITE_FLAGS``. A bad flag raises ValueError and changes nothing.
+    """
+    words = [os.fsencode(word) for name, value in flags.items() for word in (name, _as_text(name, value))]
+    with _plugin.lock:
+        error = _plugin.library().xlalite_enable((ctypes.c_char_p * len(words))(*words), len(words))
+    if error is not None:
+        raise ValueError(error.decode(errors="replace"))
+
+
+def disable() -> None:
+    """Leaves the graphs that are first run after this call to TensorFlow. Earlier ones stay as they are."""
+    _plugin.library().xlalite_disable()
+
+
+def wait_for_compiles() -> None:
+    """Returns once every compilation that has started is done."""
+    while not _plugin.library().xlalite_wait(50):  # Short waits let Ctrl-C through.
+        pass
+
+
+def stats() -> Stats:
+    """What xlalite has done in this process so far."""
+    return Stats(**json.loads(_plugin.library().xlalite_stats()))
+
+
+def _as_text(name: str, value: FlagValue) -> str:
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    written = ",".join(map(str, value)) if isinstance(value, Iterable) and is_list else str(value)
+    if "\0" in written:
+        raise ValueError(f"{name} cannot hold a NUL character")
+    return written

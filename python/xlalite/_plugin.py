@@ -1,0 +1,51 @@
+"""Loads the plug-in into TensorFlow, and declares its C functions."""
+
+import atexit
+import ctypes
+import functools
+import threading
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+REBUILD = (
+    "pip install scikit-build-core && "
+    "pip install --no-build-isolation --no-cache-dir --force-reinstall --no-deps <xlalite's source folder or git URL>"
+)
+
+_SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
+    "xlalite_enable": (ctypes.c_char_p, [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int]),
+    "xlalite_disable": (None, []),
+    "xlalite_wait": (ctypes.c_bool, [ctypes.c_int]),
+    "xlalite_shut_down": (None, []),
+    "xlalite_stats": (ctypes.c_char_p, []),
+}
+
+lock = threading.RLock()
+
+
+def library() -> ctypes.CDLL:
+    with lock:
+        return _load()
+
+
+@functools.cache
+def _load() -> ctypes.CDLL:
+    built_for = (FOLDER / "tensorflow_version.txt").read_text().strip()
+    try:
+        import tensorflow as tf
+    except ModuleNotFoundError as error:
+        raise ImportError(f"xlalite needs TensorFlow: pip install tensorflow-cpu=={built_for}") from error
+    if tf.__version__ != built_for:
+        raise ImportError(
+            f"xlalite was built for TensorFlow {built_for}, but this is TensorFlow {tf.__version__}. "
+            f"To rebuild it for this one: {REBUILD}"
+        )
+    path = str(FOLDER / "libxlalite.so")
+    tf.load_op_library(path)
+    loaded = ctypes.CDLL(path)
+    for name, (result, arguments) in _SIGNATURES.items():
+        getattr(loaded, name).restype = result
+        getattr(loaded, name).argtypes = arguments
+    # The compile thread must be gone before any library's static objects are destroyed.
+    atexit.register(loaded.xlalite_shut_down)
+    return loaded

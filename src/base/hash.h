@@ -1,0 +1,80 @@
+// A 128-bit content hash. It is wide enough to stand for identity, so immutable nodes need no shared table to be
+// compared, and no lock.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+#include <type_traits>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/text.h"
+
+namespace xlalite {
+
+class Hash {
+ public:
+  template <typename... Parts>
+  static Hash of(const Parts&... parts) {
+    Hash hash;
+    (hash.add(parts), ...);
+    return hash;
+  }
+
+  template <typename T>
+  void add(const T& part) {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      mix(static_cast<uint64_t>(part));
+    } else if constexpr (std::is_same_v<T, Hash>) {
+      mix(part.low_);
+      mix(part.high_);
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+      add_bytes(part);
+    } else if constexpr (requires { part.hash(); }) {
+      add(part.hash());
+    } else {
+      mix(part.size());
+      for (const auto& element : part) add(element);
+    }
+  }
+
+  auto operator<=>(const Hash&) const = default;
+  friend std::string to_text(const Hash& hash) { return text("{:016x}", hash.low_); }
+
+  struct Bucket {
+    size_t operator()(const Hash& hash) const { return hash.low_; }
+  };
+
+ private:
+  // A bijection in which each input bit reaches every output bit (the finaliser of SplitMix64).
+  static uint64_t scramble(uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31);
+  }
+
+  void mix(uint64_t word) {
+    low_ = scramble(low_ ^ word) + high_;
+    high_ = scramble(high_ + word) ^ (low_ << 1 | low_ >> 63);
+  }
+
+  void add_bytes(std::string_view bytes) {
+    mix(bytes.size());
+    for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
+      uint64_t word = 0;
+      std::memcpy(&word, bytes.data() + at, std::min(sizeof(word), bytes.size() - at));
+      mix(word);
+    }
+  }
+
+  uint64_t low_ = 0x243f6a8885a308d3;
+  uint64_t high_ = 0x13198a2e03707344;
+};
+
+template <typename Value>
+using HashMap = std::unordered_map<Hash, Value, Hash::Bucket>;
+using HashSet = std::unordered_set<Hash, Hash::Bucket>;
+
+}  // namespace xlalite

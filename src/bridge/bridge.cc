@@ -1,0 +1,48 @@
+#include "bridge/bridge.h"
+
+#include <algorithm>
+
+#include "bridge/candidates.h"
+#include "graph/text.h"
+
+namespace xlalite::bridge {
+namespace {
+
+// The graph with each node's cluster, or the reason why it has none, as an attribute.
+graph::Graph annotated(graph::Graph graph, const Clustering& clustering) {
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!clustering.reasons[id].empty() && is_counted(graph[id]))
+      graph.nodes[id].attributes["outside"] = clustering.reasons[id];
+  }
+  for (int64_t cluster = 0; cluster < std::ssize(clustering.clusters); ++cluster) {
+    for (const int id : clustering.clusters[cluster]) graph.nodes[id].attributes["cluster"] = cluster;
+  }
+  return graph;
+}
+
+}  // namespace
+
+Outcome run(const graph::Graph& graph, const Options& options) {
+  if (std::ranges::find(graph.nodes, kRunOp, &graph::Node::op) != graph.nodes.end())
+    return {.clustering = {}, .module = {graph}};
+  const auto dump = [&](std::string_view stage, const auto& subject) {
+    if (options.dump) options.dump(stage, to_text(subject));
+  };
+
+  Outcome outcome;
+  dump("before_clustering", graph);
+  outcome.clustering = find_clusters(graph, options.flags, options.session_level, options.fuel_spent);
+  if (options.dump) dump("after_clustering", annotated(graph, outcome.clustering));
+  outcome.module = encapsulate(graph, outcome.clustering.clusters, options.name_call);
+  dump("after_encapsulating", outcome.module);
+  outcome.module = build_ops(std::move(outcome.module));
+  dump("after_building_ops", outcome.module);
+
+  for (int id = 0; id < graph.size(); ++id) {
+    const std::string& reason = outcome.clustering.reasons[id];
+    if (is_counted(graph[id]) && reason != kUnused) ++(reason.empty() ? outcome.ops_clustered : outcome.ops_left);
+  }
+  return outcome;
+}
+
+}  // namespace xlalite::bridge

@@ -1,0 +1,35 @@
+// The bridge: from a graph to the same graph with its clusters replaced by ops that compile and run them.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string_view>
+
+#include "bridge/clustering.h"
+#include "bridge/encapsulate.h"
+
+namespace xlalite::bridge {
+
+// Marks the nodes of a cluster that TensorFlow runs itself.
+inline constexpr const char* kHandedBack = "_XlaliteHandedBack";
+
+struct Options {
+  const flags::Flags& flags;
+  int session_level = 0;
+  std::atomic<int64_t>& fuel_spent;
+  NameCall name_call;
+  // Gets the graph before the first pass and after each.
+  std::function<void(std::string_view stage, const std::string& content)> dump = nullptr;
+};
+
+struct Outcome {
+  Clustering clustering;
+  graph::Module module;
+  int64_t ops_clustered = 0;
+  int64_t ops_left = 0;
+};
+
+// Leaves its own output as it is.
+Outcome run(const graph::Graph& graph, const Options& options);
+
+}  // namespace xlalite::bridge

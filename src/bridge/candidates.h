@@ -1,0 +1,33 @@
+// Which ops may be clustered at all.
+#pragma once
+
+#include <atomic>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "flags/flags.h"
+#include "graph/graph.h"
+
+namespace xlalite::bridge {
+
+// The ops that the flags allow. Throws InvalidInput, with a suggestion, on a name that is no op and no category.
+std::set<std::string_view> allowed_ops(const flags::Flags& flags);
+
+// The level of auto-clustering for the CPU ops of this graph: 0 (off), 1 or 2.
+int level_for(const graph::Graph& graph, const flags::Flags& flags, int session_level);
+
+// Whether the op counts towards the size of a cluster, and in the statistics.
+bool is_counted(const graph::Node& node);
+// Whether jit_scope asked for the op.
+bool is_marked(const graph::Node& node);
+// A constant that each cluster gets a copy of, and that is no member of any.
+bool is_copied(const graph::Node& node);
+
+inline constexpr std::string_view kUnused = "nothing uses its result";
+
+// For each node, why it is no candidate; empty if it is one.
+std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags& flags, int level,
+                                  std::atomic<int64_t>& fuel_spent);
+
+}  // namespace xlalite::bridge

@@ -1,0 +1,29 @@
+// Joins candidates along edges for as long as that is safe, and drops the clusters that are not worth it.
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "flags/flags.h"
+#include "graph/graph.h"
+
+namespace xlalite::bridge {
+
+struct Clustering {
+  struct Edge {
+    int from;
+    int to;
+    std::string_view reason;
+  };
+
+  std::vector<std::vector<int>> clusters;  // Their members, ascending. Constants are copied in later.
+  std::vector<std::string> reasons;        // For each node, why it is in no cluster; empty if it is in one.
+  std::vector<Edge> unjoined;              // The edges between two candidates that were not joined.
+};
+
+// `session_level` is the session's global_jit_level.
+Clustering find_clusters(const graph::Graph& graph, const flags::Flags& flags, int session_level,
+                         std::atomic<int64_t>& fuel_spent);
+
+}  // namespace xlalite::bridge

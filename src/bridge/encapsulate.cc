@@ -1,0 +1,196 @@
+#include "bridge/encapsulate.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "bridge/candidates.h"
+#include "bridge/size_flow.h"
+#include "graph/text.h"
+
+namespace xlalite::bridge {
+namespace {
+
+using graph::Graph;
+using graph::Node;
+using graph::Port;
+
+constexpr int kOutside = -1;
+
+// The members, and the constants that they read, ascending.
+std::vector<int> with_constants(const Graph& graph, const std::vector<int>& members) {
+  std::set<int> ids(members.begin(), members.end());
+  for (const int id : members) {
+    for (const Port input : graph[id].inputs) {
+      if (is_copied(graph[input.node])) ids.insert(input.node);
+    }
+  }
+  return {ids.begin(), ids.end()};
+}
+
+class FunctionBuilder {
+ public:
+  FunctionBuilder(const Graph& graph, std::vector<int> body) : graph_(graph), body_(std::move(body)) {
+    for (const int id : body_) names_.insert(graph[id].name);
+  }
+
+  // The call has the ports and nodes of the original graph as its inputs.
+  std::pair<Graph, Node> build(const std::vector<Port>& constants, const std::vector<Port>& outputs) {
+    add_arguments(constants);
+    std::set<int> waits;
+    for (const int id : body_) {
+      Node node = graph_[id];
+      for (Port& input : node.inputs) input = inside(input);
+      node.control_inputs.clear();
+      for (const int from : graph_[id].control_inputs) {
+        if (ids_.contains(from)) node.control_inputs.push_back(ids_.at(from));
+        if (!ids_.contains(from) || is_copied(graph_[from])) waits.insert(from);
+      }
+      node.device = node.requested_device = "";
+      ids_[id] = function_.size();
+      function_.nodes.push_back(std::move(node));
+    }
+    call_.control_inputs.assign(waits.begin(), waits.end());
+    for (const Port output : outputs) {
+      add_border_node("_Retval", std::ssize(call_.outputs), output).inputs = {inside(output)};
+      call_.outputs.push_back(graph_[output]);
+    }
+    return {std::move(function_), std::move(call_)};
+  }
+
+ private:
+  void add_arguments(const std::vector<Port>& constants) {
+    const auto add = [&](Port input) {
+      if (!arguments_.try_emplace(input, function_.size()).second) return;
+      add_border_node("_Arg", std::ssize(call_.inputs), input).outputs = {graph_[input]};
+      call_.inputs.push_back(input);
+    };
+    const auto add_run = [&](graph::Value::Kind kind) {
+      for (const int id : body_) {
+        for (const Port input : graph_[id].inputs) {
+          if (graph_[input].kind == kind && !std::ranges::binary_search(body_, input.node)) add(input);
+        }
+      }
+    };
+    std::ranges::for_each(constants, add);
+    add_run(graph::Value::Kind::kTensor);
+    const auto tensors = std::ssize(call_.inputs);
+    add_run(graph::Value::Kind::kHandle);
+    call_.attributes = {{"constant_count", std::ssize(constants)},
+                        {"resource_count", std::ssize(call_.inputs) - tensors}};
+  }
+
+  // `tensor` is the tensor's name in the user's graph, for messages.
+  Node& add_border_node(const std::string& op, int64_t index, Port port) {
+    std::string name = text("{}_{}", lower_case(op.substr(1)), index);
+    while (names_.contains(name)) name += "_";
+    const std::string tensor = text("{}:{}", graph_[port.node].name, port.index);
+    return function_.nodes.emplace_back(
+        Node{.name = name, .op = op, .attributes = {{"index", index}, {"tensor", tensor}}});
+  }
+
+  Port inside(Port port) const {
+    return arguments_.contains(port) ? Port{arguments_.at(port), 0} : Port{ids_.at(port.node), port.index};
+  }
+
+  const Graph& graph_;
+  std::vector<int> body_;
+  std::set<std::string> names_;
+  std::map<Port, int> arguments_;
+  std::map<int, int> ids_;
+  Graph function_;
+  Node call_;
+};
+
+// The nodes that stay: those outside clusters, but no constant that only clusters read.
+std::vector<bool> nodes_that_stay(const Graph& graph, const std::vector<int>& cluster_of) {
+  std::vector<bool> stays(graph.size(), true);
+  for (int id = 0; id < graph.size(); ++id) {
+    if (cluster_of[id] == kOutside) continue;
+    stays[id] = false;
+    for (const Port input : graph[id].inputs) stays[input.node] = stays[input.node] && !is_copied(graph[input.node]);
+  }
+  for (int id = 0; id < graph.size(); ++id) {
+    for (const int from : cluster_of[id] == kOutside ? predecessors(graph[id]) : graph[id].control_inputs) {
+      stays[from] = cluster_of[from] == kOutside;
+    }
+  }
+  return stays;
+}
+
+}  // namespace
+
+graph::Module encapsulate(const Graph& graph, const std::vector<std::vector<int>>& clusters,
+                          const NameCall& name_call) {
+  std::vector<int> cluster_of(graph.size(), kOutside);
+  for (int cluster = 0; cluster < std::ssize(clusters); ++cluster) {
+    for (const int id : clusters[cluster]) cluster_of[id] = cluster;
+  }
+  std::vector<std::vector<Port>> outputs(clusters.size());
+  std::map<Port, int> output_index;
+  for (int id = 0; id < graph.size(); ++id) {
+    for (const Port input : graph[id].inputs) {
+      const int from = cluster_of[input.node];
+      if (from == kOutside || from == cluster_of[id]) continue;
+      if (output_index.try_emplace(input, outputs[from].size()).second) outputs[from].push_back(input);
+    }
+  }
+
+  graph::Module module;
+  const SizeFlow sizes(graph);
+  for (size_t cluster = 0; cluster < clusters.size(); ++cluster) {
+    const std::vector<int> body = with_constants(graph, clusters[cluster]);
+    auto [function, call] = FunctionBuilder(graph, body).build(sizes.constant_inputs(body), outputs[cluster]);
+    call.op = "cluster_" + to_text(Hash::of(to_text(function)));
+    call.name = name_call(call.op);
+    call.device = graph[clusters[cluster][0]].device;
+    call.requested_device = graph[clusters[cluster][0]].requested_device;
+    module.functions[call.op] = std::move(function);
+    module.main.nodes.push_back(std::move(call));
+  }
+
+  std::vector<int> place = cluster_of;
+  const std::vector<bool> stays = nodes_that_stay(graph, cluster_of);
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!stays[id]) continue;
+    place[id] = module.main.size();
+    module.main.nodes.push_back(graph[id]);
+  }
+  for (Node& node : module.main.nodes) {
+    for (Port& input : node.inputs)
+      input = {place[input.node], cluster_of[input.node] == kOutside ? input.index : output_index.at(input)};
+    std::set<int> waits;
+    for (const int from : node.control_inputs) waits.insert(place[from]);
+    node.control_inputs.assign(waits.begin(), waits.end());
+  }
+  module.main = sorted(std::move(module.main));
+  return module;
+}
+
+graph::Module build_ops(graph::Module module) {
+  std::vector<Node>& nodes = module.main.nodes;
+  for (size_t id = 0, count = nodes.size(); id < count; ++id) {
+    Node& run = nodes[id];
+    if (!module.functions.contains(run.op)) continue;
+    const auto constants = run.attribute<int64_t>("constant_count");
+    const auto resources = run.attribute<int64_t>("resource_count");
+    if (constants < 0 || resources < 0 || constants > std::ssize(run.inputs) - resources) {
+      throw InvalidInput("{} has {} inputs, so it cannot have {} constants and {} resources", run.name,
+                         run.inputs.size(), constants, resources);
+    }
+    run.attributes["function"] = run.op;
+    Node compile = run;
+    compile.is_stateful = true;
+    compile.name += "/compile";
+    compile.op = kCompileOp;
+    compile.outputs = {{DType::kI32, Dims()}};
+    run.op = kRunOp;
+    run.control_inputs.clear();
+    run.inputs.push_back({module.main.size(), 0});
+    nodes.push_back(std::move(compile));
+  }
+  module.main = sorted(std::move(module.main));
+  return module;
+}
+
+}  // namespace xlalite::bridge

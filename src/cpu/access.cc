@@ -1,0 +1,245 @@
+#include <llvm/IR/Module.h>
+
+#include <bit>
+#include <numeric>
+
+#include "cpu/emitter.h"
+#include "ir/range.h"
+
+namespace xlalite::cpu {
+namespace {
+
+using ir::Expr;
+using ir::Index;
+using ir::Place;
+using llvm::Value;
+
+// Up to this stride, whole vectors and shuffles beat a gather. It is also the width of a transposed tile.
+constexpr int kWidestShuffle = 8;
+
+llvm::Align alignment_of(const Place& place) { return llvm::Align(size_of(place.buffer.type())); }
+
+const Expr* value_of(const ir::Statement& statement) {
+  if (const auto* store = std::get_if<ir::Store>(&statement.what)) return &store->value;
+  const auto* update = std::get_if<ir::Update>(&statement.what);
+  return update == nullptr ? nullptr : &update->value;
+}
+
+}  // namespace
+
+Emitter::Values Emitter::load(const Expr& load) {
+  const Place place{load->source, load->indices[0]};
+  const Expr& guard = load->operands[0];
+  if (!varies(place.offset.axes())) {
+    Values masks = guard.is_true() ? Values() : value(guard);
+    if (varies(guard->axes) && vectors_.mask != nullptr) masks[0] = b_.CreateAnd(masks[0], vectors_.mask);
+    const Values scalar = {load_scalar(place, masks.empty() ? nullptr : instructions_.any_lane(b_.CreateOr(masks)))};
+    return varies(load->axes) ? widened(scalar) : scalar;
+  }
+  Values values;
+  for (int part = 0; part < vectors_.parts; ++part) {
+    Value* mask = guard.is_true() ? vectors_.mask : vectors(guard)[part];
+    if (!guard.is_true() && vectors_.mask != nullptr) mask = b_.CreateAnd(mask, vectors_.mask);
+    values.push_back(from_memory(load.type(), load_vector(place, part, mask)));
+  }
+  return values;
+}
+
+Value* Emitter::load_scalar(const Place& place, Value* guard) {
+  const DType type = place.buffer.type();
+  Value* pointer = address(place, index(place.offset));
+  if (guard != nullptr) pointer = b_.CreateSelect(guard, pointer, zeros());
+  return from_memory(
+      type, tagged(b_.CreateAlignedLoad(instructions_.memory_type(type), pointer, alignment_of(place)), place));
+}
+
+Value* Emitter::load_vector(const Place& place, int part, Value* mask) {
+  const int lanes = vectors_.lanes;
+  if (const std::optional<Index> stride = stride_along(place.offset, vectors_.axis)) {
+    const Index first = place.offset + *stride * (int64_t{part} * lanes);
+    if (*stride == 1) return load_run(place, address(place, index(first)), lanes, mask);
+    if (*stride == -1) {
+      Value* reversed_mask = mask == nullptr ? nullptr : b_.CreateVectorReverse(mask);
+      return b_.CreateVectorReverse(load_run(place, address(place, index(first - (lanes - 1))), lanes, reversed_mask));
+    }
+    if (mask == nullptr && stride->is_constant() && is_within(*stride, kWidestShuffle + 1)) {
+      return load_strided(place, address(place, index(first)), static_cast<int>(stride->constant_term()));
+    }
+    if (mask == nullptr && is_within(*stride, 2)) {  // An axis that may turn out to be broadcast.
+      Value* walks = b_.CreateIsNotNull(index(*stride));
+      Value* pointer = address(place, index(first));
+      Value* one =
+          b_.CreateVectorSplat(lanes, b_.CreateExtractElement(load_run(place, pointer, 1, nullptr), uint64_t{0}));
+      return b_.CreateSelect(walks, load_run(place, b_.CreateSelect(walks, pointer, zeros()), lanes, nullptr), one);
+    }
+  }
+  auto* type = llvm::FixedVectorType::get(instructions_.memory_type(place.buffer.type()), lanes);
+  return tagged(b_.CreateMaskedGather(type, addresses(place, part), alignment_of(place), mask,
+                                      llvm::Constant::getNullValue(type)),
+                place);
+}
+
+Value* Emitter::load_run(const Place& place, Value* first, int count, Value* mask) {
+  auto* type = llvm::FixedVectorType::get(instructions_.memory_type(place.buffer.type()), count);
+  if (mask == nullptr) return tagged(b_.CreateAlignedLoad(type, first, alignment_of(place)), place);
+  return tagged(b_.CreateMaskedLoad(type, first, alignment_of(place), mask, llvm::Constant::getNullValue(type)), place);
+}
+
+Value* Emitter::load_strided(const Place& place, Value* first, int stride) {
+  const int lanes = vectors_.lanes;
+  llvm::Type* element = instructions_.memory_type(place.buffer.type());
+  const int span = (lanes - 1) * stride + 1;
+  Value* result = nullptr;
+  for (int lane = 0; lane < lanes;) {
+    // The last run moves back, so that nothing past the last lane is read.
+    const int start = std::min(lane * stride, span - lanes);
+    Value* run = load_run(place, b_.CreateConstGEP1_64(element, first, start), lanes, nullptr);
+    llvm::SmallVector<int, 16> picks(lanes, llvm::PoisonMaskElem);
+    std::iota(picks.begin(), picks.begin() + lane, 0);
+    for (; lane < lanes && lane * stride < start + lanes; ++lane) picks[lane] = lanes + lane * stride - start;
+    result = b_.CreateShuffleVector(result == nullptr ? run : result, run, picks);
+  }
+  return result;
+}
+
+// Where a block loads neighbouring elements with one large stride, loads the rows of that tile, transposes it in
+// registers, and records the columns as the values of those loads.
+void Emitter::load_transposed(const ir::Block& block) {
+  if (vectors_.lanes == 1 || vectors_.parts > 1 || vectors_.mask != nullptr) return;
+  std::vector<Expr> roots;
+  for (const ir::Statement& statement : block) {
+    if (const Expr* root = value_of(statement)) roots.push_back(expand_math_(*root));
+  }
+  std::map<Hash, std::map<int64_t, Expr>> neighbours;
+  for (const Expr& node : nodes_in(roots)) {
+    if (node->op != ir::Op::kLoad || !node->operands[0].is_true()) continue;
+    const Index& offset = node->indices[0];
+    const std::optional<Index> stride = stride_along(offset, vectors_.axis);
+    if (!stride || is_within(*stride + 1, 3)) continue;
+    neighbours[Hash::of(node->source, offset - offset.constant_term())].emplace(offset.constant_term(), node);
+  }
+
+  for (auto& [key, loads] : neighbours) {
+    while (!loads.empty()) {
+      const auto [start, first] = *loads.begin();
+      int run = 1;
+      while (run < std::min(kWidestShuffle, vectors_.lanes) && loads.contains(start + run)) ++run;
+      const int width = static_cast<int>(std::bit_floor(static_cast<unsigned>(run)));
+      if (width < 4) {
+        loads.erase(start);
+        continue;
+      }
+      const Place place{first->source, first->indices[0]};
+      const Index stride = stride_along(place.offset, vectors_.axis).value();
+      Values tile;
+      for (int row = 0; row < vectors_.lanes;) {
+        Values rows;
+        while (std::ssize(rows) * width < vectors_.lanes) {
+          rows.push_back(load_run(place, address(place, index(place.offset + stride * row++)), width, nullptr));
+        }
+        tile.push_back(instructions_.concatenate(rows));
+      }
+      // Each round parts even elements from odd ones, and so moves one bit of the column number to the front.
+      for (int round = 1; round < width; round *= 2) {
+        Values next(width);
+        for (int i = 0; i < width; ++i) {
+          Value* pair = instructions_.concatenate({tile[i / 2 * 2], tile[i / 2 * 2 + 1]});
+          next[i / 2 + i % 2 * width / 2] = instructions_.pick_lanes(pair, i % 2, 2, vectors_.lanes);
+        }
+        tile = next;
+      }
+      for (int column = 0; column < width; ++column) {
+        scopes_.back().values[loads.extract(start + column).mapped().hash()] = {
+            from_memory(first.type(), tile[column])};
+      }
+    }
+  }
+}
+
+void Emitter::store(const Place& place, const Values& values) {
+  const DType type = place.buffer.type();
+  if (vectors_.lanes == 1)
+    return store_run(place, address(place, index(place.offset)), to_memory(type, values[0]), nullptr);
+  const bool is_contiguous = stride_along(place.offset, vectors_.axis) == Index(1);
+  const Values parts = widened(values);
+  for (int part = 0; part < vectors_.parts; ++part) {
+    Value* stored = to_memory(type, parts[part]);
+    if (is_contiguous) {
+      store_run(place, address(place, index(place.offset + int64_t{part} * vectors_.lanes)), stored, vectors_.mask);
+    } else {
+      tagged(b_.CreateMaskedScatter(stored, addresses(place, part), alignment_of(place), vectors_.mask), place);
+    }
+  }
+}
+
+// If the first n statements store neighbouring elements with a stride of n, stores them as one run. Returns n, or 0.
+size_t Emitter::store_interleaved(std::span<const ir::Statement> statements) {
+  if (vectors_.lanes == 1 || vectors_.parts > 1 || vectors_.mask != nullptr) return 0;
+  const Place& place = std::get<ir::Store>(statements[0].what).target;
+  const std::optional<Index> stride = stride_along(place.offset, vectors_.axis);
+  const int64_t count = stride && stride->is_constant() ? stride->constant_term() : 0;
+  if (count < 2 || count > std::ssize(statements)) return 0;
+  for (int64_t i = 1; i < count; ++i) {
+    const auto* next = std::get_if<ir::Store>(&statements[i].what);
+    if (next == nullptr || next->target.buffer != place.buffer || next->target.offset != place.offset + i) return 0;
+  }
+  Values columns;
+  for (const ir::Statement& statement : statements.first(count)) {
+    columns.push_back(to_memory(place.buffer.type(), vectors(expand_math_(*value_of(statement)))[0]));
+  }
+  llvm::SmallVector<int, 128> picks;
+  for (int i = 0; i < count * vectors_.lanes; ++i)
+    picks.push_back(static_cast<int>(i % count * vectors_.lanes + i / count));
+  store_run(place, address(place, index(place.offset)),
+            b_.CreateShuffleVector(instructions_.concatenate(columns), picks), nullptr);
+  return count;
+}
+
+void Emitter::store_run(const Place& place, Value* first, Value* values, Value* mask) {
+  if (mask == nullptr) {
+    tagged(b_.CreateAlignedStore(values, first, alignment_of(place)), place);
+  } else {
+    tagged(b_.CreateMaskedStore(values, first, alignment_of(place), mask), place);
+  }
+}
+
+Value* Emitter::address(const Place& place, Value* offset) {
+  return b_.CreateGEP(instructions_.memory_type(place.buffer.type()), buffers_[place.buffer->id], offset);
+}
+
+Value* Emitter::addresses(const Place& place, int part) {
+  constexpr int64_t kSmallStride = 1 << 20;  // Its lane offsets fit 32 bits, which halves the cost of a gather.
+  const std::optional<Index> stride = stride_along(place.offset, vectors_.axis);
+  if (!stride || !stride->is_constant() || std::abs(stride->constant_term()) > kSmallStride) {
+    return address(place, index_vectors(place.offset, b_.getInt64Ty())[part]);
+  }
+  return b_.CreateGEP(instructions_.memory_type(place.buffer.type()), address(place, index(place.offset)),
+                      steps(b_.getInt32Ty(), part, stride->constant_term()));
+}
+
+// Memory that is safe to read in the place of a load that must not happen.
+Value* Emitter::zeros() {
+  constexpr int kWidestVectorBytes = 128;
+  auto* type = llvm::ArrayType::get(b_.getInt8Ty(), kWidestVectorBytes);
+  return module_.getOrInsertGlobal("zeros", type, [&] {
+    auto* global = new llvm::GlobalVariable(module_, type, true, llvm::GlobalValue::PrivateLinkage,
+                                            llvm::Constant::getNullValue(type), "zeros");
+    global->setAlignment(llvm::Align(sizeof(double)));
+    return global;
+  });
+}
+
+Value* Emitter::from_memory(DType type, Value* value) {
+  return type == DType::kBool ? b_.CreateIsNotNull(value) : value;
+}
+
+Value* Emitter::to_memory(DType type, Value* value) {
+  return type == DType::kBool ? b_.CreateZExt(value, value->getType()->getWithNewBitWidth(8)) : value;
+}
+
+Value* Emitter::tagged(llvm::Instruction* access, const Place& place) const {
+  access->setMetadata(llvm::LLVMContext::MD_tbaa, buffer_tags_[place.buffer->id]);
+  return access;
+}
+
+}  // namespace xlalite::cpu

@@ -1,0 +1,37 @@
+// From a kernel of the loop IR to machine code in this process.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "cpu/target.h"
+#include "ir/loop.h"
+
+namespace xlalite::cpu {
+
+// Runs the points [begin, end) of the kernel's grid, counted in row-major order.
+using KernelFunction = void(void* const* buffers, const int64_t* symbols, int64_t begin, int64_t end);
+
+enum class Format : uint8_t { kObject, kAssembly };
+
+// The native back end is always there. A program that wants another initialises it in LLVM first.
+std::string generate(const ir::Kernel& kernel, const Target& target, Format format = Format::kObject);
+
+// Executable memory that holds one kernel.
+class Code {
+ public:
+  explicit Code(const std::string& object);
+  ~Code();
+  Code(const Code&) = delete;
+  Code& operator=(const Code&) = delete;
+
+  KernelFunction* function() const { return function_; }
+
+ private:
+  class Pages;
+  std::unique_ptr<Pages> pages_;
+  KernelFunction* function_ = nullptr;
+};
+
+}  // namespace xlalite::cpu

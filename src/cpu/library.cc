@@ -1,0 +1,23 @@
+#include "cpu/library.h"
+
+#include "ir/scalar_op.h"
+
+namespace xlalite::cpu {
+namespace {
+
+template <typename Float>
+void apply_each(ir::Op op, int lanes, Float* values, const Float* second) {
+  for (int i = 0; i < lanes; ++i) values[i] = static_cast<Float>(ir::compute_float(op, values[i], second[i], 0));
+}
+
+}  // namespace
+
+void apply_library(int op, int type, int lanes, void* values, const void* second) noexcept {
+  if (static_cast<DType>(type) == DType::kF32) {
+    apply_each(static_cast<ir::Op>(op), lanes, static_cast<float*>(values), static_cast<const float*>(second));
+  } else {
+    apply_each(static_cast<ir::Op>(op), lanes, static_cast<double*>(values), static_cast<const double*>(second));
+  }
+}
+
+}  // namespace xlalite::cpu

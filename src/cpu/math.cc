@@ -1,0 +1,273 @@
+#include "cpu/math.h"
+
+#include <cmath>
+#include <numbers>
+#include <ranges>
+
+namespace xlalite::cpu {
+namespace {
+
+using namespace ir;
+using Coefficients = std::span<const double>;
+
+constexpr double kInfinity = INFINITY;
+constexpr double kNan = NAN;
+
+// expm1(r) = r + r^2 P(r) for |r| <= log(2) / 2.
+constexpr double kExpm1F32[] = {0x1.fffffep-2, 0x1.5554bp-3, 0x1.555716p-5, 0x1.12279ep-7, 0x1.6b7376p-10};
+constexpr double kExpm1F64[] = {0x1p-1,
+                                0x1.5555555555559p-3,
+                                0x1.555555555554dp-5,
+                                0x1.111111110f655p-7,
+                                0x1.6c16c16c1aafep-10,
+                                0x1.a01a01b0036d9p-13,
+                                0x1.a01a018e0f1d8p-16,
+                                0x1.71ddf80f86bfep-19,
+                                0x1.27e51339881a6p-22,
+                                0x1.af5f2c464c9c2p-26,
+                                0x1.1f1a36b0a9e8ap-29};
+// log1p(f) = f + f^2 P(f) for 1 + f between the roots of 1/2 and 2.
+constexpr double kLog1pF32[] = {-0x1.fffffap-2, 0x1.5556f4p-2, -0x1.0004b4p-2, 0x1.98d2a8p-3,
+                                -0x1.5358fp-3,  0x1.31827p-3,  -0x1.252026p-3, 0x1.6616bcp-4};
+// atanh(s) = s + s^3 P(s^2) for |s| <= 0.1716.
+constexpr double kAtanhF64[] = {0x1.5555555555592p-2, 0x1.999999997ff2bp-3, 0x1.24924941e0829p-3, 0x1.c71c5214811cdp-4,
+                                0x1.74663d04574f6p-4, 0x1.39a1e2daf37a5p-4, 0x1.2f041b8e6ae61p-4};
+// log(erfc(a)) = a P(a) for a in [0, 4].
+constexpr double kLogErfcF32[] = {-0x1.20dd76p0,   -0x1.45f28ap-1,  -0x1.a523cap-4, 0x1.3cb30cp-6,
+                                  -0x1.c67ed6p-13, -0x1.461ca8p-10, 0x1.8cb55cp-12, -0x1.527c44p-15};
+// erfc(a) = exp(-a^2) t P(t - 1/2) with t = 2 / (2 + a).
+constexpr double kErfcF32[] = {0x1.058672p-1,  0x1.5fd38ep-1, 0x1.1e2dc4p-1, 0x1.2a7c72p-3,  -0x1.605012p-3,
+                               -0x1.a5db74p-4, 0x1.8f7ceap-4, 0x1.7d2ce4p-5, -0x1.1984c6p-4, 0x1.ad0bap-7};
+// sin(r) = r + r^3 P(r^2) for |r| <= pi / 2.
+constexpr double kSinF32[] = {-0x1.55554cp-3, 0x1.110edap-7, -0x1.9f70fp-13, 0x1.5dc904p-19};
+
+struct Format {
+  int fraction_bits;
+  int bias;
+  // log(2) in two parts; the first times any exponent is exact.
+  double ln2_high;
+  double ln2_low;
+  Coefficients expm1;
+};
+constexpr Format kSingle = {23, 127, 0x1.62e4p-1, 0x1.7f7d1cp-20, kExpm1F32};
+constexpr Format kDouble = {52, 1023, 0x1.62e42feep-1, 0x1.a39ef35793c76p-33, kExpm1F64};
+
+bool is_single(const Expr& x) { return x.type() == DType::kF32; }
+const Format& format_of(const Expr& x) { return is_single(x) ? kSingle : kDouble; }
+Expr like(const Expr& x, double value) { return constant(x.type(), value); }
+Expr bits(const Expr& x) { return bitcast(signed_type(x.type()), x); }
+Expr sign_bit(const Expr& x) { return bits(x) & bits(like(x, -0.0)); }
+Expr flip_sign(const Expr& x, const Expr& sign) { return bitcast(x.type(), bits(x) ^ sign); }
+Expr mul_add(const Expr& a, const Expr& b, const Expr& c) { return apply(Op::kMulAdd, {a, b, c}); }
+Expr mul_add(const Expr& a, double b, const Expr& c) { return mul_add(a, like(a, b), c); }
+// Both pass a NaN in x on.
+Expr at_least(const Expr& x, double bound) { return apply(Op::kMaxNumber, {x, like(x, bound)}); }
+Expr at_most(const Expr& x, double bound) { return apply(Op::kMinNumber, {x, like(x, bound)}); }
+
+Expr polynomial(const Expr& x, Coefficients coefficients) {
+  Expr sum = like(x, coefficients.back());
+  for (const double c : coefficients | std::views::reverse | std::views::drop(1)) sum = mul_add(sum, x, like(x, c));
+  return sum;
+}
+
+// exp(x) = 2^n (1 + rest).
+class Exponential {
+ public:
+  explicit Exponential(const Expr& x)
+      : format_(format_of(x)),
+        // Adding this rounds to a whole number, and leaves the biased exponent in the low bits.
+        shifter_(1.5 * std::ldexp(1.0, format_.fraction_bits) + format_.bias),
+        shifted_(mul_add(x, std::numbers::log2e, like(x, shifter_))),
+        n_(shifted_ - shifter_) {
+    const Expr r = mul_add(n_, -format_.ln2_low, mul_add(n_, -format_.ln2_high, x));
+    rest_ = mul_add(r * r, polynomial(r, format_.expm1), r);
+  }
+
+  // For n from -bias to bias + 1.
+  Expr exp(const Target& target) const {
+    if (target.has_avx512()) return apply(Op::kScale, {rest_ + 1.0, n_});
+    return (rest_ + 1.0) * power(finite_shifted()) * excess();
+  }
+  Expr expm1() const { return expm1_from(finite_shifted()) * excess(); }
+  // For |n| <= bias.
+  Expr small_expm1() const { return expm1_from(shifted_); }
+
+ private:
+  Expr power(const Expr& shifted) const { return bitcast(shifted.type(), bits(shifted) << format_.fraction_bits); }
+  Expr expm1_from(const Expr& shifted) const { return mul_add(rest_, power(shifted), power(shifted) - 1.0); }
+  // 2^(bias + 1) overflows where the result need not, so the last factor of 2 comes separately.
+  Expr finite_shifted() const { return at_most(shifted_, shifter_ + format_.bias); }
+  Expr excess() const { return at_least(n_ - (format_.bias - 1), 1); }
+
+  const Format& format_;
+  double shifter_;
+  Expr shifted_;
+  Expr n_;
+  Expr rest_;
+};
+
+// Past these ends the result is 0 or infinite anyway.
+Expr within_exp_range(const Expr& x) {
+  return is_single(x) ? at_most(at_least(x, -88), 89) : at_most(at_least(x, -709), 710);
+}
+
+Expr exp_of(const Expr& x, const Target& target) { return Exponential(within_exp_range(x)).exp(target); }
+Expr expm1_of(const Expr& x) { return select(equal(x, 0.0), x, Exponential(within_exp_range(x)).expm1()); }
+
+Expr log_of(const Expr& x) {
+  const int fraction_bits = format_of(x).fraction_bits;
+  const Expr exponent = (bits(x) - bits(like(x, std::sqrt(0.5)))) >> fraction_bits;
+  const Expr f = bitcast(x.type(), bits(x) - (exponent << fraction_bits)) - 1.0;
+  Expr near_one;
+  if (is_single(x)) {
+    near_one = mul_add(f * f, polynomial(f, kLog1pF32), f);
+  } else {
+    // 2 atanh(s), with its first term 2 s written as f - s f to keep the division's error small.
+    const Expr s = f / (f + 2.0);
+    near_one = mul_add(s, mul_add(s * s * 2.0, polynomial(s * s, kAtanhF64), -f), f);
+  }
+  const Expr finite = mul_add(cast(x.type(), cast(DType::kI32, exponent)), std::numbers::ln2, near_one);
+  return select(x > 0.0, select(x < kInfinity, finite, x), select(equal(x, 0.0), -kInfinity, like(x, kNan)));
+}
+
+Expr log1p_of(const Expr& x) {
+  const Expr u = x + 1.0;
+  const Expr lost = select((u > 0.0) & (u < kInfinity), (x - (u - 1.0)) / u, 0.0);
+  return select(equal(x, 0.0), x, log_of(u) + lost);
+}
+
+Expr tanh_of(const Expr& x) {
+  const Expr a = at_most(abs(x), 20);
+  const Expr grown = Exponential(a + a).small_expm1();
+  return flip_sign(grown / (grown + 2.0), sign_bit(x));
+}
+
+Expr erf_of(const Expr& x) {
+  const Expr a = at_most(abs(x), 4);
+  return flip_sign(abs(Exponential(a * polynomial(a, kLogErfcF32)).small_expm1()), sign_bit(x));
+}
+
+Expr erfc_of(const Expr& x, const Target& target) {
+  const Expr a = at_most(abs(x), 9.38);
+  const Expr t = 2.0 / (a + 2.0);
+  const Expr square = a * a;
+  const Expr ratio = t * polynomial(t - 0.5, kErfcF32);
+  const Expr tail = Exponential(-square).exp(target) * mul_add(mul_add(-a, a, square), ratio, ratio);
+  return select(x < 0.0, 2.0 - tail, tail);
+}
+
+// Takes whole multiples of pi (for the cosine, odd halves) from x. Needs a true fused multiply-add.
+Expr sine_of(const Expr& node) {
+  constexpr double kShifter = 0x1.8p23;
+  constexpr double kPi[] = {0x1.921fb6p1, -0x1.777a5cp-24, -0x1.ee59dap-49};
+  constexpr double kLargest = 32768;  // Beyond it the quotient misses the nearest multiple too far.
+  const Expr a = abs(node->operands[0]);
+  const bool is_cosine = node->op == Op::kCos;
+  const Expr shifted = mul_add(a, std::numbers::inv_pi, like(a, is_cosine ? 0.5 : 0)) + kShifter;
+  const Expr multiple = is_cosine ? shifted - kShifter - 0.5 : shifted - kShifter;
+  Expr r = a;
+  for (const double part : kPi) r = mul_add(multiple, -part, r);
+  const Expr sine = at_most(at_least(mul_add(r * r * r, polynomial(r * r, kSinF32), r), -1), 1);
+  const Expr odd = bits(shifted) << 31;
+  return select(a > kLargest, node, flip_sign(sine, is_cosine ? odd : odd ^ sign_bit(node->operands[0])));
+}
+
+Expr pow_of(const Expr& node, const Target& target) {
+  const Expr& x = node->operands[0];
+  const Expr& y = node->operands[1];
+  if (y.is_constant()) {
+    const double exponent = y->constant.as_double();
+    if (exponent == 1) return x;
+    if (exponent == 2) return x * x;
+    if (exponent == 3) return x * x * x;
+    if (exponent == 4) return (x * x) * (x * x);
+    if (exponent == -1) return 1.0 / x;
+    if (exponent == 0.5) return select(equal(x, -kInfinity), kInfinity, apply(Op::kSqrt, {x + 0.0}));
+  }
+  if (!is_single(x)) return node;
+  const Expr magnitude = cast(DType::kF32, exp_of(cast(DType::kF64, y) * log_of(cast(DType::kF64, abs(x))), target));
+  const auto is_whole = [](const Expr& value) { return equal(apply(Op::kFloor, {value}), value); };
+  const Expr power = flip_sign(magnitude, select(is_whole(y) & ~is_whole(y * 0.5), sign_bit(x), 0.0));
+  const Expr is_one = equal(y, 0.0) | equal(x, 1.0) | (equal(x, -1.0) & equal(abs(y), kInfinity));
+  return select(is_one, 1.0, select((x < 0.0) & (x > -kInfinity) & ~is_whole(y), kNan, power));
+}
+
+Expr rsqrt_of(const Expr& x, const Target& target) {
+  if (!is_single(x) || !target.is_x86() || !target.has_fma()) return 1.0 / apply(Op::kSqrt, {x});
+  const Expr y = apply(Op::kRsqrtEstimate, {x});
+  const Expr error = mul_add(-(x * y), y, like(x, 1));
+  // AVX-512 estimates 14 bits. The 12 of AVX need the series' second term.
+  const Expr slope = target.has_avx512() ? like(x, 0.5) : mul_add(error, 0.375, like(x, 0.5));
+  const Expr refined = mul_add(y * slope, error, y);
+  return select(is_nan(refined), y, refined);
+}
+
+// Processors have no vector instruction for it, and a quotient of doubles is exact enough for 32 bits.
+Expr integer_division(const Expr& node) {
+  const Expr& a = node->operands[0];
+  const Expr& b = node->operands[1];
+  if (b.is_constant() || size_of(a.type()) == 8 || a.type() == DType::kU32) return node;
+  const Expr quotient = cast(a.type(), cast(DType::kF64, a) / cast(DType::kF64, b));
+  return select(equal(b, 0.0), 0.0, node->op == Op::kDiv ? quotient : a - quotient * b);
+}
+
+Expr widen_half(const Expr& x) {
+  const Expr half = cast(DType::kU32, bitcast(DType::kU16, x));
+  if (x.type() == DType::kBF16) return bitcast(DType::kF32, half << 16);
+  const Expr magnitude = half & 0x7fff;
+  const Expr denormal = bitcast(DType::kU32, cast(DType::kF32, bitcast(DType::kI32, magnitude)) * 0x1p-24);
+  const Expr normal = (magnitude << 13) + select(magnitude < 0x7c00, like(half, 112 << 23), 224 << 23);
+  return bitcast(DType::kF32, select(magnitude < 0x400, denormal, normal) | ((half & 0x8000) << 16));
+}
+
+Expr narrow_to_half(DType type, const Expr& x) {
+  const Expr sign = (bitcast(DType::kU32, x) >> 16) & 0x8000;
+  const Expr magnitude = bitcast(DType::kU32, x) & 0x7fffffff;
+  const auto nearest_even = [&](int dropped) {
+    return (magnitude + ((1 << (dropped - 1)) - 1) + ((magnitude >> dropped) & 1)) >> dropped;
+  };
+  Expr half = select(is_nan(x), 0x7fc0, nearest_even(16));
+  if (type == DType::kF16) {
+    const Expr denormal = bitcast(DType::kU32, abs(x) + 0.5) - 0x3f000000;
+    const Expr normal = min(nearest_even(13) - (112 << 10), 0x7c00);
+    half = select(is_nan(x), 0x7e00, select(abs(x) < 0x1p-14, denormal, normal));
+  }
+  return bitcast(type, cast(DType::kU16, half | sign));
+}
+
+Expr cast_of(const Expr& node, const Target& target) {
+  const Expr& x = node->operands[0];
+  const auto needs_bit_work = [&](DType type) {
+    return type == DType::kBF16 || (type == DType::kF16 && target.is_x86() && !target.has("f16c"));
+  };
+  if (needs_bit_work(x.type())) return widen_half(x);
+  return needs_bit_work(node.type()) ? narrow_to_half(node.type(), x) : node;
+}
+
+}  // namespace
+
+Expr expand_math(const Expr& node, const Target& target) {
+  if (node->operands.empty()) return node;
+  const Expr& x = node->operands[0];
+  const bool is_fused_single = is_single(x) && target.has_fma();
+  switch (node->op) {
+    case Op::kCast: return cast_of(node, target);
+    case Op::kDiv:
+    case Op::kRem: return is_integer(x.type()) ? integer_division(node) : node;
+    case Op::kRsqrt: return rsqrt_of(x, target);
+    case Op::kExp: return exp_of(x, target);
+    case Op::kExpm1: return expm1_of(x);
+    case Op::kLog: return log_of(x);
+    case Op::kLog1p: return log1p_of(x);
+    case Op::kTanh: return tanh_of(x);
+    case Op::kSigmoid: return 1.0 / (exp_of(-x, target) + 1.0);
+    case Op::kErf: return is_single(x) ? erf_of(x) : node;
+    case Op::kErfc: return is_fused_single ? erfc_of(x, target) : node;
+    case Op::kSin:
+    case Op::kCos: return is_fused_single ? sine_of(node) : node;
+    case Op::kPow: return pow_of(node, target);
+    default: return node;
+  }
+}
+
+}  // namespace xlalite::cpu

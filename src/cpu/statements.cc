@@ -1,0 +1,198 @@
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include "cpu/emitter.h"
+#include "cpu/math.h"
+
+namespace xlalite::cpu {
+namespace {
+
+using llvm::Value;
+
+const ir::Loop* vector_loop_in(const ir::Block& block) {
+  for (const ir::Statement& statement : block) {
+    if (const auto* loop = std::get_if<ir::Loop>(&statement.what))
+      return loop->lanes > 1 ? loop : vector_loop_in(loop->body);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Emitter::Emitter(llvm::Module& module, const Target& target)
+    : module_(module),
+      target_(target),
+      b_(module.getContext()),
+      instructions_(b_, target),
+      expand_math_({.node = [&target](const ir::Expr& node) { return expand_math(node, target); }}) {}
+
+void Emitter::emit(const ir::Kernel& kernel, const std::string& name) {
+  auto* type =
+      llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
+  auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module_);
+  function->addFnAttr(llvm::Attribute::NoUnwind);
+  function->addFnAttr("no-builtins");
+  function->addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
+  for (const char* width : {"prefer-vector-width", "min-legal-vector-width"}) {
+    function->addFnAttr(width, std::to_string(8 * target_.machine.vector_bytes));
+  }
+  b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "", function));
+
+  // Each buffer gets an alias type of its own, so that LLVM may move loads out of loops that store.
+  llvm::MDBuilder metadata(b_.getContext());
+  llvm::MDNode* root = metadata.createTBAARoot("buffers");
+  for (int id = 0; id < kernel.buffer_count(); ++id) {
+    buffers_.push_back(b_.CreateLoad(b_.getPtrTy(), b_.CreateConstGEP1_64(b_.getPtrTy(), function->getArg(0), id)));
+    llvm::MDNode* alias_type = metadata.createTBAAScalarTypeNode(std::to_string(id), root);
+    buffer_tags_.push_back(metadata.createTBAAStructTagNode(alias_type, alias_type, 0));
+  }
+  symbols_ = function->getArg(1);
+  scopes_.emplace_back();
+  grid(kernel, function->getArg(2), function->getArg(3));
+  b_.CreateRetVoid();
+}
+
+// Finds the first point of the grid by division, and the next ones by counting.
+void Emitter::grid(const ir::Kernel& kernel, Value* begin, Value* end) {
+  llvm::Type* i64 = b_.getInt64Ty();
+  Value* task = instructions_.variable(i64);
+  b_.CreateStore(begin, task);
+  const size_t rank = kernel.grid.size();
+  std::vector<Value*> counters(rank);
+  std::vector<Value*> extents(rank);
+  Value* rest = begin;
+  for (size_t k = rank; k-- > 0;) {
+    extents[k] = index(kernel.grid[k].as_atom()->extent());
+    counters[k] = instructions_.variable(i64);
+    b_.CreateStore(k == 0 ? rest : b_.CreateURem(rest, extents[k]), counters[k]);
+    rest = b_.CreateUDiv(rest, extents[k]);
+  }
+  const auto one_task = [&] {
+    for (size_t k = 0; k < rank; ++k) axes_[k] = b_.CreateLoad(i64, counters[k]);
+    block(kernel.body);
+    Value* carry = b_.getTrue();
+    for (size_t k = rank; k-- > 0;) {
+      Value* next = b_.CreateNSWAdd(axes_[k], b_.CreateZExt(carry, i64));
+      carry = k == 0 ? b_.getFalse() : b_.CreateICmpEQ(next, extents[k]);
+      b_.CreateStore(b_.CreateSelect(carry, b_.getInt64(0), next), counters[k]);
+    }
+    b_.CreateStore(b_.CreateNSWAdd(b_.CreateLoad(i64, task), b_.getInt64(1)), task);
+  };
+  const auto more = [&] { return b_.CreateICmpSLT(b_.CreateLoad(i64, task), end); };
+  when(more(), one_task, more);
+}
+
+// if (condition) do body while (again).
+void Emitter::when(Value* condition, llvm::function_ref<void()> body, llvm::function_ref<Value*()> again) {
+  llvm::Function* function = b_.GetInsertBlock()->getParent();
+  auto* inside = llvm::BasicBlock::Create(b_.getContext(), "", function);
+  auto* after = llvm::BasicBlock::Create(b_.getContext());
+  b_.CreateCondBr(condition, inside, after);
+  b_.SetInsertPoint(inside);
+  scopes_.emplace_back();
+  body();
+  scopes_.pop_back();
+  again ? b_.CreateCondBr(again(), inside, after) : b_.CreateBr(after);
+  after->insertInto(function);
+  b_.SetInsertPoint(after);
+}
+
+void Emitter::block(const ir::Block& block) {
+  load_transposed(block);
+  for (size_t at = 0; at < block.size(); ++at) {
+    const auto& statement = block[at].what;
+    if (const auto* one = std::get_if<ir::Store>(&statement)) {
+      if (const size_t count = store_interleaved(std::span(block).subspan(at)); count > 0) {
+        at += count - 1;
+      } else {
+        store(one->target, value(expand_math_(one->value)));
+      }
+    } else if (const auto* nested = std::get_if<ir::Loop>(&statement)) {
+      loop(*nested);
+    } else if (const auto* fold = std::get_if<ir::Reduction>(&statement)) {
+      reduction(*fold);
+    } else {
+      update(std::get<ir::Update>(statement));
+    }
+  }
+}
+
+void Emitter::loop(const ir::Loop& loop) {
+  const ir::Atom& axis = *loop.axis.as_atom();
+  Value* extent = index(axis.extent());
+  Value* counter = instructions_.variable(b_.getInt64Ty());
+  b_.CreateStore(b_.getInt64(0), counter);
+  const auto position = [&] { return b_.CreateLoad(b_.getInt64Ty(), counter); };
+  const auto unfinished = [&] { return b_.CreateICmpSLT(position(), extent); };
+  const auto step = [&](const ir::Block& body, int parts, bool masked) {
+    axes_[axis.id] = position();
+    const Vectors outer = vectors_;
+    if (loop.lanes > 1) vectors_ = {loop.axis, loop.lanes, parts, nullptr};
+    if (masked) vectors_.mask = holds(axis.extent() - 1 - loop.axis)[0];
+    block(body);
+    vectors_ = outer;
+    b_.CreateStore(b_.CreateNSWAdd(axes_[axis.id], b_.getInt64(int64_t{parts} * loop.lanes)), counter);
+  };
+  const auto one_step = [&] { step(loop.body, 1, !exact_quotient(axis.extent(), loop.lanes)); };
+  if (loop.interior.empty()) return when(unfinished(), one_step, unfinished);
+
+  Value* last_start = index(loop.interior_end - int64_t{loop.unroll} * loop.lanes);
+  const auto fits = [&] { return b_.CreateICmpSLE(position(), last_start); };
+  const auto interior_step = [&] { step(loop.interior, loop.unroll, false); };
+  if (loop.interior_begin == 0) {
+    when(fits(), interior_step, fits);
+    if (!loop.body.empty()) when(unfinished(), one_step, unfinished);
+    return;
+  }
+  // One copy of the masked body serves the borders on both sides.
+  Value* first_start = index(loop.interior_begin);
+  const auto border_then_interior = [&] {
+    one_step();
+    when(b_.CreateAnd(b_.CreateICmpSGE(position(), first_start), fits()), interior_step, fits);
+  };
+  when(unfinished(), border_then_interior, unfinished);
+}
+
+void Emitter::reduction(const ir::Reduction& reduction) {
+  const ir::Loop* inner = vector_loop_in(reduction.body);
+  const int lanes = inner != nullptr ? inner->lanes : vectors_.lanes;
+  const int parts = inner != nullptr ? inner->unroll : vectors_.parts;
+  reduction_ = &reduction;
+  accumulators_.clear();
+  for (const ir::Accumulator& accumulator : reduction.accumulators) {
+    Value* start = instructions_.constant(identity_of(accumulator.fold, accumulator.target.buffer.type()).value());
+    if (lanes > 1) start = b_.CreateVectorSplat(lanes, start);
+    accumulators_.emplace_back();
+    for (int part = 0; part < parts; ++part) {
+      b_.CreateStore(start, accumulators_.back().emplace_back(instructions_.variable(start->getType())));
+    }
+  }
+  block(reduction.body);
+  for (size_t i = 0; i < accumulators_.size(); ++i) {
+    const auto& [fold, target] = reduction.accumulators[i];
+    const DType type = target.buffer.type();
+    Values totals;
+    for (llvm::AllocaInst* part : accumulators_[i]) totals.push_back(b_.CreateLoad(part->getAllocatedType(), part));
+    if (inner != nullptr) {
+      for (size_t next = 0; next + 1 < totals.size(); next += 2) {
+        totals.push_back(instructions_.operation(fold, type, type, {totals[next], totals[next + 1]}));
+      }
+      totals = {instructions_.fold_lanes(fold, type, totals.back())};
+    }
+    store(target, totals);
+  }
+}
+
+void Emitter::update(const ir::Update& update) {
+  const ir::Op fold = reduction_->accumulators[update.accumulator].fold;
+  const DType type = update.value.type();
+  const Values values = vectors(expand_math_(update.value));
+  for (size_t part = 0; part < values.size(); ++part) {
+    llvm::AllocaInst* accumulator = accumulators_[update.accumulator][part];
+    Value* before = b_.CreateLoad(accumulator->getAllocatedType(), accumulator);
+    Value* after = instructions_.operation(fold, type, type, {before, values[part]});
+    b_.CreateStore(vectors_.mask != nullptr ? b_.CreateSelect(vectors_.mask, after, before) : after, accumulator);
+  }
+}
+
+}  // namespace xlalite::cpu

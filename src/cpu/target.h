@@ -1,0 +1,30 @@
+// A processor to generate code for. One emitter serves all of them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "passes/machine.h"
+
+namespace xlalite::cpu {
+
+struct Target {
+  bool has(std::string_view feature) const;
+  bool is_x86() const { return triple.starts_with("x86_64"); }
+  bool has_avx512() const { return machine.vector_bytes == 64; }
+  bool has_fma() const { return !is_x86() || has("fma"); }
+
+  std::string triple;
+  std::string cpu;
+  std::string features;  // LLVM's list, as in "+avx2,+fma".
+  passes::Machine machine;
+};
+
+const Target& host_target();
+
+// One of "sse4", "avx2", "avx512" and "neon", with the host's caches and cores.
+Target target_named(std::string_view name);
+
+bool runs_on_host(const Target& target);
+
+}  // namespace xlalite::cpu

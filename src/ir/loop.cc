@@ -1,0 +1,62 @@
+#include "ir/loop.h"
+
+#include "ir/print.h"
+#include "ir/rewrite.h"
+
+namespace xlalite::ir {
+namespace {
+
+class KernelPrinter {
+ public:
+  std::string print(const Kernel& kernel) {
+    line(text("kernel of {} arguments, scratch bytes {}", kernel.arguments, kernel.scratch_bytes));
+    nested(text("parallel [{}]", printer_.loops(kernel.grid)), kernel.body);
+    return printed_;
+  }
+
+  void operator()(const Loop& loop) {
+    const std::string head = "for " + printer_.loops(std::span(&loop.axis, 1));
+    if (loop.lanes == 1) return nested(head, loop.body);
+    nested(
+        text("{} by {} x {} lanes in [{}, {})", head, loop.unroll, loop.lanes, loop.interior_begin, loop.interior_end),
+        loop.interior);
+    nested(text("{} by {} masked lanes", head, loop.lanes), loop.body);
+  }
+
+  void operator()(const Store& store) { line(text("{} = {}", place(store.target), value(store.value))); }
+  void operator()(const Update& update) { line(text("update {} with {}", update.accumulator, value(update.value))); }
+
+  void operator()(const Reduction& reduction) {
+    const auto describe = [&](const Accumulator& one) { return text("{} into {}", one.fold, place(one.target)); };
+    nested("reduce " + join(reduction.accumulators, ", ", describe), reduction.body);
+  }
+
+ private:
+  static std::string name_of(const Tensor& buffer) { return text("b{}.{}", buffer->id, buffer.type()); }
+  std::string place(const Place& place) { return text("{}[{}]", name_of(place.buffer), printer_.index(place.offset)); }
+
+  std::string value(const Expr& expr) {
+    for (const Expr& read : loads_in(expr)) printer_.name(read->source, name_of(read->source));
+    return printer_.expression(expr);
+  }
+
+  void line(const std::string& content) { printed_ += std::string(indent_, ' ') + content + '\n'; }
+
+  void nested(const std::string& head, const Block& block) {
+    if (block.empty()) return;
+    line(head);
+    indent_ += 2;
+    for (const Statement& statement : block) std::visit(*this, statement.what);
+    indent_ -= 2;
+  }
+
+  Printer printer_;
+  std::string printed_;
+  size_t indent_ = 0;
+};
+
+}  // namespace
+
+std::string to_text(const Kernel& kernel) { return KernelPrinter().print(kernel); }
+
+}  // namespace xlalite::ir

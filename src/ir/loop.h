@@ -1,0 +1,74 @@
+// The loop IR: one kernel as loops over flat buffers, with its vector axis and its parallel grid chosen.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/tensor.h"
+
+namespace xlalite::ir {
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+// A buffer is an input tensor of rank 1 whose id is its place among the kernel's buffers.
+struct Place {
+  Tensor buffer;
+  Index offset;
+};
+
+struct Store {
+  Place target;
+  Expr value;
+};
+
+// Runs `axis` over its extent. With more than one lane, `body` takes one vector at a time, under a mask. `interior`
+// does the same work with no mask and no border tests, `unroll` vectors at a time, where all of them lie in
+// [interior_begin, interior_end). Either may be empty if the other covers the extent.
+struct Loop {
+  Index axis;
+  Block body;
+  int lanes = 1;
+  int unroll = 1;
+  Block interior = {};
+  Index interior_begin = 0;
+  Index interior_end = 0;
+};
+
+struct Accumulator {
+  Op fold;
+  Place target;
+};
+
+// Starts each accumulator at its identity, runs `body`, and stores the results. Inside a vector loop each lane has
+// its own result; around one, the lanes are folded together.
+struct Reduction {
+  std::vector<Accumulator> accumulators;
+  Block body;
+};
+
+// Folds a value into an accumulator of the enclosing reduction.
+struct Update {
+  int accumulator;
+  Expr value;
+};
+
+struct Statement {
+  std::variant<Loop, Store, Reduction, Update> what;
+};
+
+// `body` runs once for each point of `grid`, on any thread and in any order. The buffers are first the arguments,
+// which never overlap where they are written, and then scratch space of the thread's own.
+struct Kernel {
+  int buffer_count() const { return arguments + static_cast<int>(scratch_bytes.size()); }
+
+  int arguments = 0;
+  Indices scratch_bytes;
+  Indices grid;
+  Block body;
+};
+
+std::string to_text(const Kernel& kernel);
+
+}  // namespace xlalite::ir

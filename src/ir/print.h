@@ -1,0 +1,36 @@
+// The text form of the IR. docs/ir.md describes it, and parse.h reads it back.
+#pragma once
+
+#include <string>
+
+#include "ir/tensor.h"
+
+namespace xlalite::ir {
+
+std::string to_text(const Index& index);
+std::string to_text(const Shape& shape);
+std::string to_text(const Graph& graph);
+
+// Prints expressions whose tensors have been given names.
+class Printer {
+ public:
+  void name(const Tensor& tensor, std::string name) { tensors_[tensor.hash()] = std::move(name); }
+  const std::string& name_of(const Tensor& tensor) const { return tensors_.at(tensor.hash()); }
+
+  // Shared subexpressions come first, as `let v0 = ... in`.
+  std::string expression(const Expr& root);
+  std::string index(const Index& index);
+  std::string indices(std::span<const Index> indices);
+  // As in `i0 < n, i1 < 3`.
+  std::string loops(std::span<const Index> axes);
+
+ private:
+  std::string atom(const Atom& atom);
+  std::string operand(const Expr& expr);
+  std::string definition(const Expr& expr);
+
+  HashMap<std::string> tensors_;
+  HashMap<std::string> shared_;
+};
+
+}  // namespace xlalite::ir

@@ -1,0 +1,130 @@
+#include "ir/rewrite.h"
+
+#include <algorithm>
+
+namespace xlalite::ir {
+namespace {
+
+void collect(const Expr& expr, HashSet& seen, std::vector<Expr>& nodes) {
+  if (!seen.insert(expr.hash()).second) return;
+  for (const Expr& operand : expr->operands) collect(operand, seen, nodes);
+  for (const Index& index : expr->indices) {
+    if (!index.reads_data()) continue;
+    for_each_atom(index, [&](const Atom& atom) {
+      if (atom.value) collect(*atom.value, seen, nodes);
+    });
+  }
+  nodes.push_back(expr);
+}
+
+}  // namespace
+
+std::vector<Expr> nodes_in(std::span<const Expr> roots) {
+  HashSet seen;
+  std::vector<Expr> nodes;
+  for (const Expr& root : roots) collect(root, seen, nodes);
+  return nodes;
+}
+
+std::vector<Expr> loads_in(const Expr& root) {
+  std::vector<Expr> nodes = nodes_in(root);
+  std::erase_if(nodes, [](const Expr& node) { return node->op != Op::kLoad; });
+  return nodes;
+}
+
+int cost_of(std::span<const Expr> roots) {
+  int cost = 0;
+  for (const Expr& node : nodes_in(roots)) {
+    // Conditions on indices are free: the interior of a loop does not test them.
+    const Expr& decider = node->op == Op::kSelect ? node->operands[0] : node;
+    if (decider.type() != DType::kBool || decider->reads_data) cost += info(node->op).cost;
+  }
+  return cost;
+}
+
+Expr Rewriter::operator()(const Expr& expr) {
+  if (const auto found = exprs_.find(expr.hash()); found != exprs_.end()) return found->second;
+  Expr result = rebuild(expr);
+  if (hooks_.node && expr->op != Op::kLoad) result = hooks_.node(result);
+  return exprs_[expr.hash()] = result;
+}
+
+Expr Rewriter::rebuild(const Expr& expr) {
+  std::vector<Expr> operands;
+  for (const Expr& operand : expr->operands) {
+    operands.push_back((*this)(operand));
+    // The arm that a constant condition rules out may be large, as in a concatenation.
+    if (expr->op == Op::kSelect && operands[0].is_constant()) {
+      return (*this)(expr->operands[operands[0].is_true() ? 1 : 2]);
+    }
+  }
+  const Indices indices = (*this)(expr->indices);
+  switch (expr->op) {
+    case Op::kIndex: return index_value(indices[0]);
+    case Op::kHolds: return indices == expr->indices ? expr : holds(indices[0]);
+    case Op::kLoad:
+      return hooks_.load ? hooks_.load(expr->source, indices, operands[0]) : load(expr->source, indices, operands[0]);
+    default: return with_operands(expr, std::move(operands));
+  }
+}
+
+Index Rewriter::operator()(const Index& index) {
+  if (index.is_constant() || (!hooks_.leaf && !index.reads_data())) return index;
+  if (const auto found = indices_.find(index.hash()); found != indices_.end()) return found->second;
+  const Index result = map_atoms(index, [&](const AtomPtr& atom) {
+    if (atom->value) return Index::of_value((*this)(*atom->value));
+    if (!atom->is_binary()) return hooks_.leaf ? hooks_.leaf(atom) : Index(atom);
+    const Index a = (*this)(atom->a);
+    const Index b = (*this)(atom->b);
+    return a == atom->a && b == atom->b ? Index(atom) : binary_index(atom->kind, a, b);
+  });
+  return indices_[index.hash()] = result;
+}
+
+Indices Rewriter::operator()(const Indices& indices) {
+  Indices results;
+  results.reserve(indices.size());
+  for (const Index& index : indices) results.push_back((*this)(index));
+  return results;
+}
+
+std::function<Index(const AtomPtr&)> replacing(std::span<const Index> axes, Indices values) {
+  std::vector<int> ids;
+  for (const Index& axis : axes) ids.push_back(axis.as_atom()->id);
+  return [ids = std::move(ids), values = std::move(values)](const AtomPtr& atom) {
+    const auto found = atom->kind == Atom::Kind::kAxis ? std::ranges::find(ids, atom->id) : ids.end();
+    return found == ids.end() ? Index(atom) : values[found - ids.begin()];
+  };
+}
+
+Expr body_at(const Tensor& tensor, const Indices& position, const Expr& guard) {
+  if (guard.is_true() && position == tensor->axes) return tensor->body;
+  const auto guarded_load = [&](const Tensor& source, const Indices& at, const Expr& own_guard) {
+    return load(source, at, guard & own_guard);
+  };
+  return Rewriter({.leaf = replacing(tensor->axes, position), .load = guarded_load})(tensor->body);
+}
+
+Graph rewrite_tensors(const Graph& graph, const std::function<Tensor(const Tensor&, const Tensor&)>& replace) {
+  HashMap<Tensor> replaced;
+  const auto current = [&](const Tensor& tensor) {
+    return tensor->is_computed() ? replaced.at(tensor.hash()) : tensor;
+  };
+  const auto load_current = [&](const Tensor& source, const Indices& position, const Expr& guard) {
+    const Tensor now = current(source);
+    const bool same_shape = now.shape() == source.shape();
+    return load(now, same_shape ? position : reshape_position(position, source.shape(), now.shape()), guard);
+  };
+  for (const Tensor& tensor : tensors_in_order(graph)) {
+    if (!tensor->is_computed()) continue;
+    const bool unchanged = std::ranges::all_of(tensor->operands, [&](const Tensor& t) { return current(t) == t; });
+    const Tensor updated = unchanged ? tensor : with_body(tensor, Rewriter({.load = load_current})(tensor->body));
+    replaced[tensor.hash()] = replace(updated, tensor);
+  }
+  Graph result = graph;
+  for (Tensor& output : result.outputs) output = current(output);
+  for (Tensor& check : result.checks) check = current(check);
+  return result;
+}
+
+}  // namespace xlalite::ir

@@ -1,0 +1,53 @@
+// Walking and rebuilding expressions and graphs. Shared subexpressions are visited once.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ir/tensor.h"
+
+namespace xlalite::ir {
+
+// Each distinct node, after its operands and after the values inside its indices.
+std::vector<Expr> nodes_in(std::span<const Expr> roots);
+inline std::vector<Expr> nodes_in(const Expr& root) { return nodes_in(std::span(&root, 1)); }
+std::vector<Expr> loads_in(const Expr& root);
+
+// The vector instructions that one evaluation takes, roughly.
+int cost_of(std::span<const Expr> roots);
+
+// Rebuilds expressions from the leaves up. Each hook is optional, and gets parts that are already rebuilt.
+class Rewriter {
+ public:
+  struct Hooks {
+    // Gets symbols and axes.
+    std::function<Index(const AtomPtr&)> leaf = nullptr;
+    std::function<Expr(const Tensor& source, const Indices& position, const Expr& guard)> load = nullptr;
+    // Gets every node but loads.
+    std::function<Expr(const Expr&)> node = nullptr;
+  };
+
+  explicit Rewriter(Hooks hooks) : hooks_(std::move(hooks)) {}
+  Expr operator()(const Expr& expr);
+  Index operator()(const Index& index);
+  Indices operator()(const Indices& indices);
+
+ private:
+  Expr rebuild(const Expr& expr);
+
+  Hooks hooks_;
+  HashMap<Expr> exprs_;
+  HashMap<Index> indices_;
+};
+
+// A leaf hook that puts values[k] in the place of axes[k].
+std::function<Index(const AtomPtr&)> replacing(std::span<const Index> axes, Indices values);
+
+// The body of a computed tensor with its axes at `position`, and every load in it also under `guard`.
+Expr body_at(const Tensor& tensor, const Indices& position, const Expr& guard = boolean(true));
+
+// Rebuilds a graph from the inputs on. `replace` gets each computed tensor, reading from the replaced operands, and
+// the original. It may return another shape with the same elements in the same order; readers are adjusted.
+Graph rewrite_tensors(const Graph& graph, const std::function<Tensor(const Tensor&, const Tensor& original)>& replace);
+
+}  // namespace xlalite::ir

@@ -1,0 +1,172 @@
+#include "ir/tensor.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "ir/rewrite.h"
+
+namespace xlalite::ir {
+namespace {
+
+Tensor finish(TensorNode node) {
+  node.hash = Hash::of(node.kind, node.type, node.shape, node.id, node.sizes, node.axes, node.fold);
+  if (node.literal) node.hash.add(*node.literal);
+  if (node.body) {
+    node.hash.add(node.body);
+    HashSet seen;
+    for (const Expr& read : loads_in(node.body)) {
+      if (seen.insert(read->source.hash()).second) node.operands.push_back(read->source);
+    }
+  }
+  return Tensor(std::move(node));
+}
+
+Tensor computed(Op fold, const Shape& shape, Indices axes, const Expr& body) {
+  const bool reduces = axes.size() > shape.size();
+  ensure(!reduces || identity_of(fold, body.type()), "{} cannot reduce {}", fold, body.type());
+  return finish({.kind = reduces ? TensorKind::kReduce : TensorKind::kMap,
+                 .type = body.type(),
+                 .shape = shape,
+                 .axes = std::move(axes),
+                 .body = body,
+                 .fold = reduces ? fold : Op::kAdd});
+}
+
+size_t count_divisions(const Index& index) {
+  size_t count = 0;
+  for_each_atom(index, [&](const Atom& atom) { count += atom.is_binary() ? 1 : 0; });
+  return count;
+}
+
+}  // namespace
+
+const Shape& Tensor::shape() const { return (*this)->shape; }
+Expr Tensor::operator()(const Indices& position) const { return load(*this, position, boolean(true)); }
+
+Tensor input(int id, DType type, Shape shape) {
+  return finish({.kind = TensorKind::kInput, .type = type, .shape = std::move(shape), .id = id});
+}
+
+Tensor constant(Literal literal) {
+  const auto shared = std::make_shared<const Literal>(std::move(literal));
+  return finish({.kind = TensorKind::kConstant,
+                 .type = shared->type(),
+                 .shape = Shape(shared->dims().begin(), shared->dims().end()),
+                 .literal = shared,
+                 .is_splat = shared->is_splat()});
+}
+
+Tensor sizes(DType type, Shape shape, Indices values) {
+  ensure(is_integer(type) && element_count(shape) == std::ssize(values), "{} sizes do not fill their {} tensor",
+         values.size(), type);
+  return finish({.kind = TensorKind::kSizes, .type = type, .shape = std::move(shape), .sizes = std::move(values)});
+}
+
+Tensor map(const Shape& shape, const std::function<Expr(const Indices&)>& body) {
+  const Indices axes = axes_of(shape);
+  return computed(Op::kAdd, shape, axes, body(axes));
+}
+
+Tensor reduce(Op fold, const Shape& shape, const Shape& extents,
+              const std::function<Expr(const Indices&, const Indices&)>& body) {
+  Indices axes = axes_of(shape);
+  const Indices reduced = axes_of(extents, static_cast<int>(shape.size()));
+  const Expr element = body(axes, reduced);
+  axes.insert(axes.end(), reduced.begin(), reduced.end());
+  return computed(fold, shape, std::move(axes), element);
+}
+
+Tensor with_body(const Tensor& tensor, const Expr& body) {
+  return body == tensor->body ? tensor : computed(tensor->fold, tensor.shape(), tensor->axes, body);
+}
+
+Indices axes_of(const Shape& extents, int first_id) {
+  Indices axes;
+  for (const Index& extent : extents) axes.push_back(Index::axis(first_id++, extent));
+  return axes;
+}
+
+Shape extents_of(std::span<const Index> axes) {
+  Shape extents;
+  for (const Index& axis : axes) extents.push_back(axis.as_atom()->extent());
+  return extents;
+}
+
+Index element_count(std::span<const Index> shape) {
+  Index count = 1;
+  for (const Index& dim : shape) count = count * dim;
+  return count;
+}
+
+bool is_empty(const Shape& shape) { return std::ranges::find(shape, Index(0)) != shape.end(); }
+
+Index flat_offset(std::span<const Index> position, std::span<const Index> shape) {
+  Index offset = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) offset = offset * shape[axis] + position[axis];
+  if (count_divisions(offset) == 0) return offset;
+  // With a % b written as a - b * (a / b), the digits that `unflatten` took apart cancel.
+  const Index recombined = map_atoms(offset, [](const AtomPtr& atom) {
+    return atom->kind == Atom::Kind::kMod ? atom->a - atom->b * floor_div(atom->a, atom->b) : Index(atom);
+  });
+  return count_divisions(recombined) < count_divisions(offset) ? recombined : offset;
+}
+
+Indices unflatten(const Index& offset, std::span<const Index> shape) {
+  Indices position(shape.size());
+  if (element_count(shape) == 0) return position;
+  Index rest = offset;
+  for (size_t axis = shape.size(); axis-- > 1;) {
+    position[axis] = floor_mod(rest, shape[axis]);
+    rest = floor_div(rest, shape[axis]);
+  }
+  if (!shape.empty() && shape[0] != 1) position[0] = rest;
+  return position;
+}
+
+Indices reshape_position(const Indices& position, const Shape& from, const Shape& to) {
+  // Runs of axes with equal products map to each other, which keeps divisions away from the other axes.
+  Indices result;
+  size_t from_begin = 0;
+  const auto emit_run = [&](size_t from_end, size_t to_end) {
+    const Index offset = flat_offset(std::span(position).subspan(from_begin, from_end - from_begin),
+                                     std::span(from).subspan(from_begin, from_end - from_begin));
+    const Indices run = unflatten(offset, std::span(to).subspan(result.size(), to_end - result.size()));
+    result.insert(result.end(), run.begin(), run.end());
+    from_begin = from_end;
+  };
+  for (size_t from_end = 1; from_end < from.size(); ++from_end) {
+    const Index count = element_count(std::span(from).first(from_end));
+    for (size_t to_end = result.size() + 1; to_end < to.size(); ++to_end) {
+      if (element_count(std::span(to).first(to_end)) != count) continue;
+      emit_run(from_end, to_end);
+      break;
+    }
+  }
+  emit_run(from.size(), to.size());
+  return result;
+}
+
+std::vector<Tensor> tensors_in_order(const Graph& graph) {
+  std::vector<Tensor> order;
+  HashSet seen;
+  std::vector<std::pair<Tensor, size_t>> stack;
+  const auto enter = [&](const Tensor& tensor) {
+    if (seen.insert(tensor.hash()).second) stack.emplace_back(tensor, 0);
+  };
+  for (const auto* roots : {&graph.checks, &graph.outputs}) {
+    for (const Tensor& root : *roots) {
+      for (enter(root); !stack.empty();) {
+        auto& [tensor, next] = stack.back();
+        if (next < tensor->operands.size()) {
+          enter(tensor->operands[next++]);
+        } else {
+          order.push_back(tensor);
+          stack.pop_back();
+        }
+      }
+    }
+  }
+  return order;
+}
+
+}  // namespace xlalite::ir

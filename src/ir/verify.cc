@@ -1,0 +1,129 @@
+#include "ir/verify.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/error.h"
+#include "ir/print.h"
+#include "ir/range.h"
+#include "ir/rewrite.h"
+
+namespace xlalite::ir {
+namespace {
+
+void verify_axes(const Index& index, const Indices& in_scope) {
+  for_each_atom(index, [&](const Atom& atom) {
+    if (atom.kind != Atom::Kind::kAxis) return;
+    const auto is_it = [&](const Index& axis) { return axis.as_atom()->hash == atom.hash; };
+    ensure(std::ranges::any_of(in_scope, is_it), "axis i{} < {} belongs to no enclosing loop", atom.id, atom.extent());
+  });
+}
+
+void verify_size(const Index& size, const Indices& in_scope) {
+  ensure(!size.reads_data(), "a size depends on tensor data");
+  ensure(!is_non_negative(-size - 1), "the size {} is negative", size);
+  verify_axes(size, in_scope);
+}
+
+void verify_tensor(const Tensor& tensor) {
+  ensure(tensor.type() != DType::kOpaque, "a tensor has an opaque type");
+  for (const Index& dim : tensor.shape()) verify_size(dim, {});
+  for (const Index& size : tensor->sizes) verify_axes(size, {});
+  if (!tensor->is_computed()) return;
+  const Shape extents = extents_of(tensor->axes);
+  for (const Index& extent : extents) verify_size(extent, tensor->axes);
+  for (const Expr& node : nodes_in(tensor->body)) {
+    for (const Index& index : node->indices) verify_axes(index, tensor->axes);
+    if (node->op != Op::kLoad || !node->operands[0].is_true() || is_empty(extents)) continue;
+    for (int axis = 0; axis < node->source.rank(); ++axis) {
+      ensure(!within(node->indices[axis], node->source.dim(axis)).is_false(),
+             "a load from {} is out of range on axis {}", node->source.shape(), axis);
+    }
+  }
+}
+
+class KernelVerifier {
+ public:
+  explicit KernelVerifier(const Kernel& kernel) : kernel_(kernel), axes_(kernel.grid) {}
+
+  void operator()(const Block& block) {
+    for (const Statement& statement : block) std::visit(*this, statement.what);
+  }
+
+  void operator()(const Loop& loop) {
+    ensure(loop.lanes == 1 || !in_vector_loop_, "vector loops nest");
+    verify_size(loop.axis.as_atom()->extent(), axes_);
+    verify_axes(loop.interior_begin, axes_);
+    verify_axes(loop.interior_end, axes_);
+    const bool was_in_vector_loop = std::exchange(in_vector_loop_, in_vector_loop_ || loop.lanes > 1);
+    axes_.push_back(loop.axis);
+    (*this)(loop.body);
+    (*this)(loop.interior);
+    axes_.pop_back();
+    in_vector_loop_ = was_in_vector_loop;
+  }
+
+  void operator()(const Store& store) {
+    verify_target(store.target, store.value.type());
+    verify_value(store.value);
+  }
+
+  void operator()(const Reduction& reduction) {
+    ensure(reduction_ == nullptr, "reductions nest");
+    reduction_ = &reduction;
+    for (const Accumulator& accumulator : reduction.accumulators) {
+      verify_target(accumulator.target, accumulator.target.buffer.type());
+    }
+    (*this)(reduction.body);
+    reduction_ = nullptr;
+  }
+
+  void operator()(const Update& update) {
+    ensure(reduction_ != nullptr && update.accumulator < std::ssize(reduction_->accumulators), "a stray update");
+    ensure(reduction_->accumulators[update.accumulator].target.buffer.type() == update.value.type(),
+           "an update of the wrong type");
+    verify_value(update.value);
+  }
+
+ private:
+  void verify_buffer(const Tensor& buffer) const {
+    ensure(buffer->kind == TensorKind::kInput && buffer->id < kernel_.buffer_count(), "no buffer of the kernel");
+  }
+
+  void verify_target(const Place& target, DType type) const {
+    verify_buffer(target.buffer);
+    ensure(target.buffer.type() == type, "a {} is stored in a buffer of {}", type, target.buffer.type());
+    verify_axes(target.offset, axes_);
+  }
+
+  void verify_value(const Expr& value) const {
+    for (const Expr& node : nodes_in(value)) {
+      for (const Index& index : node->indices) verify_axes(index, axes_);
+      if (node->op == Op::kLoad) verify_buffer(node->source);
+    }
+  }
+
+  const Kernel& kernel_;
+  Indices axes_;
+  const Reduction* reduction_ = nullptr;
+  bool in_vector_loop_ = false;
+};
+
+}  // namespace
+
+void verify(const Graph& graph) {
+  std::map<int, Tensor> inputs;
+  for (const Tensor& tensor : tensors_in_order(graph)) {
+    verify_tensor(tensor);
+    if (tensor->kind != TensorKind::kInput) continue;
+    ensure(inputs.try_emplace(tensor->id, tensor).first->second == tensor, "two inputs have the id {}", tensor->id);
+  }
+  for (const Tensor& check : graph.checks) {
+    ensure(check.type() == DType::kBool && check.rank() == 0, "a check is a {}{}", check.type(), check.shape());
+  }
+}
+
+void verify(const Kernel& kernel) { KernelVerifier{kernel}(kernel.body); }
+
+}  // namespace xlalite::ir

@@ -1,0 +1,47 @@
+// What a program assumes about its inputs, in a form that is cheap to test on every call.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/literal.h"
+#include "ir/index.h"
+
+namespace xlalite::ops {
+
+// The caller's tensor.
+struct Argument {
+  Scalar at(int64_t offset) const;
+
+  DType type;
+  std::span<const int64_t> dims;
+  const void* data;
+};
+
+struct Guards {
+  // Where a symbol gets its value: a size of an input, or the bits of one of its elements.
+  struct Source {
+    int input;
+    bool is_element;
+    int place;
+    bool operator==(const Source&) const = default;
+  };
+
+  struct Condition {
+    enum class Kind : uint8_t { kNonNegative, kZero, kNonZero };
+    Kind kind;
+    ir::Index index;
+  };
+
+  static constexpr int64_t kAnySize = -1;  // But not 0.
+
+  // The values of the symbols, if all guards hold.
+  std::optional<Dims> bind(std::span<const Argument> arguments) const;
+
+  std::vector<Dims> shapes;
+  std::vector<Source> symbols;
+  std::vector<Condition> conditions;  // A later one may divide by what an earlier one shows to be positive.
+};
+
+}  // namespace xlalite::ops

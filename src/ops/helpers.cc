@@ -1,0 +1,143 @@
+#include "ops/helpers.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace xlalite::ops {
+
+Expr element_or(const Tensor& tensor, const Indices& position, const Expr& otherwise) {
+  if (ir::is_empty(tensor.shape())) return otherwise;
+  Expr inside = ir::boolean(true);
+  for (int axis = 0; axis < tensor.rank(); ++axis) inside = inside & within(position[axis], tensor.dim(axis));
+  return select(inside, load(tensor, position, inside), otherwise);
+}
+
+Tensor filled(const Shape& shape, const Expr& value) {
+  return ir::map(shape, [&](const Indices&) { return value; });
+}
+
+Tensor reshaped(const Tensor& tensor, const Shape& shape) {
+  if (shape == tensor.shape()) return tensor;
+  if (ir::is_empty(shape)) return filled(shape, ir::constant(tensor.type(), 0));
+  return ir::map(shape, [&](const Indices& i) { return tensor(reshape_position(i, shape, tensor.shape())); });
+}
+
+Tensor transposed(const Tensor& tensor, const Axes& order) {
+  if (std::ranges::is_sorted(order)) return tensor;
+  Shape shape;
+  for (const int axis : order) shape.push_back(tensor.dim(axis));
+  return ir::map(shape, [&](const Indices& i) {
+    Indices position(i.size());
+    for (size_t k = 0; k < i.size(); ++k) position[order[k]] = i[k];
+    return tensor(position);
+  });
+}
+
+Tensor converted(const Tensor& tensor, DType type) {
+  if (tensor.type() == type) return tensor;
+  return ir::map(tensor.shape(), [&](const Indices& i) { return cast(type, tensor(i)); });
+}
+
+Tensor size_tensor(OpContext& op, DType type, const Shape& shape, const Indices& values) {
+  for (const Index& value : values) {
+    op.require(size_of(type) == 8 || op.is_non_negative(Scalar::highest(type).as_int() - value),
+               "the size {} does not fit {}", example(value), type);
+  }
+  return values.empty() ? filled(shape, ir::constant(type, 0)) : ir::sizes(type, shape, values);
+}
+
+Tensor one_hot(const Tensor& labels, const Index& depth, int axis, const Expr& on, const Expr& off) {
+  const DType type = size_of(labels.type()) < 4 ? DType::kI32 : labels.type();
+  return ir::map(inserted(labels.shape(), axis, depth), [&](const Indices& i) {
+    return select(equal(cast(type, labels(erased(i, axis))), number(type, i[axis])), on, off);
+  });
+}
+
+DType accumulation_type(DType type) {
+  if (size_of(type) >= 4 || type == DType::kBool) return type;
+  if (is_float(type)) return DType::kF32;
+  return is_signed(type) ? DType::kI32 : DType::kU32;
+}
+
+Indices outside(const Indices& position, const Axes& axes) {
+  Indices rest;
+  for (int axis = 0; axis < std::ssize(position); ++axis) {
+    if (!std::ranges::binary_search(axes, axis)) rest.push_back(position[axis]);
+  }
+  return rest;
+}
+
+Tensor reduce_axes(Op fold, const Shape& shape, const Axes& axes, const std::function<Expr(const Indices&)>& element) {
+  Shape extents;
+  for (const int axis : axes) {
+    if (shape[axis] != 1) extents.push_back(shape[axis]);
+  }
+  return ir::reduce(fold, outside(shape, axes), extents, [&](Indices position, const Indices& reduced) {
+    auto next = reduced.begin();
+    for (const int axis : axes) position.insert(position.begin() + axis, shape[axis] == 1 ? Index(0) : *next++);
+    return element(position);
+  });
+}
+
+Shape broadcast_shape(OpContext& op, std::span<const Tensor> tensors) {
+  Shape shape(std::ranges::max(tensors, {}, &Tensor::rank).rank(), 1);
+  for (const Tensor& tensor : tensors) {
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      Index& dim = shape[shape.size() - tensor.rank() + axis];
+      dim = op.assumptions().broadcast_size(dim, tensor.dim(axis));
+    }
+  }
+  return shape;
+}
+
+namespace {
+
+// Where `tensor` has the element that belongs at `position` of `shape`.
+Indices broadcast_position(OpContext& op, const Tensor& tensor, const Shape& shape, const Indices& position) {
+  const auto skipped = std::ssize(shape) - tensor.rank();
+  Indices own;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    const std::optional<Index> stride =
+        skipped < 0 ? std::nullopt : op.assumptions().broadcast_stride(tensor.dim(axis), shape[skipped + axis]);
+    if (!stride) throw InvalidInput("the shape {} does not broadcast to {}", tensor.shape(), shape);
+    // Equal shapes read each other at equal indices, even where a size is 1.
+    own.push_back(tensor.dim(axis) == shape[skipped + axis] ? position[skipped + axis]
+                                                            : *stride * position[skipped + axis]);
+  }
+  return own;
+}
+
+}  // namespace
+
+Tensor broadcast_to(OpContext& op, const Tensor& tensor, const Shape& shape) {
+  if (tensor.shape() == shape) return tensor;
+  return ir::map(shape, [&](const Indices& i) { return tensor(broadcast_position(op, tensor, shape, i)); });
+}
+
+Tensor elementwise(OpContext& op, std::span<const Tensor> tensors,
+                   const std::function<Expr(std::span<const Expr>)>& body) {
+  const Shape shape = broadcast_shape(op, tensors);
+  // TensorFlow merges neighbouring axes that broadcast alike, and rejects more than five of those.
+  constexpr int kMostRuns = 5;
+  int runs = 0;
+  std::vector<bool> last;
+  for (auto back = std::ssize(shape); back > 0 && std::ssize(shape) > kMostRuns && tensors.size() == 2; --back) {
+    std::vector<bool> is_one;
+    for (const Tensor& t : tensors)
+      is_one.push_back(back > t.rank() || op.are_equal(t.dim(t.rank() - static_cast<int>(back)), 1));
+    if (std::ranges::count(is_one, false) > 0 && std::exchange(last, is_one) != is_one) ++runs;
+  }
+  op.require(runs <= kMostRuns || ir::is_empty(shape), "the shapes broadcast in more than {} runs of axes", kMostRuns);
+
+  return ir::map(shape, [&](const Indices& i) {
+    std::vector<Expr> elements;
+    for (const Tensor& tensor : tensors) elements.push_back(tensor(broadcast_position(op, tensor, shape, i)));
+    return body(elements);
+  });
+}
+
+int channel_axis(const OpContext& op, const Tensor& tensor) {
+  return op.attribute<std::string>("data_format", "NHWC").starts_with("NC") ? 1 : tensor.rank() - 1;
+}
+
+}  // namespace xlalite::ops

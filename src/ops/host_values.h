@@ -1,0 +1,26 @@
+// Small tensors as size expressions, so that they need no kernel and are no compile-time constants.
+#pragma once
+
+#include "ops/assumptions.h"
+
+namespace xlalite::ops {
+
+class HostValues {
+ public:
+  explicit HostValues(Assumptions& assumptions) : assumptions_(assumptions) {}
+
+  // The elements of an integer tensor, in row-major order. Both record guards, and throw Unsupported if the values
+  // need more than the example has.
+  ir::Indices integers(const ir::Tensor& tensor);
+  // The example's elements, of any type, which the program then needs.
+  Literal pinned(const ir::Tensor& tensor);
+
+  // `tensor` as a constant or as sizes, if it is small and follows from those with no guess; else `tensor` itself.
+  ir::Tensor settled(const ir::Tensor& tensor);
+
+ private:
+  Assumptions& assumptions_;
+  HashMap<bool> reads_inputs_;
+};
+
+}  // namespace xlalite::ops

@@ -1,0 +1,63 @@
+// Comparisons, selections, and operations on booleans and bits.
+#include <cmath>
+
+#include "ops/helpers.h"
+
+namespace xlalite::ops {
+namespace {
+
+Expr greater(const Expr& a, const Expr& b) { return a > b; }
+Expr greater_equal(const Expr& a, const Expr& b) { return a >= b; }
+Expr is_infinite(const Expr& x) { return equal(abs(x), INFINITY); }
+Expr is_finite(const Expr& x) { return abs(x) < INFINITY; }
+
+// The condition is a scalar, has the shape of the values, or chooses whole rows.
+Results select_v1(OpContext& op) {
+  const Tensor& condition = op.input(0);
+  const Tensor& a = op.input(1);
+  const Tensor& b = op.input(2);
+  op.require_equal(a.shape(), b.shape(), "the shapes of the values");
+  const int used = condition.rank() <= 1 ? std::min(condition.rank(), a.rank()) : a.rank();
+  op.require_equal(Shape(a.shape().begin(), a.shape().begin() + used), condition.shape(), "the shapes");
+  return ir::map(a.shape(),
+                 [&](const Indices& i) { return select(condition({i.begin(), i.begin() + used}), a(i), b(i)); });
+}
+
+Results clip_by_value(OpContext& op) {
+  for (const Tensor& bound : {op.input(1), op.input(2)}) {
+    if (bound.rank() > 0) op.require_equal(op.input(0).shape(), bound.shape(), "the shapes of the values and a bound");
+  }
+  return elementwise(op, op.inputs(), [](std::span<const Expr> x) {
+    return ir::apply(Op::kMaxNumber, {ir::apply(Op::kMinNumber, {x[0], x[2]}), x[1]});
+  });
+}
+
+constexpr OpRule kRules[] = {
+    {"BitwiseAnd", kPointwise, kIntegers, primitive<Op::kAnd>},
+    {"BitwiseOr", kPointwise, kIntegers, primitive<Op::kOr>},
+    {"BitwiseXor", kPointwise, kIntegers, primitive<Op::kXor>},
+    {"ClipByValue", kPointwise, kNumbers, clip_by_value},
+    {"Equal", kPointwise, kAnyType, primitive<Op::kEqual>},
+    {"Greater", kPointwise, kNumbers, binary<greater>},
+    {"GreaterEqual", kPointwise, kNumbers, binary<greater_equal>},
+    {"Invert", kPointwise, kIntegers, primitive<Op::kNot>},
+    {"IsFinite", kPointwise, kFloats, unary<is_finite>},
+    {"IsInf", kPointwise, kFloats, unary<is_infinite>},
+    {"IsNan", kPointwise, kFloats, unary<ir::is_nan>},
+    {"LeftShift", kPointwise, kIntegers, primitive<Op::kShiftLeft>},
+    {"Less", kPointwise, kNumbers, primitive<Op::kLess>},
+    {"LessEqual", kPointwise, kNumbers, primitive<Op::kLessEqual>},
+    {"LogicalAnd", kPointwise, kBoolean, primitive<Op::kAnd>},
+    {"LogicalNot", kPointwise, kBoolean, primitive<Op::kNot>},
+    {"LogicalOr", kPointwise, kBoolean, primitive<Op::kOr>},
+    {"NotEqual", kPointwise, kAnyType, primitive<Op::kNotEqual>},
+    {"RightShift", kPointwise, kIntegers, primitive<Op::kShiftRight>},
+    {"Select", kPointwise, kAnyType, select_v1},
+    {"SelectV2", kPointwise, kAnyType, primitive<Op::kSelect>},
+};
+
+}  // namespace
+
+std::span<const OpRule> logic_ops() { return kRules; }
+
+}  // namespace xlalite::ops

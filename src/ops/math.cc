@@ -1,0 +1,53 @@
+// Math functions. Their errors are in docs/numbers.md.
+#include "ops/helpers.h"
+
+namespace xlalite::ops {
+namespace {
+
+// Grappler's chain of unary ops.
+Results composition(OpContext& op) {
+  Results value = op.input(0);
+  for (const std::string& name : op.attribute<std::vector<std::string>>("op_names")) {
+    value = op.lower_as(name, value);
+  }
+  return value;
+}
+
+std::string refuse_unknown_steps(const graph::Node& node) {
+  for (const std::string& name : node.attribute<std::vector<std::string>>("op_names")) {
+    if (rule_for(name) == nullptr) return text("it holds {}, which is not supported", name);
+  }
+  return "";
+}
+
+constexpr OpRule kRules[] = {
+    {"Acos", kPointwise, kFloats, primitive<Op::kAcos>},
+    {"Acosh", kPointwise, kFloats, primitive<Op::kAcosh>},
+    {"Asin", kPointwise, kFloats, primitive<Op::kAsin>},
+    {"Asinh", kPointwise, kFloats, primitive<Op::kAsinh>},
+    {"Atan", kPointwise, kFloats, primitive<Op::kAtan>},
+    {"Atan2", kPointwise, kFloats, primitive<Op::kAtan2>},
+    {"Atanh", kPointwise, kFloats, primitive<Op::kAtanh>},
+    {"Cos", kPointwise, kFloats, primitive<Op::kCos>},
+    {"Cosh", kPointwise, kFloats, primitive<Op::kCosh>},
+    {"Erf", kPointwise, kFloats, primitive<Op::kErf>},
+    {"Erfc", kPointwise, kFloats, primitive<Op::kErfc>},
+    {"Exp", kPointwise, kFloats, primitive<Op::kExp>},
+    {"Expm1", kPointwise, kFloats, primitive<Op::kExpm1>},
+    {"Log", kPointwise, kFloats, primitive<Op::kLog>},
+    {"Log1p", kPointwise, kFloats, primitive<Op::kLog1p>},
+    {"Rsqrt", kPointwise, kFloats, primitive<Op::kRsqrt>},
+    {"Sigmoid", kPointwise, kFloats, primitive<Op::kSigmoid>},
+    {"Sin", kPointwise, kFloats, primitive<Op::kSin>},
+    {"Sinh", kPointwise, kFloats, primitive<Op::kSinh>},
+    {"Sqrt", kPointwise, kFloats, primitive<Op::kSqrt>},
+    {"Tan", kPointwise, kFloats, primitive<Op::kTan>},
+    {"Tanh", kPointwise, kFloats, primitive<Op::kTanh>},
+    {"_UnaryOpsComposition", kPointwise, kFloats, composition, Work::kData, {}, {}, refuse_unknown_steps},
+};
+
+}  // namespace
+
+std::span<const OpRule> math_ops() { return kRules; }
+
+}  // namespace xlalite::ops

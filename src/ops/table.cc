@@ -1,0 +1,72 @@
+#include "ops/table.h"
+
+#include <algorithm>
+
+namespace xlalite::ops {
+
+std::span<const CategoryName> category_names() {
+  static constexpr CategoryName kNames[] = {
+      {"PW", kPointwise},
+      {"RED", kReduction},
+      {"PWRED", kPointwiseReduction},
+      {"REDUCEWINDOW", kWindow},
+      {"REDUCEWINDOWPW", kWindowPointwise},
+      {"BN", kBatchNorm},
+      {"SORT", kSort},
+      {"MISC", kMisc},
+      {"FUSIBLE", kNoCategory - 1},
+  };
+  return kNames;
+}
+
+const std::vector<const OpRule*>& all_rules() {
+  static const auto* const kRules = [] {
+    auto* rules = new std::vector<const OpRule*>;
+    for (const std::span<const OpRule> family : {
+             activation_ops(),
+             arithmetic_ops(),
+             batch_norm_ops(),
+             join_ops(),
+             logic_ops(),
+             math_ops(),
+             pad_ops(),
+             pooling_ops(),
+             reduction_ops(),
+             shape_ops(),
+             slice_ops(),
+             softmax_ops(),
+             spread_ops(),
+         }) {
+      for (const OpRule& rule : family) rules->push_back(&rule);
+    }
+    std::ranges::sort(*rules, {}, &OpRule::name);
+    return rules;
+  }();
+  return *kRules;
+}
+
+const OpRule* rule_for(std::string_view op) {
+  const auto found = std::ranges::lower_bound(all_rules(), op, {}, &OpRule::name);
+  return found != all_rules().end() && (*found)->name == op ? *found : nullptr;
+}
+
+std::string refusal_of(const graph::Graph& graph, int id) {
+  const graph::Node& node = graph[id];
+  const OpRule* rule = rule_for(node.op);
+  if (rule == nullptr) return "the op is not supported";
+  std::vector<const graph::Value*> values;
+  for (const graph::Port input : node.inputs) values.push_back(&graph[input]);
+  for (const graph::Value& output : node.outputs) values.push_back(&output);
+  for (const graph::Value* value : values) {
+    if (value->kind == graph::Value::Kind::kReference) return "it reads a reference variable";
+    if (value->type == DType::kOpaque) return "it has a tensor that is no real number, integer or boolean";
+  }
+  if (const auto type = node.attributes.find("T"); type != node.attributes.end() &&
+                                                   std::holds_alternative<DType>(type->second) &&
+                                                   !rule->types.contains(std::get<DType>(type->second))) {
+    return text("the op is not supported for {}", node.attribute<DType>("T"));
+  }
+  return rule->refusal == nullptr ? "" : rule->refusal(node);
+}
+
+}  // namespace xlalite::ops

@@ -1,0 +1,105 @@
+// The op table. An op is one function, one row at the end of its family's file, and one test.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ir/expr.h"
+
+namespace xlalite::ops {
+
+class OpContext;
+
+// Bits, so that an op can be in several. kNoCategory says that leaving it out of all was meant.
+enum Category : uint16_t {
+  kPointwise = 1 << 0,
+  kReduction = 1 << 1,
+  kPointwiseReduction = 1 << 2,
+  kWindow = 1 << 3,
+  kWindowPointwise = 1 << 4,
+  kBatchNorm = 1 << 5,
+  kSort = 1 << 6,
+  kMisc = 1 << 7,
+  kNoCategory = 1 << 8,
+};
+
+struct CategoryName {
+  std::string_view name;
+  int categories;
+};
+// As in the flags. The last is FUSIBLE, which holds all others.
+std::span<const CategoryName> category_names();
+
+// Places among an op's inputs. -1 is the last.
+class InputSet {
+ public:
+  constexpr InputSet(std::initializer_list<int> places = {}) {
+    for (const int place : places) bits_ |= 1U << (place < 0 ? kLast : place);
+  }
+  static constexpr InputSet all() {
+    InputSet set;
+    set.bits_ = ~0U;
+    return set;
+  }
+  bool contains(int place, size_t count) const {
+    return has(std::min(place, kLast - 1)) || (place + 1 == static_cast<int>(count) && has(kLast));
+  }
+
+ private:
+  static constexpr int kLast = 31;
+  bool has(int bit) const { return (bits_ >> bit & 1U) != 0; }
+  uint32_t bits_ = 0;
+};
+
+// One tensor for each output of an op.
+struct Results : std::vector<ir::Tensor> {
+  using vector::vector;
+  Results(ir::Tensor only) : vector{std::move(only)} {}  // NOLINT(google-explicit-constructor)
+};
+
+enum class Work : uint8_t {
+  kData,       // Computes or moves elements.
+  kSizeMath,   // The same; but on small integers the host can do it, with no guard on their values.
+  kView,       // Moves no element, in TensorFlow either. The host can do it too.
+  kShapeOnly,  // Never looks at an element.
+};
+
+struct OpRule {
+  std::string_view name;
+  int categories = 0;
+  TypeSet types = kAnyType;  // Of the attribute T, if the op has one.
+  Results (*lower)(OpContext&) = nullptr;
+  Work work = Work::kData;
+  InputSet sizes = {};      // Inputs whose values set a size.
+  InputSet constants = {};  // Inputs whose values decide a rank or an axis: compile-time constants.
+  // Why a node with these attributes stays with TensorFlow; empty if it need not.
+  std::string (*refusal)(const graph::Node&) = nullptr;
+};
+
+// By name.
+const std::vector<const OpRule*>& all_rules();
+const OpRule* rule_for(std::string_view op);
+
+// Why the node cannot be compiled; empty if it can.
+std::string refusal_of(const graph::Graph& graph, int id);
+
+// The rows of each family.
+std::span<const OpRule> activation_ops();
+std::span<const OpRule> arithmetic_ops();
+std::span<const OpRule> batch_norm_ops();
+std::span<const OpRule> join_ops();
+std::span<const OpRule> logic_ops();
+std::span<const OpRule> math_ops();
+std::span<const OpRule> pad_ops();
+std::span<const OpRule> pooling_ops();
+std::span<const OpRule> reduction_ops();
+std::span<const OpRule> shape_ops();
+std::span<const OpRule> slice_ops();
+std::span<const OpRule> softmax_ops();
+std::span<const OpRule> spread_ops();
+
+}  // namespace xlalite::ops

@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <ranges>
+
+#include "ir/rewrite.h"
+#include "passes/cost.h"
+#include "passes/passes.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+
+// What storing one vector of a large tensor and loading it again costs, in vector instructions.
+constexpr double kCostOfStoring = 16;
+// Bounds on one body. LLVM's time grows faster than the size of a block, and each load needs an address register.
+constexpr int kMostCost = 600;
+constexpr int kMostLoads = 48;
+
+// A place where an element is computed: in the body of `root`, which is stored.
+struct Site {
+  Tensor root;
+  Indices position;
+  Expr guard;
+
+  Hash hash() const { return Hash::of(root, position, guard); }
+};
+
+HashSet roots_of(const Graph& graph) {
+  HashSet roots;
+  for (const Tensor& output : graph.outputs) roots.insert(output.hash());
+  for (const Tensor& check : graph.checks) roots.insert(check.hash());
+  return roots;
+}
+
+bool is_view(const Tensor& tensor) { return tensor->kind == TensorKind::kMap && tensor->body->op == Op::kLoad; }
+
+// The stored tensor that a map shows unchanged, in this or another shape.
+Tensor aliased_by(const Tensor& tensor) {
+  if (!is_view(tensor) || !tensor->body->operands[0].is_true()) return {};
+  const Tensor& source = tensor->body->source;
+  const bool same_order =
+      flat_offset(tensor->body->indices, source.shape()) == flat_offset(tensor->axes, tensor.shape());
+  return same_order && element_count(source.shape()) == element_count(tensor.shape()) ? source : Tensor();
+}
+
+// Rebuilds the graph from the inputs on, with `choose` deciding for each rebuilt map whether its users compute it.
+Graph inline_forward(const Graph& graph, const std::function<bool(const Tensor&, const Tensor& original)>& choose) {
+  HashSet chosen;
+  const auto load_or_inline = [&](const Tensor& source, const Indices& position, const Expr& guard) {
+    return chosen.contains(source.hash()) ? body_at(source, position, guard) : load(source, position, guard);
+  };
+  return rewrite_tensors(graph, [&](Tensor tensor, const Tensor& original) {
+    if (std::ranges::any_of(tensor->operands, [&](const Tensor& t) { return chosen.contains(t.hash()); })) {
+      tensor = with_body(tensor, Rewriter({.load = load_or_inline})(tensor->body));
+    }
+    if (tensor->kind == TensorKind::kMap && choose(tensor, original)) chosen.insert(tensor.hash());
+    return tensor;
+  });
+}
+
+Graph inline_views(const Graph& graph) {
+  Graph result = inline_forward(graph, [](const Tensor& tensor, const Tensor&) {
+    constexpr size_t kMostAtoms = 24;  // Indices of reshapes and transposes in turn grow exponentially.
+    size_t atoms = 0;
+    for (const Index& index : tensor->body->indices) for_each_atom(index, [&](const Atom&) { ++atoms; });
+    return tensor->body.is_constant() || (is_view(tensor) && atoms <= kMostAtoms);
+  });
+  for (Tensor& output : result.outputs) {
+    if (const Tensor source = aliased_by(output)) output = source;
+  }
+  return result;
+}
+
+// Whether the site's loops reach each element at most once, as far as counting tells.
+bool reads_once(const Site& site, const Tensor& tensor) {
+  if (iterations_of(site.root) <= iterations_of(tensor)) return true;
+  // A pad or a concatenation has more iterations, but its guard turns the extra ones off.
+  AxisSet used = 0;
+  for (const Index& index : site.position) used |= index.axes();
+  const auto is_used = [&](const Index& axis) {
+    return (axis.axes() & used) != 0 || typical(axis.as_atom()->extent()) == 1;
+  };
+  return !site.guard.is_true() && std::ssize(site.root->axes) == tensor.rank() &&
+         std::ranges::all_of(site.root->axes, is_used);
+}
+
+// Going from the outputs back, finds the maps that are needed at one site only.
+HashSet single_site_maps(const Graph& graph) {
+  const HashSet roots = roots_of(graph);
+  HashMap<HashMap<Site>> sites;
+  struct Size {
+    int cost = 0;
+    int loads = 0;
+  };
+  HashMap<Size> sizes;
+  HashSet chosen;
+  for (const std::vector<Tensor> order = tensors_in_order(graph); const Tensor& tensor : std::views::reverse(order)) {
+    if (!tensor->is_computed()) continue;
+    const HashMap<Site>& needed_at = sites[tensor.hash()];
+    const Size own{cost_of(std::span(&tensor->body, 1)), static_cast<int>(loads_in(tensor->body).size())};
+    Site site{tensor, tensor->axes, boolean(true)};
+    if (tensor->kind == TensorKind::kMap && !roots.contains(tensor.hash()) && needed_at.size() == 1) {
+      const Site& only = needed_at.begin()->second;
+      const Size& root = sizes[only.root.hash()];
+      const bool fits = root.cost + own.cost <= kMostCost && (own.loads < 2 || root.loads + own.loads <= kMostLoads);
+      if (fits && reads_once(only, tensor) && !std::ranges::any_of(only.position, &Index::reads_data)) {
+        site = only;
+        chosen.insert(tensor.hash());
+      }
+    }
+    Size& root = sizes[site.root.hash()];
+    root.cost += std::max(own.cost - own.loads, 1);
+    for (const Expr& read : loads_in(body_at(tensor, site.position, site.guard))) {
+      const Site read_at{site.root, read->indices, read->operands[0]};
+      root.loads += sites[read->source.hash()].emplace(read_at.hash(), read_at).second ? 1 : 0;
+    }
+    if (site.root != tensor) --root.loads;
+  }
+  return chosen;
+}
+
+// Expands each stored tensor from the top, so that a chain of n maps takes n steps and not n * n.
+Graph inline_single_site_maps(const Graph& graph) {
+  const HashSet chosen = single_site_maps(graph);
+  HashMap<Tensor> rebuilt;
+  const auto current = [&](const Tensor& tensor) { return tensor->is_computed() ? rebuilt.at(tensor.hash()) : tensor; };
+  for (const Tensor& tensor : tensors_in_order(graph)) {
+    if (!tensor->is_computed() || chosen.contains(tensor.hash())) continue;
+    HashMap<Expr> expanded;
+    std::function<Expr(const Tensor&, const Indices&, const Expr&)> expand;
+    const auto expand_body = [&](const Tensor& owner, const Indices& position, const Expr& guard) {
+      const auto guarded = [&](const Tensor& source, const Indices& at, const Expr& own) {
+        return expand(source, at, guard & own);
+      };
+      const bool same_axes = position == owner->axes;
+      return Rewriter({.leaf = same_axes ? nullptr : replacing(owner->axes, position), .load = guarded})(owner->body);
+    };
+    expand = [&](const Tensor& source, const Indices& position, const Expr& guard) {
+      if (guard.is_false()) return constant(source.type(), 0);
+      if (!chosen.contains(source.hash())) return load(current(source), position, guard);
+      const Hash key = Site{source, position, guard}.hash();
+      if (!expanded.contains(key)) expanded[key] = expand_body(source, position, guard);
+      return expanded.at(key);
+    };
+    rebuilt[tensor.hash()] = with_body(tensor, expand_body(tensor, tensor->axes, boolean(true)));
+  }
+  Graph result = graph;
+  for (Tensor& output : result.outputs) output = current(output);
+  for (Tensor& check : result.checks) check = current(check);
+  return result;
+}
+
+Graph inline_cheap_maps(const Graph& graph) {
+  struct Demand {
+    double elements = 0;
+    int most_per_user = 0;
+  };
+  HashMap<Demand> demands;
+  for (const Tensor& user : tensors_in_order(graph)) {
+    if (!user->is_computed()) continue;
+    HashMap<int> counts;
+    for (const Expr& read : loads_in(user->body)) {
+      Demand& demand = demands[read->source.hash()];
+      demand.elements += iterations_of(user);
+      demand.most_per_user = std::max(demand.most_per_user, ++counts[read->source.hash()]);
+    }
+  }
+  const HashSet roots = roots_of(graph);
+  return inline_forward(graph, [&](const Tensor& tensor, const Tensor& original) {
+    if (roots.contains(original.hash())) return false;
+    const Demand& demand = demands[original.hash()];
+    const int cost = cost_of(std::span(&tensor->body, 1));
+    const auto loads = std::ssize(loads_in(tensor->body));
+    // Each repetition takes the place of one load.
+    const double repetitions = demand.elements / std::max(iterations_of(tensor), 1.0) - 1;
+    const bool stays_small = cost <= kCostOfStoring && loads * demand.most_per_user <= kMostLoads;
+    return stays_small && (cost - 1) * repetitions <= kCostOfStoring && (cost > 1 || loads == 0 || !is_view(tensor));
+  });
+}
+
+}  // namespace
+
+Graph inline_maps(const Graph& graph, const Machine& /*machine*/) {
+  return inline_cheap_maps(inline_single_site_maps(inline_views(graph)));
+}
+
+}  // namespace xlalite::passes

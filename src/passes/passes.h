@@ -1,0 +1,35 @@
+// The passes over the tensor IR. Each keeps the value of every output and check.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "ir/tensor.h"
+#include "passes/machine.h"
+
+namespace xlalite::passes {
+
+// Drops axes of extent 1, and splits an axis that is read as a quotient and a remainder into two.
+ir::Graph simplify_axes(const ir::Graph& graph, const Machine& machine);
+
+// Turns a reduction of a few elements (a position's 3, a pooling window) into a map.
+ir::Graph unroll_reductions(const ir::Graph& graph, const Machine& machine);
+
+// Computes a map inside its users if it only moves data, if they all read it at the same index, or if computing it
+// again costs less than storing it.
+ir::Graph inline_maps(const ir::Graph& graph, const Machine& machine);
+
+// Cuts a long reduction into blocks of a fixed size and a reduction of their results. Threads share the blocks, and
+// the rounding error grows with the logarithm of the length.
+ir::Graph split_reductions(const ir::Graph& graph, const Machine& machine);
+
+// Reads a small tensor that is used many times, against the grain of its layout, from a transposed copy.
+ir::Graph repack_operands(const ir::Graph& graph, const Machine& machine);
+
+// Is told of the graph after each pass that changed it.
+using Trace = std::function<void(std::string_view pass, const ir::Graph&)>;
+
+// All of the above, in order, verifying each result.
+ir::Graph optimize(ir::Graph graph, const Machine& machine, const Trace& trace = nullptr);
+
+}  // namespace xlalite::passes

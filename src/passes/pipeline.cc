@@ -1,0 +1,29 @@
+#include "ir/verify.h"
+#include "passes/passes.h"
+
+namespace xlalite::passes {
+
+ir::Graph optimize(ir::Graph graph, const Machine& machine, const Trace& trace) {
+  struct Pass {
+    std::string_view name;
+    ir::Graph (*run)(const ir::Graph&, const Machine&);
+  };
+  static constexpr Pass kPasses[] = {
+      {"unroll-reductions", unroll_reductions},  // What it makes can be inlined.
+      {"inline-maps", inline_maps},
+      {"simplify-axes", simplify_axes},  // Inlining brings the divisions of a reshape to the loops that cause them.
+      {"split-reductions", split_reductions},  // Needs the final strides.
+      {"repack-operands", repack_operands},    // Inlining would undo its copies.
+  };
+  ir::verify(graph);
+  for (const auto& [name, run] : kPasses) {
+    ir::Graph next = run(graph, machine);
+    if (next.outputs == graph.outputs && next.checks == graph.checks) continue;
+    graph = std::move(next);
+    ir::verify(graph);
+    if (trace) trace(name, graph);
+  }
+  return graph;
+}
+
+}  // namespace xlalite::passes

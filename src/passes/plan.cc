@@ -1,0 +1,103 @@
+#include "passes/plan.h"
+
+#include <algorithm>
+#include <map>
+
+#include "passes/cost.h"
+#include "passes/schedule.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+using Home = Buffer::Home;
+
+Buffer buffer_for(const Tensor& tensor, bool is_output) {
+  Buffer buffer{is_output ? Home::kOutput : Home::kTemporary,
+                tensor.type(),
+                element_count(tensor.shape()),
+                tensor->id,
+                tensor->literal,
+                tensor->sizes};
+  if (tensor->kind == TensorKind::kInput) buffer.home = Home::kInput;
+  if (tensor->kind == TensorKind::kConstant && !is_output) buffer.home = Home::kConstant;
+  return buffer;
+}
+
+// The iterations of the group's largest nest, or a bound on them where extents vary.
+Index work_of(const Group& group) {
+  const auto iterations = [](const Nest& nest) { return iterations_of(nest[0]); };
+  const Tensor largest = std::ranges::max(group.nests, {}, iterations)[0];
+  Index work = 1;
+  for (const Index& extent : extents_of(largest->axes)) work = work * (extent.axes() == 0 ? extent : typical(extent));
+  return work;
+}
+
+// Gives each temporary the free slot that is closest to it in size, or a new one.
+void assign_slots(Plan& plan) {
+  const auto never = plan.launches.size();
+  std::vector<size_t> last_use(plan.buffers.size(), never);
+  for (size_t step = 0; step < plan.launches.size(); ++step) {
+    for (const int buffer : plan.launches[step].buffers) last_use[buffer] = step;
+  }
+  for (const int check : plan.checks) last_use[check] = never;
+
+  std::vector<int64_t> slot_bytes;
+  std::multimap<int64_t, int> free_slots;
+  std::vector<bool> is_placed(plan.buffers.size());
+  const auto place = [&](int id) {
+    Buffer& buffer = plan.buffers[id];
+    if (buffer.home != Home::kTemporary || is_placed[id]) return;
+    is_placed[id] = true;
+    const Index bytes = buffer.elements * size_of(buffer.type);
+    if (free_slots.empty()) {
+      free_slots.emplace(0, plan.slots.size());
+      plan.slots.emplace_back();
+      slot_bytes.push_back(0);
+    }
+    auto best = free_slots.lower_bound(typical(bytes));
+    if (best == free_slots.end()) --best;
+    buffer.index = free_slots.extract(best).mapped();
+    slot_bytes[buffer.index] = std::max(slot_bytes[buffer.index], typical(bytes));
+    Indices& sizes = plan.slots[buffer.index];
+    if (std::ranges::find(sizes, bytes) == sizes.end()) sizes.push_back(bytes);
+  };
+
+  for (int id = 0; id < std::ssize(plan.buffers); ++id) {
+    if (!plan.buffers[id].sizes.empty()) place(id);
+  }
+  for (size_t step = 0; step < plan.launches.size(); ++step) {
+    std::ranges::for_each(plan.launches[step].buffers, place);
+    for (const int id : plan.launches[step].buffers) {
+      const Buffer& buffer = plan.buffers[id];
+      if (buffer.home == Home::kTemporary && last_use[id] == step)
+        free_slots.emplace(slot_bytes[buffer.index], buffer.index);
+    }
+  }
+}
+
+}  // namespace
+
+Plan plan(const Graph& graph, const Machine& machine) {
+  Plan result;
+  HashMap<int> ids;
+  const auto id_of = [&](const Tensor& tensor, bool is_output) {
+    const auto [entry, is_new] = ids.try_emplace(tensor.hash(), result.buffers.size());
+    if (is_new) result.buffers.push_back(buffer_for(tensor, is_output));
+    return entry->second;
+  };
+  for (const Tensor& output : graph.outputs) result.outputs.push_back(id_of(output, true));
+  for (const Tensor& check : graph.checks) result.checks.push_back(id_of(check, false));
+
+  for (const Group& group : stitch(graph, machine)) {
+    Scheduled scheduled = schedule(group, machine);
+    Launch launch{std::move(scheduled.kernel), {}, work_of(group)};
+    launch.cycles_per_work = group.tiling.cycles / static_cast<double>(std::max<int64_t>(typical(launch.work), 1));
+    for (const Tensor& argument : scheduled.arguments) launch.buffers.push_back(id_of(argument, false));
+    result.launches.push_back(std::move(launch));
+  }
+  assign_slots(result);
+  return result;
+}
+
+}  // namespace xlalite::passes

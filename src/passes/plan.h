@@ -1,0 +1,46 @@
+// The last step before code generation: kernels in order, and a home for every tensor that they share.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ir/loop.h"
+#include "passes/machine.h"
+
+namespace xlalite::passes {
+
+struct Buffer {
+  enum class Home : uint8_t {
+    kInput,      // The caller's input number `index`.
+    kConstant,   // `literal`.
+    kOutput,     // Allocated for the caller.
+    kTemporary,  // Slot `index` of the arena.
+  };
+
+  Home home;
+  DType type;
+  ir::Index elements;
+  int index = 0;
+  std::shared_ptr<const Literal> literal = nullptr;
+  ir::Indices sizes = {};  // If not empty, the host fills the buffer with these before the first kernel.
+};
+
+struct Launch {
+  ir::Kernel kernel;
+  std::vector<int> buffers;
+  ir::Index work;              // Grows in proportion to the kernel's time.
+  double cycles_per_work = 0;  // An estimate.
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  // The sizes in bytes of the temporaries that share each slot of the arena. Their lifetimes do not overlap.
+  std::vector<ir::Indices> slots;
+  std::vector<Launch> launches;
+  std::vector<int> outputs;  // Buffers; two outputs may have the same one, or an input's.
+  std::vector<int> checks;
+};
+
+Plan plan(const ir::Graph& graph, const Machine& machine);
+
+}  // namespace xlalite::passes

@@ -1,0 +1,18 @@
+// Turns a group of tensors into a kernel of the loop IR.
+#pragma once
+
+#include <vector>
+
+#include "ir/loop.h"
+#include "passes/stitch.h"
+
+namespace xlalite::passes {
+
+struct Scheduled {
+  ir::Kernel kernel;
+  std::vector<ir::Tensor> arguments;  // The tensor behind each of the kernel's arguments.
+};
+
+Scheduled schedule(const Group& group, const Machine& machine);
+
+}  // namespace xlalite::passes

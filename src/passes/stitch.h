@@ -1,0 +1,31 @@
+// Groups tensors that share their outer axes into kernels, so that what one computes is still in cache for the next.
+#pragma once
+
+#include <vector>
+
+#include "ir/tensor.h"
+#include "passes/machine.h"
+
+namespace xlalite::passes {
+
+// Tensors that are computed in the same loops. A member reads earlier members only if they are maps, and only at its
+// own index, so those values stay in registers.
+using Nest = std::vector<ir::Tensor>;
+
+// The first `depth` axes of all tensors of a kernel are its parallel grid. The last of them advances by `tile`.
+struct Tiling {
+  int depth = 0;
+  int64_t tile = 1;
+  double cycles = 0;  // On one core.
+};
+
+struct Group {
+  std::vector<Nest> nests;
+  std::vector<ir::Tensor> results;  // What other kernels, or the caller, read.
+  Tiling tiling;
+};
+
+// In an order in which they can run. Tensors without elements are in no group.
+std::vector<Group> stitch(const ir::Graph& graph, const Machine& machine);
+
+}  // namespace xlalite::passes

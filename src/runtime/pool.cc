@@ -1,0 +1,115 @@
+#include "runtime/pool.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+#include <new>
+
+namespace xlalite::runtime {
+namespace {
+
+constexpr size_t kMostIdleBytes = size_t{512} << 20;
+// A miss shows that the sizes in use have changed. Trimming to this keeps the process's peak close to what is live.
+constexpr size_t kIdleBytesAfterMiss = size_t{48} << 20;
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kPage = 4096;
+
+size_t rounded_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+// Eight sizes to each power of two, so that similar requests share blocks.
+size_t size_class(size_t bytes) { return rounded_up(bytes, std::max(std::bit_floor(bytes) / 8, kPage)); }
+
+char* map_pages(size_t bytes) {
+  const size_t slack = bytes >= kHugePage ? kHugePage : 0;
+  void* mapping = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  char* start = static_cast<char*>(mapping);
+  if (slack == 0) return start;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(start) % kHugePage;
+  if (skipped > 0) munmap(start, skipped);
+  munmap(start + skipped + bytes, slack - skipped);
+  madvise(start + skipped, bytes, MADV_HUGEPAGE);
+  return start + skipped;
+}
+
+class Pool {
+ public:
+  // Never destroyed: tensors may outlive static destructors.
+  static Pool& global() {
+    static Pool* const pool = [] {
+      const auto unlock = [] { global().mutex_.unlock(); };
+      pthread_atfork([] { global().mutex_.lock(); }, unlock, unlock);
+      return new Pool;
+    }();
+    return *pool;
+  }
+
+  char* take(size_t capacity) {
+    {
+      const std::scoped_lock lock(mutex_);
+      // The latest block is the likeliest to be in cache.
+      const auto found = std::ranges::find(idle_, capacity, &Idle::capacity);
+      if (found != idle_.end()) {
+        char* data = found->data;
+        idle_.erase(found);
+        idle_bytes_ -= capacity;
+        return data;
+      }
+      trim(kIdleBytesAfterMiss);
+    }
+    return map_pages(capacity);
+  }
+
+  void give(char* data, size_t capacity) {
+    const std::scoped_lock lock(mutex_);
+    idle_.push_front({data, capacity});
+    idle_bytes_ += capacity;
+    trim(kMostIdleBytes);
+  }
+
+  size_t idle_bytes() {
+    const std::scoped_lock lock(mutex_);
+    return idle_bytes_;
+  }
+
+ private:
+  struct Idle {
+    char* data;
+    size_t capacity;
+  };
+
+  void trim(size_t limit) {
+    for (; idle_bytes_ > limit; idle_.pop_back()) {
+      munmap(idle_.back().data, idle_.back().capacity);
+      idle_bytes_ -= idle_.back().capacity;
+    }
+  }
+
+  std::mutex mutex_;
+  std::deque<Idle> idle_;
+  size_t idle_bytes_ = 0;
+};
+
+}  // namespace
+
+void ReturnToPool::operator()(char* data) const {
+  if (capacity < kLeastPooledBytes) return ::operator delete(data, std::align_val_t{kAlignment});
+  Pool::global().give(data, capacity);
+}
+
+Block allocate(size_t bytes) {
+  if (bytes < kLeastPooledBytes)
+    return {static_cast<char*>(::operator new(bytes, std::align_val_t{kAlignment})), {bytes}};
+  if (bytes > PTRDIFF_MAX / 2) throw std::bad_alloc();
+  return {Pool::global().take(size_class(bytes)), {size_class(bytes)}};
+}
+
+size_t idle_pool_bytes() { return Pool::global().idle_bytes(); }
+
+}  // namespace xlalite::runtime

@@ -1,0 +1,24 @@
+// Large blocks of memory, kept for the next call: fresh pages cost more than most kernels that fill them.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace xlalite::runtime {
+
+// Smaller blocks come from malloc, which keeps them itself.
+inline constexpr size_t kLeastPooledBytes = 64 << 10;
+inline constexpr size_t kAlignment = 64;
+
+struct ReturnToPool {
+  void operator()(char* data) const;
+  size_t capacity = 0;
+};
+using Block = std::unique_ptr<char, ReturnToPool>;
+
+// Throws std::bad_alloc.
+Block allocate(size_t bytes);
+
+size_t idle_pool_bytes();
+
+}  // namespace xlalite::runtime

@@ -1,0 +1,116 @@
+#include "runtime/queue.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <list>
+#include <mutex>
+#include <optional>
+
+namespace xlalite::runtime::queue {
+namespace {
+
+// Passes and destructors recurse along chains of ops. Only the pages that are touched take memory.
+constexpr size_t kStackBytes = size_t{512} << 20;
+
+struct State {
+  bool is_idle() const { return cancelled || (jobs.empty() && !is_busy); }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::list<Job> jobs;
+  std::optional<pthread_t> thread;
+  bool is_busy = false;
+  std::atomic<bool> cancelled = false;
+};
+
+// Never destroyed, since TensorFlow's threads outlive static destructors.
+State*& state() {
+  static State* current = [] {
+    // A child has no compile thread. If that thread was at work, it may hold any of LLVM's locks for ever.
+    const auto start_afresh = [] {
+      const bool was_idle = state()->is_idle();
+      state() = new State;
+      state()->cancelled = !was_idle;
+    };
+    pthread_atfork([] { state()->mutex.lock(); }, [] { state()->mutex.unlock(); }, start_afresh);
+    std::atexit(shut_down);
+    return new State;
+  }();
+  return current;
+}
+
+void* work(void* argument) {
+  State& queue = *static_cast<State*>(argument);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  pthread_setname_np(pthread_self(), "xlalite-compile");
+  for (std::unique_lock lock(queue.mutex);;) {
+    queue.changed.wait(lock, [&] { return queue.cancelled || !queue.jobs.empty(); });
+    if (queue.cancelled) return nullptr;
+    std::list<Job> next;
+    next.splice(next.end(), queue.jobs,
+                std::ranges::max_element(queue.jobs, {}, [](const Job& job) { return job.urgency(); }));
+    queue.is_busy = true;
+    lock.unlock();
+    next.front().run(queue.cancelled);
+    next.clear();
+    lock.lock();
+    queue.is_busy = false;
+    queue.changed.notify_all();
+  }
+}
+
+std::optional<pthread_t> start_thread(State& queue) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, &attributes, work, &queue) == 0;
+  pthread_attr_destroy(&attributes);
+  return started ? std::optional(thread) : std::nullopt;
+}
+
+}  // namespace
+
+bool add(Job job) {
+  State& queue = *state();
+  const std::scoped_lock lock(queue.mutex);
+  if (queue.cancelled) return false;
+  if (!queue.thread) queue.thread = start_thread(queue);
+  if (!queue.thread) return false;
+  queue.jobs.push_back(std::move(job));
+  queue.changed.notify_all();
+  return true;
+}
+
+void wait_until(const std::function<bool()>& is_done) {
+  State& queue = *state();
+  std::unique_lock lock(queue.mutex);
+  queue.changed.wait(lock, [&] { return queue.is_idle() || is_done(); });
+}
+
+bool wait_for_all(std::chrono::milliseconds patience) {
+  State& queue = *state();
+  std::unique_lock lock(queue.mutex);
+  return queue.changed.wait_for(lock, patience, [&] { return queue.is_idle(); });
+}
+
+void shut_down() {
+  State& queue = *state();
+  std::optional<pthread_t> thread;
+  {
+    const std::scoped_lock lock(queue.mutex);
+    queue.cancelled = true;
+    thread.swap(queue.thread);
+    queue.changed.notify_all();
+  }
+  if (thread) pthread_join(*thread, nullptr);
+}
+
+}  // namespace xlalite::runtime::queue

@@ -1,0 +1,27 @@
+// The one thread that compiles.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+
+namespace xlalite::runtime::queue {
+
+struct Job {
+  std::function<int64_t()> urgency;                             // The job with the highest runs next.
+  std::function<void(const std::atomic<bool>& cancelled)> run;  // Must not throw.
+};
+
+// False if the job will never run: the process is exiting, or has no thread to spare.
+bool add(Job job);
+
+// Returns once `is_done`, which is asked after each job, or once no job is left that can run.
+void wait_until(const std::function<bool()>& is_done);
+// False if jobs are left after the time.
+bool wait_for_all(std::chrono::milliseconds patience);
+
+// Cancels the running job between two kernels, drops the others, and joins the thread.
+void shut_down();
+
+}  // namespace xlalite::runtime::queue

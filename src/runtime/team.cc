@@ -1,0 +1,106 @@
+#include "runtime/team.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <thread>
+#include <vector>
+
+#include "base/denormals.h"
+
+namespace xlalite::runtime {
+namespace {
+
+// About twice the time to wake a thread. After it, a spinning thread gives its core away.
+constexpr std::chrono::microseconds kPatience(100);
+
+// Returns false if the patience ran out first.
+template <typename Condition>
+bool spin_until(Condition condition) {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+#ifdef __x86_64__
+    _mm_pause();
+#endif
+  }
+  return true;
+}
+
+// Each worker starts on a share of its own, so that it meets the same rows in the next kernel, and then helps the
+// others.
+class Job {
+ public:
+  Job(int threads, int64_t tasks, int64_t chunk, const Team::Work& work)
+      : shares_(threads), chunk_(chunk), work_(work) {
+    for (int worker = 0; worker < threads; ++worker) {
+      shares_[worker].next = tasks * worker / threads;
+      shares_[worker].end = tasks * (worker + 1) / threads;
+    }
+  }
+
+  int claim_worker() { return workers_++; }
+
+  void run(int worker) {
+    const auto threads = static_cast<int>(shares_.size());
+    for (int turn = 0; turn < threads && worker < threads; ++turn) {
+      Share& share = shares_[(worker + turn) % threads];
+      for (int64_t begin = 0; (begin = share.next.fetch_add(chunk_)) < share.end;) {
+        work_(worker, begin, std::min(begin + chunk_, share.end));
+      }
+    }
+  }
+
+ private:
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end = 0;
+  };
+
+  std::vector<Share> shares_;
+  int64_t chunk_;
+  const Team::Work& work_;
+  std::atomic<int> workers_ = 1;
+};
+
+}  // namespace
+
+// Helpers may start after the run has ended, so they own this with the team.
+struct Team::Shared {
+  void help() {
+    const FlushDenormals flush;
+    for (int64_t seen = 0; spin_until([&] { return jobs != seen || finished; }) && !finished;) {
+      // While `inside` is raised, the caller keeps the job alive.
+      ++inside;
+      seen = jobs;
+      if (Job* current = job) current->run(current->claim_worker());
+      --inside;
+    }
+    --helpers;
+  }
+
+  std::atomic<Job*> job = nullptr;
+  std::atomic<int64_t> jobs = 0;
+  std::atomic<int> inside = 0;
+  std::atomic<int> helpers = 0;
+  std::atomic<bool> finished = false;
+};
+
+Team::~Team() {
+  if (shared_) shared_->finished = true;
+}
+
+void Team::parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& work) {
+  if (threads <= 1) return work(0, 0, tasks);
+  if (!shared_) shared_ = std::make_shared<Shared>();
+  Job job(threads, tasks, chunk, work);
+  // If scheduling throws, no helper has seen the job yet.
+  for (; shared_->helpers < threads - 1; ++shared_->helpers) pool_.schedule([shared = shared_] { shared->help(); });
+  shared_->job = &job;
+  ++shared_->jobs;
+  job.run(0);
+  shared_->job = nullptr;
+  while (!spin_until([&] { return shared_->inside == 0; })) std::this_thread::yield();
+}
+
+}  // namespace xlalite::runtime

@@ -1,0 +1,61 @@
+// The C functions that python/xlalite calls. One that can fail returns a message, or null.
+#include <span>
+
+#include "bridge/candidates.h"
+#include "runtime/queue.h"
+#include "runtime/stats.h"
+#include "tensorflow/settings.h"
+
+#define XLALITE_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace xlalite::plugin {
+namespace {
+
+// Lasts until the thread's next call.
+const char* for_python(std::string content) {
+  thread_local std::string kept;
+  kept = std::move(content);
+  return kept.c_str();
+}
+
+// Fuel is spent over the whole process, until another amount is set.
+std::shared_ptr<std::atomic<int64_t>> fuel_counter(int64_t fuel) {
+  static auto& latest = *new std::pair<int64_t, std::shared_ptr<std::atomic<int64_t>>>(-1, nullptr);
+  if (latest.first != fuel) latest = {fuel, std::make_shared<std::atomic<int64_t>>()};
+  return latest.second;
+}
+
+}  // namespace
+
+// `arguments` are names and values in turn. Python calls this under a lock.
+XLALITE_EXPORT const char* xlalite_enable(const char* const* arguments, int count) {
+  try {
+    flags::Flags flags = flags::from_environment();
+    for (int at = 0; at + 1 < count; at += 2) flags::set(flags, arguments[at], arguments[at + 1]);
+    bridge::allowed_ops(flags);
+    set_settings(std::make_shared<const Settings>(flags, fuel_counter(flags.clustering_fuel)));
+    return nullptr;
+  } catch (const std::exception& error) {
+    return for_python(error.what());
+  }
+}
+
+XLALITE_EXPORT void xlalite_disable() { set_settings(nullptr); }
+
+XLALITE_EXPORT bool xlalite_wait(int milliseconds) {
+  return runtime::queue::wait_for_all(std::chrono::milliseconds(milliseconds));
+}
+
+XLALITE_EXPORT void xlalite_shut_down() { runtime::queue::shut_down(); }
+
+XLALITE_EXPORT const char* xlalite_stats() {
+  const runtime::Stats& stats = runtime::stats;
+  return for_python(text(
+      R"({{"clusters": {}, "ops_clustered": {}, "ops_left": {}, "compiles": {}, "disk_hits": {}, "compiled_runs": {}, )"
+      R"("fallback_runs": {}, "compile_seconds": {:.9f}}})",
+      stats.clusters.load(), stats.ops_clustered.load(), stats.ops_left.load(), stats.compiles.load(),
+      stats.disk_hits.load(), stats.compiled_runs.load(), stats.fallback_runs.load(),
+      1e-9 * static_cast<double>(stats.compile_nanoseconds)));
+}
+
+}  // namespace xlalite::plugin

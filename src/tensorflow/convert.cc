@@ -1,0 +1,127 @@
+#include "tensorflow/convert.h"
+
+#include <algorithm>
+
+#include "tensorflow/core/common_runtime/shape_refiner.h"
+#include "tensorflow/core/framework/tensor.h"
+
+namespace xlalite::plugin {
+namespace {
+
+// Larger constants are inputs: a copy would buy nothing but memory.
+constexpr int64_t kMostCopiedElements = 1024;
+
+constexpr std::pair<tf::DataType, DType> kTypes[] = {
+    {tf::DT_FLOAT, DType::kF32}, {tf::DT_INT32, DType::kI32},     {tf::DT_INT64, DType::kI64},
+    {tf::DT_BOOL, DType::kBool}, {tf::DT_DOUBLE, DType::kF64},    {tf::DT_HALF, DType::kF16},
+    {tf::DT_INT8, DType::kI8},   {tf::DT_BFLOAT16, DType::kBF16}, {tf::DT_INT16, DType::kI16},
+    {tf::DT_UINT8, DType::kU8},  {tf::DT_UINT16, DType::kU16},    {tf::DT_UINT32, DType::kU32},
+    {tf::DT_UINT64, DType::kU64}};
+
+std::optional<graph::Attribute> small_literal(const tf::TensorProto& proto) {
+  tf::TensorShape shape;
+  const bool is_small = tf::TensorShape::BuildTensorShape(proto.tensor_shape(), &shape).ok() &&
+                        shape.num_elements() <= kMostCopiedElements;
+  tf::Tensor tensor;
+  if (dtype_of(proto.dtype()) == DType::kOpaque || !is_small || !tensor.FromProto(proto)) return std::nullopt;
+  const auto dims = shape.dim_sizes();
+  return Literal(dtype_of(proto.dtype()), {dims.begin(), dims.end()}, tensor.data());
+}
+
+// Nothing for the kinds that no lowering reads.
+std::optional<graph::Attribute> import_attribute(const tf::AttrValue& value) {
+  switch (value.value_case()) {
+    case tf::AttrValue::kB: return value.b();
+    case tf::AttrValue::kI: return int64_t{value.i()};
+    case tf::AttrValue::kF: return double{value.f()};
+    case tf::AttrValue::kS: return std::string(value.s());
+    case tf::AttrValue::kType: return dtype_of(value.type());
+    case tf::AttrValue::kTensor: return small_literal(value.tensor());
+    case tf::AttrValue::kList:
+      if (value.list().s_size() > 0) return std::vector<std::string>(value.list().s().begin(), value.list().s().end());
+      if (value.list().i_size() == 0 && value.list().ByteSizeLong() > 0) return std::nullopt;
+      return Dims(value.list().i().begin(), value.list().i().end());
+    default: return std::nullopt;
+  }
+}
+
+graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
+  graph::Node node{.name = source.name(),
+                   .op = source.type_string(),
+                   .inputs = std::vector<graph::Port>(source.num_inputs(), {-1, 0}),
+                   .device = source.assigned_device_name(),
+                   .requested_device = source.requested_device(),
+                   .is_stateful = source.op_def().is_stateful()};
+  for (const tf::Edge* edge : source.in_edges()) {
+    if (!edge->IsControlEdge()) {
+      node.inputs.at(edge->dst_input()) = {ids[edge->src()->id()], edge->src_output()};
+    } else if (edge->src()->IsOp()) {
+      node.control_inputs.push_back(ids[edge->src()->id()]);
+    }
+  }
+  if (std::ranges::count(node.inputs, -1, &graph::Port::node) > 0) throw InvalidInput("{} lacks an input", node.name);
+  std::ranges::sort(node.control_inputs);
+  for (const tf::DataType type : source.output_types()) {
+    graph::Value& output = node.outputs.emplace_back(graph::Value{dtype_of(type)});
+    if (type == tf::DT_RESOURCE) output.kind = graph::Value::Kind::kHandle;
+    if (tf::IsRefType(type)) output.kind = graph::Value::Kind::kReference;
+  }
+  for (const auto& [key, value] : source.def().attr()) {
+    if (key == "_class") continue;
+    if (std::optional<graph::Attribute> attribute = import_attribute(value))
+      node.attributes[key] = *std::move(attribute);
+  }
+  return node;
+}
+
+// Shapes are hints: guards test every one that a program relies on.
+void infer_shapes(const tf::Graph& source, const std::vector<const tf::Node*>& by_name, graph::Graph& graph) {
+  tf::ShapeRefiner refiner(source.versions(), source.op_registry());
+  refiner.set_require_shape_inference_fns(false);
+  refiner.set_disable_constant_propagation(true);  // It would run kernels.
+  std::vector<bool> is_inferred(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    graph::Node& node = graph.nodes[id];
+    const tf::Node* original = *std::ranges::lower_bound(by_name, node.name, {}, &tf::Node::name);
+    const auto is_known = [&](graph::Port input) { return input.node > id || is_inferred[input.node]; };
+    is_inferred[id] = std::ranges::all_of(node.inputs, is_known) && refiner.AddNode(original).ok();
+    tf::shape_inference::InferenceContext* context = is_inferred[id] ? refiner.GetContext(original) : nullptr;
+    for (int output = 0; context != nullptr && output < context->num_outputs(); ++output) {
+      const tf::shape_inference::ShapeHandle shape = context->output(output);
+      if (!context->RankKnown(shape)) continue;
+      Dims& dims = node.outputs[output].shape.emplace();
+      for (int axis = 0; axis < context->Rank(shape); ++axis) dims.push_back(context->Value(context->Dim(shape, axis)));
+    }
+  }
+}
+
+}  // namespace
+
+DType dtype_of(tf::DataType type) {
+  const auto* found = std::ranges::find(kTypes, type, &std::pair<tf::DataType, DType>::first);
+  return found == std::end(kTypes) ? DType::kOpaque : found->second;
+}
+
+tf::DataType tensorflow_type(DType type) {
+  const auto* found = std::ranges::find(kTypes, type, &std::pair<tf::DataType, DType>::second);
+  ensure(found != std::end(kTypes), "an opaque tensor is on a cluster's border");
+  return found->first;
+}
+
+graph::Graph import_graph(const tf::Graph& source, Shapes shapes) {
+  std::vector<const tf::Node*> by_name;
+  for (const tf::Node* node : source.op_nodes()) by_name.push_back(node);
+  std::ranges::sort(by_name, {}, &tf::Node::name);
+  if (const auto twin = std::ranges::adjacent_find(by_name, {}, &tf::Node::name); twin != by_name.end()) {
+    throw Unsupported("two nodes are named {}", (*twin)->name());
+  }
+  std::vector<int> ids(source.num_node_ids());
+  for (int id = 0; const tf::Node* node : by_name) ids[node->id()] = id++;
+  graph::Graph graph;
+  for (const tf::Node* node : by_name) graph.nodes.push_back(import_node(*node, ids));
+  graph = sorted(std::move(graph));
+  if (shapes == Shapes::kInfer) infer_shapes(source, by_name, graph);
+  return graph;
+}
+
+}  // namespace xlalite::plugin

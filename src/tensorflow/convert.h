@@ -1,0 +1,26 @@
+// Between TensorFlow's graphs and types, and ours.
+#pragma once
+
+#include "absl/status/status.h"
+#include "graph/graph.h"
+#include "tensorflow/core/framework/types.h"
+#include "tensorflow/core/graph/graph.h"
+
+namespace xlalite::plugin {
+
+namespace tf = ::tensorflow;
+
+DType dtype_of(tf::DataType type);
+// Of a type that is not opaque.
+tf::DataType tensorflow_type(DType type);
+
+enum class Shapes : uint8_t { kInfer, kLeaveOpen };
+
+// The order of the nodes depends on their names and edges alone. A Const keeps its value only if that is small.
+graph::Graph import_graph(const tf::Graph& source, Shapes shapes);
+
+inline void throw_if_failed(const absl::Status& status) {
+  if (!status.ok()) throw InternalError("{}", std::string(status.message()));
+}
+
+}  // namespace xlalite::plugin

@@ -1,0 +1,14 @@
+// Carries the bridge's result over to TensorFlow's graph.
+#pragma once
+
+#include "flags/flags.h"
+#include "tensorflow/convert.h"
+#include "tensorflow/core/framework/function.h"
+
+namespace xlalite::plugin {
+
+// `module` is what the bridge made of `target`. If this throws, `target` is as it was.
+void export_module(const graph::Module& module, const flags::Flags& flags, tf::Graph& target,
+                   tf::FunctionLibraryDefinition& library);
+
+}  // namespace xlalite::plugin

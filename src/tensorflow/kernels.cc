@@ -1,0 +1,306 @@
+// The two ops that stand for a cluster.
+#include <chrono>
+
+#include "bridge/encapsulate.h"
+#include "ir/interpret.h"
+#include "runtime/cluster.h"
+#include "runtime/inspect.h"
+#include "runtime/pool.h"
+#include "runtime/stats.h"
+#include "tensorflow/convert.h"
+#include "tensorflow/core/common_runtime/function_body.h"
+#include "tensorflow/core/common_runtime/function_def_utils.h"
+#include "tensorflow/core/framework/allocation_description.pb.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/device.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/platform/threadpool.h"
+
+namespace xlalite::plugin {
+namespace {
+
+using runtime::Cluster;
+
+template <typename T>
+T attribute(tf::OpKernelConstruction* context, const char* name) {
+  T value;
+  throw_if_failed(context->GetAttr(name, &value));
+  return value;
+}
+
+std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
+  const auto name = attribute<tf::NameAttrList>(context, "function");
+  ensure(context->function_library() != nullptr, "there is no function library");
+  const tf::FunctionLibraryDefinition* library = context->function_library()->GetFunctionLibraryDefinition();
+  const tf::FunctionDef* definition = library->Find(name.name());
+  ensure(definition != nullptr, "the function {} is missing", name.name());
+  std::unique_ptr<tf::FunctionBody> body;
+  throw_if_failed(tf::FunctionDefToBodyHelper(*definition, tf::AttrSlice(&name.attr()), library, &body));
+
+  graph::Graph function = import_graph(*body->graph, Shapes::kLeaveOpen);
+  const auto shapes = attribute<std::vector<tf::PartialTensorShape>>(context, "shapes");
+  const auto tensors = attribute<std::vector<std::string>>(context, "tensors");
+  for (graph::Node& node : function.nodes) {
+    if (node.op != "_Arg" && node.op != "_Retval") continue;
+    const auto index = node.attribute<int64_t>("index");
+    node.attributes["tensor"] = tensors.at(node.op == "_Arg" ? index : shapes.size() + index);
+    if (node.op == "_Retval" || shapes.at(index).unknown_rank()) continue;
+    const auto dims = shapes[index].dim_sizes();
+    node.outputs[0].shape = Dims(dims.begin(), dims.end());
+  }
+  flags::Flags flags;
+  flags::parse(flags, attribute<std::string>(context, "flags"));
+  return std::make_shared<Cluster>(attribute<std::string>(context, "cluster"), std::move(function), std::move(flags));
+}
+
+std::shared_ptr<Cluster> cluster_of(tf::OpKernelConstruction* context) {
+  try {
+    return Cluster::named(attribute<std::string>(context, "cluster"), [&] { return make_cluster(context); });
+  } catch (const std::exception& error) {
+    context->CtxFailure(absl::InternalError(text("xlalite: {}", error.what())));
+    return nullptr;
+  }
+}
+
+// Tensors as the runtime sees them.
+class Arguments {
+ public:
+  Arguments(tf::OpKernelContext* context, int count) {
+    view(count, [&](int place) -> const tf::Tensor& { return context->input(place); });
+  }
+  explicit Arguments(const std::vector<tf::Tensor>& tensors) {
+    view(static_cast<int>(tensors.size()), [&](int place) -> const tf::Tensor& { return tensors[place]; });
+  }
+  std::span<const ops::Argument> all() const { return arguments_; }
+
+ private:
+  template <typename TensorAt>
+  void view(int count, TensorAt tensor_at) {
+    for (int place = 0; place < count; ++place) {
+      for (int axis = 0; axis < tensor_at(place).dims(); ++axis) dims_.push_back(tensor_at(place).dim_size(axis));
+    }
+    const int64_t* dims = dims_.data();
+    for (int place = 0; place < count; dims += tensor_at(place++).dims()) {
+      const tf::Tensor& tensor = tensor_at(place);
+      arguments_.push_back({dtype_of(tensor.dtype()), {dims, static_cast<size_t>(tensor.dims())}, tensor.data()});
+    }
+  }
+
+  absl::InlinedVector<int64_t, 32> dims_;
+  absl::InlinedVector<ops::Argument, 8> arguments_;
+};
+
+class PooledBuffer : public tf::TensorBuffer {
+ public:
+  PooledBuffer(runtime::Block block, size_t bytes)
+      : TensorBuffer(block.get()), block_(std::move(block)), bytes_(bytes) {}
+
+  size_t size() const override { return bytes_; }
+  TensorBuffer* root_buffer() override { return this; }
+  void FillAllocationDescription(tf::AllocationDescription* description) const override {
+    description->set_requested_bytes(static_cast<int64_t>(bytes_));
+    description->set_allocator_name("xlalite");
+  }
+
+ private:
+  runtime::Block block_;
+  size_t bytes_;
+};
+
+class Outputs : public runtime::Outputs {
+ public:
+  Outputs(tf::OpKernelContext* context, const runtime::Program& program, const Dims& symbols,
+          std::vector<tf::Tensor>& tensors)
+      : context_(context), program_(program), symbols_(symbols), tensors_(tensors) {}
+
+  void* allocate(int output) override {
+    const tf::DataType type = context_->expected_output_dtype(output);
+    const tf::TensorShape shape = shape_of(output);
+    const auto bytes =
+        static_cast<size_t>(element_count(std::array<int64_t, 2>{shape.num_elements(), tf::DataTypeSize(type)}));
+    if (bytes < runtime::kLeastPooledBytes) {
+      tensors_[output] = tf::Tensor(context_->get_allocator({}), type, shape);
+      if (!tensors_[output].IsInitialized()) throw std::bad_alloc();
+    } else {
+      tensors_[output] = tf::Tensor(
+          type, shape, tf::core::RefCountPtr<tf::TensorBuffer>(new PooledBuffer(runtime::allocate(bytes), bytes)));
+    }
+    return tensors_[output].data();
+  }
+
+  void share_input(int output, int input) override { share(output, context_->input(input)); }
+  void share_output(int output, int earlier) override { share(output, tensors_[earlier]); }
+
+ private:
+  tf::TensorShape shape_of(int output) const {
+    tf::TensorShape shape;
+    throw_if_failed(tf::TensorShape::BuildTensorShape(ir::evaluate(program_.output_shapes[output], symbols_), &shape));
+    return shape;
+  }
+
+  void share(int output, const tf::Tensor& tensor) {
+    ensure(tensors_[output].CopyFrom(tensor, shape_of(output)), "an output shares a tensor of another size");
+  }
+
+  tf::OpKernelContext* context_;
+  const runtime::Program& program_;
+  const Dims& symbols_;
+  std::vector<tf::Tensor>& tensors_;
+};
+
+class CompileKernel : public tf::OpKernel {
+ public:
+  explicit CompileKernel(tf::OpKernelConstruction* context) : OpKernel(context), cluster_(cluster_of(context)) {
+    for (int key = Cluster::kNoProgram; key < Cluster::kMostPrograms; ++key) keys_.emplace_back(int32_t{key});
+  }
+
+  bool IsExpensive() override { return !cluster_->flags().enable_lazy_compilation; }
+
+  void Compute(tf::OpKernelContext* context) override {
+    try {
+      const Arguments arguments(context, context->num_inputs());
+      runtime::inspect_inputs(*cluster_, arguments.all());
+      context->set_output(0, keys_[cluster_->key_for(arguments.all()) - Cluster::kNoProgram]);
+    } catch (const InvalidInput& error) {
+      context->SetStatus(absl::InvalidArgumentError(error.what()));
+    } catch (const std::exception& error) {
+      context->SetStatus(absl::UnimplementedError(error.what()));
+    }
+  }
+
+ private:
+  std::shared_ptr<Cluster> cluster_;
+  std::vector<tf::Tensor> keys_;
+};
+
+class RunKernel : public tf::AsyncOpKernel {
+ public:
+  explicit RunKernel(tf::OpKernelConstruction* context) : AsyncOpKernel(context), cluster_(cluster_of(context)) {
+    OP_REQUIRES_OK(context, context->GetAttr("function", &function_));
+  }
+
+  ~RunKernel() override {
+    for (const auto& [library, handle] : handles_) library->ReleaseHandle(handle).IgnoreError();
+  }
+
+  void ComputeAsync(tf::OpKernelContext* context, DoneCallback done) override {
+    std::vector<tf::Tensor> results(context->num_outputs());
+    if (!run_compiled(context, results)) {
+      results.clear();
+      return hand_back(context, std::move(done));
+    }
+    ++runtime::stats.compiled_runs;
+    finish(context, results);
+    done();
+  }
+
+ private:
+  bool run_compiled(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) const {
+    const int count = context->num_inputs() - 1;
+    const tf::Tensor& key = context->input(count);
+    const runtime::Program* program =
+        key.NumElements() == 1 ? cluster_->program(*static_cast<const int32_t*>(key.data())) : nullptr;
+    if (program == nullptr) return false;
+    try {
+      const Arguments arguments(context, count);
+      const std::optional<Dims> symbols = program->guards.bind(arguments.all());
+      if (!symbols) return false;
+      absl::InlinedVector<const void*, 8> inputs;
+      for (const ops::Argument& argument : arguments.all()) inputs.push_back(argument.data);
+      const tf::DeviceBase::CpuWorkerThreads& threads = *context->device()->tensorflow_cpu_worker_threads();
+      const runtime::ThreadPool pool{threads.num_threads,
+                                     [&](std::function<void()> work) { threads.workers->Schedule(std::move(work)); }};
+      Outputs outputs(context, *program, *symbols, results);
+      return program->executable.run(inputs, *symbols, outputs, pool);
+    } catch (
+        const std::exception&) {  // Out of memory, or a size that overflows. TensorFlow has its own words for both.
+      return false;
+    }
+  }
+
+  // As a function of its own, so that it gets the rewrites that follow ours, oneDNN's among them.
+  absl::StatusOr<tf::FunctionLibraryRuntime::Handle> instantiate(tf::OpKernelContext* context) {
+    tf::FunctionLibraryRuntime* library = context->function_library();
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = handles_.find(library); found != handles_.end()) return found->second;
+    tf::FunctionLibraryRuntime::InstantiateOptions options;
+    options.target = context->device()->name();
+    options.is_multi_device_function = true;
+    options.input_devices.assign(context->num_inputs() - 1, options.target);
+    options.output_devices.assign(context->num_outputs(), options.target);
+    if (library->config_proto() != nullptr) options.config_proto = *library->config_proto();
+    tf::FunctionLibraryRuntime::Handle handle = 0;
+    TF_RETURN_IF_ERROR(library->Instantiate(function_.name(), tf::AttrSlice(&function_.attr()), options, &handle));
+    return handles_[library] = handle;
+  }
+
+  void hand_back(tf::OpKernelContext* context, DoneCallback done) {
+    ++runtime::stats.fallback_runs;
+    const auto handle = instantiate(context);
+    OP_REQUIRES_OK_ASYNC(context, handle.status(), done);
+    tf::FunctionLibraryRuntime::Options options(context->step_id());
+    options.rendezvous = context->rendezvous();
+    options.cancellation_manager = context->cancellation_manager();
+    options.step_container = context->step_container();
+    options.stats_collector = context->stats_collector();
+    options.runner = context->runner();
+    options.run_all_kernels_inline = context->run_all_kernels_inline();
+    std::vector<tf::Tensor> arguments;
+    for (int place = 0; place + 1 < context->num_inputs(); ++place) arguments.push_back(context->input(place));
+
+    const auto results = std::make_shared<std::vector<tf::Tensor>>();
+    const auto start = std::chrono::steady_clock::now();
+    context->function_library()->Run(
+        options, *handle, arguments, results.get(),
+        [this, context, results, start, done = std::move(done)](const absl::Status& status) {
+          cluster_->note_time_in_tensorflow(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
+          if (status.ok()) {
+            finish(context, *results);
+          } else {
+            context->SetStatus(status);
+          }
+          done();
+        });
+  }
+
+  void finish(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) const {
+    try {
+      runtime::inspect_outputs(*cluster_, Arguments(results).all());
+    } catch (const std::exception& error) {
+      return context->SetStatus(absl::InvalidArgumentError(error.what()));
+    }
+    for (int output = 0; output < std::ssize(results); ++output)
+      context->set_output(output, std::move(results[output]));
+  }
+
+  std::shared_ptr<Cluster> cluster_;
+  tf::NameAttrList function_;
+  std::mutex mutex_;
+  std::map<tf::FunctionLibraryRuntime*, tf::FunctionLibraryRuntime::Handle> handles_;
+};
+
+#define XLALITE_CLUSTER_OP(name)                 \
+  REGISTER_OP(name)                              \
+      .Input("constants: Tconstants")            \
+      .Input("args: Targs")                      \
+      .Input("resources: Nresources * resource") \
+      .Attr("Tconstants: list(type) >= 0")       \
+      .Attr("Targs: list(type) >= 0")            \
+      .Attr("Nresources: int >= 0")              \
+      .Attr("function: func")                    \
+      .Attr("cluster: string")                   \
+      .Attr("shapes: list(shape) >= 0")          \
+      .Attr("tensors: list(string) >= 0")        \
+      .Attr("flags: string")                     \
+      .SetShapeFn(tf::shape_inference::UnknownShape)
+
+// Its state keeps both ops from being folded. The run op has none, since a session keeps stateful kernels for longer
+// than the function library that its handles belong to.
+XLALITE_CLUSTER_OP("_XlaliteCompile").Output("key: int32").SetIsStateful();
+XLALITE_CLUSTER_OP("_XlaliteRun").Input("key: int32").Output("results: Tresults").Attr("Tresults: list(type) >= 0");
+
+REGISTER_KERNEL_BUILDER(Name("_XlaliteCompile").Device(tf::DEVICE_CPU), CompileKernel);
+REGISTER_KERNEL_BUILDER(Name("_XlaliteRun").Device(tf::DEVICE_CPU), RunKernel);
+
+}  // namespace
+}  // namespace xlalite::plugin

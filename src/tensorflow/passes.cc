@@ -1,0 +1,112 @@
+// Our two passes in TensorFlow's pipeline. Neither ever fails a graph that would run without us.
+#include <algorithm>
+
+#include "bridge/bridge.h"
+#include "runtime/dump.h"
+#include "runtime/stats.h"
+#include "tensorflow/core/common_runtime/optimization_registry.h"
+#include "tensorflow/core/graph/node_builder.h"
+#include "tensorflow/core/public/session_options.h"
+#include "tensorflow/export.h"
+#include "tensorflow/settings.h"
+
+namespace xlalite::plugin {
+namespace {
+
+constexpr int kMostNodes = 1'000'000;
+
+// TensorFlow's own auto-clustering leaves a graph alone if any node has this.
+void keep_xla_off(tf::Graph& graph) { graph.source_node()->AddAttr("_XlaAlreadyClustered", true); }
+
+bool is_eager_op(const tf::GraphOptimizationPassOptions& options) {
+  return options.function_def != nullptr && options.function_def->signature().name().starts_with("__wrapped__");
+}
+
+bool is_handed_back(const tf::Graph& graph) {
+  for (const tf::Node* node : graph.op_nodes()) {
+    if (node->attrs().Find(bridge::kHandedBack) != nullptr) return true;
+  }
+  return false;
+}
+
+void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& settings) {
+  tf::Graph& target = **options.graph;
+  if (target.num_op_nodes() > kMostNodes) throw Unsupported("it has more than {} nodes", kMostNodes);
+  bridge::Options bridge_options{.flags = settings.flags, .fuel_spent = *settings.fuel_spent, .name_call = name_call};
+  if (options.session_options != nullptr) {
+    bridge_options.session_level =
+        options.session_options->config.graph_options().optimizer_options().global_jit_level();
+  }
+  if (settings.flags.clustering_debug) bridge_options.dump = runtime::dump;
+  const bridge::Outcome outcome = bridge::run(import_graph(target, Shapes::kInfer), bridge_options);
+  if (!outcome.clustering.clusters.empty()) export_module(outcome.module, settings.flags, target, *options.flib_def);
+  runtime::stats.clusters += std::ssize(outcome.clustering.clusters);
+  runtime::stats.ops_clustered += outcome.ops_clustered;
+  runtime::stats.ops_left += outcome.ops_left;
+}
+
+class BridgePass : public tf::GraphOptimizationPass {
+  absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
+    if (options.graph == nullptr || options.flib_def == nullptr || is_eager_op(options)) return absl::OkStatus();
+    const std::shared_ptr<const Settings> settings = current_settings();
+    const bool is_fallback = is_handed_back(**options.graph);
+    if (settings || is_fallback) keep_xla_off(**options.graph);
+    try {
+      if (settings && !is_fallback) cluster(options, *settings);
+    } catch (const std::exception& error) {
+      runtime::warn(text("a graph stays with TensorFlow: {}", error.what()));
+    }
+    return absl::OkStatus();
+  }
+};
+
+absl::Status add_jitter(tf::Graph& graph, tf::Node& node, int output, double amount) {
+  const tf::DataType type = node.output_type(output);
+  if (!is_float(dtype_of(type))) {
+    return absl::InvalidArgumentError(
+        text("tf_introduce_floating_point_jitter_to_tensors: {}:{} holds no floats", node.name(), output));
+  }
+  tf::Tensor value(type, {});
+  const uint64_t bits = Scalar::from_double(dtype_of(type), amount).bits();
+  std::memcpy(value.data(), &bits, value.TotalBytes());
+  const std::vector<const tf::Edge*> edges(node.out_edges().begin(), node.out_edges().end());
+  const auto builder = [&](const char* op) {
+    return tf::NodeBuilder(graph.NewName(node.name() + "/jitter"), op).Device(node.requested_device());
+  };
+  tf::Node* constant = nullptr;
+  tf::Node* sum = nullptr;
+  // The control edge puts the constant in the node's loop.
+  TF_RETURN_IF_ERROR(
+      builder("Const").Attr("dtype", type).Attr("value", value).ControlInput(&node).Finalize(&graph, &constant));
+  TF_RETURN_IF_ERROR(builder("AddV2").Input(&node, output).Input(constant).Finalize(&graph, &sum));
+  for (const tf::Edge* edge : edges) {
+    if (edge->src_output() == output) TF_RETURN_IF_ERROR(graph.UpdateEdge(sum, 0, edge->dst(), edge->dst_input()));
+  }
+  return absl::OkStatus();
+}
+
+class JitterPass : public tf::GraphOptimizationPass {
+  absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
+    const std::shared_ptr<const Settings> settings = current_settings();
+    if (!settings || settings->flags.jitter_tensors.empty() || options.graph == nullptr) return absl::OkStatus();
+    tf::Graph& graph = **options.graph;
+    if (is_eager_op(options) || is_handed_back(graph)) return absl::OkStatus();
+    const flags::Names& names = settings->flags.jitter_tensors;
+    for (const auto& [name, node] : graph.BuildNodeNameIndex()) {
+      for (int output = 0; output < node->num_outputs(); ++output) {
+        const bool is_named = std::ranges::count(names, text("{}:{}", name, output)) > 0 ||
+                              (output == 0 && std::ranges::count(names, name) > 0);
+        if (is_named) TF_RETURN_IF_ERROR(add_jitter(graph, *node, output, settings->flags.jitter_amount));
+      }
+    }
+    return absl::OkStatus();
+  }
+};
+
+// Before functions are inlined (10) and Grappler renames nodes.
+REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::PRE_PLACEMENT, 9, JitterPass);
+// After Grappler, and before XLA's bridge (5 to 60).
+REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 3, BridgePass);
+
+}  // namespace
+}  // namespace xlalite::plugin
