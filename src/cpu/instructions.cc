@@ -155,7 +155,7 @@ Value* Instructions::x86_operation(Op op, DType type, llvm::ArrayRef<Value*> ope
   const bool is_estimate = op == Op::kRsqrtEstimate && type == DType::kF32 && target_.has("avx2");
   if (!is_estimate && !(op == Op::kScale && target_.has_avx512()))
     throw Unsupported("the target has no {} on {}", op, type);
-  const int native = target_.machine.vector_bytes / size_of(type);
+  const int native = (target_.has_avx512() ? 64 : 32) / size_of(type);
   const int lanes = lanes_of(operands[0]);
   llvm::SmallVector<Value*> results;
   for (int first = 0; first < lanes; first += native) {

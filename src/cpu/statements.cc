@@ -127,9 +127,11 @@ void Emitter::loop(const ir::Loop& loop) {
   const auto step = [&](const ir::Block& body, int parts, bool masked) {
     axes_[axis.id] = position();
     const Vectors outer = vectors_;
+    scopes_.emplace_back();  // The next step has other values under the same names.
     if (loop.lanes > 1) vectors_ = {loop.axis, loop.lanes, parts, nullptr};
     if (masked) vectors_.mask = holds(axis.extent() - 1 - loop.axis)[0];
     block(body);
+    scopes_.pop_back();
     vectors_ = outer;
     b_.CreateStore(b_.CreateNSWAdd(axes_[axis.id], b_.getInt64(int64_t{parts} * loop.lanes)), counter);
   };

@@ -11,7 +11,7 @@ namespace xlalite::cpu {
 struct Target {
   bool has(std::string_view feature) const;
   bool is_x86() const { return triple.starts_with("x86_64"); }
-  bool has_avx512() const { return machine.vector_bytes == 64; }
+  bool has_avx512() const { return machine.vector_bytes == 64 && has("avx512f"); }
   bool has_fma() const { return !is_x86() || has("fma"); }
 
   std::string triple;

@@ -90,7 +90,19 @@ Results bias_add(OpContext& op) {
   return ir::map(value.shape(), [&](const Indices& i) { return value(i) + bias({i[channel]}); });
 }
 
-Results convert(OpContext& op) { return converted(op.input(0), op.output_type()); }
+// What TensorFlow makes of a float that a narrow integer cannot hold depends on its place in the tensor: the vector loop
+// saturates, and the tail of each thread's share wraps. So only TensorFlow can give that answer.
+Results convert(OpContext& op) {
+  const Tensor& x = op.input(0);
+  const DType to = op.output_type();
+  if (is_float(x.type()) && is_integer(to) && (size_of(to) < 4 || to == DType::kU32)) {
+    op.check(x.shape(), [&](const Indices& i) {
+      const Expr value = is_half(x.type()) ? cast(DType::kF32, x(i)) : x(i);
+      return (value > Scalar::lowest(to).as_double() - 1) & (value < Scalar::highest(to).as_double() + 1);
+    });
+  }
+  return converted(x, to);
+}
 
 std::string refuse_truncation(const graph::Node& node) {
   return node.attribute<bool>("Truncate", false) ? "it truncates instead of rounding" : "";

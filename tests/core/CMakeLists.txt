@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+
+add_library(harness STATIC harness.cc math_error.cc)
+target_include_directories(harness PUBLIC .)
+target_link_libraries(harness PUBLIC runtime)
+
+# Only the tests carry the back ends of other processors.
+llvm_map_components_to_libnames(other_back_ends AArch64CodeGen X86CodeGen)
+file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
+add_executable(core_tests ${tests})
+target_link_libraries(core_tests PRIVATE harness ${other_back_ends} GTest::gmock GTest::gtest_main)
+target_compile_definitions(core_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+add_test(NAME core COMMAND core_tests)
+
+add_executable(sweep_math ${PROJECT_SOURCE_DIR}/tools/sweep_math.cc)
+target_link_libraries(sweep_math PRIVATE harness)
+set_target_properties(core_tests sweep_math PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,123 @@
+#include "harness.h"
+
+#include <sys/mman.h>
+
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <thread>
+
+#include "base/error.h"
+
+namespace xlalite::harness {
+namespace {
+
+class GuardedBuffer {
+ public:
+  explicit GuardedBuffer(const Literal& content) : mapped_((content.bytes().size() / kPage + 2) * kPage) {
+    start_ = static_cast<char*>(mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    ensure(start_ != MAP_FAILED && mprotect(start_ + mapped_ - kPage, kPage, PROT_NONE) == 0, "no pages for a buffer");
+    data_ = start_ + mapped_ - kPage - content.bytes().size();
+    std::ranges::copy(content.bytes(), data_);
+  }
+  ~GuardedBuffer() { munmap(start_, mapped_); }
+  GuardedBuffer(const GuardedBuffer&) = delete;
+  GuardedBuffer& operator=(const GuardedBuffer&) = delete;
+
+  char* data() const { return data_; }
+
+ private:
+  static constexpr size_t kPage = 65536;
+  size_t mapped_;
+  char* start_;
+  char* data_;
+};
+
+struct Buffers : runtime::Outputs {
+  void* allocate(int output) override {
+    std::memset(results[output].data(), 0x55, results[output].bytes().size());
+    return where[output] = owned.emplace_back(results[output]).data();
+  }
+  void share_input(int output, int input) override { where[output] = owned[input].data(); }
+  void share_output(int output, int earlier) override { where[output] = where[earlier]; }
+
+  std::deque<GuardedBuffer> owned;
+  std::vector<Literal> results;
+  std::map<int, char*> where;
+};
+
+bool is_close(Scalar a, Scalar b) {
+  if (!is_float(a.type())) return a == b;
+  const double x = a.as_double();
+  const double y = b.as_double();
+  const double tolerance = a.type() == DType::kF64 ? 1e-11 : (is_half(a.type()) ? 1e-2 : 2e-4);
+  return x == y || (std::isnan(x) && std::isnan(y)) || (std::isfinite(y) && std::fabs(x - y) <= tolerance * (1 + std::fabs(y)));
+}
+
+}  // namespace
+
+Literal random_literal(DType type, const Dims& dims, std::mt19937_64& random) {
+  Literal literal(type, dims);
+  std::normal_distribution<double> normal;
+  for (int64_t i = 0; i < literal.size(); ++i) {
+    literal.set(i, is_float(type) ? Scalar::from_double(type, normal(random)) : Scalar::from_bits(type, random() % 41 - 20));
+  }
+  return literal;
+}
+
+ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, std::span<const int64_t> symbols,
+                std::span<const Literal> inputs, int threads) {
+  Buffers buffers;
+  std::vector<const void*> addresses;
+  for (const Literal& input : inputs) addresses.push_back(buffers.owned.emplace_back(input).data());
+  for (const ir::Tensor& output : graph.outputs) buffers.results.emplace_back(output.type(), ir::evaluate(output.shape(), symbols));
+
+  std::vector<std::jthread> helpers;
+  const runtime::ThreadPool pool{threads, [&](std::function<void()> work) { helpers.emplace_back(std::move(work)); }};
+  ir::Results results{.outputs = {}, .checks_hold = executable.run(addresses, symbols, buffers, pool)};
+  for (int output = 0; const Literal& shaped : buffers.results) results.outputs.emplace_back(shaped.type(), shaped.dims(), buffers.where.at(output++));
+  return results;
+}
+
+std::string difference(const ir::Results& actual, const ir::Results& expected) {
+  if (actual.checks_hold != expected.checks_hold) return "the checks disagree";
+  if (actual.outputs.size() != expected.outputs.size()) return "the numbers of outputs differ";
+  for (size_t output = 0; output < expected.outputs.size() && expected.checks_hold; ++output) {
+    const Literal& a = actual.outputs[output];
+    const Literal& b = expected.outputs[output];
+    if (a.size() != b.size() || a.type() != b.type()) return text("output {} has another size or type", output);
+    for (int64_t i = 0; i < a.size(); ++i) {
+      if (!is_close(a.at(i), b.at(i))) return text("element {} of output {} is {}, not {}", i, output, a.at(i), b.at(i));
+    }
+  }
+  return "";
+}
+
+Compiled::Compiled(std::string_view source, const cpu::Target& target)
+    : parsed_(ir::parse(source)), executable_(parsed_.graph, {.target = target}) {}
+
+Dims Compiled::symbols_for(const Sizes& sizes) const {
+  Dims symbols;
+  for (const std::string& name : parsed_.symbols) symbols.push_back(sizes.at(name));
+  return symbols;
+}
+
+std::vector<Literal> Compiled::inputs_for(const Dims& symbols) const {
+  std::mt19937_64 random(element_count(symbols));
+  std::vector<Literal> inputs;
+  inputs.reserve(parsed_.inputs.size());
+  for (const ir::Tensor& input : parsed_.inputs) inputs.push_back(random_literal(input.type(), ir::evaluate(input.shape(), symbols), random));
+  return inputs;
+}
+
+ir::Results Compiled::results(const Sizes& sizes, int threads) const {
+  const Dims symbols = symbols_for(sizes);
+  return run(executable_, parsed_.graph, symbols, inputs_for(symbols), threads);
+}
+
+std::string Compiled::difference_from_interpreter(const Sizes& sizes) const {
+  const Dims symbols = symbols_for(sizes);
+  return difference(results(sizes, 2), ir::interpret(parsed_.graph, symbols, inputs_for(symbols)));
+}
+
+}  // namespace xlalite::harness

@@ -1,0 +1,44 @@
+// Runs compiled code on literals, and compares it with the interpreter.
+#pragma once
+
+#include <map>
+#include <random>
+#include <string>
+
+#include "ir/interpret.h"
+#include "ir/parse.h"
+#include "runtime/executable.h"
+
+namespace xlalite::harness {
+
+using Sizes = std::map<std::string, int64_t>;
+
+// Small numbers of both signs.
+Literal random_literal(DType type, const Dims& dims, std::mt19937_64& random);
+
+// Every input and output ends at a page that may not be touched. The outputs are flat.
+ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, std::span<const int64_t> symbols,
+                std::span<const Literal> inputs, int threads = 2);
+
+// Empty if the results agree up to rounding; else the first difference.
+std::string difference(const ir::Results& actual, const ir::Results& expected);
+
+// IR text, compiled once.
+class Compiled {
+ public:
+  explicit Compiled(std::string_view source, const cpu::Target& target = cpu::host_target());
+
+  size_t kernel_count() const { return executable_.kernel_count(); }
+  // On seeded random inputs.
+  ir::Results results(const Sizes& sizes, int threads) const;
+  std::string difference_from_interpreter(const Sizes& sizes = {}) const;
+
+ private:
+  Dims symbols_for(const Sizes& sizes) const;
+  std::vector<Literal> inputs_for(const Dims& symbols) const;
+
+  ir::ParsedGraph parsed_;
+  runtime::Executable executable_;
+};
+
+}  // namespace xlalite::harness
