@@ -13,7 +13,8 @@ constexpr double kMostUnitsOff = 4;
 
 bool sweep(const std::string& name, const cpu::Target& target) {
   const std::optional<ir::Op> op = ir::op_named(name);
-  if (!op || *op < ir::Op::kRsqrt || info(*op).arity != 1) throw InvalidInput("'{}' is no math function of one argument", name);
+  if (!op || *op < ir::Op::kRsqrt || info(*op).arity != 1)
+    throw InvalidInput("'{}' is no math function of one argument", name);
   harness::MathError error(*op, DType::kF32, target);
   constexpr int64_t kChunk = 1 << 20;
   Literal inputs(DType::kF32, {kChunk});

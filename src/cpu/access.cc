@@ -156,6 +156,17 @@ void Emitter::load_transposed(const ir::Block& block) {
   }
 }
 
+void Emitter::prefetch(const ir::Prefetch& prefetch) {
+  constexpr int kLineBytes = 64;
+  constexpr int kIntoSecondLevel = 2;
+  const Place& place = prefetch.place;
+  for (int ahead = 0; ahead < vectors_.parts * vectors_.lanes; ahead += kLineBytes / size_of(place.buffer.type())) {
+    b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                       {address(place, index(place.offset + ahead)), b_.getInt32(prefetch.is_for_writing ? 1 : 0),
+                        b_.getInt32(kIntoSecondLevel), b_.getInt32(1)});
+  }
+}
+
 void Emitter::store(const Place& place, const Values& values) {
   const DType type = place.buffer.type();
   if (vectors_.lanes == 1)

@@ -64,6 +64,7 @@ class Emitter {
   llvm::Value* load_run(const ir::Place& place, llvm::Value* first, int count, llvm::Value* mask);
   llvm::Value* load_strided(const ir::Place& place, llvm::Value* first, int stride);
   void load_transposed(const ir::Block& block);
+  void prefetch(const ir::Prefetch& prefetch);
   void store(const ir::Place& place, const Values& values);
   size_t store_interleaved(std::span<const ir::Statement> statements);
   void store_run(const ir::Place& place, llvm::Value* first, llvm::Value* values, llvm::Value* mask);

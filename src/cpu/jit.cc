@@ -8,6 +8,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Object/ObjectFile.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/Memory.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -29,6 +30,8 @@ void initialize_llvm() {
   static std::once_flag once;
   std::call_once(once, [] {
     llvm::InitializeNativeTarget();
+    // The emitter interleaves independent chains. This scheduler would part them again, to save registers.
+    llvm::cl::getRegisteredOptions()["enable-misched"]->addOccurrence(0, "enable-misched", "false");
     llvm::InitializeNativeTargetAsmPrinter();
     // The default handler ends the process, which is not ours. This copy of LLVM is private, so the change is too.
     llvm::install_fatal_error_handler([](void*, const char* reason, bool) { throw InternalError("LLVM: {}", reason); });

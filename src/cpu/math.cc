@@ -70,49 +70,57 @@ Expr polynomial(const Expr& x, Coefficients coefficients) {
   return sum;
 }
 
-// exp(x) = 2^n (1 + rest).
+// exp(x) = 2^n exp(r), with |r| <= log(2) / 2.
 class Exponential {
  public:
-  explicit Exponential(const Expr& x)
+  Exponential(const Expr& x, int bias)
       : format_(format_of(x)),
-        // Adding this rounds to a whole number, and leaves the biased exponent in the low bits.
-        shifter_(1.5 * std::ldexp(1.0, format_.fraction_bits) + format_.bias),
+        // Adding this rounds to a whole number, and leaves n + bias in the low bits.
+        shifter_(1.5 * std::ldexp(1.0, format_.fraction_bits) + bias),
         shifted_(mul_add(x, std::numbers::log2e, like(x, shifter_))),
-        n_(shifted_ - shifter_) {
-    const Expr r = mul_add(n_, -format_.ln2_low, mul_add(n_, -format_.ln2_high, x));
-    rest_ = mul_add(r * r, polynomial(r, format_.expm1), r);
+        n_(shifted_ - shifter_),
+        r_(mul_add(n_, -format_.ln2_low, mul_add(n_, -format_.ln2_high, x))) {}
+
+  // Needs a bias of 0, and x within the range below.
+  Expr exp(const Target& target) const {
+    const Expr one = like(r_, 1);
+    const Expr fraction = mul_add(mul_add(polynomial(r_, format_.expm1), r_, one), r_, one);
+    if (target.has_avx512()) return apply(Op::kScale, {fraction, n_});
+    const Expr scaled = min(bits(fraction) + exponent_bits(shifted_), bits(like(r_, kInfinity)));
+    // The last step brings back a NaN, and flushes a denormal.
+    return mul_add(r_, 0, bitcast(r_.type(), scaled));
   }
 
-  // For n from -bias to bias + 1.
-  Expr exp(const Target& target) const {
-    if (target.has_avx512()) return apply(Op::kScale, {rest_ + 1.0, n_});
-    return (rest_ + 1.0) * power(finite_shifted()) * excess();
+  // These need the format's bias. 2^(bias + 1) overflows where the result need not, so the last 2 comes separately.
+  Expr expm1() const {
+    return expm1_from(at_most(shifted_, shifter_ + format_.bias)) * at_least(n_ - (format_.bias - 1), 1);
   }
-  Expr expm1() const { return expm1_from(finite_shifted()) * excess(); }
-  // For |n| <= bias.
   Expr small_expm1() const { return expm1_from(shifted_); }
 
  private:
-  Expr power(const Expr& shifted) const { return bitcast(shifted.type(), bits(shifted) << format_.fraction_bits); }
-  Expr expm1_from(const Expr& shifted) const { return mul_add(rest_, power(shifted), power(shifted) - 1.0); }
-  // 2^(bias + 1) overflows where the result need not, so the last factor of 2 comes separately.
-  Expr finite_shifted() const { return at_most(shifted_, shifter_ + format_.bias); }
-  Expr excess() const { return at_least(n_ - (format_.bias - 1), 1); }
+  Expr exponent_bits(const Expr& shifted) const { return bits(shifted) << format_.fraction_bits; }
+  Expr expm1_from(const Expr& shifted) const {
+    const Expr power = bitcast(shifted.type(), exponent_bits(shifted));
+    return mul_add(mul_add(r_ * r_, polynomial(r_, format_.expm1), r_), power, power - 1.0);
+  }
 
   const Format& format_;
   double shifter_;
   Expr shifted_;
   Expr n_;
-  Expr rest_;
+  Expr r_;
 };
 
-// Past these ends the result is 0 or infinite anyway.
+// Past these ends the result is denormal or infinite anyway.
 Expr within_exp_range(const Expr& x) {
-  return is_single(x) ? at_most(at_least(x, -88), 89) : at_most(at_least(x, -709), 710);
+  return is_single(x) ? at_most(at_least(x, -87.5), 89) : at_most(at_least(x, -708.5), 710);
 }
 
-Expr exp_of(const Expr& x, const Target& target) { return Exponential(within_exp_range(x)).exp(target); }
-Expr expm1_of(const Expr& x) { return select(equal(x, 0.0), x, Exponential(within_exp_range(x)).expm1()); }
+Expr exp_of(const Expr& x, const Target& target) { return Exponential(within_exp_range(x), 0).exp(target); }
+Expr small_expm1_of(const Expr& x) { return Exponential(x, format_of(x).bias).small_expm1(); }
+Expr expm1_of(const Expr& x) {
+  return select(equal(x, 0.0), x, Exponential(within_exp_range(x), format_of(x).bias).expm1());
+}
 
 Expr log_of(const Expr& x) {
   const int fraction_bits = format_of(x).fraction_bits;
@@ -138,21 +146,24 @@ Expr log1p_of(const Expr& x) {
 
 Expr tanh_of(const Expr& x) {
   const Expr a = at_most(abs(x), 20);
-  const Expr grown = Exponential(a + a).small_expm1();
+  const Expr grown = small_expm1_of(a + a);
   return flip_sign(grown / (grown + 2.0), sign_bit(x));
 }
 
 Expr erf_of(const Expr& x) {
   const Expr a = at_most(abs(x), 4);
-  return flip_sign(abs(Exponential(a * polynomial(a, kLogErfcF32)).small_expm1()), sign_bit(x));
+  return flip_sign(abs(small_expm1_of(a * polynomial(a, kLogErfcF32))), sign_bit(x));
 }
 
 Expr erfc_of(const Expr& x, const Target& target) {
   const Expr a = at_most(abs(x), 9.38);
   const Expr t = 2.0 / (a + 2.0);
   const Expr square = a * a;
-  const Expr ratio = t * polynomial(t - 0.5, kErfcF32);
-  const Expr tail = Exponential(-square).exp(target) * mul_add(mul_add(-a, a, square), ratio, ratio);
+  // 2 + a was rounded, and t again. One step of Newton's method takes both errors out of the factor t.
+  const Expr lost = mul_add(-t, a, mul_add(t, -2, like(t, 2))) * (t * 0.5);
+  const Expr sum = polynomial(t - 0.5 + lost, kErfcF32);
+  const Expr ratio = mul_add(t, sum, lost * sum);
+  const Expr tail = exp_of(-square, target) * mul_add(mul_add(-a, a, square), ratio, ratio);
   return select(x < 0.0, 2.0 - tail, tail);
 }
 

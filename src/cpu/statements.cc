@@ -111,6 +111,8 @@ void Emitter::block(const ir::Block& block) {
       loop(*nested);
     } else if (const auto* fold = std::get_if<ir::Reduction>(&statement)) {
       reduction(*fold);
+    } else if (const auto* wanted = std::get_if<ir::Prefetch>(&statement)) {
+      prefetch(*wanted);
     } else {
       update(std::get<ir::Update>(statement));
     }

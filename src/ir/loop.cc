@@ -26,6 +26,10 @@ class KernelPrinter {
   void operator()(const Store& store) { line(text("{} = {}", place(store.target), value(store.value))); }
   void operator()(const Update& update) { line(text("update {} with {}", update.accumulator, value(update.value))); }
 
+  void operator()(const Prefetch& prefetch) {
+    line(text("prefetch {} for {}", place(prefetch.place), prefetch.is_for_writing ? "writing" : "reading"));
+  }
+
   void operator()(const Reduction& reduction) {
     const auto describe = [&](const Accumulator& one) { return text("{} into {}", one.fold, place(one.target)); };
     nested("reduce " + join(reduction.accumulators, ", ", describe), reduction.body);

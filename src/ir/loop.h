@@ -54,8 +54,14 @@ struct Update {
   Expr value;
 };
 
+// Asks for memory that a later loop needs, while this one computes. The place may lie outside its buffer.
+struct Prefetch {
+  Place place;
+  bool is_for_writing;
+};
+
 struct Statement {
-  std::variant<Loop, Store, Reduction, Update> what;
+  std::variant<Loop, Store, Reduction, Update, Prefetch> what;
 };
 
 // `body` runs once for each point of `grid`, on any thread and in any order. The buffers are first the arguments,

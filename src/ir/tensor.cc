@@ -38,6 +38,16 @@ size_t count_divisions(const Index& index) {
   return count;
 }
 
+// With a % b written as a - b * (a / b), the digits that `unflatten` took apart cancel.
+Index without_remainders(const Index& index) {
+  return map_atoms(index, [](const AtomPtr& atom) {
+    if (atom->kind != Atom::Kind::kMod && atom->kind != Atom::Kind::kDiv) return Index(atom);
+    const Index dividend = without_remainders(atom->a);
+    const Index quotient = floor_div(dividend, atom->b);
+    return atom->kind == Atom::Kind::kDiv ? quotient : dividend - atom->b * quotient;
+  });
+}
+
 }  // namespace
 
 const Shape& Tensor::shape() const { return (*this)->shape; }
@@ -104,10 +114,7 @@ Index flat_offset(std::span<const Index> position, std::span<const Index> shape)
   Index offset = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) offset = offset * shape[axis] + position[axis];
   if (count_divisions(offset) == 0) return offset;
-  // With a % b written as a - b * (a / b), the digits that `unflatten` took apart cancel.
-  const Index recombined = map_atoms(offset, [](const AtomPtr& atom) {
-    return atom->kind == Atom::Kind::kMod ? atom->a - atom->b * floor_div(atom->a, atom->b) : Index(atom);
-  });
+  const Index recombined = without_remainders(offset);
   return count_divisions(recombined) < count_divisions(offset) ? recombined : offset;
 }
 

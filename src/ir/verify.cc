@@ -69,6 +69,8 @@ class KernelVerifier {
     verify_value(store.value);
   }
 
+  void operator()(const Prefetch& prefetch) { verify_target(prefetch.place, prefetch.place.buffer.type()); }
+
   void operator()(const Reduction& reduction) {
     ensure(reduction_ == nullptr, "reductions nest");
     reduction_ = &reduction;

@@ -90,8 +90,8 @@ Results bias_add(OpContext& op) {
   return ir::map(value.shape(), [&](const Indices& i) { return value(i) + bias({i[channel]}); });
 }
 
-// What TensorFlow makes of a float that a narrow integer cannot hold depends on its place in the tensor: the vector loop
-// saturates, and the tail of each thread's share wraps. So only TensorFlow can give that answer.
+// What TensorFlow makes of a float that a narrow integer cannot hold depends on its place in the tensor: the vector
+// loop saturates, and the tail of each thread's share wraps. So only TensorFlow can give that answer.
 Results convert(OpContext& op) {
   const Tensor& x = op.input(0);
   const DType to = op.output_type();

@@ -4,6 +4,7 @@
 
 #include "ir/rewrite.h"
 #include "ir/verify.h"
+#include "passes/cost.h"
 #include "passes/vectorize.h"
 
 namespace xlalite::passes {
@@ -85,6 +86,41 @@ class Scheduler {
     return {buffer, flat_offset(std::span(position).subspan(depth_ - 1), scratch_shape(tensor))};
   }
 
+  // In a kernel of several nests, memory would rest while this one computes.
+  const Nest* busiest_nest() const {
+    const auto work = [](const Nest& nest) {
+      std::vector<Expr> bodies;
+      for (const Tensor& tensor : nest) bodies.push_back(tensor->body);
+      return iterations_of(nest[0]) * cost_of(bodies);
+    };
+    return group_.nests.size() > 1 && depth_ > 0 ? &*std::ranges::max_element(group_.nests, {}, work) : nullptr;
+  }
+
+  // The large tensors that other nests stream through: this tile of later nests, and the next tile of earlier ones.
+  std::vector<Prefetch> prefetches_for(const Nest& busiest, const Indices& position) const {
+    const Shape domain = extents_of(busiest[0]->axes);
+    const Index tile_elements = group_.tiling.tile * element_count(std::span(domain).subspan(depth_));
+    std::vector<Prefetch> prefetches;
+    HashSet seen;
+    for (const Nest& nest : group_.nests) {
+      const auto add = [&](const Tensor& tensor, bool is_written) {
+        const auto buffer = buffers_.find(tensor.hash());
+        if (buffer == buffers_.end() || buffer->second->id >= result_.kernel.arguments ||
+            !seen.insert(tensor.hash()).second)
+          return;
+        if (&nest == &busiest || tensor.shape() != domain || bytes_of(tensor) <= static_cast<double>(machine_.l2_bytes))
+          return;
+        prefetches.push_back(
+            {{buffer->second, flat_offset(position, domain) + (&nest < &busiest ? tile_elements : 0)}, is_written});
+      };
+      for (const Tensor& tensor : nest) {
+        for (const Tensor& operand : tensor->operands) add(operand, false);
+        add(tensor, true);
+      }
+    }
+    return prefetches;
+  }
+
   // The nest for one point of the grid, over flat buffers.
   FlatNest flatten(const Nest& nest) {
     const Indices& axes = nest[0]->axes;
@@ -121,6 +157,7 @@ class Scheduler {
       const bool folds = tensor->kind == TensorKind::kReduce;
       flat.assignments.push_back({target, value, folds ? std::optional(tensor->fold) : std::nullopt});
     }
+    if (&nest == busiest_nest()) flat.prefetches = prefetches_for(nest, position);
     return flat;
   }
 

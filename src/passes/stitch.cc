@@ -21,6 +21,8 @@ constexpr double kCyclesPerL2Byte = 0.03;
 constexpr double kCyclesPerTask = 10;
 constexpr double kCyclesPerKernel = 100;
 constexpr double kLeastCyclesPerThread = 40000;
+// A small tensor, such as one number for each row, runs slower in tiles. But outside it would part its neighbours.
+constexpr double kJoinTolerance = 1.05;
 constexpr int64_t kCacheLineTile = 16;
 // Bounds on one kernel, for LLVM's time and for the number of streams that hardware prefetchers follow.
 constexpr size_t kMostStages = 24;
@@ -129,7 +131,7 @@ class Stitcher {
     for (const int id : members) operations += stages_[id].profile.operations;
     if (members.size() > kMostStages || operations > kMostOperations || refused_.contains(members)) return false;
     std::optional<Candidate> joined = evaluate(members);
-    if (!joined || joined->elapsed > candidates_[a].elapsed + candidates_[b].elapsed) {
+    if (!joined || joined->elapsed > kJoinTolerance * (candidates_[a].elapsed + candidates_[b].elapsed)) {
       refused_.insert(members);
       return false;
     }

@@ -49,6 +49,10 @@ void collapse_loops(FlatNest& nest) {
       continue;
     const Index merged = with_extent(pair[0], extent_of(pair[0]) * extent_of(pair[1]));
     nest.assignments = rewritten(nest.assignments, Rewriter({.leaf = replacing(pair, {0, merged})}));
+    std::erase_if(nest.prefetches,
+                  [&](const Prefetch& one) { return !walked_as_one(pair[0], pair[1], {}, {one.place.offset}); });
+    for (Prefetch& one : nest.prefetches)
+      one.place.offset = Rewriter({.leaf = replacing(pair, {0, merged})})(one.place.offset);
     nest.axes[inner - 1] = merged;
     nest.axes.erase(nest.axes.begin() + inner);
     if (inner < nest.spatial) --nest.spatial;
@@ -84,6 +88,27 @@ bool mostly_holds(const Index& index, const Indices& axes) {
     (span < 0 ? least : most) += span;
   }
   return most >= -2 * least;
+}
+
+// The statements inside a perfect nest of scalar loops and a reduction.
+Block& innermost(Block& block) {
+  if (auto* loop = std::get_if<Loop>(&block[0].what)) return innermost(loop->body);
+  auto* reduction = std::get_if<Reduction>(&block[0].what);
+  return reduction == nullptr ? block : innermost(reduction->body);
+}
+
+// Loops inside the vector loop jump from row to row, which hardware does not foresee. So each load from a large
+// buffer also asks for its place in the next task.
+void prefetch_next_task(FlatNest& nest, const Indices& grid, const Machine& machine) {
+  if (grid.empty()) return;
+  for (const Expr& node : nodes_in(values_of(nest))) {
+    if (node->op != Op::kLoad || bytes_of(node->source) <= static_cast<double>(machine.l2_bytes)) continue;
+    const std::optional<Index> step = stride_along(node->indices[0], grid.back());
+    const int64_t bytes = step && !node->indices[0].reads_data() ? typical(*step) * size_of(node.type()) : 0;
+    constexpr int64_t kPage = 4096;
+    if (bytes >= kPage && bytes <= machine.l2_bytes / 4)
+      nest.prefetches.push_back({{node->source, node->indices[0] + *step}, false});
+  }
 }
 
 class LoopBuilder {
@@ -168,6 +193,9 @@ class LoopBuilder {
     while (loop.unroll > 1 && (vectors < loop.unroll || vectors % loop.unroll > vectors / 8)) --loop.unroll;
     const auto without_borders = [&](const Expr& node) { return borders.contains(node.hash()) ? boolean(true) : node; };
     loop.interior = from(place + 1, rewritten(assignments, Rewriter({.node = without_borders})));
+    for (const Prefetch& prefetch : nest_.prefetches) {
+      if (stride_along(prefetch.place.offset, loop.axis) == Index(1)) innermost(loop.interior).push_back({prefetch});
+    }
     if (borders.empty() && exact_quotient(extent, loop.unroll * lanes_)) loop.body.clear();
   }
 
@@ -178,14 +206,14 @@ class LoopBuilder {
   int most_unrolled_;
 };
 
-// Independent vectors hide the latency of a long chain, as long as they fit the registers.
-int most_unrolled(const Profile& profile, const Indices& grid, const Machine& machine) {
+// Independent vectors hide the latency of a long chain. Four win even where they spill registers.
+int most_unrolled(const Profile& profile, const Indices& grid) {
   constexpr double kLeastUnrolledIterations = 4096;  // Below this the call costs more than the loop.
   double iterations = 1;
   for (const int64_t extent : profile.extents) iterations *= static_cast<double>(extent);
   for (const Index& axis : grid) iterations *= static_cast<double>(typical(extent_of(axis)));
-  if (iterations < kLeastUnrolledIterations || profile.operations > 250) return 1;
-  return profile.operations <= (machine.vector_registers > 16 ? 80 : 16) ? 4 : 2;
+  if (iterations < kLeastUnrolledIterations || profile.operations > 400) return 1;
+  return profile.operations > 200 ? 2 : 4;
 }
 
 }  // namespace
@@ -196,8 +224,8 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
       profile_of(nest.axes, nest.spatial, values_of(nest), targets_of(nest, false), targets_of(nest, true));
   const VectorChoice choice = choose_vector_axis(profile, machine);
   const int lanes = lanes_of(profile, machine);
-  if (choice.jam == 1)
-    return LoopBuilder(nest, choice.axis, grid, lanes, most_unrolled(profile, grid, machine)).build();
+  if (choice.axis + 1 < std::ssize(nest.axes)) prefetch_next_task(nest, grid, machine);
+  if (choice.jam == 1) return LoopBuilder(nest, choice.axis, grid, lanes, most_unrolled(profile, grid)).build();
 
   const Index extent = extent_of(nest.axes[choice.jam_axis]);
   const Index blocks = floor_div(extent, choice.jam);

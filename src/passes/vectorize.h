@@ -20,6 +20,7 @@ struct FlatNest {
   ir::Indices axes;
   int spatial = 0;  // The axes after these are reduced.
   std::vector<Assignment> assignments;
+  std::vector<ir::Prefetch> prefetches = {};  // Those that the vector loop walks along are kept.
 };
 
 // `grid` has the loops around the nest.

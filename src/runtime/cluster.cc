@@ -49,6 +49,10 @@ int Cluster::key_for(std::span<const ops::Argument> arguments) {
   return kNoProgram;
 }
 
+void Cluster::note_time_in_tensorflow(int64_t nanoseconds) {
+  if (nanoseconds_in_tensorflow_->fetch_add(nanoseconds) == 0) queue::reconsider();
+}
+
 // Returns whether there is something to wait for.
 bool Cluster::start_compiling(std::span<const ops::Argument> arguments) {
   const std::scoped_lock lock(mutex_);
@@ -71,8 +75,12 @@ bool Cluster::start_compiling(std::span<const ops::Argument> arguments) {
   const auto run = [self = weak_from_this(), examples, generality](const std::atomic<bool>& cancelled) {
     if (const std::shared_ptr<Cluster> cluster = self.lock()) cluster->compile(examples, generality, cancelled);
   };
+  // The first call keeps the cores to itself, unless it waits for the code.
+  const auto urgency = [spent = nanoseconds_in_tensorflow_, is_lazy = flags_.enable_lazy_compilation] {
+    return is_lazy ? spent->load() : INT64_MAX;
+  };
   // The job cannot end before this is set, since it needs the lock.
-  return is_compiling_ = queue::add({[spent = nanoseconds_in_tensorflow_] { return spent->load(); }, run});
+  return is_compiling_ = queue::add({urgency, run});
 }
 
 void Cluster::compile(const std::vector<ops::Example>& examples, ops::Generality generality,

@@ -35,7 +35,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   int key_for(std::span<const ops::Argument> arguments);
   const Program* program(int key) const { return key >= 0 && key < ready_ ? programs_[key].get() : nullptr; }
 
-  void note_time_in_tensorflow(int64_t nanoseconds) { *nanoseconds_in_tensorflow_ += nanoseconds; }
+  void note_time_in_tensorflow(int64_t nanoseconds);
 
   const std::string& name() const { return name_; }
   const graph::Graph& function() const { return function_; }

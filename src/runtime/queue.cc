@@ -16,6 +16,8 @@ namespace {
 // Passes and destructors recurse along chains of ops. Only the pages that are touched take memory.
 constexpr size_t kStackBytes = size_t{512} << 20;
 
+constexpr std::chrono::milliseconds kHeadStart(100);
+
 struct State {
   bool is_idle() const { return cancelled || (jobs.empty() && !is_busy); }
 
@@ -52,6 +54,9 @@ void* work(void* argument) {
   pthread_setname_np(pthread_self(), "xlalite-compile");
   for (std::unique_lock lock(queue.mutex);;) {
     queue.changed.wait(lock, [&] { return queue.cancelled || !queue.jobs.empty(); });
+    const auto is_urgent = [](const Job& job) { return job.urgency() > 0; };
+    queue.changed.wait_for(lock, kHeadStart,
+                           [&] { return queue.cancelled || std::ranges::any_of(queue.jobs, is_urgent); });
     if (queue.cancelled) return nullptr;
     std::list<Job> next;
     next.splice(next.end(), queue.jobs,
@@ -87,6 +92,11 @@ bool add(Job job) {
   queue.jobs.push_back(std::move(job));
   queue.changed.notify_all();
   return true;
+}
+
+void reconsider() {
+  const std::scoped_lock lock(state()->mutex);
+  state()->changed.notify_all();
 }
 
 void wait_until(const std::function<bool()>& is_done) {

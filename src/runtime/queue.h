@@ -9,12 +9,14 @@
 namespace xlalite::runtime::queue {
 
 struct Job {
-  std::function<int64_t()> urgency;                             // The job with the highest runs next.
+  // The job with the highest runs next. At 0 it waits for a short time, or until `reconsider` finds it higher.
+  std::function<int64_t()> urgency;
   std::function<void(const std::atomic<bool>& cancelled)> run;  // Must not throw.
 };
 
 // False if the job will never run: the process is exiting, or has no thread to spare.
 bool add(Job job);
+void reconsider();
 
 // Returns once `is_done`, which is asked after each job, or once no job is left that can run.
 void wait_until(const std::function<bool()>& is_done);

@@ -51,7 +51,8 @@ bool is_close(Scalar a, Scalar b) {
   const double x = a.as_double();
   const double y = b.as_double();
   const double tolerance = a.type() == DType::kF64 ? 1e-11 : (is_half(a.type()) ? 1e-2 : 2e-4);
-  return x == y || (std::isnan(x) && std::isnan(y)) || (std::isfinite(y) && std::fabs(x - y) <= tolerance * (1 + std::fabs(y)));
+  return x == y || (std::isnan(x) && std::isnan(y)) ||
+         (std::isfinite(y) && std::fabs(x - y) <= tolerance * (1 + std::fabs(y)));
 }
 
 }  // namespace
@@ -60,7 +61,8 @@ Literal random_literal(DType type, const Dims& dims, std::mt19937_64& random) {
   Literal literal(type, dims);
   std::normal_distribution<double> normal;
   for (int64_t i = 0; i < literal.size(); ++i) {
-    literal.set(i, is_float(type) ? Scalar::from_double(type, normal(random)) : Scalar::from_bits(type, random() % 41 - 20));
+    literal.set(
+        i, is_float(type) ? Scalar::from_double(type, normal(random)) : Scalar::from_bits(type, random() % 41 - 20));
   }
   return literal;
 }
@@ -70,12 +72,14 @@ ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, s
   Buffers buffers;
   std::vector<const void*> addresses;
   for (const Literal& input : inputs) addresses.push_back(buffers.owned.emplace_back(input).data());
-  for (const ir::Tensor& output : graph.outputs) buffers.results.emplace_back(output.type(), ir::evaluate(output.shape(), symbols));
+  for (const ir::Tensor& output : graph.outputs)
+    buffers.results.emplace_back(output.type(), ir::evaluate(output.shape(), symbols));
 
   std::vector<std::jthread> helpers;
   const runtime::ThreadPool pool{threads, [&](std::function<void()> work) { helpers.emplace_back(std::move(work)); }};
   ir::Results results{.outputs = {}, .checks_hold = executable.run(addresses, symbols, buffers, pool)};
-  for (int output = 0; const Literal& shaped : buffers.results) results.outputs.emplace_back(shaped.type(), shaped.dims(), buffers.where.at(output++));
+  for (int output = 0; const Literal& shaped : buffers.results)
+    results.outputs.emplace_back(shaped.type(), shaped.dims(), buffers.where.at(output++));
   return results;
 }
 
@@ -87,7 +91,8 @@ std::string difference(const ir::Results& actual, const ir::Results& expected) {
     const Literal& b = expected.outputs[output];
     if (a.size() != b.size() || a.type() != b.type()) return text("output {} has another size or type", output);
     for (int64_t i = 0; i < a.size(); ++i) {
-      if (!is_close(a.at(i), b.at(i))) return text("element {} of output {} is {}, not {}", i, output, a.at(i), b.at(i));
+      if (!is_close(a.at(i), b.at(i)))
+        return text("element {} of output {} is {}, not {}", i, output, a.at(i), b.at(i));
     }
   }
   return "";
@@ -106,7 +111,8 @@ std::vector<Literal> Compiled::inputs_for(const Dims& symbols) const {
   std::mt19937_64 random(element_count(symbols));
   std::vector<Literal> inputs;
   inputs.reserve(parsed_.inputs.size());
-  for (const ir::Tensor& input : parsed_.inputs) inputs.push_back(random_literal(input.type(), ir::evaluate(input.shape(), symbols), random));
+  for (const ir::Tensor& input : parsed_.inputs)
+    inputs.push_back(random_literal(input.type(), ir::evaluate(input.shape(), symbols), random));
   return inputs;
 }
 

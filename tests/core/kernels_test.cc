@@ -59,17 +59,24 @@ TEST_P(Kernels, MatchTheInterpreterWithSixteenLanes) {
   wide.machine.vector_bytes = 64;
   wide.machine.vector_registers = 32;
   const Compiled open(GetParam().source, wide);
-  for (const auto& [n, m] : kSizes) EXPECT_EQ(open.difference_from_interpreter({{"n", n}, {"m", m}}), "") << n << " x " << m;
+  for (const auto& [n, m] : kSizes)
+    EXPECT_EQ(open.difference_from_interpreter({{"n", n}, {"m", m}}), "") << n << " x " << m;
   EXPECT_EQ(Compiled(with_fixed_sizes(GetParam().source, 70, 131), wide).difference_from_interpreter(), "");
 }
 
 TEST_P(Kernels, GiveVectorCodeForEveryTarget) {
-  for (const auto initialize : {LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC, LLVMInitializeAArch64AsmPrinter,
-                                LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC, LLVMInitializeX86AsmPrinter}) {
+  for (const auto initialize :
+       {LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC,
+        LLVMInitializeAArch64AsmPrinter, LLVMInitializeX86TargetInfo, LLVMInitializeX86Target,
+        LLVMInitializeX86TargetMC, LLVMInitializeX86AsmPrinter}) {
     initialize();
   }
   if (GetParam().name == "reshape_after_transpose") return;
-  const std::pair<const char*, const char*> vector_registers[] = {{"sse4", "%xmm"}, {"avx2", "%ymm"}, {"avx512", "%zmm"}, {"neon", " v[0-9]+\\.(4s|2d|16b)|\tv[0-9]+\\.(4s|2d|16b)"}};
+  const std::pair<const char*, const char*> vector_registers[] = {
+      {"sse4", "%xmm"},
+      {"avx2", "%ymm"},
+      {"avx512", "%zmm"},
+      {"neon", " v[0-9]+\\.(4s|2d|16b)|\tv[0-9]+\\.(4s|2d|16b)"}};
   for (const auto& [name, registers] : vector_registers) {
     const cpu::Target target = cpu::target_named(name);
     std::string assembly;
@@ -92,7 +99,8 @@ TEST_P(Kernels, KeepTheirValuesThroughEachPass) {
   std::mt19937_64 random(2);
   std::vector<Literal> inputs;
   inputs.reserve(parsed.inputs.size());
-  for (const ir::Tensor& input : parsed.inputs) inputs.push_back(harness::random_literal(input.type(), ir::evaluate(input.shape(), {}), random));
+  for (const ir::Tensor& input : parsed.inputs)
+    inputs.push_back(harness::random_literal(input.type(), ir::evaluate(input.shape(), {}), random));
   const ir::Results expected = ir::interpret(parsed.graph, {}, inputs);
   passes::optimize(parsed.graph, {}, [&](std::string_view pass, const ir::Graph& graph) {
     EXPECT_EQ(harness::difference(ir::interpret(graph, {}, inputs), expected), "") << pass;
@@ -105,7 +113,8 @@ TEST_P(Kernels, PrintAsTextThatParsesToTheSameGraph) {
   EXPECT_TRUE(again.outputs == graph.outputs && again.checks == graph.checks) << to_text(graph) << to_text(again);
 }
 
-INSTANTIATE_TEST_SUITE_P(Programs, Kernels, testing::ValuesIn(kPrograms), [](const auto& test) { return std::string(test.param.name); });
+INSTANTIATE_TEST_SUITE_P(Programs, Kernels, testing::ValuesIn(kPrograms),
+                         [](const auto& test) { return std::string(test.param.name); });
 
 TEST(Stitch, SoftmaxAndLayerNormAreOneKernelForEveryShape) {
   for (const harness::Example& example : std::span(kPrograms).first(2)) {

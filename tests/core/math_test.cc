@@ -15,7 +15,8 @@ Literal sample(DType type) {
   std::normal_distribution<double> normal;
   Literal inputs(type, {300'000});
   for (int64_t i = 0; i < inputs.size(); ++i) {
-    inputs.set(i, i % 3 == 0 ? Scalar::from_bits(type, random()) : Scalar::from_double(type, normal(random) * (i % 3 == 1 ? 1 : 40)));
+    inputs.set(i, i % 3 == 0 ? Scalar::from_bits(type, random())
+                             : Scalar::from_double(type, normal(random) * (i % 3 == 1 ? 1 : 40)));
   }
   const double special[] = {0, INFINITY, NAN, 1, 1e-39, 1e-310, 88.7, 87.3, 709.7, 708.3};
   for (int64_t i = 0; const double value : special) {
@@ -37,10 +38,12 @@ TEST_P(Math, IsWithinFourUlpOnEveryTargetThatRunsHere) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Functions, Math,
-                         testing::Combine(testing::Values(Op::kExp, Op::kExpm1, Op::kLog, Op::kLog1p, Op::kTanh, Op::kSigmoid, Op::kErf, Op::kErfc, Op::kSin, Op::kCos, Op::kRsqrt, Op::kAtan),
-                                          testing::Values(DType::kF32, DType::kF64)),
-                         [](const auto& test) { return text("{}_{}", std::get<0>(test.param), std::get<1>(test.param)); });
+INSTANTIATE_TEST_SUITE_P(
+    Functions, Math,
+    testing::Combine(testing::Values(Op::kExp, Op::kExpm1, Op::kLog, Op::kLog1p, Op::kTanh, Op::kSigmoid, Op::kErf,
+                                     Op::kErfc, Op::kSin, Op::kCos, Op::kRsqrt, Op::kAtan),
+                     testing::Values(DType::kF32, DType::kF64)),
+    [](const auto& test) { return text("{}_{}", std::get<0>(test.param), std::get<1>(test.param)); });
 
 }  // namespace
 }  // namespace xlalite
