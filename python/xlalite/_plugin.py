@@ -17,6 +17,8 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "xlalite_disable": (None, []),
     "xlalite_wait": (ctypes.c_bool, [ctypes.c_int]),
     "xlalite_shut_down": (None, []),
+    "xlalite_flags": (ctypes.c_char_p, []),
+    "xlalite_ops": (ctypes.c_char_p, []),
     "xlalite_stats": (ctypes.c_char_p, []),
 }
 

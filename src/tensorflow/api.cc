@@ -1,7 +1,9 @@
 // The C functions that python/xlalite calls. One that can fail returns a message, or null.
 #include <span>
 
+#include "base/json.h"
 #include "bridge/candidates.h"
+#include "ops/table.h"
 #include "runtime/queue.h"
 #include "runtime/stats.h"
 #include "tensorflow/settings.h"
@@ -23,6 +25,23 @@ std::shared_ptr<std::atomic<int64_t>> fuel_counter(int64_t fuel) {
   static auto& latest = *new std::pair<int64_t, std::shared_ptr<std::atomic<int64_t>>>(-1, nullptr);
   if (latest.first != fuel) latest = {fuel, std::make_shared<std::atomic<int64_t>>()};
   return latest.second;
+}
+
+// The categories are null if the row neither names one nor says that it has none.
+std::string describe(const ops::OpRule* rule) {
+  std::vector<std::string_view> categories;
+  for (const auto& [name, bits] : ops::category_names()) {
+    if ((rule->categories & bits) != 0 && name != "FUSIBLE") categories.push_back(name);
+  }
+  // TensorFlow's names, in the order of DType.
+  constexpr std::string_view kTypeNames[] = {"bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
+                                             "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
+  std::vector<std::string_view> types;
+  for (size_t type = 0; type < std::size(kTypeNames); ++type) {
+    if (rule->types.contains(static_cast<DType>(type))) types.push_back(kTypeNames[type]);
+  }
+  return text(R"({{"name": "{}", "categories": {}, "types": {}}})", rule->name,
+              rule->categories == 0 ? "null" : json_list(categories, json_string), json_list(types, json_string));
 }
 
 }  // namespace
@@ -47,6 +66,15 @@ XLALITE_EXPORT bool xlalite_wait(int milliseconds) {
 }
 
 XLALITE_EXPORT void xlalite_shut_down() { runtime::queue::shut_down(); }
+
+XLALITE_EXPORT const char* xlalite_flags() {
+  return for_python(json_list(flags::table(), [](const flags::Flag& flag) {
+    return text(R"({{"name": "{}", "argument": "{}", "type": "{}", "default": {}, "help": {}}})", flag.name,
+                flag.short_name(), flag.type(), json_string(flag.value_in({})), json_string(flag.help));
+  }));
+}
+
+XLALITE_EXPORT const char* xlalite_ops() { return for_python(json_list(ops::all_rules(), describe)); }
 
 XLALITE_EXPORT const char* xlalite_stats() {
   const runtime::Stats& stats = runtime::stats;

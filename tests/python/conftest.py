@@ -1,0 +1,16 @@
+import os
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture(autouse=True)
+def _switch_off_afterwards():
+    import xlalite
+
+    yield
+    xlalite.disable()
+    xlalite.wait_for_compiles()

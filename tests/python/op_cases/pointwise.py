@@ -1,0 +1,119 @@
+import numpy as np
+import tensorflow as tf
+
+from op_cases import case
+
+
+@case("Abs", "Ceil", "Floor", "Inv", "Invert", "IsFinite", "IsInf", "IsNan", "LogicalNot", "Neg", "Reciprocal")
+@case("Relu", "Relu6", "Rint", "Round", "Sign", "Softsign", "Square")
+@case("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Erf", "Erfc", "Exp", "Expm1", epsilons=8)
+@case("Log", "Log1p", "Rsqrt", "Sigmoid", "Sin", "Sinh", "Sqrt", "Tan", "Tanh", "Elu", "Selu", "Softplus", epsilons=8)
+def unary(draw):
+    for shape in draw.shapes():
+        yield (draw.ordinary(*shape),)
+    yield (np.resize(draw.special_values(), draw.tail()),)
+
+
+def broadcast_pairs(draw, second):
+    rows, tail = draw.small(), draw.tail()
+    for a, b in [((), ()), ((rows, 0), (1,)), ((rows, tail), (tail,)), ((2, 1, rows, 2, 3, 1), (1, rows, 2, 1, 5))]:
+        yield draw.ordinary(*a), second(*b)
+
+
+@case("Add", "AddV2", "Sub", "Mul", "Maximum", "Minimum", "SquaredDifference", "DivNoNan", "MulNoNan")
+@case("Equal", "NotEqual", "Greater", "GreaterEqual", "Less", "LessEqual", "LogicalAnd", "LogicalOr")
+@case("BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift")
+@case("Atan2", epsilons=8)
+def binary(draw):
+    yield from broadcast_pairs(draw, draw.ordinary)
+    values = draw.special_values()
+    yield np.repeat(values, len(values)), np.tile(values, len(values))
+    yield draw.ordinary(3), draw.ordinary(4)
+
+
+@case("Div", "RealDiv", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod")
+def division(draw):
+    def divisors(*shape):
+        values = draw.ordinary(*shape)
+        return np.where(values == 0, np.ones_like(values), values)
+
+    yield from broadcast_pairs(draw, divisors)
+    values = draw.special_values()
+    # The lowest integer over -1 ends TensorFlow's process.
+    usable = values if draw.dtype.is_floating else values[(values != 0) & (values.astype(float) != -1)]
+    yield np.repeat(values, len(usable)), np.tile(usable, len(values))
+    yield draw.ordinary(draw.tail()), tf.constant(3, draw.dtype)
+    yield draw.ordinary(3), np.zeros(3, draw.dtype.as_numpy_dtype)
+
+
+@case("Pow", epsilons=8)
+def power(draw):
+    yield from broadcast_pairs(draw, lambda *shape: draw.ordinary(*shape, low=0))
+    yield draw.special(draw.tail()), draw.special(draw.tail())
+    for exponent in (3, 0.5) if draw.dtype.is_floating else (3,):
+        yield draw.ordinary(draw.tail(), low=0), tf.constant(exponent, draw.dtype)
+
+
+@case("AddN", epsilons=8)
+def add_n(draw):
+    for count, shape in zip((1, 2, 11, 3), draw.shapes(), strict=True):
+        yield ([draw.ordinary(*shape) for _ in range(count)],)
+    yield ([draw.ordinary(2), draw.ordinary(3)],)
+
+
+@case("BiasAdd")
+def bias_add(draw):
+    yield draw.special(draw.small(), draw.tail()), draw.ordinary(draw.tail())
+    yield draw.ordinary(2, 3, draw.tail()), draw.ordinary(3), "NCHW"
+    yield draw.ordinary(0, 3), draw.ordinary(3)
+    yield draw.ordinary(2, 3), draw.ordinary(2)
+
+
+@case("LeakyRelu")
+def leaky_relu(draw):
+    for alpha in (0.2, 1.5):
+        yield draw.special(draw.small(), draw.tail()), alpha
+
+
+@case("Cast")
+def cast(draw):
+    for to in (
+        tf.bool,
+        tf.int8,
+        tf.uint16,
+        tf.uint32,
+        tf.int32,
+        tf.int64,
+        tf.half,
+        tf.bfloat16,
+        tf.float32,
+        tf.float64,
+    ):
+        is_narrow = draw.dtype.is_floating and to.is_integer and (to.size < 4 or to == tf.uint32)
+        yield draw.ordinary(draw.tail(), low=0, high=127) if is_narrow else draw.special(draw.tail()), to
+
+
+@case("ClipByValue")
+def clip(draw):
+    yield draw.special(draw.tail()), draw.ordinary(high=0), draw.ordinary(low=1)
+    yield tuple(draw.ordinary(2, draw.tail(), low=low, high=high) for low, high in ((-4, 4), (-2, 1), (1, 3)))
+    yield draw.ordinary(2, 3), draw.ordinary(3), draw.ordinary()
+
+
+@case("Select")
+def select(draw):
+    shape = (draw.small(), draw.tail())
+    for condition in ((), shape[:1], shape, shape[1:]):
+        yield draw.ordinary(*condition, dtype=tf.bool), draw.special(*shape), draw.special(*shape)
+
+
+@case("SelectV2")
+def select_v2(draw):
+    for a, b in broadcast_pairs(draw, draw.special):
+        yield draw.ordinary(*b.shape, dtype=tf.bool), a, b
+    yield draw.ordinary(draw.small(), 1, dtype=tf.bool), draw.ordinary(draw.tail()), draw.ordinary()
+
+
+@case("_UnaryOpsComposition", epsilons=16, apply=lambda x: tf.nn.relu(tf.tanh(tf.sqrt(tf.abs(x)))))
+def composition(draw):
+    yield (draw.special(draw.small(), draw.tail()),)

@@ -1,0 +1,57 @@
+import numpy as np
+import tensorflow as tf
+
+from op_cases import case
+
+
+@case("All", "Any", "Max", "Min")
+@case("Mean", "Prod", "Sum", epsilons=64)
+def reduction(draw):
+    def values(*shape):
+        is_product = draw.op == "Prod" and draw.dtype.is_floating
+        return draw.ordinary(*shape, low=0.8, high=1.2) if is_product else draw.ordinary(*shape)
+
+    scalar, empty, rows, rank_six = draw.shapes()
+    yield values(*scalar), tf.zeros([0], tf.int32)
+    yield values(*empty), 1
+    yield values(*rows), [-1], True
+    yield values(*rows), np.array([0], np.int64)
+    yield values(*rank_six), [0, 2, 5]
+    if draw.op in ("Max", "Min") or draw.dtype.is_integer:
+        yield draw.special(draw.tail(), 5), 1
+    yield values(*rows), [2]
+    yield values(*rows), [1, -1]
+
+
+@case("ArgMax", "ArgMin")
+def arg_best(draw):
+    _, empty, rows, rank_six = draw.shapes()
+    yield draw.special(*rows), 1
+    yield draw.special(*rows), 0, tf.int32
+    yield draw.ordinary(*rank_six), -2
+    yield draw.ordinary(*empty), 0
+    yield draw.ordinary(*empty), 1
+
+
+@case("Softmax", "LogSoftmax", epsilons=16)
+def softmax(draw):
+    for shape in draw.shapes():
+        yield (draw.ordinary(*shape),)
+    masked = draw.ordinary(4, draw.tail())
+    masked[0, 3:] = masked[1] = -np.inf
+    masked[2, 5] = np.nan
+    yield (masked,)
+
+
+@case("SoftmaxCrossEntropyWithLogits", epsilons=32)
+def cross_entropy(draw):
+    rows = draw.small()
+    for labels in ((rows, draw.tail()), (1, draw.tail()), (rows, 2)):
+        yield draw.ordinary(rows, draw.tail()), draw.ordinary(*labels, low=0, high=0.1)
+
+
+@case("SparseSoftmaxCrossEntropyWithLogits", epsilons=32)
+def sparse_cross_entropy(draw):
+    for rows, dtype in ((draw.small(), tf.int32), (draw.tail(), tf.int64), (0, tf.int32)):
+        yield draw.ordinary(rows, draw.tail()), draw.indices(draw.tail(), rows, dtype=dtype)
+    yield draw.ordinary(2, 3), np.array([0, 3], np.int32)

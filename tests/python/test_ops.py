@@ -1,0 +1,101 @@
+"""Every op of the table, in every type that TensorFlow's CPU kernel takes, against plain TensorFlow."""
+
+import inspect
+import json
+
+import ml_dtypes
+import numpy as np
+import pytest
+import tensorflow as tf
+from op_cases import CASES, Draw
+from support import EAGERLY, assert_same, counting
+from tensorflow.python.framework import kernels
+from xlalite import _plugin
+
+TABLE = json.loads(_plugin.library().xlalite_ops())
+ROUNDS = 3  # The first program has fixed sizes, the second open ones, and the third round meets that one anew.
+
+
+def types_of(op):
+    """The op's main type is its attribute T or, failing that, the first one that a kernel is registered for."""
+    registered = [k for k in kernels.get_registered_kernels_for_op(op["name"]).kernel if k.device_type == "CPU"]
+    taken = set()
+    for kernel in registered:
+        constraints = {c.name: c.allowed_values.list.type for c in kernel.constraint}
+        main = next((constraints[name] for name in ("T", "Tparams", "dtype", "Tidx") if name in constraints), None)
+        taken |= set(op["types"]) if main is None else {tf.as_dtype(number).name for number in main}
+    return [name for name in op["types"] if name in taken or not registered]
+
+
+class Call:
+    """The arguments of one call, with its run-time inputs set apart."""
+
+    def __init__(self, op, arguments):
+        self.apply = CASES[op].apply or getattr(tf.raw_ops, op)
+        if not isinstance(arguments, dict):
+            arguments = dict(zip(inspect.signature(self.apply).parameters, arguments, strict=False))
+        self.arguments = arguments
+        self.inputs = [leaf for leaf in tf.nest.flatten(arguments) if isinstance(leaf, np.ndarray)]
+
+    def __call__(self, inputs):
+        rest = iter(inputs)
+        leaves = [next(rest) if isinstance(leaf, np.ndarray) else leaf for leaf in tf.nest.flatten(self.arguments)]
+        return self.apply(**tf.nest.pack_sequence_as(self.arguments, leaves))
+
+    def expected(self):
+        try:
+            return self([tf.constant(array) for array in self.inputs])
+        except tf.errors.OpError as error:
+            return error
+
+
+def traced(calls, shape_of):
+    signature = [[tf.TensorSpec(shape_of(a), a.dtype) for a in call.inputs] for call in calls]
+
+    def apply_each(*inputs):
+        return [call(own) for call, own in zip(calls, inputs, strict=True)]
+
+    return tf.function(apply_each, autograph=False).get_concrete_function(*signature)
+
+
+def run(function, calls):
+    return function(*[[tf.constant(array) for array in call.inputs] for call in calls])
+
+
+def tolerance_for(op, dtype):
+    return CASES[op].epsilons * float(ml_dtypes.finfo(dtype.as_numpy_dtype if dtype.is_floating else np.float32).eps)
+
+
+@pytest.mark.parametrize(("op", "type_name"), [(op["name"], name) for op in TABLE for name in types_of(op)])
+def test_op_matches_tensorflow(op, type_name):
+    dtype = tf.as_dtype(type_name)
+    rounds = [[Call(op, arguments) for arguments in CASES[op].calls(Draw(op, dtype, r))] for r in range(ROUNDS)]
+    expected = [[call.expected() for call in calls] for calls in rounds]
+    places = range(len(rounds[0]))
+    valid = [i for i in places if not any(isinstance(results[i], Exception) for results in expected)]
+    if not valid and all(
+        isinstance(error, tf.errors.NotFoundError | tf.errors.InvalidArgumentError) for error in expected[0]
+    ):
+        assert "type" in expected[0][0].message, expected[0][0].message
+        pytest.skip("TensorFlow registers a kernel for this type, but the op does not take it")
+
+    for shape_of, used_rounds in ((np.shape, 1), (lambda a: [None] * a.ndim, ROUNDS)):
+        with counting(**EAGERLY) as grown:
+            function = traced([rounds[0][i] for i in valid], shape_of)
+            for r in range(used_rounds):
+                for i, actual in zip(valid, run(function, [rounds[r][i] for i in valid]), strict=True):
+                    assert_same(actual, expected[r][i], tolerance_for(op, dtype), f"call {i} of round {r}")
+        assert (grown.fallback_runs, grown.ops_left) == (0, 0)
+    # With fixed sizes, Grappler may have folded the op away.
+    assert grown.compiled_runs > 0
+
+    for i in places:
+        if isinstance(error := expected[0][i], Exception):
+            # With open ranks the error comes from running, not from tracing.
+            with counting(**EAGERLY), pytest.raises((type(error), ValueError)):
+                run(traced([rounds[0][i]], lambda _: None), [rounds[0][i]])
+
+
+def test_every_op_has_cases_and_names_its_categories():
+    assert sorted(CASES) == [op["name"] for op in TABLE]
+    assert [op["name"] for op in TABLE if op["categories"] is None] == []
