@@ -45,7 +45,8 @@ def fresh(fn, *example, open_sizes=False):
 def assert_same(actual, expected, tolerance=0.0, note=""):
     """Types, shapes, NaNs and infinities must match. With no tolerance, so must all other values."""
     for a, e in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
-        a, e = np.asarray(a), np.asarray(e)
+        # NumPy cannot convert a scalar bfloat16 tensor by itself.
+        a, e = (np.asarray(t.numpy() if tf.is_tensor(t) else t) for t in (a, e))
         assert (a.dtype, a.shape) == (e.dtype, e.shape), note
         if tf.as_dtype(a.dtype).is_floating:
             with np.errstate(invalid="ignore"):
