@@ -76,7 +76,9 @@ std::string general_reason(const Node& node) {
 std::set<std::string_view> allowed_ops(const flags::Flags& flags) {
   std::set<std::string_view> ops = ops_named(flags.ops_to_cluster, "tf_xla_ops_to_cluster");
   if (flags.ops_to_cluster.empty()) {
-    for (const ops::OpRule* rule : ops::all_rules()) ops.insert(rule->name);
+    for (const ops::OpRule* rule : ops::all_rules()) {
+      if (!rule->only_by_name) ops.insert(rule->name);
+    }
   }
   for (const std::string_view op : ops_named(flags.cluster_exclude_ops, "tf_xla_cluster_exclude_ops")) ops.erase(op);
   return ops;
@@ -114,6 +116,7 @@ std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags&
     if (std::string reason = general_reason(node); !reason.empty()) return reason;
     if (std::string reason = ops::refusal_of(graph, id); !reason.empty()) return reason;
     if (node.op == "Snapshot" && has_references) return "it copies what a reference variable may overwrite";
+    if (!allowed.contains(node.op) && ops::rule_for(node.op)->only_by_name) return "TensorFlow's own kernel is faster";
     if (!allowed.contains(node.op)) return "tf_xla_ops_to_cluster or tf_xla_cluster_exclude_ops leaves it out";
     if (level == 0 && !is_marked(node) && !flags.compile_on_demand) return "auto-clustering is off";
     if (level > 0 && flags.fusion_only && !is_element_wise(*ops::rule_for(node.op)))

@@ -147,6 +147,7 @@ Code::Code(const std::string& object) {
   function_ = reinterpret_cast<KernelFunction*>(linker.getSymbolLocalAddress(kEntry));
 }
 
+Code::Code(KernelFunction* routine) : function_(routine) {}
 Code::~Code() = default;
 
 }  // namespace xlalite::cpu

@@ -22,6 +22,8 @@ std::string generate(const ir::Kernel& kernel, const Target& target, Format form
 class Code {
  public:
   explicit Code(const std::string& object);
+  // Stands for a routine that is part of this library.
+  explicit Code(KernelFunction* routine);
   ~Code();
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;

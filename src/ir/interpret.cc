@@ -1,6 +1,8 @@
 #include "ir/interpret.h"
 
+#include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "base/denormals.h"
 #include "base/error.h"
@@ -24,13 +26,33 @@ class Interpreter {
       if (!fits) throw InvalidInput("input {} is missing, or is no {}", tensor->id, tensor.type());
       return inputs_[tensor->id].reshaped(result.dims());
     }
+    if (tensor->kind == TensorKind::kCall) return top_k((*this)[tensor->operands[0]], std::move(result));
     Dims position(tensor.rank());
     for (int64_t offset = 0; offset < result.size(); ++offset, next_position(position, result.dims())) {
       std::ranges::copy(position, axes_.begin());
       const bool is_sizes = tensor->kind == TensorKind::kSizes;
       result.set(offset, is_sizes ? Scalar::from_bits(tensor.type(), index(tensor->sizes[offset])) : element(tensor));
+      if (tensor->kind != TensorKind::kScan || position[1] == 0) continue;
+      const Expr running =
+          apply(tensor->fold, {constant(result.at(offset - result.dims()[2])), constant(result.at(offset))});
+      result.set(offset, running->constant);
     }
     return result;
+  }
+
+  static Literal top_k(const Literal& rows, Literal places) {
+    const int64_t k = places.dims()[1];
+    for (int64_t row = 0; row < places.dims()[0]; ++row) {
+      const int64_t length = rows.size() / places.dims()[0];
+      Dims order(length);
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+        return compute(Op::kLess, DType::kBool, std::array{rows.at(row * length + b), rows.at(row * length + a)})
+            .as_bool();
+      });
+      for (int64_t j = 0; j < k; ++j) places.set(row * k + j, Scalar::from_int(DType::kI32, order.at(j)));
+    }
+    return places;
   }
 
   Scalar element(const Tensor& tensor) {
@@ -38,7 +60,7 @@ class Interpreter {
       memo_.clear();
       return expression(tensor->body);
     };
-    if (tensor->kind == TensorKind::kMap) return body();
+    if (reduced_axes(tensor).empty()) return body();
     Dims extents;
     for (const Index& extent : extents_of(reduced_axes(tensor))) extents.push_back(index(extent));
     const DType wide = is_float(tensor.type()) ? DType::kF64 : tensor.type();

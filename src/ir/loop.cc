@@ -10,6 +10,7 @@ class KernelPrinter {
  public:
   std::string print(const Kernel& kernel) {
     line(text("kernel of {} arguments, scratch bytes {}", kernel.arguments, kernel.scratch_bytes));
+    if (kernel.routine) line(text("parallel [{}] top_k of {}", printer_.loops(kernel.grid), kernel.routine->second));
     nested(text("parallel [{}]", printer_.loops(kernel.grid)), kernel.body);
     return printed_;
   }

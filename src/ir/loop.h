@@ -73,6 +73,8 @@ struct Kernel {
   Indices scratch_bytes;
   Indices grid;
   Block body;
+  // Takes the place of the body, with the type of its first argument.
+  std::optional<std::pair<Routine, DType>> routine = std::nullopt;
 };
 
 std::string to_text(const Kernel& kernel);

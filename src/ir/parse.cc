@@ -77,11 +77,21 @@ class Parser {
       const Shape shape = loops();
       return map(shape, [&](const Indices&) { return expression(); });
     }
-    if (kind == "reduce") {
+    if (kind == "scan") {
+      const Op fold = operation(in_.name());
+      const Shape shape = loops();
+      return scan(fold, shape, [&](const Indices&) { return expression(); });
+    }
+    if (kind == "top_k") {
+      const Shape shape = indices("[", "]");
+      return ir::call(Routine::kTopK, DType::kI32, shape, in_.list("(", ")", [&] { return tensor_named(in_.name()); }));
+    }
+    if (kind == "reduce" || kind == "scatter") {
       const Op fold = operation(in_.name());
       const Shape shape = loops();
       const Shape extents = loops();
-      return reduce(fold, shape, extents, [&](const Indices&, const Indices&) { return expression(); });
+      const Tensor folded = reduce(fold, shape, extents, [&](const Indices&, const Indices&) { return expression(); });
+      return kind == "scatter" ? as_scatter(folded) : folded;
     }
     if (kind != "input" && kind != "sizes") in_.fail(text("'{}' is no kind of tensor", kind));
     const int id = in_.at_number() ? static_cast<int>(in_.scalar(DType::kI16).as_int()) : std::ssize(result_.inputs);

@@ -34,7 +34,7 @@ std::string declare_symbols(const std::vector<Tensor>& tensors) {
     note(tensor.shape());
     note(tensor->sizes);
     note(extents_of(tensor->axes));
-    if (!tensor->is_computed()) continue;
+    if (!tensor->body) continue;
     for (const Expr& node : nodes_in(tensor->body)) note(node->indices);
   }
   // Symbols are numbered by their place in the text, so unused ones keep theirs.
@@ -50,9 +50,15 @@ std::string define(const Tensor& tensor, Printer& printer) {
     case TensorKind::kConstant: return text("constant {}", *tensor->literal);
     case TensorKind::kSizes: return text("sizes {}{} {{{}}}", tensor.type(), tensor.shape(), join(tensor->sizes));
     case TensorKind::kMap: return text("map [{}] {}", printer.loops(tensor->axes), printer.expression(tensor->body));
+    case TensorKind::kScan:
+      return text("scan {} [{}] {}", tensor->fold, printer.loops(tensor->axes), printer.expression(tensor->body));
+    case TensorKind::kCall:
+      return text("top_k {} ({})", tensor.shape(),
+                  join(tensor->operands, ", ", [&](const Tensor& t) { return printer.name_of(t); }));
     default:
-      return text("reduce {} [{}] [{}] {}", tensor->fold, printer.loops(std::span(tensor->axes).first(tensor.rank())),
-                  printer.loops(reduced_axes(tensor)), printer.expression(tensor->body));
+      return text("{} {} [{}] [{}] {}", tensor->kind == TensorKind::kScatter ? "scatter" : "reduce", tensor->fold,
+                  printer.loops(std::span(tensor->axes).first(tensor.rank())), printer.loops(reduced_axes(tensor)),
+                  printer.expression(tensor->body));
   }
 }
 

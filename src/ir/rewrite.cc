@@ -105,6 +105,12 @@ Expr body_at(const Tensor& tensor, const Indices& position, const Expr& guard) {
   return Rewriter({.leaf = replacing(tensor->axes, position), .load = guarded_load})(tensor->body);
 }
 
+Tensor with_arguments(const Tensor& tensor, const std::function<Tensor(const Tensor&)>& replace) {
+  std::vector<Tensor> operands;
+  std::ranges::transform(tensor->operands, std::back_inserter(operands), replace);
+  return call(tensor->routine, tensor.type(), tensor.shape(), std::move(operands));
+}
+
 Graph rewrite_tensors(const Graph& graph, const std::function<Tensor(const Tensor&, const Tensor&)>& replace) {
   HashMap<Tensor> replaced;
   const auto current = [&](const Tensor& tensor) {
@@ -118,6 +124,10 @@ Graph rewrite_tensors(const Graph& graph, const std::function<Tensor(const Tenso
   for (const Tensor& tensor : tensors_in_order(graph)) {
     if (!tensor->is_computed()) continue;
     const bool unchanged = std::ranges::all_of(tensor->operands, [&](const Tensor& t) { return current(t) == t; });
+    if (!tensor->body) {
+      replaced[tensor.hash()] = with_arguments(tensor, current);
+      continue;
+    }
     const Tensor updated = unchanged ? tensor : with_body(tensor, Rewriter({.load = load_current})(tensor->body));
     replaced[tensor.hash()] = replace(updated, tensor);
   }

@@ -46,7 +46,10 @@ std::function<Index(const AtomPtr&)> replacing(std::span<const Index> axes, Indi
 // The body of a computed tensor with its axes at `position`, and every load in it also under `guard`.
 Expr body_at(const Tensor& tensor, const Indices& position, const Expr& guard = boolean(true));
 
-// Rebuilds a graph from the inputs on. `replace` gets each computed tensor, reading from the replaced operands, and
+// The same call on other tensors.
+Tensor with_arguments(const Tensor& tensor, const std::function<Tensor(const Tensor&)>& replace);
+
+// Rebuilds a graph from the inputs on. `replace` gets each tensor with a body, reading from the replaced operands, and
 // the original. It may return another shape with the same elements in the same order; readers are adjusted.
 Graph rewrite_tensors(const Graph& graph, const std::function<Tensor(const Tensor&, const Tensor& original)>& replace);
 

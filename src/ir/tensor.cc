@@ -9,7 +9,8 @@ namespace xlalite::ir {
 namespace {
 
 Tensor finish(TensorNode node) {
-  node.hash = Hash::of(node.kind, node.type, node.shape, node.id, node.sizes, node.axes, node.fold);
+  node.hash = Hash::of(node.kind, node.type, node.shape, node.id, node.sizes, node.axes, node.fold, node.routine,
+                       node.operands);
   if (node.literal) node.hash.add(*node.literal);
   if (node.body) {
     node.hash.add(node.body);
@@ -87,7 +88,50 @@ Tensor reduce(Op fold, const Shape& shape, const Shape& extents,
 }
 
 Tensor with_body(const Tensor& tensor, const Expr& body) {
-  return body == tensor->body ? tensor : computed(tensor->fold, tensor.shape(), tensor->axes, body);
+  if (body == tensor->body) return tensor;
+  if (tensor->kind == TensorKind::kScan)
+    return scan(tensor->fold, tensor.shape(), [&](const Indices&) { return body; });
+  const Tensor result = computed(tensor->fold, tensor.shape(), tensor->axes, body);
+  return tensor->kind == TensorKind::kScatter ? as_scatter(result) : result;
+}
+
+Tensor scan(Op fold, const Shape& shape, const std::function<Expr(const Indices&)>& body) {
+  ensure(shape.size() == 3 && info(fold).arity == 2 && !is_comparison(fold), "no scan of rank {} with {}", shape.size(),
+         fold);
+  const Indices axes = axes_of(shape);
+  const Expr element = body(axes);
+  return finish(
+      {.kind = TensorKind::kScan, .type = element.type(), .shape = shape, .axes = axes, .body = element, .fold = fold});
+}
+
+Tensor scatter(Op fold, const Shape& shape, const Index& count, const std::function<Expr(const Index&)>& key,
+               const std::function<Expr(const Index&, const Index&)>& value) {
+  return as_scatter(reduce(fold, shape, {count}, [&](const Indices& i, const Indices& k) {
+    const Expr element = value(k[0], i.at(1));
+    return select(equal(key(k[0]), index_value(i[0])), element, constant(identity_of(fold, element.type()).value()));
+  }));
+}
+
+Tensor as_scatter(const Tensor& reduction) {
+  const Expr& body = reduction->body;
+  const bool has_form =
+      reduction.rank() == 2 && reduction->axes.size() == 3 && body->op == Op::kSelect &&
+      body->operands[0]->op == Op::kEqual && body->operands[0]->operands[1] == index_value(reduction->axes[0]) &&
+      (scatter_key(reduction)->axes & ~axis_bit(2)) == 0 && (scatter_value(reduction)->axes & axis_bit(0)) == 0 &&
+      body->operands[2] == constant(identity_of(reduction->fold, body.type()).value());
+  if (!has_form || is_empty(extents_of(reduction->axes))) return reduction;
+  TensorNode node = *reduction;
+  node.kind = TensorKind::kScatter;
+  node.operands.clear();
+  return finish(std::move(node));
+}
+
+Tensor call(Routine routine, DType type, const Shape& shape, std::vector<Tensor> operands) {
+  ensure(type == DType::kI32 && shape.size() == 2 && operands.size() == 3 && size_of(operands[0].type()) >= 4 &&
+             operands[1].type() == operands[0].type() && operands[2].type() == DType::kI64,
+         "top_k has the wrong types");
+  return finish(
+      {.kind = TensorKind::kCall, .type = type, .shape = shape, .operands = std::move(operands), .routine = routine});
 }
 
 Indices axes_of(const Shape& extents, int first_id) {

@@ -16,10 +16,22 @@ enum class TensorKind : uint8_t {
   kSizes,     // Integers that the host computes from sizes.
   kMap,       // out[i] = body(i)
   kReduce,    // out[i] = fold over r of body(i, r), in any order.
+  kScan,      // out[a, k, b] = fold of body(a, 0, b) to body(a, k, b), in that order.
+  kScatter,   // A reduce over [row, column] [k] that takes value(k, column) only where key(k) is the row.
+  kCall,      // A routine of the runtime, on whole tensors.
 };
 
+enum class Routine : uint8_t {
+  // The places of the k largest in each row, the first of equals first. It takes the rows, the maxima of their blocks
+  // of kTopKBlock, and the sizes {length of a row, k}. The order among NaNs is arbitrary.
+  kTopK,
+};
+inline constexpr int64_t kTopKBlock = 256;
+
 struct TensorNode {
-  bool is_computed() const { return kind == TensorKind::kMap || kind == TensorKind::kReduce; }
+  bool is_computed() const { return kind >= TensorKind::kMap; }
+  // Whether the passes may reorder, split and merge its loops.
+  bool has_free_loops() const { return kind == TensorKind::kMap || kind == TensorKind::kReduce; }
 
   TensorKind kind;
   DType type;
@@ -30,11 +42,12 @@ struct TensorNode {
   bool is_splat = false;
   Indices sizes = {};  // Sizes.
 
-  // Map and Reduce. Axis k has id k: first one for each dimension, then the reduced ones.
+  // From Map to Scatter. Axis k has id k: first one for each dimension, then the reduced ones.
   Indices axes = {};
   Expr body = {};
   Op fold = Op::kAdd;
-  std::vector<Tensor> operands = {};  // What the body loads from, once each.
+  std::vector<Tensor> operands = {};  // What the body loads from, once each; or the arguments of a call.
+  Routine routine = {};
 
   Hash hash = {};
 };
@@ -47,6 +60,18 @@ Tensor map(const Shape& shape, const std::function<Expr(const Indices&)>& body);
 // `extents` may depend on axes_of(shape).
 Tensor reduce(Op fold, const Shape& shape, const Shape& extents,
               const std::function<Expr(const Indices&, const Indices&)>& body);
+// `shape` has rank 3.
+Tensor scan(Op fold, const Shape& shape, const std::function<Expr(const Indices&)>& body);
+// `shape` has rank 2. `key` gives an i64; one that is no row is left out.
+Tensor scatter(Op fold, const Shape& shape, const Index& count, const std::function<Expr(const Index& k)>& key,
+               const std::function<Expr(const Index& k, const Index& column)>& value);
+// The reduction as a scatter, if it has that form.
+Tensor as_scatter(const Tensor& reduction);
+inline const Expr& scatter_key(const Tensor& tensor) { return tensor->body->operands[0]->operands[0]; }
+inline const Expr& scatter_value(const Tensor& tensor) { return tensor->body->operands[1]; }
+// The routine runs once for each place of the first axis.
+Tensor call(Routine routine, DType type, const Shape& shape, std::vector<Tensor> operands);
+
 // The same loops around another body.
 Tensor with_body(const Tensor& tensor, const Expr& body);
 

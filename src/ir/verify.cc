@@ -30,7 +30,7 @@ void verify_tensor(const Tensor& tensor) {
   ensure(tensor.type() != DType::kOpaque, "a tensor has an opaque type");
   for (const Index& dim : tensor.shape()) verify_size(dim, {});
   for (const Index& size : tensor->sizes) verify_axes(size, {});
-  if (!tensor->is_computed()) return;
+  if (!tensor->body) return;
   const Shape extents = extents_of(tensor->axes);
   for (const Index& extent : extents) verify_size(extent, tensor->axes);
   for (const Expr& node : nodes_in(tensor->body)) {
@@ -53,7 +53,7 @@ class KernelVerifier {
 
   void operator()(const Loop& loop) {
     ensure(loop.lanes == 1 || !in_vector_loop_, "vector loops nest");
-    verify_size(loop.axis.as_atom()->extent(), axes_);
+    verify_axes(loop.axis.as_atom()->extent(), axes_);
     verify_axes(loop.interior_begin, axes_);
     verify_axes(loop.interior_end, axes_);
     const bool was_in_vector_loop = std::exchange(in_vector_loop_, in_vector_loop_ || loop.lanes > 1);

@@ -45,6 +45,7 @@ class Folder {
       if (tensor->kind == TensorKind::kConstant) return tensor->literal->at(offset).as_int();
       return assumptions_.input_element(tensor->id, offset);
     }
+    if (!tensor->has_free_loops()) throw Unsupported("a size comes from a scan, a scatter or a sort");
     if (tensor->kind == TensorKind::kMap) return value(body_at(tensor, position));
     Rewriter at_position({.leaf = replacing(std::span(tensor->axes).first(tensor.rank()), position)});
     const Dims extents = pin(at_position(extents_of(reduced_axes(tensor))));

@@ -1,7 +1,51 @@
+// The largest elements of each row.
 #include "ops/helpers.h"
 
 namespace xlalite::ops {
+namespace {
 
-std::span<const OpRule> sort_ops() { return {}; }
+Results top_k(OpContext& op) {
+  const Tensor& x = op.input(0);
+  op.input(1, 0);
+  op.require(x.rank() >= 1, "the input is a scalar");
+  const int last = x.rank() - 1;
+  const Index& length = x.dim(last);
+  const Index k = op.dimension(op.size(1));
+  op.require(op.is_non_negative(length - k), "a row of the shape {} has fewer than {} elements", x.shape(), example(k));
+  op.require(op.is_non_negative(INT32_MAX - length) &&
+                 op.is_non_negative(Scalar::highest(op.output_type(1)).as_int() - length),
+             "the rows are too long");
+  const Shape shape = with(x.shape(), last, k);
+  if (ir::is_empty(shape))
+    return {filled(shape, ir::constant(x.type(), 0)), filled(shape, ir::constant(op.output_type(1), 0))};
+
+  const Index count = element_count(erased(x.shape(), last));
+  const Tensor rows = reshaped(x, {count, length});
+  const Tensor keys = converted(rows, accumulation_type(x.type()));
+  const Shape blocks = {count, ceil_div(length, ir::kTopKBlock)};
+  const Index start = ir::axes_of(blocks)[1] * ir::kTopKBlock;
+  const Tensor peaks = ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
+                                  [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
+  // TensorFlow's order among NaNs comes from the steps of its heap.
+  if (is_float(x.type())) op.check(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
+
+  const Tensor places =
+      ir::call(ir::Routine::kTopK, DType::kI32, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
+  const Tensor values =
+      ir::map(places.shape(), [&](const Indices& i) { return rows({i[0], Index::of_value(places(i))}); });
+  return {reshaped(values, shape), converted(reshaped(places, shape), op.output_type(1))};
+}
+
+std::string refuse_unsorted(const graph::Node& node) {
+  return node.attribute<bool>("sorted", true) ? "" : "only TensorFlow knows the order that sorted=False gives";
+}
+
+constexpr OpRule kRules[] = {
+    {"TopKV2", kSort, kNumbers, top_k, Work::kData, {1}, {}, refuse_unsorted},
+};
+
+}  // namespace
+
+std::span<const OpRule> sort_ops() { return kRules; }
 
 }  // namespace xlalite::ops

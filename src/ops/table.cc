@@ -36,6 +36,7 @@ const std::vector<const OpRule*>& all_rules() {
              pad_ops(),
              pooling_ops(),
              pooling_gradient_ops(),
+             product_ops(),
              random_ops(),
              reduction_ops(),
              scan_ops(),

@@ -78,6 +78,8 @@ struct OpRule {
   InputSet constants = {};  // Inputs whose values decide a rank or an axis: compile-time constants.
   // Why a node with these attributes stays with TensorFlow; empty if it need not.
   std::string (*refusal)(const graph::Node&) = nullptr;
+  // TensorFlow's kernel is faster on large tensors, so the op is taken only if tf_xla_ops_to_cluster names it.
+  bool only_by_name = false;
 };
 
 // By name.
@@ -101,6 +103,7 @@ std::span<const OpRule> math_ops();
 std::span<const OpRule> pad_ops();
 std::span<const OpRule> pooling_ops();
 std::span<const OpRule> pooling_gradient_ops();
+std::span<const OpRule> product_ops();
 std::span<const OpRule> random_ops();
 std::span<const OpRule> reduction_ops();
 std::span<const OpRule> scan_ops();

@@ -84,9 +84,14 @@ int64_t typical(const Index& index) {
   }
 }
 
+Shape loops_of(const Tensor& tensor) {
+  if (tensor->kind == TensorKind::kCall) return tensor->operands[0].shape();
+  return extents_of(std::span(tensor->axes).subspan(tensor->kind == TensorKind::kScatter ? 1 : 0));
+}
+
 double iterations_of(const Tensor& tensor) {
   double count = 1;
-  for (const Index& extent : extents_of(tensor->axes)) count *= static_cast<double>(typical(extent));
+  for (const Index& extent : loops_of(tensor)) count *= static_cast<double>(typical(extent));
   return count;
 }
 

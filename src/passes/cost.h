@@ -14,6 +14,7 @@ namespace xlalite::passes {
 int64_t typical(const ir::Index& index);
 
 // How often the body of a tensor is evaluated.
+ir::Shape loops_of(const ir::Tensor& tensor);
 double iterations_of(const ir::Tensor& tensor);
 double bytes_of(const ir::Tensor& tensor);
 

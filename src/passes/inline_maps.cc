@@ -25,10 +25,16 @@ struct Site {
   Hash hash() const { return Hash::of(root, position, guard); }
 };
 
+// What must be stored: results, and the arguments of calls.
 HashSet roots_of(const Graph& graph) {
   HashSet roots;
   for (const Tensor& output : graph.outputs) roots.insert(output.hash());
   for (const Tensor& check : graph.checks) roots.insert(check.hash());
+  for (const Tensor& tensor : tensors_in_order(graph)) {
+    for (const Tensor& argument : tensor->operands) {
+      if (!tensor->body) roots.insert(argument.hash());
+    }
+  }
   return roots;
 }
 
@@ -95,7 +101,7 @@ HashSet single_site_maps(const Graph& graph) {
   HashMap<Size> sizes;
   HashSet chosen;
   for (const std::vector<Tensor> order = tensors_in_order(graph); const Tensor& tensor : std::views::reverse(order)) {
-    if (!tensor->is_computed()) continue;
+    if (!tensor->body) continue;
     const HashMap<Site>& needed_at = sites[tensor.hash()];
     const Size own{cost_of(std::span(&tensor->body, 1)), static_cast<int>(loads_in(tensor->body).size())};
     Site site{tensor, tensor->axes, boolean(true)};
@@ -126,6 +132,13 @@ Graph inline_single_site_maps(const Graph& graph) {
   const auto current = [&](const Tensor& tensor) { return tensor->is_computed() ? rebuilt.at(tensor.hash()) : tensor; };
   for (const Tensor& tensor : tensors_in_order(graph)) {
     if (!tensor->is_computed() || chosen.contains(tensor.hash())) continue;
+    if (!tensor->body) {
+      const auto stored = [&](const Tensor& argument) {
+        return aliased_by(current(argument)) ? aliased_by(current(argument)) : current(argument);
+      };
+      rebuilt[tensor.hash()] = with_arguments(tensor, stored);
+      continue;
+    }
     HashMap<Expr> expanded;
     std::function<Expr(const Tensor&, const Indices&, const Expr&)> expand;
     const auto expand_body = [&](const Tensor& owner, const Indices& position, const Expr& guard) {
@@ -157,7 +170,7 @@ Graph inline_cheap_maps(const Graph& graph) {
   };
   HashMap<Demand> demands;
   for (const Tensor& user : tensors_in_order(graph)) {
-    if (!user->is_computed()) continue;
+    if (!user->body) continue;
     HashMap<int> counts;
     for (const Expr& read : loads_in(user->body)) {
       Demand& demand = demands[read->source.hash()];

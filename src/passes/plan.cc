@@ -29,7 +29,7 @@ Index work_of(const Group& group) {
   const auto iterations = [](const Nest& nest) { return iterations_of(nest[0]); };
   const Tensor largest = std::ranges::max(group.nests, {}, iterations)[0];
   Index work = 1;
-  for (const Index& extent : extents_of(largest->axes)) work = work * (extent.axes() == 0 ? extent : typical(extent));
+  for (const Index& extent : loops_of(largest)) work = work * (extent.axes() == 0 ? extent : typical(extent));
   return work;
 }
 
@@ -90,7 +90,8 @@ Plan plan(const Graph& graph, const Machine& machine) {
   for (const Tensor& check : graph.checks) result.checks.push_back(id_of(check, false));
 
   for (const Group& group : stitch(graph, machine)) {
-    Scheduled scheduled = schedule(group, machine);
+    Scheduled scheduled =
+        group.nests[0][0]->has_free_loops() ? schedule(group, machine) : schedule_in_order(group.nests[0][0], machine);
     Launch launch{std::move(scheduled.kernel), {}, work_of(group)};
     launch.cycles_per_work = group.tiling.cycles / static_cast<double>(std::max<int64_t>(typical(launch.work), 1));
     for (const Tensor& argument : scheduled.arguments) launch.buffers.push_back(id_of(argument, false));

@@ -15,4 +15,7 @@ struct Scheduled {
 
 Scheduled schedule(const Group& group, const Machine& machine);
 
+// For a scan, a scatter or a call, each of which is a kernel of its own.
+Scheduled schedule_in_order(const ir::Tensor& tensor, const Machine& machine);
+
 }  // namespace xlalite::passes

@@ -44,7 +44,7 @@ Tensor with_axes(const Tensor& tensor, const std::vector<Shape>& parts) {
 
 Tensor simplify(Tensor tensor) {
   constexpr size_t kMostAxes = 16;  // Leaves ids for the axes that tiling adds.
-  for (bool changed = true; changed;) {
+  for (bool changed = tensor->has_free_loops(); changed;) {
     changed = false;
     std::vector<Shape> parts;
     for (const Index& axis : tensor->axes) {

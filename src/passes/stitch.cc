@@ -51,6 +51,10 @@ bool contains(const Members& members, int stage) { return std::ranges::binary_se
 
 std::vector<Read> reads_of(const Tensor& tensor) {
   std::vector<Read> reads;
+  if (!tensor->has_free_loops()) {
+    for (const Tensor& operand : tensor->operands) reads.push_back({.source = operand, .bytes = bytes_of(operand)});
+    return reads;
+  }
   for (const Expr& load : loads_in(tensor->body)) {
     auto read = std::ranges::find(reads, load->source, &Read::source);
     if (read == reads.end()) read = reads.insert(read, {.source = load->source});
@@ -68,9 +72,10 @@ class Stitcher {
     for (const Tensor& tensor : tensors_in_order(graph)) {
       if (!tensor->is_computed() || is_empty(tensor.shape())) continue;
       const int id = ids[tensor.hash()] = static_cast<int>(stages_.size());
-      stages_.push_back({tensor, extents_of(tensor->axes), profile_of(tensor), reads_of(tensor)});
+      stages_.push_back({tensor, extents_of(tensor->axes), tensor->has_free_loops() ? profile_of(tensor) : Profile(),
+                         reads_of(tensor)});
       for (Read& read : stages_.back().reads) {
-        if (!read.source->is_computed()) continue;
+        if (!ids.contains(read.source.hash())) continue;
         read.stage = ids.at(read.source.hash());
         stages_[read.stage].users.push_back(id);
       }
@@ -87,7 +92,7 @@ class Stitcher {
     ContractibleDag dag(count);
     for (int id = 0; id < count; ++id) {
       for (const int user : stages_[id].users) dag.add_edge(id, user);
-      candidates_.push_back(evaluate({id}).value());
+      candidates_.push_back(alone(id));
     }
     // A join can make an earlier refusal pay, or remove the path that forbade it.
     const std::vector<std::pair<int, int>> pairs = pairs_to_try();
@@ -106,6 +111,13 @@ class Stitcher {
     Tiling tiling;
     double elapsed;  // Cycles, with all the cores that it can use.
   };
+
+  Candidate alone(int id) {
+    const Tensor& tensor = stages_[id].tensor;
+    if (std::optional<Candidate> tiled = evaluate({id})) return *std::move(tiled);
+    const double cycles = iterations_of(tensor) * (tensor->body ? 1 : 0.25);
+    return {{id}, {.cycles = cycles}, cycles};
+  }
 
   // Producers with their users, and tensors that read the same operand. The most bytes come first.
   std::vector<std::pair<int, int>> pairs_to_try() const {
@@ -226,6 +238,8 @@ class Stitcher {
 
   // The best tiling of these stages as one kernel, if any keeps their data in cache.
   std::optional<Candidate> evaluate(const Members& members) {
+    if (!std::ranges::all_of(members, [&](int id) { return stages_[id].tensor->has_free_loops(); }))
+      return std::nullopt;
     const std::vector<Members> nests = nests_of(members);
     const Traffic traffic = traffic_of(members, nests);
     const double bytes = traffic.memory + traffic.scratch;

@@ -13,7 +13,7 @@ constexpr int64_t kMostUnrolled = 9;  // A 3 x 3 window.
 
 Tensor unroll(const Tensor& tensor) {
   const Shape extents = extents_of(reduced_axes(tensor));
-  if (extents.empty()) return tensor;
+  if (tensor->kind != TensorKind::kReduce) return tensor;
   const Expr identity = constant(identity_of(tensor->fold, tensor.type()).value());
   if (is_empty(extents)) return map(tensor.shape(), [&](const Indices&) { return identity; });
   if (!std::ranges::all_of(extents, &Index::is_constant)) return tensor;

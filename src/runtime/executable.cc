@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "ir/print.h"
 #include "runtime/pool.h"
+#include "runtime/routines.h"
 
 namespace xlalite::runtime {
 namespace {
@@ -21,6 +22,8 @@ constexpr double kCyclesPerChunk = 20000;
 
 // Kernels are named by their content, so equal ones compile once while any program still holds them.
 std::shared_ptr<const cpu::Code> code_for(const ir::Kernel& kernel, const cpu::Target& target) {
+  if (kernel.routine)
+    return std::make_shared<const cpu::Code>(routine_for(kernel.routine->first, kernel.routine->second));
   static auto& mutex = *new std::mutex;
   static auto& known = *new HashMap<std::weak_ptr<const cpu::Code>>;
   const Hash name = Hash::of(to_text(kernel), target.cpu, target.features);

@@ -73,6 +73,20 @@ inline constexpr Example kPrograms[] = {
       half = map [i < n, j < m] select(keep[i, j], h[j] * cast(f16, b[j]), cast(f16, a[i, j] / (a[i, j] - 3)))
       any  = reduce or [i < n] [j < m] and(keep[i, j], less(a[i, j], -15))
       output half  output any)"},
+    {"running_sums", R"(
+      x     = input f32[n, m]
+      along = scan add [i < n, j < m, k < 1] x[i, j] * 2
+      down  = scan max [a < 1, i < n, j < m] x[i, j]
+      output along  output down)"},
+    {"segment_sums", R"(
+      x    = input f32[n, m]
+      ids  = input i64[n]
+      sums = scatter add [row < 7, j < m] [k < n] select(equal(ids[k], index(row)), exp(x[k, j]), 0))"},
+    {"largest_two", R"(
+      x      = input f32[n, m + 1]
+      peaks  = reduce max [i < n, b < m / 256 + 1] [j < min(256, m + 1 - 256 * b)] x[i, 256 * b + j]
+      counts = sizes i64[2] {m + 1, 2}
+      places = top_k [n, 2] (x, peaks, counts))"},
     {"rare_functions", R"(
       x   = input f32[n, m]
       out = map [i < n, j < m] atan(x[i, j]) + sin(x[i, j]) + pow(abs(x[i, j]), x[i, 0]) + erf(x[i, j]))"},

@@ -13,6 +13,7 @@ from tensorflow.python.framework import kernels
 from xlalite import _plugin
 
 TABLE = json.loads(_plugin.library().xlalite_ops())
+ALL_OPS = EAGERLY | {"ops_to_cluster": [op["name"] for op in TABLE]}
 ROUNDS = 3  # The first program has fixed sizes, the second open ones, and the third round meets that one anew.
 
 
@@ -80,7 +81,7 @@ def test_op_matches_tensorflow(op, type_name):
         pytest.skip("TensorFlow registers a kernel for this type, but the op does not take it")
 
     for shape_of, used_rounds in ((np.shape, 1), (lambda a: [None] * a.ndim, ROUNDS)):
-        with counting(**EAGERLY) as grown:
+        with counting(**ALL_OPS) as grown:
             function = traced([rounds[0][i] for i in valid], shape_of)
             for r in range(used_rounds):
                 for i, actual in zip(valid, run(function, [rounds[r][i] for i in valid]), strict=True):
@@ -92,7 +93,7 @@ def test_op_matches_tensorflow(op, type_name):
     for i in places:
         if isinstance(error := expected[0][i], Exception):
             # With open ranks the error comes from running, not from tracing.
-            with counting(**EAGERLY), pytest.raises((type(error), ValueError)):
+            with counting(**ALL_OPS), pytest.raises((type(error), ValueError)):
                 run(traced([rounds[0][i]], lambda _: None), [rounds[0][i]])
 
 
