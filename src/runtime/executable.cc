@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <mutex>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "base/denormals.h"
 #include "base/error.h"
 #include "ir/print.h"
+#include "runtime/describe.h"
 #include "runtime/pool.h"
 #include "runtime/routines.h"
 
@@ -55,6 +57,7 @@ Executable::Executable(const ir::Graph& graph, const CompileOptions& options) {
       options.dump("kernel", to_text(launch.kernel));
       options.dump("assembly", cpu::generate(launch.kernel, options.target, cpu::Format::kAssembly));
     }
+    descriptions_.push_back(describe(launch, plan));
     steps_.push_back({code_for(launch.kernel, options.target), std::move(launch.buffers), launch.kernel.scratch_bytes,
                       ir::element_count(ir::extents_of(launch.kernel.grid)), launch.work, launch.cycles_per_work});
   }
@@ -115,6 +118,12 @@ class Executable::Run {
                        });
   }
 
+  double time(const Step& step) {
+    const auto start = std::chrono::steady_clock::now();
+    launch(step);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
   bool holds(int check) const { return *static_cast<const char*>(addresses_[check]) != 0; }
 
  private:
@@ -170,11 +179,17 @@ class Executable::Run {
 };
 
 bool Executable::run(std::span<const void* const> inputs, std::span<const int64_t> symbols, Outputs& outputs,
-                     const ThreadPool& pool) const {
+                     const ThreadPool& pool, std::span<double> kernel_seconds) const {
   const FlushDenormals flush;
   Run run(*this, symbols, pool);
   run.place_buffers(inputs, outputs);
-  for (const Step& step : steps_) run.launch(step);
+  for (size_t at = 0; at < steps_.size(); ++at) {
+    if (kernel_seconds.empty()) {
+      run.launch(steps_[at]);
+    } else {
+      kernel_seconds[at] = run.time(steps_[at]);
+    }
+  }
   return std::ranges::all_of(checks_, [&](int check) { return run.holds(check); });
 }
 

@@ -36,10 +36,12 @@ class Executable {
   Executable(const ir::Graph& graph, const CompileOptions& options);
 
   // Returns false if a check of the graph fails. Any number of threads may run one executable.
+  // `kernel_seconds`, unless it is empty, has a place for the time of each kernel.
   bool run(std::span<const void* const> inputs, std::span<const int64_t> symbols, Outputs& outputs,
-           const ThreadPool& pool) const;
+           const ThreadPool& pool, std::span<double> kernel_seconds = {}) const;
 
   size_t kernel_count() const { return steps_.size(); }
+  const std::vector<std::string>& kernel_descriptions() const { return descriptions_; }
 
  private:
   struct Step {
@@ -55,6 +57,7 @@ class Executable {
   std::vector<passes::Buffer> buffers_;
   std::vector<ir::Indices> slots_;
   std::vector<Step> steps_;
+  std::vector<std::string> descriptions_;
   std::vector<int> outputs_;
   std::vector<int> checks_;
 };
