@@ -1,21 +1,16 @@
-// Joins candidates along edges for as long as that is safe, and drops the clusters that are not worth it.
+// Finds the candidates, merges them, and drops the clusters that are not worth it.
 #pragma once
 
 #include <atomic>
 #include <string>
 #include <vector>
 
-#include "flags/flags.h"
-#include "graph/graph.h"
+#include "bridge/merging.h"
 
 namespace xlalite::bridge {
 
 struct Clustering {
-  struct Edge {
-    int from;
-    int to;
-    std::string_view reason;
-  };
+  using Edge = bridge::Edge;
 
   std::vector<std::vector<int>> clusters;  // Their members, ascending. Constants are copied in later.
   std::vector<std::string> reasons;        // For each node, why it is in no cluster; empty if it is in one.

@@ -50,7 +50,7 @@ std::vector<std::pair<int, int>> SizeFlow::edges_to_cut(const std::vector<bool>&
   for (int id = graph_.size() - 1; id >= 0; --id) {
     const graph::Node& node = graph_[id];
     const ops::OpRule* rule = ops::rule_for(node.op);
-    if (!nodes[id] || rule->work == Work::kShapeOnly) continue;
+    if (!nodes[id] || rule == nullptr || rule->work == Work::kShapeOnly) continue;
     for (int place = 0; place < std::ssize(node.inputs); ++place) {
       const size_t count = node.inputs.size();
       if (!sets_a_size[id] && !rule->sizes.contains(place, count) && !rule->constants.contains(place, count)) continue;

@@ -1,7 +1,6 @@
 #include "ir/loop.h"
 
 #include "ir/print.h"
-#include "ir/rewrite.h"
 
 namespace xlalite::ir {
 namespace {
@@ -37,13 +36,11 @@ class KernelPrinter {
   }
 
  private:
-  static std::string name_of(const Tensor& buffer) { return text("b{}.{}", buffer->id, buffer.type()); }
-  std::string place(const Place& place) { return text("{}[{}]", name_of(place.buffer), printer_.index(place.offset)); }
-
-  std::string value(const Expr& expr) {
-    for (const Expr& read : loads_in(expr)) printer_.name(read->source, name_of(read->source));
-    return printer_.expression(expr);
+  std::string place(const Place& place) {
+    return text("{}[{}]", printer_.name_of(place.buffer), printer_.index(place.offset));
   }
+
+  std::string value(const Expr& expr) { return printer_.expression(expr); }
 
   void line(const std::string& content) { printed_ += std::string(indent_, ' ') + content + '\n'; }
 

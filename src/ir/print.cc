@@ -64,6 +64,11 @@ std::string define(const Tensor& tensor, Printer& printer) {
 
 }  // namespace
 
+std::string Printer::name_of(const Tensor& tensor) const {
+  const auto found = tensors_.find(tensor.hash());
+  return found == tensors_.end() ? text("b{}.{}", tensor->id, tensor.type()) : found->second;
+}
+
 std::string Printer::atom(const Atom& atom) {
   const auto grouped = [&](const Index& part) {
     return part.is_constant() || part.as_atom() != nullptr ? index(part) : text("({})", index(part));
@@ -140,7 +145,6 @@ std::string Printer::definition(const Expr& expr) {
 }
 
 std::string Printer::expression(const Expr& root) {
-  shared_.clear();
   const std::vector<Expr> nodes = nodes_in(root);
   HashMap<int> uses;
   for (const Expr& node : nodes) {
@@ -153,7 +157,9 @@ std::string Printer::expression(const Expr& root) {
     printed += text("let {} = {} in ", name, definition(node));
     shared_[node.hash()] = name;
   }
-  return printed + definition(root);
+  printed += definition(root);
+  shared_.clear();
+  return printed;
 }
 
 std::string to_text(const Index& index) { return Printer().index(index); }

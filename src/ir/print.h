@@ -15,7 +15,8 @@ std::string to_text(const Graph& graph);
 class Printer {
  public:
   void name(const Tensor& tensor, std::string name) { tensors_[tensor.hash()] = std::move(name); }
-  const std::string& name_of(const Tensor& tensor) const { return tensors_.at(tensor.hash()); }
+  // One without a name is a kernel's buffer.
+  std::string name_of(const Tensor& tensor) const;
 
   // Shared subexpressions come first, as `let v0 = ... in`.
   std::string expression(const Expr& root);

@@ -1,0 +1,166 @@
+"""Programs, guards, handing back, and living in the user's process."""
+
+import concurrent.futures
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import random_graphs
+import tensorflow as tf
+from support import (
+    EAGERLY,
+    ROOT,
+    assert_all_compiled,
+    assert_same,
+    compare,
+    counting,
+    fresh,
+    normal,
+    run_python,
+    run_script,
+)
+
+import xlalite
+
+
+def normalized(x, bias):
+    y = tf.nn.softmax(x + bias)
+    return y / tf.reduce_max(y, -1, keepdims=True)
+
+
+def test_two_programs_serve_every_size():
+    shapes = [(rows, columns) for rows in (3, 1, 70) for columns in (5, 1, 16, 1000)]
+    calls = [(normal(rows, columns), normal(columns)) for rows, columns in shapes]
+    expected = [normalized(*call) for call in calls]
+    with counting(**EAGERLY) as grown:
+        function = fresh(normalized, *calls[0], open_sizes=True)
+        assert_same([function(*call) for call in calls], expected, 1e-6)
+    assert_all_compiled(grown)
+    assert grown.compiles == 2
+
+
+def test_a_cluster_compiles_four_programs_at_most():
+    inputs = [normal(*[2] * rank) for rank in range(1, 8)]
+    with counting(**EAGERLY) as grown:
+        function = tf.function(lambda x: tf.exp(x) * x, input_signature=[tf.TensorSpec(None)])
+        assert_same([function(x) for x in inputs], [np.exp(x) * x for x in inputs], 1e-6)
+    assert (grown.compiles, grown.compiled_runs, grown.fallback_runs) == (4, 4, 3)
+
+
+def test_bad_calls_get_tensorflows_error_and_use_up_nothing():
+    with counting(**EAGERLY) as grown:
+        function = fresh(lambda a, b: tf.exp(tf.add(a, b, name="mine")), normal(2), normal(2), open_sizes=True)
+        for size in range(3, 30):
+            with pytest.raises(
+                tf.errors.InvalidArgumentError, match=rf"(?s)Incompatible shapes: \[2\] vs. \[{size}\].*mine"
+            ):
+                function(normal(2), normal(size))
+        assert_same(function(normal(5), normal(5)), np.exp(2 * normal(5)), 1e-6)
+    assert (grown.compiles, grown.compiled_runs) == (1, 1)
+
+
+def test_a_failed_check_hands_back_that_call_alone():
+    numbers = np.int32([7, 8, 9])
+    with counting(**EAGERLY) as grown:
+        function = fresh(lambda a, b: (a + 1) // b, numbers, numbers)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Integer division by zero"):
+            function(numbers, np.int32([1, 0, 1]))
+        assert function(numbers, np.int32([2, -2, 3])).numpy().tolist() == [4, -5, 3]
+    assert (grown.compiles, grown.fallback_runs, grown.compiled_runs) == (1, 1, 1)
+
+
+def test_floats_that_an_integer_cannot_hold_are_cast_by_tensorflow():
+    def to_bytes(x):
+        return tf.cast(x * 2, tf.uint8)
+
+    assert_all_compiled(compare(to_bytes, np.linspace(0, 127, 37, dtype=np.float32)))
+    assert compare(to_bytes, np.linspace(-90, 300, 37, dtype=np.float32)).fallback_runs == 1
+
+
+def test_an_output_too_large_for_memory_is_tensorflows_error():
+    with counting(**EAGERLY), pytest.raises(tf.errors.ResourceExhaustedError):
+        fresh(lambda x, n: tf.exp(tf.fill([n, n], x)))(tf.constant(1.0), tf.constant(2**26))
+
+
+def test_a_result_keeps_its_values_while_later_calls_reuse_memory():
+    with counting(**EAGERLY) as grown:
+        function = fresh(lambda x: x * x + x)
+        kept = [function(tf.fill([300, 300], float(i))) for i in range(4)]
+        function(kept[0])
+    assert_all_compiled(grown)
+    assert [np.unique(result).tolist() for result in kept] == [[0], [2], [6], [12]]
+
+
+def test_many_threads_call_one_function():
+    calls = [(normal(size, 300), normal(300)) for size in range(200, 232)]
+    expected = [normalized(*call) for call in calls]
+    with counting(**EAGERLY) as grown, concurrent.futures.ThreadPoolExecutor(8) as threads:
+        function = fresh(normalized, *calls[0], open_sizes=True).get_concrete_function()
+        assert_same(list(threads.map(lambda call: function(*map(tf.constant, call)), calls)), expected, 1e-6)
+    assert_all_compiled(grown)
+    assert grown.compiles == 2
+
+
+def test_each_graph_keeps_the_state_it_was_first_run_with():
+    x = normal(5)
+    earlier = fresh(tf.exp, x)
+    earlier(x)
+    with counting(**EAGERLY) as grown:
+        earlier(x)
+        during = fresh(tf.exp, x)
+        during(x)
+        xlalite.disable()
+        during(x)
+        fresh(tf.exp, x)(x)
+    assert (grown.clusters, grown.compiled_runs) == (1, 2)
+
+
+def test_a_long_chain_of_ops_compiles():
+    def long_chain(x):
+        y = x
+        for step in range(700):
+            y = tf.maximum(y * 0.5, x - step)
+        return y
+
+    assert_all_compiled(compare(long_chain, normal(50)))
+
+
+def test_the_process_forks_and_exits_while_compiling():
+    printed = run_script("""
+        import os
+        from support import *
+
+        def heavy(x):
+            for step in range(150):
+                x = tf.nn.softmax(tf.transpose(tf.math.erf(x)[1:]))
+            return x
+
+        xlalite.enable()
+        fresh(heavy)(normal(200, 200))
+        if os.fork() == 0:
+            xlalite.wait_for_compiles()
+            os._exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]), xlalite.stats().compiles)
+    """)
+    assert printed.split() == ["7", "0"]
+
+
+def test_another_tensorflow_gets_the_command_that_rebuilds(tmp_path):
+    shutil.copytree(Path(xlalite.__file__).parent, tmp_path / "xlalite", ignore=shutil.ignore_patterns("*.so"))
+    (tmp_path / "xlalite" / "tensorflow_version.txt").write_text("2.1.0\n")
+    result = run_python("-c", "import xlalite; xlalite.enable()", PYTHONPATH=str(tmp_path))
+    assert f"built for TensorFlow 2.1.0, but this is TensorFlow {tf.__version__}" in result.stderr
+    assert "pip install --no-build-isolation" in result.stderr
+
+
+def test_the_edge_cases_agree_and_compile():
+    lines = run_python(ROOT / "cases" / "check.py").stdout.splitlines()
+    assert lines[-1].startswith("54 of 54 agree")
+    left = {line.split()[2] for line in lines[:-1]}
+    assert left <= {"cast_to_uint8_wraps", "tensor_array_grows", "variable_reads_follow_program_order"}
+
+
+@pytest.mark.parametrize("first_seed", range(0, 200, 50))
+def test_random_graphs_agree(first_seed):
+    assert sum(random_graphs.check(seed) > 0 for seed in range(first_seed, first_seed + 50)) > 40
