@@ -2,16 +2,15 @@
 
 #include <cmath>
 #include <numbers>
-#include <ranges>
+
+#include "cpu/circular.h"
+#include "cpu/math_terms.h"
 
 namespace xlalite::cpu {
 namespace {
 
 using namespace ir;
-using Coefficients = std::span<const double>;
-
-constexpr double kInfinity = INFINITY;
-constexpr double kNan = NAN;
+using namespace terms;
 
 // expm1(r) = r + r^2 P(r) for |r| <= log(2) / 2.
 constexpr double kExpm1F32[] = {0x1.fffffep-2, 0x1.5554bp-3, 0x1.555716p-5, 0x1.12279ep-7, 0x1.6b7376p-10};
@@ -38,8 +37,11 @@ constexpr double kLogErfcF32[] = {-0x1.20dd76p0,   -0x1.45f28ap-1,  -0x1.a523cap
 // erfc(a) = exp(-a^2) t P(t - 1/2) with t = 2 / (2 + a).
 constexpr double kErfcF32[] = {0x1.058672p-1,  0x1.5fd38ep-1, 0x1.1e2dc4p-1, 0x1.2a7c72p-3,  -0x1.605012p-3,
                                -0x1.a5db74p-4, 0x1.8f7ceap-4, 0x1.7d2ce4p-5, -0x1.1984c6p-4, 0x1.ad0bap-7};
-// sin(r) = r + r^3 P(r^2) for |r| <= pi / 2.
-constexpr double kSinF32[] = {-0x1.55554cp-3, 0x1.110edap-7, -0x1.9f70fp-13, 0x1.5dc904p-19};
+// With w = -log(1 - y^2), erfinv(y) = y P(w - 2.5) for w < 5, and y sqrt(w) Q(1 / sqrt(w) - 1/4) beyond.
+constexpr double kErfinvCentreF32[] = {1.5014094,      0.24664028,     -0.0041773943, -0.001252724,  0.00021835165,
+                                       -4.9729524e-06, -3.4648074e-06, 4.6807008e-07, 2.3420522e-08, -8.915441e-09};
+constexpr double kErfinvTailF32[] = {0.9599459, -0.19818458, 0.08065333, 0.5631415,  -0.5817382, 6.472375,
+                                     38.573177, 9.834796,    -935.8229,  -423.78317, 9370.18,    -7557.867};
 
 struct Format {
   int fraction_bits;
@@ -52,23 +54,7 @@ struct Format {
 constexpr Format kSingle = {23, 127, 0x1.62e4p-1, 0x1.7f7d1cp-20, kExpm1F32};
 constexpr Format kDouble = {52, 1023, 0x1.62e42feep-1, 0x1.a39ef35793c76p-33, kExpm1F64};
 
-bool is_single(const Expr& x) { return x.type() == DType::kF32; }
 const Format& format_of(const Expr& x) { return is_single(x) ? kSingle : kDouble; }
-Expr like(const Expr& x, double value) { return constant(x.type(), value); }
-Expr bits(const Expr& x) { return bitcast(signed_type(x.type()), x); }
-Expr sign_bit(const Expr& x) { return bits(x) & bits(like(x, -0.0)); }
-Expr flip_sign(const Expr& x, const Expr& sign) { return bitcast(x.type(), bits(x) ^ sign); }
-Expr mul_add(const Expr& a, const Expr& b, const Expr& c) { return apply(Op::kMulAdd, {a, b, c}); }
-Expr mul_add(const Expr& a, double b, const Expr& c) { return mul_add(a, like(a, b), c); }
-// Both pass a NaN in x on.
-Expr at_least(const Expr& x, double bound) { return apply(Op::kMaxNumber, {x, like(x, bound)}); }
-Expr at_most(const Expr& x, double bound) { return apply(Op::kMinNumber, {x, like(x, bound)}); }
-
-Expr polynomial(const Expr& x, Coefficients coefficients) {
-  Expr sum = like(x, coefficients.back());
-  for (const double c : coefficients | std::views::reverse | std::views::drop(1)) sum = mul_add(sum, x, like(x, c));
-  return sum;
-}
 
 // exp(x) = 2^n exp(r), with |r| <= log(2) / 2.
 class Exponential {
@@ -167,20 +153,51 @@ Expr erfc_of(const Expr& x, const Target& target) {
   return select(x < 0.0, 2.0 - tail, tail);
 }
 
-// Takes whole multiples of pi (for the cosine, odd halves) from x. Needs a true fused multiply-add.
-Expr sine_of(const Expr& node) {
-  constexpr double kShifter = 0x1.8p23;
-  constexpr double kPi[] = {0x1.921fb6p1, -0x1.777a5cp-24, -0x1.ee59dap-49};
-  constexpr double kLargest = 32768;  // Beyond it the quotient misses the nearest multiple too far.
-  const Expr a = abs(node->operands[0]);
-  const bool is_cosine = node->op == Op::kCos;
-  const Expr shifted = mul_add(a, std::numbers::inv_pi, like(a, is_cosine ? 0.5 : 0)) + kShifter;
-  const Expr multiple = is_cosine ? shifted - kShifter - 0.5 : shifted - kShifter;
-  Expr r = a;
-  for (const double part : kPi) r = mul_add(multiple, -part, r);
-  const Expr sine = at_most(at_least(mul_add(r * r * r, polynomial(r * r, kSinF32), r), -1), 1);
-  const Expr odd = bits(shifted) << 31;
-  return select(a > kLargest, node, flip_sign(sine, is_cosine ? odd : odd ^ sign_bit(node->operands[0])));
+// `rest` is 1 - |y|.
+Expr inverse_erf_of(const Expr& y, const Expr& rest) {
+  const Expr w = -log_of(rest * (2.0 - rest));
+  const Expr root = square_root(w);
+  const Expr tail = select(w < kInfinity, root * polynomial(1.0 / root - 0.25, kErfinvTailF32), w);
+  return y * select(w < 5.0, polynomial(w - 2.5, kErfinvCentreF32), tail);
+}
+
+// exp(a) overflows just before half of it does. From `kLarge` on, exp(-a) no longer counts either.
+constexpr double kLarge = 64;
+Expr half_exp_of(const Expr& a, const Target& target) {
+  return exp_of(select(a > kLarge, a - 1.0, a), target) * select(a > kLarge, std::numbers::e / 2, like(a, 0.5));
+}
+
+Expr cosh_of(const Expr& x, const Target& target) {
+  const Expr half = half_exp_of(abs(x), target);
+  return half + 0.25 / half;
+}
+
+Expr sinh_of(const Expr& x) {
+  const Expr a = abs(x);
+  const Expr grown = expm1_of(select(a > kLarge, a - 1.0, a));
+  const Expr small = mul_add(grown / (grown + 1.0), 0.5, grown * 0.5);
+  return flip_sign(select(a > kLarge, grown * (std::numbers::e / 2), select(a < 1e-10, a, small)), sign_bit(x));
+}
+
+// log(1 + rise), where that is log(2 a) once a is so large that `rise` might overflow.
+Expr area_of(const Expr& a, const Expr& rise) {
+  constexpr double kHuge = 0x1p54;
+  return log1p_of(select(a > kHuge, a, rise)) + select(a > kHuge, std::numbers::ln2, like(a, 0));
+}
+
+Expr asinh_of(const Expr& x) {
+  const Expr a = abs(x);
+  return flip_sign(area_of(a, a + a * a / (square_root(mul_add(a, a, like(a, 1))) + 1.0)), sign_bit(x));
+}
+
+Expr acosh_of(const Expr& x) {
+  const Expr t = x - 1.0;
+  return select(x < 1.0, kNan, area_of(x, t + square_root(mul_add(t, t, t + t))));
+}
+
+Expr atanh_of(const Expr& x) {
+  const Expr a = abs(x);
+  return flip_sign(log1p_of((a + a) / (1.0 - a)) * 0.5, sign_bit(x));
 }
 
 Expr pow_of(const Expr& node, const Target& target) {
@@ -274,10 +291,16 @@ Expr expand_math(const Expr& node, const Target& target) {
     case Op::kSigmoid: return 1.0 / (exp_of(-x, target) + 1.0);
     case Op::kErf: return is_single(x) ? erf_of(x) : node;
     case Op::kErfc: return is_fused_single ? erfc_of(x, target) : node;
-    case Op::kSin:
-    case Op::kCos: return is_fused_single ? sine_of(node) : node;
+    case Op::kErfinv: return is_single(x) ? inverse_erf_of(x, 1.0 - abs(x)) : node;
+    case Op::kNdtri:
+      return is_single(x) ? inverse_erf_of(x + x - 1.0, min(x, 1.0 - x) * 2.0) * std::numbers::sqrt2 : node;
+    case Op::kSinh: return sinh_of(x);
+    case Op::kCosh: return cosh_of(x, target);
+    case Op::kAsinh: return asinh_of(x);
+    case Op::kAcosh: return acosh_of(x);
+    case Op::kAtanh: return atanh_of(x);
     case Op::kPow: return pow_of(node, target);
-    default: return node;
+    default: return is_fused_single ? expand_circular(node) : node;
   }
 }
 

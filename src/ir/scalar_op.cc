@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "base/error.h"
+#include "ir/special_functions.h"
 
 namespace xlalite::ir {
 namespace {
@@ -94,6 +96,10 @@ double compute_float(Op op, double a, double b, double c) {
     case Op::kAsinh: return std::asinh(a);
     case Op::kAcosh: return std::acosh(a);
     case Op::kAtanh: return std::atanh(a);
+    case Op::kErfinv: return inverse_erf(a, 1 - std::fabs(a));
+    case Op::kNdtri: return std::numbers::sqrt2 * inverse_erf(2 * a - 1, 2 * std::min(a, 1 - a));
+    case Op::kLgamma: return log_gamma(a);
+    case Op::kDigamma: return digamma(a);
     default: throw InternalError("{} is no operation on floats", op);
   }
 }

@@ -61,16 +61,20 @@ namespace xlalite::ir {
   X(kSin, "sin", 1, kFloats, 36)                     \
   X(kCos, "cos", 1, kFloats, 36)                     \
   X(kPow, "pow", 2, kFloats, 100)                    \
-  X(kTan, "tan", 1, kFloats, 400)                    \
-  X(kAsin, "asin", 1, kFloats, 400)                  \
-  X(kAcos, "acos", 1, kFloats, 400)                  \
-  X(kAtan, "atan", 1, kFloats, 400)                  \
-  X(kAtan2, "atan2", 2, kFloats, 400)                \
-  X(kSinh, "sinh", 1, kFloats, 400)                  \
-  X(kCosh, "cosh", 1, kFloats, 400)                  \
-  X(kAsinh, "asinh", 1, kFloats, 400)                \
-  X(kAcosh, "acosh", 1, kFloats, 400)                \
-  X(kAtanh, "atanh", 1, kFloats, 400)
+  X(kTan, "tan", 1, kFloats, 44)                     \
+  X(kAsin, "asin", 1, kFloats, 40)                   \
+  X(kAcos, "acos", 1, kFloats, 44)                   \
+  X(kAtan, "atan", 1, kFloats, 32)                   \
+  X(kAtan2, "atan2", 2, kFloats, 44)                 \
+  X(kSinh, "sinh", 1, kFloats, 40)                   \
+  X(kCosh, "cosh", 1, kFloats, 34)                   \
+  X(kAsinh, "asinh", 1, kFloats, 70)                 \
+  X(kAcosh, "acosh", 1, kFloats, 66)                 \
+  X(kAtanh, "atanh", 1, kFloats, 54)                 \
+  X(kErfinv, "erfinv", 1, kFloats, 80)               \
+  X(kNdtri, "ndtri", 1, kFloats, 84)                 \
+  X(kLgamma, "lgamma", 1, kFloats, 400)              \
+  X(kDigamma, "digamma", 1, kFloats, 400)
 
 enum class Op : uint8_t {
 #define XLALITE_ENUMERATOR(op, name, arity, types, cost) op,

@@ -1,4 +1,6 @@
 // Activation functions.
+#include "ops/activations.h"
+
 #include <cmath>
 
 #include "ops/helpers.h"
@@ -12,11 +14,7 @@ Expr relu6(const Expr& x) { return ir::apply(Op::kMinNumber, {relu(x), like(x, 6
 
 Expr elu(const Expr& x) { return select(x < 0.0, exp(x) - 1.0, x); }
 
-Expr selu(const Expr& x) {
-  constexpr double kScale = 1.0507009873554805;
-  constexpr double kScaledAlpha = 1.7580993408473768;
-  return select(x < 0.0, kScaledAlpha * (exp(x) - 1.0), kScale * x);
-}
+Expr selu(const Expr& x) { return select(x < 0.0, kSeluScaledAlpha * (exp(x) - 1.0), kSeluScale * x); }
 
 Expr softplus(const Expr& x) {
   const Scalar one = Scalar::from_int(x.type(), 1);

@@ -19,6 +19,7 @@ Expr sign(const Expr& x) {
 Expr divide(const Expr& a, const Expr& b) { return a / b; }
 Expr div_no_nan(const Expr& a, const Expr& b) { return select(equal(b, 0.0), 0.0, a / b); }
 Expr mul_no_nan(const Expr& a, const Expr& b) { return select(equal(b, 0.0), 0.0, a * b); }
+Expr xdivy(const Expr& a, const Expr& b) { return select(equal(a, 0.0), a, a / b); }
 
 Expr truncate_div(const Expr& a, const Expr& b) {
   const Expr quotient = a / b;
@@ -90,31 +91,12 @@ Results bias_add(OpContext& op) {
   return ir::map(value.shape(), [&](const Indices& i) { return value(i) + bias({i[channel]}); });
 }
 
-// What TensorFlow makes of a float that a narrow integer cannot hold depends on its place in the tensor: the vector
-// loop saturates, and the tail of each thread's share wraps. So only TensorFlow can give that answer.
-Results convert(OpContext& op) {
-  const Tensor& x = op.input(0);
-  const DType to = op.output_type();
-  if (is_float(x.type()) && is_integer(to) && (size_of(to) < 4 || to == DType::kU32)) {
-    op.check(x.shape(), [&](const Indices& i) {
-      const Expr value = is_half(x.type()) ? cast(DType::kF32, x(i)) : x(i);
-      return (value > Scalar::lowest(to).as_double() - 1) & (value < Scalar::highest(to).as_double() + 1);
-    });
-  }
-  return converted(x, to);
-}
-
-std::string refuse_truncation(const graph::Node& node) {
-  return node.attribute<bool>("Truncate", false) ? "it truncates instead of rounding" : "";
-}
-
 constexpr OpRule kRules[] = {
     {"Abs", kPointwise, kNumbers, primitive<Op::kAbs>, Work::kSizeMath},
     {"Add", kPointwise, kNumbers, primitive<Op::kAdd>, Work::kSizeMath},
     {"AddN", kPointwise, kNumbers, add_n, Work::kSizeMath},
     {"AddV2", kPointwise, kNumbers, primitive<Op::kAdd>, Work::kSizeMath},
     {"BiasAdd", kMisc, kNumbers, bias_add},
-    {"Cast", kPointwise, kAnyType, convert, Work::kSizeMath, {}, {}, refuse_truncation},
     {"Ceil", kPointwise, kFloats, primitive<Op::kCeil>},
     {"Div", kPointwise, kNumbers, division<divide>, Work::kSizeMath},
     {"DivNoNan", kPointwise, kFloats, binary<div_no_nan>},
@@ -139,6 +121,7 @@ constexpr OpRule kRules[] = {
     {"Sub", kPointwise, kNumbers, primitive<Op::kSub>, Work::kSizeMath},
     {"TruncateDiv", kPointwise, kNumbers, division<truncate_div>, Work::kSizeMath},
     {"TruncateMod", kPointwise, kNumbers, division<remainder>, Work::kSizeMath},
+    {"Xdivy", kPointwise, kFloats, binary<xdivy>},
 };
 
 }  // namespace

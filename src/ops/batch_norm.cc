@@ -1,29 +1,16 @@
-// Batch normalisation.
+// Batch normalisation, and its gradient.
+#include "ops/batch_norm.h"
+
 #include <cmath>
 #include <numeric>
-
-#include "ops/helpers.h"
 
 namespace xlalite::ops {
 namespace {
 
-struct Moments {
-  Tensor mean;
-  Tensor variance;
-};
-
-// One pass over memory. Sums in f64 keep the difference of squares as exact as two passes in f32.
-Moments moments_of(const Tensor& x, int channel) {
+Axes axes_besides(int channel, const Tensor& x) {
   Axes axes(x.rank());
   std::iota(axes.begin(), axes.end(), 0);
-  axes = erased(axes, channel);
-  const Expr count = number(DType::kF64, element_count(erased(x.shape(), channel)));
-  const auto wide = [&](const Indices& i) { return cast(DType::kF64, x(i)); };
-  const Tensor sum = reduce_axes(Op::kAdd, x.shape(), axes, wide);
-  const Tensor squares = reduce_axes(Op::kAdd, x.shape(), axes, [&](const Indices& i) { return wide(i) * wide(i); });
-  const auto mean = [&](const Indices& c) { return sum(c) / count; };
-  const auto variance = [&](const Indices& c) { return max(squares(c) / count - mean(c) * mean(c), 0.0); };
-  return {converted(ir::map(sum.shape(), mean), DType::kF32), converted(ir::map(sum.shape(), variance), DType::kF32)};
+  return erased(axes, channel);
 }
 
 // The outputs are the result, the new running moments, the moments that were used, and an unused scalar.
@@ -42,7 +29,7 @@ Results batch_norm(OpContext& op) {
   }
 
   const Moments running{op.input(3), op.input(4)};
-  Moments used = is_training ? moments_of(x, channel) : running;
+  Moments used = is_training ? moments_of(x, axes_besides(channel, x)) : running;
   const Tensor gain = ir::map(channels, [&](const Indices& c) {
     return ir::apply(Op::kRsqrt, {used.variance(c) + op.attribute<double>("epsilon")}) * op.input(1)(c);
   });
@@ -71,13 +58,91 @@ Results batch_norm(OpContext& op) {
   return results;
 }
 
+// Grappler's batch normalisation with a Relu.
+Results activated_batch_norm(OpContext& op) {
+  Results results = batch_norm(op);
+  results[0] = op.lower_as("Relu", {results[0]})[0];
+  return results;
+}
+
+std::string refuse_other_activations(const graph::Node& node) {
+  const bool is_relu = node.attribute<std::string>("activation_mode") == "Relu" && node.inputs.size() == 5;
+  return is_relu ? "" : "it has a side input, or another activation than Relu";
+}
+
+// The outputs are the gradients of the input, the scale and the offset, and two empty placeholders.
+Results batch_norm_gradient(OpContext& op) {
+  const Tensor gradient = converted(op.input(0), DType::kF32);
+  const Tensor x = converted(op.input(1), DType::kF32);
+  op.require(x.rank() == 4 || x.rank() == 5, "the input of shape {} must have rank 4 or 5", x.shape());
+  op.require_equal(x.shape(), gradient.shape(), "the shapes of the input and of the gradient");
+  const int channel = channel_axis(op, x);
+  const Shape channels = {x.dim(channel)};
+  for (int place = 2; place <= 4; ++place) {
+    op.require_equal(channels, op.input(place).shape(), "the channels and a parameter's shape");
+  }
+  const Tensor& scale = op.input(2);
+  const Moments used{op.input(3), op.input(4)};
+  const Tensor placeholder = filled({0}, ir::constant(DType::kF32, 0));
+  if (ir::is_empty(x.shape())) {
+    const Tensor zeros = filled(channels, ir::constant(DType::kF32, 0));
+    return {op.input(1), zeros, zeros, placeholder, placeholder};
+  }
+
+  const Tensor precision = ir::map(channels, [&](const Indices& c) {
+    return ir::apply(Op::kRsqrt, {used.variance(c) + op.attribute<double>("epsilon")});
+  });
+  const auto centered = [&](const Indices& i) { return x(i) - used.mean({i[channel]}); };
+  const Axes axes = axes_besides(channel, x);
+  const Tensor of_offset = reduce_axes(Op::kAdd, x.shape(), axes, gradient);
+  const Tensor moment =
+      reduce_axes(Op::kAdd, x.shape(), axes, [&](const Indices& i) { return gradient(i) * centered(i); });
+  const Tensor of_scale = ir::map(channels, [&](const Indices& c) { return moment(c) * precision(c); });
+
+  // In training, each element also moves the mean and the variance.
+  const Expr count = number(DType::kF32, element_count(erased(x.shape(), channel)));
+  const Tensor shift = ir::map(channels, [&](const Indices& c) { return of_offset(c) / count; });
+  const Tensor slope = ir::map(channels, [&](const Indices& c) { return of_scale(c) * precision(c) / count; });
+  const Tensor gain = ir::map(channels, [&](const Indices& c) { return scale(c) * precision(c); });
+  const Tensor of_input = ir::map(x.shape(), [&](const Indices& i) {
+    const Indices c = {i[channel]};
+    const Expr net = op.attribute<bool>("is_training") ? gradient(i) - shift(c) - centered(i) * slope(c) : gradient(i);
+    return cast(op.output_type(), net * gain(c));
+  });
+  return {of_input, of_scale, of_offset, placeholder, placeholder};
+}
+
+std::string refuse_frozen_planes(const graph::Node& node) {
+  const bool is_planar = node.attribute<std::string>("data_format").starts_with("NC");
+  return is_planar && !node.attribute<bool>("is_training") ? "outside training, its channels must come last" : "";
+}
+
+constexpr TypeSet kTypes = kHalves | TypeSet{DType::kF32};
+
 constexpr OpRule kRules[] = {
-    {"FusedBatchNorm", kBatchNorm, kHalves | TypeSet{DType::kF32}, batch_norm},
-    {"FusedBatchNormV2", kBatchNorm, kHalves | TypeSet{DType::kF32}, batch_norm},
-    {"FusedBatchNormV3", kBatchNorm, kHalves | TypeSet{DType::kF32}, batch_norm},
+    {"FusedBatchNorm", kBatchNorm, kTypes, batch_norm},
+    {"FusedBatchNormGrad", kBatchNorm, kTypes, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
+    {"FusedBatchNormGradV2", kBatchNorm, kTypes, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
+    {"FusedBatchNormGradV3", kBatchNorm, kTypes, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
+    {"FusedBatchNormV2", kBatchNorm, kTypes, batch_norm},
+    {"FusedBatchNormV3", kBatchNorm, kTypes, batch_norm},
+    {"_FusedBatchNormEx", kBatchNorm, kTypes, activated_batch_norm, Work::kData, {}, {}, refuse_other_activations},
 };
 
 }  // namespace
+
+// Sums in f64 keep the difference of squares as exact as two passes in f32.
+Moments moments_of(const Tensor& x, const Axes& axes) {
+  Index terms = 1;
+  for (const int axis : axes) terms = terms * x.dim(axis);
+  const Expr count = number(DType::kF64, terms);
+  const auto wide = [&](const Indices& i) { return cast(DType::kF64, x(i)); };
+  const Tensor sum = reduce_axes(Op::kAdd, x.shape(), axes, wide);
+  const Tensor squares = reduce_axes(Op::kAdd, x.shape(), axes, [&](const Indices& i) { return wide(i) * wide(i); });
+  const auto mean = [&](const Indices& c) { return sum(c) / count; };
+  const auto variance = [&](const Indices& c) { return max(squares(c) / count - mean(c) * mean(c), 0.0); };
+  return {converted(ir::map(sum.shape(), mean), DType::kF32), converted(ir::map(sum.shape(), variance), DType::kF32)};
+}
 
 std::span<const OpRule> batch_norm_ops() { return kRules; }
 

@@ -32,12 +32,45 @@ Results clip_by_value(OpContext& op) {
   });
 }
 
+// If asked to, gives one scalar for shapes that do not broadcast.
+template <Op kComparison>
+Results equality(OpContext& op) {
+  const Shape& a = op.input(0).shape();
+  const Shape& b = op.input(1).shape();
+  if (op.attribute<bool>("incompatible_shape_error", true)) return primitive<kComparison>(op);
+  for (auto m = a.rbegin(), n = b.rbegin(); m != a.rend() && n != b.rend(); ++m, ++n) {
+    // Asking the example first spares shapes that do broadcast the guards.
+    if (example(*m) == 1 || example(*n) == 1 || example(*m) == example(*n)) continue;
+    if (!op.are_equal(*m, 1) && !op.are_equal(*n, 1) && !op.are_equal(*m, *n)) {
+      return filled({}, ir::boolean(kComparison == Op::kNotEqual));
+    }
+  }
+  return primitive<kComparison>(op);
+}
+
+Results approximate_equal(OpContext& op) {
+  const Tensor& a = op.input(0);
+  const Tensor& b = op.input(1);
+  const auto tolerance = op.attribute<double>("tolerance");
+  op.require_equal(a.shape(), b.shape(), "the shapes");
+  return ir::map(a.shape(), [&](const Indices& i) { return abs(a(i) - b(i)) <= tolerance; });
+}
+
+Results check_numerics(OpContext& op) {
+  const Tensor& x = op.input(0);
+  op.check(x.shape(), [&](const Indices& i) { return is_finite(x(i)); });
+  return x;
+}
+
 constexpr OpRule kRules[] = {
+    {"ApproximateEqual", kPointwise, kFloats, approximate_equal},
     {"BitwiseAnd", kPointwise, kIntegers, primitive<Op::kAnd>},
     {"BitwiseOr", kPointwise, kIntegers, primitive<Op::kOr>},
     {"BitwiseXor", kPointwise, kIntegers, primitive<Op::kXor>},
+    {"CheckNumerics", kNoCategory, kFloats, check_numerics},
+    {"CheckNumericsV2", kNoCategory, kFloats, check_numerics},
     {"ClipByValue", kPointwise, kNumbers, clip_by_value},
-    {"Equal", kPointwise, kAnyType, primitive<Op::kEqual>},
+    {"Equal", kPointwise, kAnyType, equality<Op::kEqual>},
     {"Greater", kPointwise, kNumbers, binary<greater>},
     {"GreaterEqual", kPointwise, kNumbers, binary<greater_equal>},
     {"Invert", kPointwise, kIntegers, primitive<Op::kNot>},
@@ -50,7 +83,7 @@ constexpr OpRule kRules[] = {
     {"LogicalAnd", kPointwise, kBoolean, primitive<Op::kAnd>},
     {"LogicalNot", kPointwise, kBoolean, primitive<Op::kNot>},
     {"LogicalOr", kPointwise, kBoolean, primitive<Op::kOr>},
-    {"NotEqual", kPointwise, kAnyType, primitive<Op::kNotEqual>},
+    {"NotEqual", kPointwise, kAnyType, equality<Op::kNotEqual>},
     {"RightShift", kPointwise, kIntegers, primitive<Op::kShiftRight>},
     {"Select", kPointwise, kAnyType, select_v1},
     {"SelectV2", kPointwise, kAnyType, primitive<Op::kSelect>},

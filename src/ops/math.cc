@@ -20,6 +20,12 @@ std::string refuse_unknown_steps(const graph::Node& node) {
   return "";
 }
 
+// x * f(y), but 0 wherever x is.
+template <Op kLogarithm>
+Expr times_log(const Expr& x, const Expr& y) {
+  return select(equal(x, 0.0), x, x * ir::apply(kLogarithm, {y}));
+}
+
 constexpr OpRule kRules[] = {
     {"Acos", kPointwise, kFloats, primitive<Op::kAcos>},
     {"Acosh", kPointwise, kFloats, primitive<Op::kAcosh>},
@@ -30,12 +36,16 @@ constexpr OpRule kRules[] = {
     {"Atanh", kPointwise, kFloats, primitive<Op::kAtanh>},
     {"Cos", kPointwise, kFloats, primitive<Op::kCos>},
     {"Cosh", kPointwise, kFloats, primitive<Op::kCosh>},
+    {"Digamma", kPointwise, kFloats, primitive<Op::kDigamma>},
     {"Erf", kPointwise, kFloats, primitive<Op::kErf>},
     {"Erfc", kPointwise, kFloats, primitive<Op::kErfc>},
+    {"Erfinv", kPointwise, kFloats, primitive<Op::kErfinv>},
     {"Exp", kPointwise, kFloats, primitive<Op::kExp>},
     {"Expm1", kPointwise, kFloats, primitive<Op::kExpm1>},
+    {"Lgamma", kPointwise, kFloats, primitive<Op::kLgamma>},
     {"Log", kPointwise, kFloats, primitive<Op::kLog>},
     {"Log1p", kPointwise, kFloats, primitive<Op::kLog1p>},
+    {"Ndtri", kPointwise, kFloats, primitive<Op::kNdtri>},
     {"Rsqrt", kPointwise, kFloats, primitive<Op::kRsqrt>},
     {"Sigmoid", kPointwise, kFloats, primitive<Op::kSigmoid>},
     {"Sin", kPointwise, kFloats, primitive<Op::kSin>},
@@ -43,6 +53,8 @@ constexpr OpRule kRules[] = {
     {"Sqrt", kPointwise, kFloats, primitive<Op::kSqrt>},
     {"Tan", kPointwise, kFloats, primitive<Op::kTan>},
     {"Tanh", kPointwise, kFloats, primitive<Op::kTanh>},
+    {"Xlog1py", kPointwise, kFloats, binary<times_log<Op::kLog1p>>},
+    {"Xlogy", kPointwise, kFloats, binary<times_log<Op::kLog>>},
     {"_UnaryOpsComposition", kPointwise, kFloats, composition, Work::kData, {}, {}, refuse_unknown_steps},
 };
 

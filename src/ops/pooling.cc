@@ -1,20 +1,34 @@
-// Pooling, and local response normalisation.
-#include "ops/window.h"
+// Pooling.
+#include "ops/pooling.h"
 
 namespace xlalite::ops {
 namespace {
 
-Window window_of(OpContext& op) {
-  return {op, op.input(0).shape(), op.attribute<Dims>("ksize"), op.attribute<Dims>("strides")};
+bool is_spatial(const Dims& numbers) { return !numbers.empty() && numbers.front() == 1 && numbers.back() == 1; }
+
+Window checked_window(OpContext& op, const Shape& input, const Dims& sizes, const Dims& strides) {
+  const int rank = op.node().op.find("3D") == std::string::npos ? 4 : 5;
+  op.require(std::ssize(input) == rank, "the input of shape {} must have rank {}", input, rank);
+  if (!is_spatial(sizes) || !is_spatial(strides)) throw Unsupported("it pools across the batch or the channels");
+  Window window(op, input, sizes, strides);
+  for (int axis = 0; axis < rank; ++axis) {
+    // Our loops visit the padding and TensorFlow's do not.
+    constexpr int64_t kSmallWindow = 8;
+    if (!op.is_non_negative(2 * input[axis] + kSmallWindow - sizes[axis])) {
+      throw Unsupported("a window of {} cells is mostly padding", sizes[axis]);
+    }
+  }
+  return window;
 }
 
 // As in TensorFlow, a NaN is skipped, and no result is below the lowest finite number.
+template <Window (*kWindowOf)(OpContext&, const Shape&)>
 Results max_pool(OpContext& op) {
   const DType type = op.input(0).type();
   const Tensor x = converted(op.input(0), is_half(type) ? DType::kF32 : type);
   const Expr least =
       is_float(type) ? -cast(x.type(), ir::constant(Scalar::largest_finite(type))) : ir::constant(Scalar::lowest(type));
-  const Window window = window_of(op);
+  const Window window = kWindowOf(op, x.shape());
   const Tensor peak =
       ir::reduce(Op::kMaxNumber, window.output, window.extents,
                  [&](const Indices& i, const Indices& r) { return element_or(x, window.cell(i, r), least); });
@@ -25,7 +39,7 @@ Results max_pool(OpContext& op) {
 Results avg_pool(OpContext& op) {
   const DType type = op.input(0).type();
   const Tensor x = converted(op.input(0), accumulation_type(type));
-  const Window window = window_of(op);
+  const Window window = pooling_window(op, x.shape());
   const Tensor total = ir::reduce(Op::kAdd, window.output, window.extents, [&](const Indices& i, const Indices& r) {
     return element_or(x, window.cell(i, r), ir::constant(x.type(), 0));
   });
@@ -33,41 +47,40 @@ Results avg_pool(OpContext& op) {
                  [&](const Indices& i) { return cast(type, total(i) / number(x.type(), window.cells_inside(i))); });
 }
 
-// TensorFlow's own kernels take no other windows, or only with oneDNN.
-std::string refuse_other_windows(const graph::Node& node) {
-  if (node.attribute<std::string>("data_format", "NHWC").starts_with("NC")) return "its channels come first";
-  for (const Dims& numbers : {node.attribute<Dims>("ksize"), node.attribute<Dims>("strides")}) {
-    if (numbers.empty() || numbers.front() != 1 || numbers.back() != 1)
-      return "it pools across the batch or the channels";
-  }
-  return "";
-}
-
-// out[c] = x[c] * (bias + alpha * (the sum of the squares of x[c - radius .. c + radius])) ^ -beta
-Results local_response_normalization(OpContext& op) {
-  const DType type = op.input(0).type();
-  const Tensor x = converted(op.input(0, 4), accumulation_type(type));
-  const auto radius = op.attribute<int64_t>("depth_radius");
-  const auto beta = op.attribute<double>("beta");
-  op.require(radius >= 0 && radius < INT32_MAX / 2, "the radius is {}", radius);
-  const Tensor energy = ir::reduce(Op::kAdd, x.shape(), {2 * radius + 1}, [&](const Indices& i, const Indices& r) {
-    const Expr neighbour = element_or(x, with(i, 3, i[3] + r[0] - radius), ir::constant(x.type(), 0));
-    return neighbour * neighbour;
-  });
-  return ir::map(x.shape(), [&](const Indices& i) {
-    const Expr base = energy(i) * op.attribute<double>("alpha") + op.attribute<double>("bias");
-    if (beta == 1) return cast(type, x(i) / base);
-    return cast(type, x(i) * (beta == 0.5 ? ir::apply(Op::kRsqrt, {base}) : exp(log(base) * -beta)));
-  });
-}
-
 constexpr OpRule kRules[] = {
     {"AvgPool", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows},
-    {"LRN", kWindowPointwise, kFloats, local_response_normalization},
-    {"MaxPool", kWindow, kNumbers, max_pool, Work::kData, {}, {}, refuse_other_windows},
+    {"AvgPool3D", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows},
+    {"MaxPool", kWindow, kNumbers, max_pool<pooling_window>, Work::kData, {}, {}, refuse_other_windows},
+    {"MaxPool3D", kWindow, kFloats, max_pool<pooling_window>, Work::kData, {}, {}, refuse_other_windows},
+    {"MaxPoolV2", kWindow, kNumbers, max_pool<pooling_window_v2>, Work::kData, {}, {1, 2}, refuse_other_windows},
 };
 
 }  // namespace
+
+Window pooling_window(OpContext& op, const Shape& input) {
+  return checked_window(op, input, op.attribute<Dims>("ksize"), op.attribute<Dims>("strides"));
+}
+
+Window pooling_window_v2(OpContext& op, const Shape& input) {
+  const int last = static_cast<int>(op.inputs().size()) - 1;
+  op.input(last - 1, 1);
+  op.input(last, 1);
+  return checked_window(op, input, op.constants(last - 1), op.constants(last));
+}
+
+std::string refuse_other_windows(const graph::Node& node) {
+  if (node.attribute<std::string>("data_format", "NHWC").starts_with("NC")) return "its channels come first";
+  const auto sizes = node.attribute<Dims>("ksize", Dims{1});
+  if (!is_spatial(sizes) || !is_spatial(node.attribute<Dims>("strides", Dims{1}))) {
+    return "it pools across the batch or the channels";
+  }
+  const auto paddings = node.attribute<Dims>("explicit_paddings", Dims());
+  if (!paddings.empty() && node.attribute<std::string>("padding") != "EXPLICIT") return "it has two kinds of padding";
+  for (size_t side = 0; side < std::min(paddings.size(), 2 * sizes.size()); ++side) {
+    if (paddings[side] < 0 || paddings[side] >= sizes[side / 2]) return "its padding is negative or fills a window";
+  }
+  return "";
+}
 
 std::span<const OpRule> pooling_ops() { return kRules; }
 

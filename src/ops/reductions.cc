@@ -1,5 +1,6 @@
 // Reductions over axes.
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "ops/helpers.h"
@@ -69,11 +70,48 @@ Results arg_best(OpContext& op) {
   });
 }
 
+Axes all_axes(const Tensor& x) {
+  Axes axes(x.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+// Half the sum of the squares.
+Results l2_loss(OpContext& op) {
+  const Tensor x = converted(op.input(0), accumulation_type(op.output_type()));
+  const auto term = [&](const Indices& i) { return x(i) * x(i) * 0.5; };
+  return converted(reduce_axes(Op::kAdd, x.shape(), all_axes(x), term), op.output_type());
+}
+
+// The sum of each channel.
+Results bias_gradient(OpContext& op) {
+  const Tensor x = converted(op.input(0), accumulation_type(op.output_type()));
+  op.require(x.rank() >= 2, "the gradient of shape {} must have at least two axes", x.shape());
+  return converted(reduce_axes(Op::kAdd, x.shape(), erased(all_axes(x), channel_axis(op, x)), x), op.output_type());
+}
+
+// out[i...] = x[i..., i...]
+Results diagonal(OpContext& op) {
+  const Tensor& x = op.input(0);
+  op.require(x.rank() > 0, "the input is a scalar");
+  const auto middle = x.shape().begin() + x.rank() / 2;
+  const Shape shape(x.shape().begin(), middle);
+  op.require_equal(shape, Shape(middle, x.shape().end()), "the two halves of the shape");
+  return ir::map(shape, [&](const Indices& i) {
+    Indices position = i;
+    position.insert(position.end(), i.begin(), i.end());
+    return x(position);
+  });
+}
+
 constexpr OpRule kRules[] = {
     {"All", kReduction, kBoolean, fold<Op::kAnd>, Work::kData, {}, {1}},
     {"Any", kReduction, kBoolean, fold<Op::kOr>, Work::kData, {}, {1}},
     {"ArgMax", kPointwiseReduction, kAnyType, arg_best<Op::kMaxNumber>, Work::kData, {}, {1}},
     {"ArgMin", kPointwiseReduction, kAnyType, arg_best<Op::kMinNumber>, Work::kData, {}, {1}},
+    {"BiasAddGrad", kWindowPointwise, kNumbers, bias_gradient},
+    {"DiagPart", kPointwiseReduction, kNumbers, diagonal},
+    {"L2Loss", kPointwiseReduction, kFloats, l2_loss},
     {"Max", kReduction, kNumbers, fold<Op::kMax>, Work::kSizeMath, {}, {1}},
     {"Mean", kReduction, kNumbers, mean, Work::kData, {}, {1}},
     {"Min", kReduction, kNumbers, fold<Op::kMin>, Work::kSizeMath, {}, {1}},

@@ -82,9 +82,51 @@ Results transpose(OpContext& op) {
   return transposed(x, order);
 }
 
+Tensor reversed(OpContext& op, const Axes& axes) {
+  const Tensor& x = op.input(0);
+  op.require(x.rank() <= 8, "the shape {} has more than 8 axes", x.shape());
+  return ir::map(x.shape(), [&](Indices i) {
+    for (const int axis : axes) i[axis] = x.dim(axis) - 1 - i[axis];
+    return x(i);
+  });
+}
+
+Results reverse_by_mask(OpContext& op) {
+  op.require_equal(op.input(1).shape(), {op.input(0).rank()}, "the shape of the mask and the rank");
+  const Dims mask = op.constants(1);
+  Axes axes;
+  for (int axis = 0; axis < std::ssize(mask); ++axis) {
+    if (mask[axis] != 0) axes.push_back(axis);
+  }
+  return reversed(op, axes);
+}
+
+Results reverse(OpContext& op) {
+  op.input(1, 1);
+  Axes axes;
+  for (const int64_t number : op.constants(1)) {
+    axes.push_back(op.axis(number, op.input(0).rank()));
+    op.require(std::ranges::count(axes, axes.back()) == 1, "the axis {} comes twice", axes.back());
+  }
+  return reversed(op, axes);
+}
+
+// The attribute is absent if even the rank is open.
+Results ensure_shape(OpContext& op) {
+  if (!op.node().attributes.contains("shape")) return op.input(0);
+  const auto sizes = op.attribute<Dims>("shape");
+  const Tensor& x = op.input(0, static_cast<int>(sizes.size()));
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    op.require(sizes[axis] == graph::Value::kOpen || op.are_equal(x.dim(axis), sizes[axis]),
+               "axis {} of the shape {} must be {}", axis, x.shape(), sizes[axis]);
+  }
+  return x;
+}
+
 constexpr OpRule kRules[] = {
     {"ConjugateTranspose", kPointwise, kAnyType, transpose, Work::kData, {}, {1}},
     {"Const", kPointwise | kMisc, kAnyType, literal, Work::kShapeOnly},
+    {"EnsureShape", kNoCategory, kAnyType, ensure_shape, Work::kView},
     {"ExpandDims", kMisc, kAnyType, expand_dims, Work::kView, {}, {1}},
     {"Identity", kPointwise, kAnyType, identity, Work::kView},
     {"IdentityN", kPointwise, kAnyType, identity, Work::kView},
@@ -93,6 +135,8 @@ constexpr OpRule kRules[] = {
     {"PreventGradient", kPointwise, kAnyType, identity, Work::kView},
     {"Rank", kMisc, kAnyType, rank, Work::kShapeOnly},
     {"Reshape", kMisc, kAnyType, reshape, Work::kView, {1}},
+    {"Reverse", kMisc, kAnyType, reverse_by_mask, Work::kSizeMath, {}, {1}},
+    {"ReverseV2", kMisc, kAnyType, reverse, Work::kSizeMath, {}, {1}},
     {"Shape", kMisc, kAnyType, shapes, Work::kShapeOnly},
     {"ShapeN", kMisc, kAnyType, shapes, Work::kShapeOnly},
     {"Size", kMisc, kAnyType, size, Work::kShapeOnly},

@@ -19,6 +19,26 @@ Results strided_slice(OpContext& op) {
   });
 }
 
+// Puts dy where the slice came from, and zeros everywhere else.
+Results strided_slice_grad(OpContext& op) {
+  const Shape whole = op.shape(0);
+  const StridedSlice slice(op, whole);
+  const Tensor& dy = op.input(4);
+  op.require_equal(slice.shape, dy.shape(), "the shapes of the slice and its gradient");
+  return ir::map(whole, [&](const Indices& i) {
+    Indices position(dy.rank());
+    Expr is_taken = ir::boolean(true);
+    for (size_t k = 0; k < i.size(); ++k) {
+      const auto& [begin, stride, axis] = slice.axes[k];
+      const Index distance = stride > 0 ? i[k] - begin : begin - i[k];
+      const Index steps = floor_div(distance, std::abs(stride));
+      is_taken = is_taken & holds(-floor_mod(distance, std::abs(stride))) & within(steps, axis < 0 ? 1 : dy.dim(axis));
+      if (axis >= 0) position[axis] = steps;
+    }
+    return select(is_taken, load(dy, position, is_taken), 0.0);
+  });
+}
+
 Results slice(OpContext& op) {
   const Tensor& x = op.input(0);
   op.require_equal(op.input(1).shape(), {x.rank()}, "the shape of the beginnings and the rank");
@@ -94,6 +114,7 @@ constexpr OpRule kRules[] = {
     {"Split", kMisc, kAnyType, split, Work::kSizeMath, {}, {0}},
     {"SplitV", kMisc, kAnyType, split_v, Work::kSizeMath, {1}, {2}},
     {"StridedSlice", kMisc, kAnyType, strided_slice, Work::kSizeMath, {1, 2, 3}},
+    {"StridedSliceGrad", kMisc, kAnyType, strided_slice_grad, Work::kData, {0, 1, 2, 3}},
     {"Unpack", kMisc, kAnyType, unpack, Work::kSizeMath},
 };
 

@@ -12,6 +12,8 @@ Results filled_like(OpContext& op) {
 }
 
 Results fill(OpContext& op) { return filled(op.shape(0), op.input(1, 0)({})); }
+// Zeros will do for elements that are left open.
+Results empty(OpContext& op) { return filled(op.shape(0), ir::constant(op.output_type(), 0)); }
 Results broadcast(OpContext& op) { return broadcast_to(op, op.input(0), op.shape(1)); }
 
 Results tile(OpContext& op) {
@@ -45,8 +47,12 @@ Index range_length(OpContext& op) {
     return ceil_div(span, step);
   }
   const auto scalar = [&](int place) { return ir::constant(op.literal(place).at(0)); };
-  const double steps = (scalar(1) / scalar(2) - scalar(0) / scalar(2))->constant.as_double();
-  op.require(steps >= 0 && steps < 0x1p62, "the step does not lead to the limit");
+  const Expr start = scalar(0);
+  const Expr limit = scalar(1);
+  const Expr step = scalar(2);
+  const double steps = abs((limit - start) / step)->constant.as_double();
+  op.require(select(step > 0.0, start <= limit, start >= limit).is_true() && steps < 0x1p62,
+             "the step does not lead to the limit");
   return static_cast<int64_t>(std::ceil(steps));
 }
 
@@ -58,16 +64,13 @@ Results range(OpContext& op) {
                  [&](const Indices& i) { return start + number(start.type(), i[0]) * step; });
 }
 
-std::string refuse_float_range(const graph::Node& node) {
-  return is_float(node.outputs[0].type) ? "the op is not supported for floats" : "";
-}
-
 constexpr OpRule kRules[] = {
     {"BroadcastTo", kMisc, kAnyType, broadcast, Work::kData, {1}},
+    {"Empty", kPointwise, kAnyType, empty, Work::kData, {0}},
     {"Fill", kMisc, kAnyType, fill, Work::kData, {0}},
     {"OneHot", kMisc, kAnyType, one_hot_op, Work::kData, {1}},
     {"OnesLike", kMisc, kAnyType, filled_like<1>, Work::kSizeMath},
-    {"Range", kMisc, kNumbers, range, Work::kData, InputSet::all(), {}, refuse_float_range},
+    {"Range", kMisc, kNumbers, range, Work::kData, InputSet::all()},
     {"Tile", kMisc, kAnyType, tile, Work::kData, {1}},
     {"ZerosLike", kMisc, kAnyType, filled_like<0>, Work::kSizeMath},
 };

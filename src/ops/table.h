@@ -93,11 +93,13 @@ std::string refusal_of(const graph::Graph& graph, int id);
 std::span<const OpRule> activation_ops();
 std::span<const OpRule> arithmetic_ops();
 std::span<const OpRule> batch_norm_ops();
+std::span<const OpRule> cast_ops();
 std::span<const OpRule> gather_ops();
 std::span<const OpRule> gradient_ops();
 std::span<const OpRule> grappler_ops();
 std::span<const OpRule> image_ops();
 std::span<const OpRule> join_ops();
+std::span<const OpRule> local_response_ops();
 std::span<const OpRule> logic_ops();
 std::span<const OpRule> math_ops();
 std::span<const OpRule> pad_ops();
@@ -109,10 +111,10 @@ std::span<const OpRule> reduction_ops();
 std::span<const OpRule> scan_ops();
 std::span<const OpRule> scatter_ops();
 std::span<const OpRule> shape_ops();
+std::span<const OpRule> size_math_ops();
 std::span<const OpRule> slice_ops();
 std::span<const OpRule> softmax_ops();
 std::span<const OpRule> sort_ops();
-std::span<const OpRule> special_ops();
 std::span<const OpRule> spread_ops();
 
 }  // namespace xlalite::ops

@@ -49,7 +49,18 @@ int Cluster::key_for(std::span<const ops::Argument> arguments) {
   return kNoProgram;
 }
 
+std::string Cluster::why_no_program(std::span<const ops::Argument> arguments) {
+  if (flags_.always_defer_compilation) return "tf_xla_always_defer_compilation is set";
+  const std::scoped_lock lock(mutex_);
+  for (const Failure& failure : failures_) {
+    if (!failure.guards.bind(arguments)) continue;
+    return (failure.is_invalid_input ? "its inputs are invalid: " : "it failed to compile: ") + failure.message;
+  }
+  return is_compiling_ ? "its code is not ready" : "none of its programs fits these inputs, and it gets no more";
+}
+
 void Cluster::note_time_in_tensorflow(int64_t nanoseconds) {
+  if (record_) record_->note_time_in_tensorflow(1e-9 * static_cast<double>(nanoseconds));
   if (nanoseconds_in_tensorflow_->fetch_add(nanoseconds) == 0) queue::reconsider();
 }
 
@@ -59,7 +70,7 @@ bool Cluster::start_compiling(std::span<const ops::Argument> arguments) {
   if (is_compiling_ || find(arguments) != kNoProgram) return true;
   for (const Failure& failure : failures_) {
     if (!failure.guards.bind(arguments)) continue;
-    if (failure.is_invalid_input || flags_.enable_lazy_compilation) return false;
+    if (failure.is_invalid_input || flags_.enable_lazy_compilation || record_) return false;
     throw Unsupported("xlalite cannot compile {}: {}", name_, failure.message);
   }
   // The last program is the most general one, and an empty example would make it good for little else.
@@ -105,7 +116,8 @@ void Cluster::compile(const std::vector<ops::Example>& examples, ops::Generality
   } catch (const std::exception& error) {
     failure = {assumptions.guards(), error.what(), false};
   }
-  stats.compile_nanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+  stats.compile_nanoseconds += spent.count();
 
   const std::scoped_lock lock(mutex_);
   if (failure) {
@@ -114,6 +126,8 @@ void Cluster::compile(const std::vector<ops::Example>& examples, ops::Generality
     failures_.push_back(*std::move(failure));
     if (failures_.size() > kMostRememberedFailures) failures_.pop_front();
   } else {
+    if (record_)
+      record_->note_program(program->executable.kernel_descriptions(), std::chrono::duration<double>(spent).count());
     programs_[ready_] = std::move(program);
     ++ready_;
     ++stats.compiles;

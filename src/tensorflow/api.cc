@@ -1,4 +1,5 @@
 // The C functions that python/xlalite calls. One that can fail returns a message, or null.
+#include <optional>
 #include <span>
 
 #include "base/json.h"
@@ -27,6 +28,19 @@ std::shared_ptr<std::atomic<int64_t>> fuel_counter(int64_t fuel) {
   return latest.second;
 }
 
+// Those of the latest enable(), which outlast disable(). Python reads and writes them under a lock.
+std::optional<flags::Flags>& latest_flags() {
+  static auto& latest = *new std::optional<flags::Flags>;
+  return latest;
+}
+
+// `arguments` are names and values in turn.
+flags::Flags with_arguments(flags::Flags flags, const char* const* arguments, int count) {
+  for (int at = 0; at + 1 < count; at += 2) flags::set(flags, arguments[at], arguments[at + 1]);
+  bridge::allowed_ops(flags);
+  return flags;
+}
+
 // The categories are null if the row neither names one nor says that it has none.
 std::string describe(const ops::OpRule* rule) {
   std::vector<std::string_view> categories;
@@ -46,12 +60,10 @@ std::string describe(const ops::OpRule* rule) {
 
 }  // namespace
 
-// `arguments` are names and values in turn. Python calls this under a lock.
 XLALITE_EXPORT const char* xlalite_enable(const char* const* arguments, int count) {
   try {
-    flags::Flags flags = flags::from_environment();
-    for (int at = 0; at + 1 < count; at += 2) flags::set(flags, arguments[at], arguments[at + 1]);
-    bridge::allowed_ops(flags);
+    const flags::Flags flags = with_arguments(flags::from_environment(), arguments, count);
+    latest_flags() = flags;
     set_settings(std::make_shared<const Settings>(flags, fuel_counter(flags.clustering_fuel)));
     return nullptr;
   } catch (const std::exception& error) {
@@ -60,6 +72,26 @@ XLALITE_EXPORT const char* xlalite_enable(const char* const* arguments, int coun
 }
 
 XLALITE_EXPORT void xlalite_disable() { set_settings(nullptr); }
+
+// The function, which has not run yet, gets the latest flags with these on top, fuel of its own, and a record.
+XLALITE_EXPORT const char* xlalite_begin_trial(const char* const* arguments, int count, const char* function) {
+  try {
+    const flags::Flags& base = latest_flags() ? *latest_flags() : flags::from_environment();
+    begin_trial(function, std::make_shared<const Settings>(with_arguments(base, arguments, count),
+                                                           std::make_shared<std::atomic<int64_t>>(),
+                                                           std::make_shared<runtime::GraphRecord>()));
+    return nullptr;
+  } catch (const std::exception& error) {
+    return for_python(error.what());
+  }
+}
+
+XLALITE_EXPORT const char* xlalite_trial_record(const char* function) {
+  const std::shared_ptr<const Settings> settings = settings_for(function);
+  return for_python(settings && settings->record ? settings->record->to_json() : "null");
+}
+
+XLALITE_EXPORT void xlalite_end_trial(const char* function) { end_trial(function); }
 
 XLALITE_EXPORT bool xlalite_wait(int milliseconds) {
   return runtime::queue::wait_for_all(std::chrono::milliseconds(milliseconds));

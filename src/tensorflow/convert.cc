@@ -28,6 +28,13 @@ std::optional<graph::Attribute> small_literal(const tf::TensorProto& proto) {
   return Literal(dtype_of(proto.dtype()), {dims.begin(), dims.end()}, tensor.data());
 }
 
+std::optional<graph::Attribute> known_rank_dims(const tf::TensorShapeProto& shape) {
+  if (shape.unknown_rank()) return std::nullopt;
+  Dims dims;
+  for (const auto& dim : shape.dim()) dims.push_back(dim.size());
+  return dims;
+}
+
 // Nothing for the kinds that no lowering reads.
 std::optional<graph::Attribute> import_attribute(const tf::AttrValue& value) {
   switch (value.value_case()) {
@@ -37,6 +44,7 @@ std::optional<graph::Attribute> import_attribute(const tf::AttrValue& value) {
     case tf::AttrValue::kS: return std::string(value.s());
     case tf::AttrValue::kType: return dtype_of(value.type());
     case tf::AttrValue::kTensor: return small_literal(value.tensor());
+    case tf::AttrValue::kShape: return known_rank_dims(value.shape());
     case tf::AttrValue::kList:
       if (value.list().s_size() > 0) return std::vector<std::string>(value.list().s().begin(), value.list().s().end());
       if (value.list().i_size() == 0 && value.list().ByteSizeLong() > 0) return std::nullopt;

@@ -7,6 +7,7 @@
 #include "runtime/inspect.h"
 #include "runtime/pool.h"
 #include "runtime/stats.h"
+#include "tensorflow/cast_probe.h"
 #include "tensorflow/convert.h"
 #include "tensorflow/core/common_runtime/function_body.h"
 #include "tensorflow/core/common_runtime/function_def_utils.h"
@@ -15,11 +16,13 @@
 #include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/platform/threadpool.h"
+#include "tensorflow/settings.h"
 
 namespace xlalite::plugin {
 namespace {
 
 using runtime::Cluster;
+using Clock = std::chrono::steady_clock;
 
 template <typename T>
 T attribute(tf::OpKernelConstruction* context, const char* name) {
@@ -38,6 +41,7 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   throw_if_failed(tf::FunctionDefToBodyHelper(*definition, tf::AttrSlice(&name.attr()), library, &body));
 
   graph::Graph function = import_graph(*body->graph, Shapes::kLeaveOpen);
+  note_cast_behaviour(function);
   const auto shapes = attribute<std::vector<tf::PartialTensorShape>>(context, "shapes");
   const auto tensors = attribute<std::vector<std::string>>(context, "tensors");
   for (graph::Node& node : function.nodes) {
@@ -50,7 +54,8 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   }
   flags::Flags flags;
   flags::parse(flags, attribute<std::string>(context, "flags"));
-  return std::make_shared<Cluster>(attribute<std::string>(context, "cluster"), std::move(function), std::move(flags));
+  const auto cluster = attribute<std::string>(context, "cluster");
+  return std::make_shared<Cluster>(cluster, std::move(function), std::move(flags), record_for(cluster));
 }
 
 std::shared_ptr<Cluster> cluster_of(tf::OpKernelConstruction* context) {
@@ -195,26 +200,40 @@ class RunKernel : public tf::AsyncOpKernel {
   }
 
  private:
+  // Returns false if TensorFlow must run the cluster.
   bool run_compiled(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) const {
-    const int count = context->num_inputs() - 1;
-    const tf::Tensor& key = context->input(count);
-    const runtime::Program* program =
-        key.NumElements() == 1 ? cluster_->program(*static_cast<const int32_t*>(key.data())) : nullptr;
-    if (program == nullptr) return false;
+    runtime::ClusterRecord* record = cluster_->record();
+    const auto refuse = [&](const char* reason) {
+      if (record != nullptr) record->note_hand_back(reason);
+      return false;
+    };
     try {
+      const auto start = record != nullptr ? Clock::now() : Clock::time_point();
+      const int count = context->num_inputs() - 1;
+      const tf::Tensor& key_tensor = context->input(count);
+      const int key =
+          key_tensor.NumElements() == 1 ? *static_cast<const int32_t*>(key_tensor.data()) : Cluster::kNoProgram;
+      const runtime::Program* program = cluster_->program(key);
       const Arguments arguments(context, count);
-      const std::optional<Dims> symbols = program->guards.bind(arguments.all());
-      if (!symbols) return false;
+      const std::optional<Dims> symbols = program != nullptr ? program->guards.bind(arguments.all()) : std::nullopt;
+      if (!symbols) return record != nullptr && refuse(cluster_->why_no_program(arguments.all()).c_str());
+
       absl::InlinedVector<const void*, 8> inputs;
       for (const ops::Argument& argument : arguments.all()) inputs.push_back(argument.data);
       const tf::DeviceBase::CpuWorkerThreads& threads = *context->device()->tensorflow_cpu_worker_threads();
       const runtime::ThreadPool pool{threads.num_threads,
                                      [&](std::function<void()> work) { threads.workers->Schedule(std::move(work)); }};
       Outputs outputs(context, *program, *symbols, results);
-      return program->executable.run(inputs, *symbols, outputs, pool);
-    } catch (
-        const std::exception&) {  // Out of memory, or a size that overflows. TensorFlow has its own words for both.
-      return false;
+      std::vector<double> kernel_seconds(record != nullptr ? program->executable.kernel_count() : 0);
+      if (!program->executable.run(inputs, *symbols, outputs, pool, kernel_seconds))
+        return refuse("a check on its data failed, such as for a bad index or a zero divisor");
+      if (record != nullptr)
+        record->note_compiled_run(key, std::chrono::duration<double>(Clock::now() - start).count(),
+                                  std::move(kernel_seconds));
+      return true;
+    } catch (const std::exception& error) {
+      // Out of memory, or a size that overflows. TensorFlow has its own words for both.
+      return refuse(error.what());
     }
   }
 
@@ -249,11 +268,11 @@ class RunKernel : public tf::AsyncOpKernel {
     for (int place = 0; place + 1 < context->num_inputs(); ++place) arguments.push_back(context->input(place));
 
     const auto results = std::make_shared<std::vector<tf::Tensor>>();
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = Clock::now();
     context->function_library()->Run(
         options, *handle, arguments, results.get(),
         [this, context, results, start, done = std::move(done)](const absl::Status& status) {
-          cluster_->note_time_in_tensorflow(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
+          cluster_->note_time_in_tensorflow(std::chrono::nanoseconds(Clock::now() - start).count());
           if (status.ok()) {
             finish(context, *results);
           } else {

@@ -18,8 +18,13 @@ constexpr int kMostNodes = 1'000'000;
 // TensorFlow's own auto-clustering leaves a graph alone if any node has this.
 void keep_xla_off(tf::Graph& graph) { graph.source_node()->AddAttr("_XlaAlreadyClustered", true); }
 
+// Empty for a session's graph.
+std::string function_name(const tf::GraphOptimizationPassOptions& options) {
+  return options.function_def == nullptr ? "" : options.function_def->signature().name();
+}
+
 bool is_eager_op(const tf::GraphOptimizationPassOptions& options) {
-  return options.function_def != nullptr && options.function_def->signature().name().starts_with("__wrapped__");
+  return function_name(options).starts_with("__wrapped__");
 }
 
 bool is_handed_back(const tf::Graph& graph) {
@@ -32,14 +37,21 @@ bool is_handed_back(const tf::Graph& graph) {
 void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& settings) {
   tf::Graph& target = **options.graph;
   if (target.num_op_nodes() > kMostNodes) throw Unsupported("it has more than {} nodes", kMostNodes);
-  bridge::Options bridge_options{.flags = settings.flags, .fuel_spent = *settings.fuel_spent, .name_call = name_call};
+  std::vector<std::string> names;
+  const auto name_and_keep = [&](const std::string& function) { return names.emplace_back(name_call(function)); };
+  bridge::Options bridge_options{
+      .flags = settings.flags, .fuel_spent = *settings.fuel_spent, .name_call = name_and_keep};
   if (options.session_options != nullptr) {
     bridge_options.session_level =
         options.session_options->config.graph_options().optimizer_options().global_jit_level();
   }
   if (settings.flags.clustering_debug) bridge_options.dump = runtime::dump;
-  const bridge::Outcome outcome = bridge::run(import_graph(target, Shapes::kInfer), bridge_options);
+  const graph::Graph graph = import_graph(target, Shapes::kInfer);
+  const bridge::Outcome outcome = bridge::run(graph, bridge_options);
   if (!outcome.clustering.clusters.empty()) export_module(outcome.module, settings.flags, target, *options.flib_def);
+  // The bridge gives no reasons for a graph that it has seen before.
+  if (settings.record && !outcome.clustering.reasons.empty())
+    settings.record->note_clustering(graph, outcome.clustering, names);
   runtime::stats.clusters += std::ssize(outcome.clustering.clusters);
   runtime::stats.ops_clustered += outcome.ops_clustered;
   runtime::stats.ops_left += outcome.ops_left;
@@ -48,12 +60,13 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
 class BridgePass : public tf::GraphOptimizationPass {
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
     if (options.graph == nullptr || options.flib_def == nullptr || is_eager_op(options)) return absl::OkStatus();
-    const std::shared_ptr<const Settings> settings = current_settings();
+    const std::shared_ptr<const Settings> settings = settings_for(function_name(options));
     const bool is_fallback = is_handed_back(**options.graph);
     if (settings || is_fallback) keep_xla_off(**options.graph);
     try {
       if (settings && !is_fallback) cluster(options, *settings);
     } catch (const std::exception& error) {
+      if (settings->record) settings->record->note_refusal(error.what());
       runtime::warn(text("a graph stays with TensorFlow: {}", error.what()));
     }
     return absl::OkStatus();
@@ -87,7 +100,7 @@ absl::Status add_jitter(tf::Graph& graph, tf::Node& node, int output, double amo
 
 class JitterPass : public tf::GraphOptimizationPass {
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
-    const std::shared_ptr<const Settings> settings = current_settings();
+    const std::shared_ptr<const Settings> settings = settings_for(function_name(options));
     if (!settings || settings->flags.jitter_tensors.empty() || options.graph == nullptr) return absl::OkStatus();
     tf::Graph& graph = **options.graph;
     if (is_eager_op(options) || is_handed_back(graph)) return absl::OkStatus();

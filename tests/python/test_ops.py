@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -14,6 +15,7 @@ from xlalite import _plugin
 
 TABLE = json.loads(_plugin.library().xlalite_ops())
 ALL_OPS = EAGERLY | {"ops_to_cluster": [op["name"] for op in TABLE]}
+HALVES = (np.float16, ml_dtypes.bfloat16)
 ROUNDS = 3  # The first program has fixed sizes, the second open ones, and the third round meets that one anew.
 
 
@@ -35,6 +37,7 @@ class Call:
         self.apply = CASES[op].apply or getattr(tf.raw_ops, op)
         if not isinstance(arguments, dict):
             arguments = dict(zip(inspect.signature(self.apply).parameters, arguments, strict=False))
+        self.sums_in_f32 = CASES[op].sums_in_f32
         self.arguments = arguments
         self.inputs = [leaf for leaf in tf.nest.flatten(arguments) if isinstance(leaf, np.ndarray)]
 
@@ -45,9 +48,13 @@ class Call:
 
     def expected(self):
         try:
-            return self([tf.constant(array) for array in self.inputs])
+            results = self([tf.constant(array) for array in self.inputs])
         except tf.errors.OpError as error:
             return error
+        if not self.sums_in_f32:
+            return results
+        wide = self([tf.constant(a.astype(np.float32) if a.dtype in HALVES else a) for a in self.inputs])
+        return tf.nest.map_structure(lambda exact, result: tf.cast(exact, result.dtype), wide, results)
 
 
 def traced(calls, shape_of):
@@ -63,8 +70,10 @@ def run(function, calls):
     return function(*[[tf.constant(array) for array in call.inputs] for call in calls])
 
 
-def tolerance_for(op, dtype):
-    return CASES[op].epsilons * float(ml_dtypes.finfo(dtype.as_numpy_dtype if dtype.is_floating else np.float32).eps)
+def tolerance_for(op, results):
+    dtype = next((t.dtype.as_numpy_dtype for t in tf.nest.flatten(results) if t.dtype.is_floating), np.float32)
+    epsilons = 1 if CASES[op].sums_in_f32 and dtype in HALVES else CASES[op].epsilons
+    return epsilons * float(ml_dtypes.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize(("op", "type_name"), [(op["name"], name) for op in TABLE for name in types_of(op)])
@@ -85,7 +94,7 @@ def test_op_matches_tensorflow(op, type_name):
             function = traced([rounds[0][i] for i in valid], shape_of)
             for r in range(used_rounds):
                 for i, actual in zip(valid, run(function, [rounds[r][i] for i in valid]), strict=True):
-                    assert_same(actual, expected[r][i], tolerance_for(op, dtype), f"call {i} of round {r}")
+                    assert_same(actual, expected[r][i], tolerance_for(op, actual), f"call {i} of round {r}")
         assert (grown.fallback_runs, grown.ops_left) == (0, 0)
     # With fixed sizes, Grappler may have folded the op away.
     assert grown.compiled_runs > 0
@@ -100,3 +109,10 @@ def test_op_matches_tensorflow(op, type_name):
 def test_every_op_has_cases_and_names_its_categories():
     assert sorted(CASES) == [op["name"] for op in TABLE]
     assert [op["name"] for op in TABLE if op["categories"] is None] == []
+
+
+def test_the_fusible_ops_are_those_of_xla():
+    listed = json.loads((Path(__file__).parent / "op_categories.json").read_text())
+    listed["MISC"].remove("ResourceStridedSliceAssign")  # Variable writes stay with TensorFlow.
+    public = [op for op in TABLE if not op["name"].startswith("_Mkl")]
+    assert {name: [op["name"] for op in public if name in op["categories"]] for name in listed} == listed

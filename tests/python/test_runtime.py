@@ -70,12 +70,19 @@ def test_a_failed_check_hands_back_that_call_alone():
     assert (grown.compiles, grown.fallback_runs, grown.compiled_runs) == (1, 1, 1)
 
 
-def test_floats_that_an_integer_cannot_hold_are_cast_by_tensorflow():
-    def to_bytes(x):
-        return tf.cast(x * 2, tf.uint8)
+@pytest.mark.parametrize("source", [tf.bfloat16, tf.half, tf.float32, tf.float64], ids=str)
+def test_floats_that_an_integer_cannot_hold_are_cast_as_tensorflow_does(source):
+    def narrow(x):
+        return [tf.cast(x * 2, to) for to in (tf.int8, tf.uint8, tf.int16, tf.uint16)]
 
-    assert_all_compiled(compare(to_bytes, np.linspace(0, 127, 37, dtype=np.float32)))
-    assert compare(to_bytes, np.linspace(-90, 300, 37, dtype=np.float32)).fallback_runs == 1
+    def ramp(low, high, count):
+        return np.linspace(low, high, count).astype(source.as_numpy_dtype)
+
+    for count in (5, 37, 8191):
+        assert_all_compiled(compare(narrow, ramp(-25_000, 25_000, count)))
+    # Where TensorFlow may use several threads, only it knows the answer.
+    assert_all_compiled(compare(narrow, ramp(0, 63, 9000)))
+    assert compare(narrow, ramp(-90, 300, 9000)).fallback_runs == 1
 
 
 def test_an_output_too_large_for_memory_is_tensorflows_error():
@@ -158,7 +165,7 @@ def test_the_edge_cases_agree_and_compile():
     lines = run_python(ROOT / "cases" / "check.py").stdout.splitlines()
     assert lines[-1].startswith("54 of 54 agree")
     left = {line.split()[2] for line in lines[:-1]}
-    assert left <= {"cast_to_uint8_wraps", "tensor_array_grows", "variable_reads_follow_program_order"}
+    assert left <= {"tensor_array_grows", "variable_reads_follow_program_order"}
 
 
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))

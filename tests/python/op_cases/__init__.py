@@ -16,18 +16,20 @@ class Case:
     calls: Callable
     epsilons: float
     apply: Callable | None
+    sums_in_f32: bool
 
 
-def case(*ops, epsilons=0, apply=None):
+def case(*ops, epsilons=0, apply=None, sums_in_f32=False):
     """Registers `calls(draw)`, which yields the arguments of tf.raw_ops.<op> as tuples or dicts.
 
     NumPy arrays among them are inputs of the compiled function; all else is a constant or an attribute. A call that
     TensorFlow rejects must raise the same error with xlalite. `epsilons` is the tolerance, relative and absolute, in
-    epsilons of the type; 0 asks for equal values. `apply` takes the place of the raw op.
+    epsilons of the first result's type; 0 asks for equal values. `apply` takes the place of the raw op. With
+    `sums_in_f32`, half types must be within one epsilon of what TensorFlow gets in float32: its own sums are too coarse.
     """
 
     def register(calls):
-        CASES.update(dict.fromkeys(ops, Case(calls, epsilons, apply)))
+        CASES.update(dict.fromkeys(ops, Case(calls, epsilons, apply, sums_in_f32)))
         return calls
 
     return register

@@ -8,10 +8,20 @@ from op_cases import case
 @case("Relu", "Relu6", "Rint", "Round", "Sign", "Softsign", "Square")
 @case("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Erf", "Erfc", "Exp", "Expm1", epsilons=8)
 @case("Log", "Log1p", "Rsqrt", "Sigmoid", "Sin", "Sinh", "Sqrt", "Tan", "Tanh", "Elu", "Selu", "Softplus", epsilons=8)
+@case("Erfinv", "Lgamma", "Ndtri", epsilons=16)
 def unary(draw):
     for shape in draw.shapes():
         yield (draw.ordinary(*shape),)
     yield (np.resize(draw.special_values(), draw.tail()),)
+
+
+@case("Digamma", epsilons=32)
+def digamma(draw):
+    """TensorFlow's own error grows near the poles."""
+    for shape in draw.shapes():
+        yield (draw.ordinary(*shape, low=0.01, high=30),)
+    yield (np.resize(draw.special_values(), draw.tail()),)
+    yield (np.asarray(np.arange(-5, 0) + 0.25, draw.dtype.as_numpy_dtype),)
 
 
 def broadcast_pairs(draw, second):
@@ -23,12 +33,15 @@ def broadcast_pairs(draw, second):
 @case("Add", "AddV2", "Sub", "Mul", "Maximum", "Minimum", "SquaredDifference", "DivNoNan", "MulNoNan")
 @case("Equal", "NotEqual", "Greater", "GreaterEqual", "Less", "LessEqual", "LogicalAnd", "LogicalOr")
 @case("BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift")
-@case("Atan2", epsilons=8)
+@case("Xdivy")
+@case("Atan2", "Xlog1py", "Xlogy", epsilons=8)
 def binary(draw):
     yield from broadcast_pairs(draw, draw.ordinary)
     values = draw.special_values()
     yield np.repeat(values, len(values)), np.tile(values, len(values))
     yield draw.ordinary(3), draw.ordinary(4)
+    if draw.op in ("Equal", "NotEqual"):
+        yield draw.ordinary(3), draw.ordinary(4), False
 
 
 @case("Div", "RealDiv", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod")
@@ -75,22 +88,31 @@ def leaky_relu(draw):
         yield draw.special(draw.small(), draw.tail()), alpha
 
 
-@case("Cast")
-def cast(draw):
-    for to in (
-        tf.bool,
-        tf.int8,
-        tf.uint16,
-        tf.uint32,
-        tf.int32,
-        tf.int64,
-        tf.half,
-        tf.bfloat16,
-        tf.float32,
-        tf.float64,
-    ):
-        is_narrow = draw.dtype.is_floating and to.is_integer and (to.size < 4 or to == tf.uint32)
-        yield draw.ordinary(draw.tail(), low=0, high=127) if is_narrow else draw.special(draw.tail()), to
+@case("ApproximateEqual")
+def approximate_equal(draw):
+    for shape in draw.shapes():
+        yield draw.special(*shape), draw.special(*shape), 2.0
+    yield draw.ordinary(3), draw.ordinary(1)
+
+
+@case("CheckNumerics", "CheckNumericsV2")
+def check_numerics(draw):
+    for shape in draw.shapes():
+        yield draw.ordinary(*shape), "mine"
+    for value in draw.special_values()[:3]:
+        yield np.append(draw.ordinary(draw.tail()), value), "mine"
+
+
+@case("LeakyReluGrad", "Relu6Grad", "ReluGrad")
+@case("EluGrad", "SeluGrad", "SigmoidGrad", "SoftplusGrad", "SoftsignGrad", "TanhGrad", epsilons=8)
+@case("InvGrad", "ReciprocalGrad", "RsqrtGrad", "SqrtGrad", epsilons=8)
+def gradient(draw):
+    for shape in draw.shapes():
+        yield draw.ordinary(*shape), draw.ordinary(*shape)
+    values = draw.special_values()
+    # TensorFlow's vector loop and its tail disagree on some of these, so they fill whole vectors.
+    yield np.resize(np.repeat(values, len(values)), 256), np.resize(values, 256)
+    yield draw.ordinary(3), draw.ordinary(4)
 
 
 @case("ClipByValue")

@@ -5,7 +5,7 @@ from op_cases import case
 
 
 @case("All", "Any", "Max", "Min")
-@case("Mean", "Prod", "Sum", epsilons=64)
+@case("Mean", "Prod", "Sum", epsilons=16, sums_in_f32=True)
 def reduction(draw):
     def values(*shape):
         is_product = draw.op == "Prod" and draw.dtype.is_floating
@@ -29,11 +29,29 @@ def arg_best(draw):
     yield draw.special(*rows), 1
     yield draw.special(*rows), 0, tf.int32
     yield draw.ordinary(*rank_six), -2
+    yield np.repeat(draw.special_values()[:, None], draw.tail(), 1), 1
     yield draw.ordinary(*empty), 0
     yield draw.ordinary(*empty), 1
 
 
-@case("Softmax", "LogSoftmax", epsilons=16)
+@case("L2Loss", "BiasAddGrad", epsilons=16, sums_in_f32=True)
+def sum_of_all_or_of_channels(draw):
+    for shape in draw.shapes():
+        yield (draw.ordinary(*shape),)
+    if draw.op == "BiasAddGrad":
+        yield (draw.ordinary(0, 3),)
+        yield draw.ordinary(2, 3, draw.small(), 5), "NCHW"
+
+
+@case("DiagPart")
+def diagonal(draw):
+    for half in ((draw.tail(),), (2, draw.small()), (0,)):
+        yield (draw.special(*half, *half),)
+    yield (draw.ordinary(2, 3),)
+    yield (draw.ordinary(2, 2, 2),)
+
+
+@case("Softmax", "LogSoftmax", epsilons=16, sums_in_f32=True)
 def softmax(draw):
     for shape in draw.shapes():
         yield (draw.ordinary(*shape),)
@@ -43,14 +61,14 @@ def softmax(draw):
     yield (masked,)
 
 
-@case("SoftmaxCrossEntropyWithLogits", epsilons=32)
+@case("SoftmaxCrossEntropyWithLogits", epsilons=32, sums_in_f32=True)
 def cross_entropy(draw):
     rows = draw.small()
     for labels in ((rows, draw.tail()), (1, draw.tail()), (rows, 2)):
         yield draw.ordinary(rows, draw.tail()), draw.ordinary(*labels, low=0, high=0.1)
 
 
-@case("SparseSoftmaxCrossEntropyWithLogits", epsilons=32)
+@case("SparseSoftmaxCrossEntropyWithLogits", epsilons=32, sums_in_f32=True)
 def sparse_cross_entropy(draw):
     for rows, dtype in ((draw.small(), tf.int32), (draw.tail(), tf.int64), (0, tf.int32)):
         yield draw.ordinary(rows, draw.tail()), draw.indices(draw.tail(), rows, dtype=dtype)

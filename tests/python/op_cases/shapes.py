@@ -65,6 +65,26 @@ def transpose(draw):
     yield draw.ordinary(2, 2), int32([1, 1])
 
 
+@case("Reverse", "ReverseV2")
+def reverse(draw):
+    for shape, axes in zip(draw.shapes(), ([], [0], [-1], [0, 2, 5]), strict=True):
+        mask = tf.constant([axis in axes or axis - len(shape) in axes for axis in range(len(shape))], tf.bool)
+        yield draw.special(*shape), mask if draw.op == "Reverse" else tf.constant(axes, tf.int32)
+    yield draw.ordinary(2, 2), np.array([True]) if draw.op == "Reverse" else int32([1, -1])
+
+
+@case("EnsureShape", apply=lambda x, shape: tf.stack([tf.ensure_shape(x, shape)] * 2))
+def ensure_shape(draw):
+    yield draw.special(3, draw.tail()), [3, None]
+    yield draw.ordinary(3, 2), [None, 3]
+
+
+@case("Empty")
+def empty(draw):
+    for shape in [*draw.shapes(), (2, -1)]:
+        yield int32(shape), draw.dtype, True
+
+
 @case("Fill")
 def fill(draw):
     for shape in [*draw.shapes(), (2, -1)]:
@@ -100,5 +120,8 @@ def one_hot(draw):
 
 @case("Range")
 def count(draw):
-    for numbers in ((1, draw.tail(), 1), (draw.tail(), 2, -3), (4, 4, 2), (1, 5, 0), (5, 1, 1)):
+    tail = 37 if draw.dtype.is_floating else draw.tail()  # A length that comes from floats is fixed in each program.
+    for numbers in ((1, tail, 1), (tail, 2, -3), (4, 4, 2), (1, 5, 0), (5, 1, 1)):
         yield tuple(np.array(number).astype(draw.dtype.as_numpy_dtype) for number in numbers)
+    if draw.dtype.is_floating:
+        yield tuple(np.array(number, draw.dtype.as_numpy_dtype) for number in (0.1, 9.2, 0.3))

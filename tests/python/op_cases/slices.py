@@ -19,6 +19,17 @@ def strided_slice(draw):
     yield call(rows, [0], [1], int32([0]))
 
 
+@case("StridedSliceGrad")
+def strided_slice_gradient(draw):
+    for call in strided_slice(draw):
+        x = call.pop("input")
+        try:
+            shape = tf.raw_ops.StridedSlice(input=tf.zeros(x.shape), **call).shape
+        except tf.errors.InvalidArgumentError:
+            shape = (1,)
+        yield call | {"shape": int32(x.shape), "dy": draw.special(*shape)}
+
+
 @case("Slice")
 def slice_(draw):
     yield draw.special(6, draw.tail()), int32([draw.small(), 1]), int32([2, -1])
@@ -72,3 +83,11 @@ def pad(draw):
     yield draw.ordinary(draw.small(), 0), int32([[0, draw.small()], [1, 1]]), *value
     yield draw.ordinary(*draw.shapes()[3]), [[0, 0], [1, 1], [0, 2], [0, 0], [0, 0], [1, 0]], *value
     yield draw.ordinary(3), int32([[-1, 0]]), *value
+
+
+@case("MirrorPad", "MirrorPadGrad")
+def mirror_pad(draw):
+    for mode in ("REFLECT", "SYMMETRIC"):
+        yield draw.ordinary(draw.small() + 6, draw.tail() + 30), [[1, 2], [3, 20]], mode
+        yield draw.ordinary(2, 1, 13, 3), int32([[0, 0], [0, 0], [draw.small(), 1], [0, 0]]), mode
+    yield draw.ordinary(3), int32([[3, 0]]), "REFLECT"

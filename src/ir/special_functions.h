@@ -1,0 +1,13 @@
+// The reference values of the math functions that the C++ library lacks.
+#pragma once
+
+namespace xlalite::ir {
+
+// The x with erf(x) = y. `rest` is 1 - |y|, which the caller may know more exactly.
+double inverse_erf(double y, double rest);
+// Unlike std::lgamma, it writes no global.
+double log_gamma(double x);
+// NaN at the poles, as in TensorFlow.
+double digamma(double x);
+
+}  // namespace xlalite::ir

@@ -1,0 +1,54 @@
+"""Grappler fuses these patterns only for oneDNN. test_onednn.py checks that it does."""
+
+import tensorflow as tf
+
+from op_cases import case
+
+
+def swish(x):
+    return x * tf.sigmoid(x)
+
+
+def mish(x):
+    return x * tf.tanh(tf.nn.softplus(x))
+
+
+@case("_MklSwish", epsilons=8, apply=swish)
+@case("_MklFusedMish", epsilons=8, apply=mish)
+def activation(draw):
+    yield (draw.special(draw.small(), draw.tail()),)
+
+
+def normalized(x, axes, scale, offset):
+    mean, variance = tf.nn.moments(x, axes, keepdims=True)
+    return tf.nn.batch_normalization(x, mean, variance, offset, scale, 1e-3)
+
+
+def layer_norm(x, scale, offset):
+    """As Keras 2 writes it: each row is a channel of a batch normalisation."""
+    rows = tf.shape(x)[:1]
+    planes = tf.reshape(x, [1, rows[0], -1, 1])
+    y, _, _ = tf.compat.v1.nn.fused_batch_norm(planes, tf.ones(rows), tf.zeros(rows), data_format="NCHW")
+    return tf.reshape(y, tf.shape(x)) * scale + offset
+
+
+@case("_MklLayerNorm", epsilons=16, apply=layer_norm)
+def rows(draw):
+    yield (
+        draw.ordinary(draw.small(), draw.tail()),
+        draw.ordinary(draw.tail(), low=-1, high=1),
+        draw.ordinary(draw.tail()),
+    )
+
+
+def instance_norm(x, axes, activation):
+    shape = [1 if axis in (0, *axes) else 3 for axis in range(len(axes) + 2)]
+    scale, offset = (tf.constant(values, x.dtype, shape) for values in ([0.5, -1, 1.5], [1, 0, -2]))
+    return activation(normalized(x, axes, scale, offset))
+
+
+@case("_MklFusedInstanceNorm", epsilons=16, apply=instance_norm)
+def instances(draw):
+    yield draw.ordinary(2, draw.small(), 5, 3), [1, 2], tf.identity
+    yield draw.ordinary(2, 3, draw.small(), draw.tail()), [2, 3], tf.nn.relu
+    yield draw.ordinary(1, 2, draw.small(), 4, 3), [1, 2, 3], tf.nn.leaky_relu
