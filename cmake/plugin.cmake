@@ -12,15 +12,18 @@ endif()
 list(POP_FRONT tensorflow_facts tensorflow_version tensorflow_headers tensorflow_libraries)
 
 file(GLOB plugin_sources CONFIGURE_DEPENDS src/tensorflow/*.cc)
-add_library(plugin MODULE ${plugin_sources})
+add_library(plugin_objects OBJECT ${plugin_sources})
 # TensorFlow's classes have another layout without NDEBUG.
-target_compile_options(plugin PRIVATE ${tensorflow_facts} -DNDEBUG -include tensorflow/abseil_options.h)
-target_include_directories(plugin SYSTEM PRIVATE ${tensorflow_headers})
-target_link_options(plugin PRIVATE -Wl,-z,defs -Wl,--version-script=${PROJECT_SOURCE_DIR}/src/tensorflow/exports.map)
+target_compile_options(plugin_objects PRIVATE ${tensorflow_facts} -DNDEBUG -include tensorflow/abseil_options.h)
+target_include_directories(plugin_objects SYSTEM PRIVATE ${tensorflow_headers})
+target_link_options(plugin_objects INTERFACE -Wl,-z,defs
+                    -Wl,--version-script=${PROJECT_SOURCE_DIR}/src/tensorflow/exports.map)
+target_link_libraries(plugin_objects PUBLIC runtime)
+add_library(plugin MODULE)
+target_link_libraries(plugin PRIVATE plugin_objects)
 
 # TensorFlow exports an LLVM of its own, so it must follow all of our archives on the link line. Python has loaded it
 # before the plug-in, so no search path is needed.
-target_link_libraries(plugin PRIVATE runtime)
 set_property(TARGET LLVMDemangle APPEND PROPERTY INTERFACE_LINK_LIBRARIES
              $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,MODULE_LIBRARY>:${tensorflow_libraries}/libtensorflow_framework.so.2>)
 

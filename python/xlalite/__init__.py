@@ -1,5 +1,8 @@
 """A JIT compiler that plugs into stock TensorFlow: ``import xlalite; xlalite.enable()``."""
 
 from xlalite._control import Stats, disable, enable, stats, wait_for_compiles
+from xlalite._explain import explain
+from xlalite._report import Report
+from xlalite._verify import Verdict, verify
 
-__all__ = ["Stats", "disable", "enable", "stats", "wait_for_compiles"]
+__all__ = ["Report", "Stats", "Verdict", "disable", "enable", "explain", "stats", "verify", "wait_for_compiles"]

@@ -4,7 +4,7 @@ import ctypes
 import dataclasses
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from xlalite import _plugin
 
@@ -31,11 +31,7 @@ def enable(**flags: FlagValue) -> None:
     Flags are named without ``tf_xla_``, as in ``auto_jit="fusible"``. They replace those of any earlier call, and
     win over ``TF_XLA_FLAGS`` and ``XLALITE_FLAGS``. A bad flag raises ValueError and changes nothing.
     """
-    words = [os.fsencode(word) for name, value in flags.items() for word in (name, _as_text(name, value))]
-    with _plugin.lock:
-        error = _plugin.library().xlalite_enable((ctypes.c_char_p * len(words))(*words), len(words))
-    if error is not None:
-        raise ValueError(error.decode(errors="replace"))
+    call_with_flags(_plugin.library().xlalite_enable, flags)
 
 
 def disable() -> None:
@@ -52,6 +48,14 @@ def wait_for_compiles() -> None:
 def stats() -> Stats:
     """What xlalite has done in this process so far."""
     return Stats(**json.loads(_plugin.library().xlalite_stats()))
+
+
+def call_with_flags(function: Callable[..., bytes | None], flags: Mapping[str, FlagValue], *more: bytes) -> None:
+    words = [os.fsencode(word) for name, value in flags.items() for word in (name, _as_text(name, value))]
+    with _plugin.lock:
+        error = function((ctypes.c_char_p * len(words))(*words), len(words), *more)
+    if error is not None:
+        raise ValueError(error.decode(errors="replace"))
 
 
 def _as_text(name: str, value: FlagValue) -> str:

@@ -15,6 +15,11 @@ REBUILD = (
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "xlalite_enable": (ctypes.c_char_p, [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int]),
     "xlalite_disable": (None, []),
+    "xlalite_begin_trial": (ctypes.c_char_p, [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int, ctypes.c_char_p]),
+    "xlalite_trial_record": (ctypes.c_char_p, [ctypes.c_char_p]),
+    "xlalite_end_trial": (None, [ctypes.c_char_p]),
+    "xlalite_begin_timing": (ctypes.c_bool, []),
+    "xlalite_end_timing": (ctypes.c_char_p, []),
     "xlalite_wait": (ctypes.c_bool, [ctypes.c_int]),
     "xlalite_shut_down": (None, []),
     "xlalite_flags": (ctypes.c_char_p, []),

@@ -10,7 +10,8 @@ using std::numbers::pi;
 
 // Winitzki's estimate has 9 bits, and each step of Halley's method triples them.
 double inverse_erf(double y, double rest) {
-  if (y == 0 || !(rest > 0)) return rest >= 0 ? y / rest : NAN;
+  if (y == 0) return y;
+  if (!(rest > 0)) return rest == 0 ? y * INFINITY : NAN;
   constexpr double kShape = 0.147;
   const bool is_tail = rest < 0.5;
   const double w = is_tail ? -std::log(rest * (2 - rest)) : -std::log1p(-y * y);
@@ -38,7 +39,8 @@ double log_gamma(double x) {
 }
 
 double digamma(double x) {
-  if (x <= 0) return x == std::floor(x) ? NAN : digamma(1 - x) - pi / std::tan(pi * (x - std::rint(x)));
+  if (x == 0) return -INFINITY;
+  if (x < 0) return x == std::floor(x) ? NAN : digamma(1 - x) - pi / std::tan(pi * (x - std::rint(x)));
   // Steps up to where the asymptotic series is exact enough. Its terms are Bernoulli numbers over their orders.
   constexpr double kTerms[] = {1.0 / 12, -691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12};
   double steps = 0;

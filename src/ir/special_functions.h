@@ -7,7 +7,7 @@ namespace xlalite::ir {
 double inverse_erf(double y, double rest);
 // Unlike std::lgamma, it writes no global.
 double log_gamma(double x);
-// NaN at the poles, as in TensorFlow.
+// As in TensorFlow, the pole at 0 is -inf, and the others are NaN.
 double digamma(double x);
 
 }  // namespace xlalite::ir

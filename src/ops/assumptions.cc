@@ -14,7 +14,9 @@ using ir::Index;
 
 Example Example::of(const Argument& argument) {
   Example example{argument.type, Dims(argument.dims.begin(), argument.dims.end()), std::nullopt};
-  if (element_count(argument.dims) <= (is_float(argument.type) ? 1 : kMostHostElements)) {
+  const int64_t count = element_count(argument.dims);
+  if (count > 0) example.last = argument.at(count - 1).as_int();
+  if (count <= (is_float(argument.type) ? 1 : kMostHostElements)) {
     example.values = Literal(argument.type, example.dims, argument.data);
   }
   return example;
@@ -45,6 +47,11 @@ Index Assumptions::input_element(int input, int64_t offset) {
   const std::optional<Literal>& values = examples_[input].values;
   if (!values) throw Unsupported("a size comes from a tensor of more than {} elements", kMostHostElements);
   const Index element = symbol({input, true, static_cast<int>(offset)}, values->at(offset).as_int());
+  return generality_ == Generality::kFixedSizes ? pin(element) : element;
+}
+
+Index Assumptions::last_input_element(int input) {
+  const Index element = symbol({input, true, Guards::Source::kLastElement}, examples_[input].last);
   return generality_ == Generality::kFixedSizes ? pin(element) : element;
 }
 

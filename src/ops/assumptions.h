@@ -22,6 +22,7 @@ struct Example {
   DType type;
   Dims dims;
   std::optional<Literal> values;  // Of small integer tensors, and of scalars.
+  int64_t last = 0;               // The last element, which counts the segments of sorted ids.
 };
 
 enum class Generality : uint8_t {
@@ -43,6 +44,7 @@ class Assumptions {
   ir::Shape input_shape(int input, const std::optional<Dims>& declared);
   // An element of an input, or for a float its bits. Throws Unsupported if the example has no values.
   ir::Index input_element(int input, int64_t offset);
+  ir::Index last_input_element(int input);
 
   bool is_non_negative(const ir::Index& index);
   bool are_equal(const ir::Index& a, const ir::Index& b);

@@ -28,7 +28,9 @@ Tensor narrowed(OpContext& op, DType to) {
   const Index count = element_count(x.shape());
   const auto lanes = op.attribute<int64_t>(kSaturatingLanes, -1);
   const bool knows_shares = lanes >= 0 && count.is_constant() && count.constant_term() <= kMostOnOneThread;
-  const DType range = knows_shares ? DType::kI32 : to;
+  // Its vector loop narrows in steps, which saturate alike only from the next wider type.
+  const DType wider = size_of(to) == 1 ? DType::kI16 : DType::kI32;
+  const DType range = knows_shares ? wider : to;
   op.check(x.shape(), [&](const Indices& i) {
     return (x(i) > Scalar::lowest(range).as_double() - 1) & (x(i) < Scalar::highest(range).as_double() + 1);
   });

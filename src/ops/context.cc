@@ -19,6 +19,7 @@ const Tensor& OpContext::host_input(int place) const {
 }
 
 Indices OpContext::sizes(int place) { return lowering_.host.integers(host_input(place)); }
+Index OpContext::last_size(int place) { return lowering_.host.last_integer(host_input(place)); }
 Literal OpContext::literal(int place) { return lowering_.host.pinned(host_input(place)); }
 
 Index OpContext::size(int place) {

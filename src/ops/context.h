@@ -42,6 +42,7 @@ class OpContext {
   // The elements of an input that the op's row lists under `sizes` or `constants`.
   Indices sizes(int place);
   Index size(int place);
+  Index last_size(int place);
   Shape shape(int place);
   Dims constants(int place);
   int64_t constant(int place) { return assumptions().pin(size(place)); }

@@ -27,8 +27,13 @@ std::optional<Dims> Guards::bind(std::span<const Argument> arguments) const {
   try {
     for (const auto& [input, is_element, place] : symbols) {
       const Argument& argument = arguments[input];
-      if (is_element && place >= element_count(argument.dims)) return std::nullopt;
-      values.push_back(is_element ? argument.at(place).as_int() : argument.dims[place]);
+      if (!is_element) {
+        values.push_back(argument.dims[place]);
+        continue;
+      }
+      const int64_t count = element_count(argument.dims);
+      if (std::max(place, 0) >= count) return std::nullopt;
+      values.push_back(argument.at(place == Source::kLastElement ? count - 1 : place).as_int());
     }
     for (const auto& [kind, index] : conditions) {
       const int64_t value = evaluate(index, values);

@@ -22,6 +22,8 @@ struct Argument {
 struct Guards {
   // Where a symbol gets its value: a size of an input, or the bits of one of its elements.
   struct Source {
+    static constexpr int kLastElement = -1;
+
     int input;
     bool is_element;
     int place;

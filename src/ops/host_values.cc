@@ -26,6 +26,11 @@ class Folder {
     return values;
   }
 
+  Index last(const Tensor& vector) {
+    if (vector->kind == TensorKind::kInput) return assumptions_.last_input_element(vector->id);
+    return element(vector, {pin(vector.dim(0)) - 1});
+  }
+
   Dims pin(const Indices& indices) {
     Dims values;
     for (const Index& index : indices) values.push_back(pin(index));
@@ -187,6 +192,8 @@ bool reads_inputs(const Tensor& tensor, HashMap<bool>& known) {
 }  // namespace
 
 Indices HostValues::integers(const Tensor& tensor) { return Folder(assumptions_, true).elements(tensor); }
+
+Index HostValues::last_integer(const Tensor& vector) { return Folder(assumptions_, true).last(vector); }
 
 Literal HostValues::pinned(const Tensor& tensor) {
   Folder folder(assumptions_, true);

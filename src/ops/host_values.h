@@ -9,9 +9,11 @@ class HostValues {
  public:
   explicit HostValues(Assumptions& assumptions) : assumptions_(assumptions) {}
 
-  // The elements of an integer tensor, in row-major order. Both record guards, and throw Unsupported if the values
+  // The elements of an integer tensor, in row-major order. All three record guards, and throw Unsupported if the values
   // need more than the example has.
   ir::Indices integers(const ir::Tensor& tensor);
+  // The last of them, in a vector of any length but 0.
+  ir::Index last_integer(const ir::Tensor& vector);
   // The example's elements, of any type, which the program then needs.
   Literal pinned(const ir::Tensor& tensor);
 

@@ -47,11 +47,22 @@ Results avg_pool(OpContext& op) {
                  [&](const Indices& i) { return cast(type, total(i) / number(x.type(), window.cells_inside(i))); });
 }
 
+// What TensorFlow makes of a NaN here depends on its channel, so only it can give that answer.
+Results max_pool_3d(OpContext& op) {
+  const Tensor x = converted(op.input(0), accumulation_type(op.output_type()));
+  const Window window = pooling_window(op, x.shape());
+  const Tensor peak = ir::reduce(Op::kMax, window.output, window.extents, [&](const Indices& i, const Indices& r) {
+    return element_or(x, window.cell(i, r), ir::constant(Scalar::lowest(x.type())));
+  });
+  op.check(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
+  return converted(peak, op.output_type());
+}
+
 constexpr OpRule kRules[] = {
     {"AvgPool", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows},
     {"AvgPool3D", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows},
     {"MaxPool", kWindow, kNumbers, max_pool<pooling_window>, Work::kData, {}, {}, refuse_other_windows},
-    {"MaxPool3D", kWindow, kFloats, max_pool<pooling_window>, Work::kData, {}, {}, refuse_other_windows},
+    {"MaxPool3D", kWindow, kFloats, max_pool_3d, Work::kData, {}, {}, refuse_other_windows},
     {"MaxPoolV2", kWindow, kNumbers, max_pool<pooling_window_v2>, Work::kData, {}, {1, 2}, refuse_other_windows},
 };
 

@@ -35,6 +35,12 @@ Tensor sum_of_shares(const Window& window, const Share& share) {
 Results avg_pool_gradient(OpContext& op) {
   const Window window = pooling_window(op, op.shape(0));
   op.require_equal(window.output, op.input(1).shape(), "the shapes of the output and of its gradient");
+  for (size_t axis = 0; axis < window.input.size(); ++axis) {
+    // TensorFlow then spreads the gradient over cells that the window lacks, unless it uses oneDNN.
+    const Index overhang = window.sizes[axis] - window.input[axis];
+    op.require(!op.is_non_negative(min(overhang, window.before[axis] - overhang) - 1),
+               "a window is larger than the input, yet does not cover it");
+  }
   const Tensor gradient = converted(op.input(1), accumulation_type(op.output_type()));
   const Tensor shares = ir::map(window.output, [&](const Indices& i) {
     return gradient(i) * (1.0 / number(gradient.type(), window.cells_inside(i)));

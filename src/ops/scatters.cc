@@ -57,16 +57,29 @@ Results unsorted_segments(OpContext& op) {
     if (kFold == Op::kAdd || kFold == Op::kMul) return total(i);
     const Expr best = cast(total.type(), ir::constant(Scalar::largest_finite(type)));
     const Expr worst = is_float(type) ? -best : cast(total.type(), ir::constant(Scalar::lowest(type)));
-    return ir::apply(kFold, {kFold == Op::kMaxNumber ? worst : best, total(i)});
+    return ir::apply(kFold, {kFold == Op::kMax ? worst : best, total(i)});
   });
 }
 
-// The ids must ascend from 0 or more, and stay below the number of segments.
-Results sorted_segment_sum(OpContext& op) {
+// The ids must ascend from 0 or more, so the last one gives the number of segments.
+Deliveries sorted_segments(OpContext& op) {
   const Tensor& ids = op.input(1, 1);
   op.check(ids.shape(),
            [&](const Indices& k) { return ids(k) >= element_or(ids, {k[0] - 1}, ir::constant(ids.type(), 0)); });
-  return unsorted_segments<Op::kAdd>(op);
+  return segments(op, ir::is_empty(ids.shape()) ? 0 : op.dimension(op.last_size(1) + 1));
+}
+
+Results segment_sum(OpContext& op) {
+  const Deliveries slices = sorted_segments(op);
+  return slices.finished(slices.folded(Op::kAdd));
+}
+
+// An empty segment has the mean 0.
+Results segment_mean(OpContext& op) {
+  const Deliveries slices = sorted_segments(op);
+  const Tensor total = slices.folded(Op::kAdd);
+  const Tensor count = slices.scatter(Op::kAdd, [](const Index&, const Index&) { return ir::index_value(1); }, 1);
+  return slices.finished([&](const Indices& i) { return total(i) / cast(total.type(), max(count({i[0], 0}), 1.0)); });
 }
 
 // `indices` has the shape [places..., depth], and `updates` has [places..., slice...].
@@ -131,14 +144,15 @@ Results scatter_update(OpContext& op) {
 
 constexpr OpRule kRules[] = {
     {"ScatterNd", kNoCategory, kAnyType, scatter_nd, Work::kData, {2}},
-    {"SegmentSumV2", kNoCategory, kNumbers, sorted_segment_sum, Work::kData, {2}},
+    {"SegmentMean", kNoCategory, kFloats, segment_mean, Work::kData, {1}},
+    {"SegmentSum", kNoCategory, kNumbers, segment_sum, Work::kData, {1}},
     {"TensorScatterAdd", kNoCategory, kAnyType, scatter_into<Op::kAdd>},
     {"TensorScatterMax", kNoCategory, kNumbers, scatter_into<Op::kMaxNumber>},
     {"TensorScatterMin", kNoCategory, kNumbers, scatter_into<Op::kMinNumber>},
     {"TensorScatterSub", kNoCategory, kNumbers, scatter_into<Op::kSub, Op::kAdd>},
     {"TensorScatterUpdate", kNoCategory, kAnyType, scatter_update},
-    {"UnsortedSegmentMax", kNoCategory, kNumbers, unsorted_segments<Op::kMaxNumber>, Work::kData, {2}},
-    {"UnsortedSegmentMin", kNoCategory, kNumbers, unsorted_segments<Op::kMinNumber>, Work::kData, {2}},
+    {"UnsortedSegmentMax", kNoCategory, kNumbers, unsorted_segments<Op::kMax>, Work::kData, {2}},
+    {"UnsortedSegmentMin", kNoCategory, kNumbers, unsorted_segments<Op::kMin>, Work::kData, {2}},
     {"UnsortedSegmentProd", kNoCategory, kNumbers, unsorted_segments<Op::kMul>, Work::kData, {2}},
     {"UnsortedSegmentSum", kNoCategory, kNumbers, unsorted_segments<Op::kAdd>, Work::kData, {2}},
 };

@@ -41,8 +41,6 @@ Results reshape(OpContext& op) {
     const Index total = product(x.shape());
     const Index known = product(shape);
     shape[*open] = op.dimension(floor_div(total, known));
-    op.require(op.are_equal(shape[*open] * known, total), "{} elements do not divide by {}", example(total),
-               example(known));
   }
   op.require_equal({element_count(x.shape())}, {element_count(shape)}, "the numbers of elements");
   return reshaped(x, shape);

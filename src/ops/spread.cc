@@ -64,6 +64,9 @@ Results range(OpContext& op) {
                  [&](const Indices& i) { return start + number(start.type(), i[0]) * step; });
 }
 
+// TensorFlow registers uint16 too, and then rejects it.
+constexpr TypeSet kTileTypes = kBoolean | kFloats | kSigned | TypeSet{DType::kU8, DType::kU32, DType::kU64};
+
 constexpr OpRule kRules[] = {
     {"BroadcastTo", kMisc, kAnyType, broadcast, Work::kData, {1}},
     {"Empty", kPointwise, kAnyType, empty, Work::kData, {0}},
@@ -71,7 +74,7 @@ constexpr OpRule kRules[] = {
     {"OneHot", kMisc, kAnyType, one_hot_op, Work::kData, {1}},
     {"OnesLike", kMisc, kAnyType, filled_like<1>, Work::kSizeMath},
     {"Range", kMisc, kNumbers, range, Work::kData, InputSet::all()},
-    {"Tile", kMisc, kAnyType, tile, Work::kData, {1}},
+    {"Tile", kMisc, kTileTypes, tile, Work::kData, {1}},
     {"ZerosLike", kMisc, kAnyType, filled_like<0>, Work::kSizeMath},
 };
 

@@ -47,6 +47,7 @@ std::string refusal_of(const graph::Graph& graph, int id) {
   const graph::Node& node = graph[id];
   const OpRule* rule = rule_for(node.op);
   if (rule == nullptr) return "the op is not supported";
+  if (node.attributes.contains(kHostRefusal)) return node.attribute<std::string>(kHostRefusal);
   std::vector<const graph::Value*> values;
   for (const graph::Port input : node.inputs) values.push_back(&graph[input]);
   for (const graph::Value& output : node.outputs) values.push_back(&output);

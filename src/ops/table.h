@@ -86,6 +86,9 @@ struct OpRule {
 const std::vector<const OpRule*>& all_rules();
 const OpRule* rule_for(std::string_view op);
 
+// An attribute in which the plug-in says why a node must stay with this TensorFlow.
+inline constexpr char kHostRefusal[] = "_host_refusal";
+
 // Why the node cannot be compiled; empty if it can.
 std::string refusal_of(const graph::Graph& graph, int id);
 

@@ -7,6 +7,7 @@
 #include "ops/table.h"
 #include "runtime/queue.h"
 #include "runtime/stats.h"
+#include "tensorflow/op_times.h"
 #include "tensorflow/settings.h"
 
 #define XLALITE_EXPORT extern "C" __attribute__((visibility("default")))
@@ -92,6 +93,9 @@ XLALITE_EXPORT const char* xlalite_trial_record(const char* function) {
 }
 
 XLALITE_EXPORT void xlalite_end_trial(const char* function) { end_trial(function); }
+
+XLALITE_EXPORT bool xlalite_begin_timing() { return begin_timing_ops(); }
+XLALITE_EXPORT const char* xlalite_end_timing() { return for_python(end_timing_ops()); }
 
 XLALITE_EXPORT bool xlalite_wait(int milliseconds) {
   return runtime::queue::wait_for_all(std::chrono::milliseconds(milliseconds));

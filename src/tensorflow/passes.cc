@@ -2,11 +2,13 @@
 #include <algorithm>
 
 #include "bridge/bridge.h"
+#include "ops/table.h"
 #include "runtime/dump.h"
 #include "runtime/stats.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
 #include "tensorflow/core/graph/node_builder.h"
 #include "tensorflow/core/public/session_options.h"
+#include "tensorflow/core/util/util.h"
 #include "tensorflow/export.h"
 #include "tensorflow/settings.h"
 
@@ -34,6 +36,17 @@ bool is_handed_back(const tf::Graph& graph) {
   return false;
 }
 
+// Where it has both ops of such a pair, oneDNN gives the gradient of a tie to one cell. Otherwise each cell gets it.
+void leave_onednn_pairs(graph::Graph& graph) {
+  for (graph::Node& node : graph.nodes) {
+    if (node.op != "MaxPool3DGrad" || !tf::IsMKLEnabled()) continue;
+    graph::Node& forward = graph.nodes[node.inputs.at(1).node];
+    if (forward.op != "MaxPool3D") continue;
+    node.attributes[ops::kHostRefusal] = forward.attributes[ops::kHostRefusal] =
+        std::string("oneDNN breaks the ties of this pooling in its own way");
+  }
+}
+
 void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& settings) {
   tf::Graph& target = **options.graph;
   if (target.num_op_nodes() > kMostNodes) throw Unsupported("it has more than {} nodes", kMostNodes);
@@ -46,7 +59,8 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
         options.session_options->config.graph_options().optimizer_options().global_jit_level();
   }
   if (settings.flags.clustering_debug) bridge_options.dump = runtime::dump;
-  const graph::Graph graph = import_graph(target, Shapes::kInfer);
+  graph::Graph graph = import_graph(target, Shapes::kInfer);
+  leave_onednn_pairs(graph);
   const bridge::Outcome outcome = bridge::run(graph, bridge_options);
   if (!outcome.clustering.clusters.empty()) export_module(outcome.module, settings.flags, target, *options.flib_def);
   // The bridge gives no reasons for a graph that it has seen before.

@@ -15,3 +15,12 @@ add_test(NAME core COMMAND core_tests)
 add_executable(sweep_math ${PROJECT_SOURCE_DIR}/tools/sweep_math.cc)
 target_link_libraries(sweep_math PRIVATE harness)
 set_target_properties(core_tests sweep_math PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# A plug-in with one wrong lowering, for the tests of xlalite.verify.
+if(XLALITE_PLUGIN)
+  add_library(broken_plugin MODULE broken_lowering.cc)
+  target_link_libraries(broken_plugin PRIVATE plugin_objects)
+  target_link_options(broken_plugin PRIVATE
+                      -Wl,--wrap=_ZN7xlalite3ops8rule_forESt17basic_string_viewIcSt11char_traitsIcEE)
+  set_target_properties(broken_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} SKIP_BUILD_RPATH ON)
+endif()

@@ -31,7 +31,7 @@ def shape_of(grown):
         ({"cpu_global_jit": False}, (0, 0, 6)),
         ({"ops_to_cluster": "red, tanh"}, (2, 2, 4)),
         ({"ops_to_cluster": ["PW"]}, (2, 5, 1)),
-        ({"cluster_exclude_ops": "Exp,Mul"}, (1, 4, 2)),
+        ({"cluster_exclude_ops": "Exp,Sum"}, (1, 4, 2)),
         ({"fusion_only": True}, (2, 5, 1)),
         ({"min_cluster_size": 6}, (1, 6, 0)),
         ({"min_cluster_size": 7}, (0, 0, 6)),

@@ -1,5 +1,6 @@
 """Grappler fuses these patterns only for oneDNN. test_onednn.py checks that it does."""
 
+import numpy as np
 import tensorflow as tf
 
 from op_cases import case
@@ -20,25 +21,18 @@ def activation(draw):
 
 
 def normalized(x, axes, scale, offset):
-    mean, variance = tf.nn.moments(x, axes, keepdims=True)
-    return tf.nn.batch_normalization(x, mean, variance, offset, scale, 1e-3)
+    mean = tf.reduce_mean(x, axes, True)
+    gain = tf.math.rsqrt(tf.reduce_mean(tf.math.squared_difference(x, mean), axes, True) + 1e-3) * scale
+    return x * gain + (offset - mean * gain)
 
 
-def layer_norm(x, scale, offset):
-    """As Keras 2 writes it: each row is a channel of a batch normalisation."""
-    rows = tf.shape(x)[:1]
-    planes = tf.reshape(x, [1, rows[0], -1, 1])
-    y, _, _ = tf.compat.v1.nn.fused_batch_norm(planes, tf.ones(rows), tf.zeros(rows), data_format="NCHW")
-    return tf.reshape(y, tf.shape(x)) * scale + offset
+def layer_norm(x):
+    return normalized(x, [1], *(tf.constant(np.linspace(-1, end, 37), x.dtype) for end in (1, 2)))
 
 
 @case("_MklLayerNorm", epsilons=16, apply=layer_norm)
 def rows(draw):
-    yield (
-        draw.ordinary(draw.small(), draw.tail()),
-        draw.ordinary(draw.tail(), low=-1, high=1),
-        draw.ordinary(draw.tail()),
-    )
+    yield (draw.ordinary(draw.small(), 37),)
 
 
 def instance_norm(x, axes, activation):

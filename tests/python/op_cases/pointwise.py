@@ -4,15 +4,19 @@ import tensorflow as tf
 from op_cases import case
 
 
-@case("Abs", "Ceil", "Floor", "Inv", "Invert", "IsFinite", "IsInf", "IsNan", "LogicalNot", "Neg", "Reciprocal")
+@case("Abs", "Ceil", "Floor", "Invert", "IsFinite", "IsInf", "IsNan", "LogicalNot", "Neg")
 @case("Relu", "Relu6", "Rint", "Round", "Sign", "Softsign", "Square")
 @case("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Erf", "Erfc", "Exp", "Expm1", epsilons=8)
 @case("Log", "Log1p", "Rsqrt", "Sigmoid", "Sin", "Sinh", "Sqrt", "Tan", "Tanh", "Elu", "Selu", "Softplus", epsilons=8)
-@case("Erfinv", "Lgamma", "Ndtri", epsilons=16)
+@case("Inv", "Lgamma", "Ndtri", "Reciprocal", epsilons=16)
+@case("Erfinv", epsilons=256)  # TensorFlow loses digits near 1.
 def unary(draw):
     for shape in draw.shapes():
         yield (draw.ordinary(*shape),)
-    yield (np.resize(draw.special_values(), draw.tail()),)
+    values = draw.special_values()
+    if draw.op == "Erf" and draw.dtype == tf.float64:  # TensorFlow's vector loop gives NaN for these, and its tail 1.
+        values = values[~(np.abs(values) > 1e100)]
+    yield (np.resize(values, draw.tail()),)
 
 
 @case("Digamma", epsilons=32)

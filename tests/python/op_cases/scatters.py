@@ -14,10 +14,13 @@ def unsorted_segments(draw):
     yield values(2, 3), int32([0, 2]), 2
 
 
-@case("SegmentSumV2", epsilons=32)
+@case("SegmentMean", "SegmentSum", epsilons=32, sums_in_f32=True)
 def sorted_segments(draw):
-    yield draw.ordinary(9, draw.tail()), np.sort(draw.indices(5, 9)), int32(draw.small() + 4)
-    yield draw.ordinary(3), int32([0, 2, 1]), 4
+    yield draw.ordinary(9, draw.tail()), np.sort(draw.indices(4 + draw.round, 9)) + 1
+    yield draw.ordinary(3 * draw.tail()), np.sort(draw.indices(3 * draw.tail(), 3 * draw.tail(), dtype=tf.int64))
+    yield draw.ordinary(0, 2), int32([])
+    yield draw.ordinary(3), int32([0, 2, 1])
+    yield draw.ordinary(2), int32([-1, -1])
 
 
 def places(draw):

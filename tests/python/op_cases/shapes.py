@@ -9,7 +9,15 @@ def then_copied(op):
     return lambda x: tf.stack([getattr(tf.raw_ops, op)(input=x)] * 2)
 
 
-@case("OnesLike", "ZerosLike", "Rank", "Shape", "Size")
+def ones_like(x):
+    """Grappler folds the ones of a known shape, for two of the types into zeros. So the shape comes from data."""
+    flat = tf.reshape(x, [-1])
+    return tf.raw_ops.OnesLike(x=flat[: tf.reduce_sum(tf.cast(flat == flat[::-1], tf.int32)) + 1000])
+
+
+@case("ZerosLike", "Shape", "Size")
+@case("OnesLike", apply=ones_like)
+@case("Rank", apply=lambda x: tf.raw_ops.Rank(input=tf.squeeze(x)))  # Grappler folds a rank that it knows.
 @case("Identity", apply=then_copied("Identity"))
 @case("PreventGradient", apply=then_copied("PreventGradient"))
 @case("Snapshot", apply=then_copied("Snapshot"))

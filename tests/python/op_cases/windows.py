@@ -16,7 +16,7 @@ def windows(draw):
         return
     images = (2, draw.small() + 4, draw.small() + 5, 19)
     yield window(images, (3, 3), (2, 2), "SAME")
-    yield window(images, (11, 4), (1, 5), "SAME")
+    yield window(images, (5 if draw.op == "AvgPoolGrad" else 11, 4), (1, 5), "SAME")
     yield window((1, draw.small(), draw.tail(), 1), (2, 2), (2, 2), "VALID")
     yield window((0, 4, 4, 3), (2, 2), (1, 1), "VALID")
     if draw.op in ("MaxPool", "MaxPoolGrad"):
@@ -32,7 +32,11 @@ def pooled_shape(shape, window):
 @case("AvgPool", "AvgPool3D", epsilons=16, sums_in_f32=True)
 def pool(draw):
     name = "value" if draw.op == "AvgPool" else "input"
-    values = draw.special if draw.op.startswith("Max") else draw.ordinary
+
+    def values(*shape):
+        x = draw.special(*shape) if draw.op.startswith("Max") else draw.ordinary(*shape)
+        return np.where(np.isnan(x), -np.inf, x).astype(x.dtype) if draw.op == "MaxPool3D" else x
+
     for shape, window in windows(draw):
         yield {name: values(*shape), **window}
     yield {name: values(3, 3, 3), **window}

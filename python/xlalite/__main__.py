@@ -1,0 +1,3 @@
+from xlalite._command import main
+
+main()

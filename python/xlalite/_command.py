@@ -1,0 +1,228 @@
+"""The xlalite command."""
+
+import argparse
+import atexit
+import contextlib
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rich.console import Console
+from rich.padding import Padding
+
+from xlalite import _bench, _tables
+from xlalite._control import FlagValue, disable, enable, stats
+from xlalite._explain import explain
+from xlalite._report import suffix_of
+from xlalite._run import run_program
+from xlalite._terminal import plain, table
+from xlalite._trial import Subject
+from xlalite._wording import counted, duration
+
+Flags = dict[str, FlagValue]
+
+_MOST_MESSAGE_LETTERS = 400
+_PATIENCE_SECONDS = 5
+_FLAGS_HELP = "Any flag of `xlalite flags` may be given as --name=value, such as --tf_xla_auto_jit=fusible."
+
+
+def main() -> None:
+    options, rest = _parser().parse_known_args()
+    flags = dict(map(_flag, rest))
+    if options.act is _run:
+        return _run(options, flags)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    for number in (signal.SIGINT, signal.SIGPIPE):  # Nothing here needs cleaning up.
+        signal.signal(number, signal.SIG_DFL)
+    with _errors_as_one_line():
+        options.act(options, flags)
+
+
+def _fail(message: str) -> NoReturn:
+    line = plain(" ".join(message.split())).plain
+    sys.exit(f"xlalite: {line[:_MOST_MESSAGE_LETTERS]}{'...' if len(line) > _MOST_MESSAGE_LETTERS else ''}")
+
+
+@contextlib.contextmanager
+def _errors_as_one_line() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # TensorFlow puts the cause of an error in a graph after a stack trace.
+        message = str(getattr(error, "message", error)) or type(error).__name__
+        _fail(re.sub(r"(?s)^Graph execution error:.*\n\n(?=\S)|\[\[.*", "", message))
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        _fail(f"{message} (see {self.prog} --help)")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="xlalite", description="A JIT compiler that plugs into stock TensorFlow.", allow_abbrev=False)
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    def command(name: str, act: Callable[..., None], purpose: str, epilog: str = _FLAGS_HELP) -> Any:
+        made = commands.add_parser(name, help=purpose, description=purpose, epilog=epilog, allow_abbrev=False)
+        made.set_defaults(act=act)
+        return made
+
+    run = command("run", _run, "Run an unchanged program with xlalite on, and sum up at its exit.")
+    run.add_argument("script", type=Path)
+    run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
+
+    explained = command("explain", _explain, "Report what is compiled in a model, and why the rest is not.")
+    timed = command("bench", _time, "Time a model with and without xlalite.")
+    for made in (explained, timed):
+        made.add_argument("model", type=Path, help="a SavedModel, a .keras file, or a GraphDef (.pb or .pbtxt)")
+        many: dict[str, Any] = {"action": "append", "default": []}
+        made.add_argument("--shape", type=_shape, metavar="[NAME=]N,N,...", help="the sizes of an input", **many)
+        made.add_argument("--signature", help="of a SavedModel (default: serving_default)")
+        made.add_argument("--output", metavar="NODE", help="of a GraphDef (default: all unused results)", **many)
+    explained.add_argument("--save", type=Path, metavar="FILE", help="write the report as .json or .html", **many)
+    timed.add_argument("--rounds", type=_count, default=11, help="of timing (default: 11)")
+
+    for name, purpose in (("flags", "List the flags."), ("ops", "List the supported ops.")):
+        listing = command(name, _list, purpose, "")
+        listing.add_argument("--markdown", action="store_true", help="print the table of the manual")
+        listing.set_defaults(rows=getattr(_tables, name))
+    return parser
+
+
+def _flag(word: str) -> tuple[str, FlagValue]:
+    if not word.startswith("--"):
+        _fail(f"unexpected argument {word!r}; a flag is written --name=value")
+    name, equals, value = word[2:].partition("=")
+    return name, value if equals else True
+
+
+def _shape(word: str) -> tuple[str, list[int]]:
+    name, _, sizes = word.rpartition("=")
+    numbers = re.findall(r"[^\s,xX()\[\]]+", sizes)
+    if not all(re.fullmatch("[0-9]{1,18}", number) for number in numbers):
+        raise argparse.ArgumentTypeError(f"{word!r} is no shape such as 8,224,224,3 or images=8,224,224,3")
+    return name.strip(), list(map(int, numbers))
+
+
+def _count(word: str) -> int:
+    if not word.isdecimal() or int(word) < 1:
+        raise argparse.ArgumentTypeError(f"{word!r} is no positive number")
+    return int(word)
+
+
+@contextlib.contextmanager
+def _progress(first_step: str) -> Iterator[Callable[[str], None]]:
+    """A spinner in a terminal. Elsewhere, a line for each step that follows a long wait."""
+    latest = time.monotonic()
+
+    def show(step: str) -> None:
+        nonlocal latest
+        status.update(plain(step))
+        if not console.is_terminal and time.monotonic() - latest > _PATIENCE_SECONDS:
+            latest = time.monotonic()
+            console.print(plain(step))
+
+    console = Console(stderr=True)
+    with console.status(plain(first_step)) as status:
+        yield show
+
+
+def _run(options: argparse.Namespace, flags: Flags) -> None:
+    if not options.script.exists():
+        _fail(f"{options.script}: no such file")
+    process = os.getpid()
+    is_on = False
+
+    def sum_up() -> None:
+        if os.getpid() == process:
+            print(f"xlalite: {_totals()}", file=sys.stderr)
+
+    def switch_on() -> None:
+        nonlocal is_on
+        if not is_on:
+            is_on = True
+            with _errors_as_one_line():
+                enable(**flags)
+            atexit.register(sum_up)
+
+    run_program(options.script, options.arguments, switch_on)
+    switch_on()  # A program that never imports TensorFlow still has its flags checked.
+
+
+def _totals() -> str:
+    done = stats()
+    return (
+        f"{done.ops_clustered} of {counted(done.ops_clustered + done.ops_left, 'op')} in "
+        f"{counted(done.clusters, 'cluster')}; {counted(done.compiles, 'program')} compiled in "
+        f"{duration(done.compile_seconds)}; {counted(done.compiled_runs, 'run')} of compiled code, "
+        f"{done.fallback_runs} handed back to TensorFlow"
+    )
+
+
+def _enable_quietly(flags: Flags) -> None:
+    """Importing TensorFlow writes notes that its log level does not stop."""
+    kept = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        enable(**flags)
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
+def _load(options: argparse.Namespace) -> tuple[Any, list[Any]]:
+    disable()  # The flags are checked and kept, and the functions that restore a model do not count.
+    from xlalite import _models
+
+    model = _models.load(options.model, options.signature, options.output)
+    return _models.as_function(model, options.model.resolve().name), _models.inputs_for(model, options.shape)
+
+
+def _explain(options: argparse.Namespace, flags: Flags) -> None:
+    for path in options.save:
+        suffix_of(path)
+        if not path.parent.is_dir():
+            raise ValueError(f"--save: there is no folder {path.parent}")
+    _enable_quietly(flags)
+    with _progress(f"Loading {options.model}") as step:
+        function, inputs = _load(options)
+        step("Compiling and timing")
+        report = explain(function, *inputs)
+    for path in options.save:
+        report.save(path)
+    Console().print(report)
+
+
+def _time(options: argparse.Namespace, flags: Flags) -> None:
+    _enable_quietly(flags)
+    with _progress(f"Loading {options.model}") as step:
+        function, inputs = _load(options)
+        found = _bench.compare(Subject(function, tuple(inputs), {}), flags, options.rounds, step)
+    rows = [
+        [name, *map(duration, (timing.median, timing.first_call, timing.ready))]
+        for name, timing in (("TensorFlow", found.plain), ("xlalite", found.compiled))
+    ]
+    Console().print(table("", ["", "One call", "First call", "Ready after"], rows, [1, 2, 3]))
+    print(f"Speed-up: {found.plain.median / found.compiled.median:.2f}x\n{_totals()}.")
+    for name, how in found.differences.items():
+        raise ValueError(f"the results differ, in {name}: {how}")
+    print("The results agree.")
+
+
+def _list(options: argparse.Namespace, flags: Flags) -> None:
+    _enable_quietly(flags)
+    rows = options.rows()
+    if options.markdown:
+        print(_tables.markdown(rows))
+    elif rows[0][0] == "Flag":  # Their names are too long for columns.
+        for name, kind, default, meaning in rows[1:]:
+            Console().print(plain(f"--{name}={default}", "bold") + plain(f"  ({kind})", "dim"), soft_wrap=True)
+            Console().print(Padding.indent(plain(meaning), 4))
+    else:
+        Console().print(table("", rows[0], rows[1:]))

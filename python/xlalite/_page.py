@@ -1,0 +1,69 @@
+"""A report as one HTML page that loads nothing."""
+
+import string
+from collections.abc import Iterable
+from html import escape
+from pathlib import Path
+
+from xlalite import _picture, _wording
+from xlalite._report import Cluster, Op, Report
+from xlalite._wording import counted, duration
+
+
+def page(report: Report) -> str:
+    members = _wording.members(report)
+    places = {op.name: place for place, op in enumerate(report.ops)}
+    clusters = (_cluster(number, cluster, members[number]) for number, cluster in _wording.costliest_clusters(report))
+    left = (_left(places[op.name], op) for op in report.left)
+    cuts = (
+        _row(f"op{places.get(cut.consumer)}", *map(_cell, (cut.producer, cut.consumer, cut.reason)))
+        for cut in report.cuts
+    )
+    drawn = _picture.drawn_ops(report.ops)
+    is_drawable = 0 < len(drawn) <= _picture.MOST_OPS
+    template = string.Template((Path(__file__).parent / "page.html").read_text(encoding="utf-8"))
+    return template.substitute(
+        function=escape(report.function),
+        summary=escape(" ".join(_wording.summary(report))),
+        tables=_table("Clusters", ["", "Time", "Plain", "Ops and kernels"], clusters)
+        + _table("Left to TensorFlow", ["Time", "Op", "Why", "Source"], left)
+        + _table("Edges not joined", ["From", "To", "Why"], cuts),
+        picture=_picture.picture(drawn) if is_drawable else f"<p>A picture needs 1 to {_picture.MOST_OPS} ops.</p>",
+    )
+
+
+def _table(title: str, headers: list[str], rows: Iterable[str]) -> str:
+    body = list(rows)
+    head = "".join(f"<th>{header}</th>" for header in headers)
+    table = f"<div class=rows><table><thead><tr>{head}</tr></thead><tbody>{''.join(body)}</tbody></table></div>"
+    return f"<h2>{title} <small>{len(body)}</small></h2>{table}" if body else ""
+
+
+def _row(shows: str, *cells: str) -> str:
+    return f'<tr tabindex="0" data-shows="{shows}">{"".join(cells)}</tr>'
+
+
+def _cell(content: str, detail: str = "") -> str:
+    return f"<td>{escape(content)}{f'<code>{escape(detail)}</code>' if detail else ''}</td>"
+
+
+def _time(seconds: float | None) -> str:
+    return f"<td class=time>{escape(duration(seconds))}</td>"
+
+
+def _cluster(number: int, cluster: Cluster, ops: list[Op]) -> str:
+    kernels = sorted(cluster.kernels, key=lambda kernel: -kernel.seconds)
+    lines = [f"<code>{escape(f'{duration(kernel.seconds)}: {kernel.description}')}</code>" for kernel in kernels]
+    lines += [f"<p class=note>{escape(note)}</p>" for note in _wording.cluster_notes(cluster)]
+    return _row(
+        f"cluster{number}",
+        f'<td><span class=swatch style="background:{_picture.colour(number)}">{number}</span></td>',
+        _time(cluster.seconds),
+        _time(cluster.plain_seconds),
+        f"<td>{counted(len(ops), 'op')}: {escape(_wording.census(ops))}{''.join(lines)}</td>",
+    )
+
+
+def _left(place: int, op: Op) -> str:
+    source = _cell(str(op.source), op.source.text) if op.source else _cell("")
+    return _row(f"op{place}", _time(op.seconds), _cell(op.type, op.name), _cell(op.reason), source)

@@ -1,0 +1,128 @@
+"""A report's graph as SVG: one row for each step of depth, and one colour for each cluster."""
+
+import collections
+import dataclasses
+import html
+import statistics
+from collections.abc import Sequence
+
+from xlalite._report import Op
+from xlalite._wording import duration
+
+MOST_OPS = 5000
+_WIDTH, _HEIGHT, _COLUMN, _ROW, _MARGIN = 136, 24, 150, 42, 12
+_LANE = 16  # The room that an edge takes where it passes a row.
+_LONGEST_ROUTED = 60  # An edge over more rows goes straight, so that the work stays linear.
+_MOST_LETTERS = 20
+
+
+def colour(cluster: int | None) -> str:
+    """Steps of the golden angle keep neighbouring clusters apart."""
+    return "#eceef1" if cluster is None else f"hsl({(cluster * 137.5 + 205) % 360:.0f} 75% 80%)"
+
+
+@dataclasses.dataclass(eq=False)
+class _Spot:
+    """The place of an op, or of an edge that passes a row."""
+
+    row: int
+    width: int
+    above: list["_Spot"] = dataclasses.field(default_factory=list)
+    below: list["_Spot"] = dataclasses.field(default_factory=list)
+    x: float = 0
+
+    @property
+    def y(self) -> int:
+        return _MARGIN + self.row * _ROW
+
+
+def drawn_ops(ops: Sequence[Op]) -> dict[int, Op]:
+    """By their places in the report. Reads of variables would crowd out the rest."""
+    return {place: op for place, op in enumerate(ops) if op.type != "ReadVariableOp"}
+
+
+def picture(ops: dict[int, Op]) -> str:
+    names = {op.name for op in ops.values()}
+    edges = [(source, op.name) for op in ops.values() for source in op.inputs if source in names]
+    spots = {name: _Spot(row, _COLUMN) for name, row in _rows_of(list(ops.values()), edges).items()}
+    routes = [_route(spots[source], spots[user]) for source, user in edges]
+    everything = [*spots.values(), *(spot for route in routes for spot in route[1:-1])]
+    _arrange(everything)
+
+    width = max(spot.x + spot.width / 2 for spot in everything) + _MARGIN
+    height = max(spot.y for spot in everything) + _HEIGHT + _MARGIN
+    shapes = [*map(_edge, routes), *(_box(place, op, spots[op.name]) for place, op in ops.items())]
+    return f'<svg role="img" aria-label="The graph" width="{width:.0f}" height="{height}">{"".join(shapes)}</svg>'
+
+
+def _rows_of(ops: list[Op], edges: list[tuple[str, str]]) -> dict[str, int]:
+    rows = dict.fromkeys((op.name for op in ops), 0)
+    users = collections.defaultdict(list)
+    for source, user in edges:
+        rows[user] = max(rows[user], rows[source] + 1)
+        users[source].append(user)
+    # Side branches, such as the arithmetic on a layer's weights, sink to where they are needed.
+    for op in reversed(ops):
+        rows[op.name] = min((rows[user] - 1 for user in users[op.name]), default=rows[op.name])
+    return rows
+
+
+def _route(source: _Spot, user: _Spot) -> list[_Spot]:
+    passed = range(source.row + 1, user.row)
+    route = [source, *(_Spot(row, _LANE) for row in passed if len(passed) <= _LONGEST_ROUTED), user]
+    for upper, lower in zip(route, route[1:], strict=False):
+        upper.below.append(lower)
+        lower.above.append(upper)
+    return route
+
+
+def _arrange(spots: list[_Spot]) -> None:
+    """Sweeps down and up, moving each spot towards its neighbours in the row before."""
+    by_row = collections.defaultdict(list)
+    for spot in spots:
+        by_row[spot.row].append(spot)
+    rows = [by_row[row] for row in sorted(by_row)]
+    for is_down in (True, False, True, False):
+        for row in rows if is_down else reversed(rows):
+            for spot in row:
+                spot.x = statistics.fmean(other.x for other in (spot.above if is_down else spot.below) or [spot])
+            _spread(row)
+    centres = [(row[0].x + row[-1].x) / 2 for row in rows]
+    # Takes out the sideways drift of a long graph.
+    for place, row in enumerate(rows):
+        drift = statistics.fmean(centres[max(place - 12, 0) : place + 13])
+        for spot in row:
+            spot.x -= drift
+    left = min(spot.x - spot.width / 2 for spot in spots)
+    for spot in spots:
+        spot.x += _MARGIN - left
+
+
+def _spread(row: list[_Spot]) -> None:
+    row.sort(key=lambda spot: spot.x)
+    wanted = statistics.fmean(spot.x for spot in row)
+    for left, right in zip(row, row[1:], strict=False):
+        right.x = max(right.x, left.x + (left.width + right.width) / 2)
+    shift = statistics.fmean(spot.x for spot in row) - wanted
+    for spot in row:
+        spot.x -= shift
+
+
+def _edge(route: list[_Spot]) -> str:
+    path = f"M{route[0].x:.0f} {route[0].y + _HEIGHT}"
+    for upper, lower in zip(route, route[1:], strict=False):
+        middle = (upper.y + _HEIGHT + lower.y) // 2
+        path += f"V{upper.y + _HEIGHT}C{upper.x:.0f} {middle} {lower.x:.0f} {middle} {lower.x:.0f} {lower.y}"
+    return f'<path d="{path}"/>'
+
+
+def _box(place: int, op: Op, spot: _Spot) -> str:
+    label = op.type if len(op.type) <= _MOST_LETTERS else op.type[: _MOST_LETTERS - 1] + "…"
+    lines = [f"{op.type} {op.name}", op.reason or f"in cluster {op.cluster}", f"{duration(op.seconds)} in TensorFlow"]
+    hint = "\n".join([*lines, f"{op.source}: {op.source.text}"] if op.source else lines)
+    return (
+        f'<g class="op{place} cluster{op.cluster}" transform="translate({spot.x:.0f} {spot.y})">'
+        f"<title>{html.escape(hint)}</title>"
+        f'<rect x="{-_WIDTH // 2}" width="{_WIDTH}" height="{_HEIGHT}" rx="5" fill="{colour(op.cluster)}"/>'
+        f'<text y="16">{html.escape(label)}</text></g>'
+    )

@@ -1,0 +1,134 @@
+"""Compares a function's results with plain TensorFlow's, and finds the op that makes them differ."""
+
+import bisect
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from xlalite._control import FlagValue
+from xlalite._report import Op
+from xlalite._trial import COMPILED, PLAIN, Subject
+
+# Room for sums in another order, and for the rounding of a few hundred ops in a row.
+_TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+_NO_FUEL = "tf_xla_clustering_fuel is spent"
+_ERROR = "the error"
+
+Values = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Verdict:
+    """True if xlalite gives what plain TensorFlow gives."""
+
+    differences: tuple[str, ...]
+    op: Op | None  # The first op whose compiling brings a difference.
+    compiled_runs: int
+    unstable: tuple[str, ...]  # What differs between two runs of plain TensorFlow, and so was not compared.
+
+    def __bool__(self) -> bool:
+        return not self.differences
+
+    def __repr__(self) -> str:
+        runs = f"runs of compiled code: {self.compiled_runs}" if self.compiled_runs else "no compiled code ran"
+        lines = [f"xlalite {'agrees with' if self else 'differs from'} TensorFlow ({runs})", *self.differences]
+        if self.op is not None:
+            lines.append(f"The difference comes with compiling {self.op.name} ({self.op.type})")
+            lines += [f"at {self.op.source}: {self.op.source.text}"] if self.op.source else []
+        if self.unstable:
+            lines.append(f"Not compared, since TensorFlow's own runs differ: {', '.join(self.unstable)}")
+        return "\n  ".join(lines)
+
+
+def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None, **kwargs: Any) -> Verdict:
+    """Compares the results, variables and error of ``fn(*args, **kwargs)`` with plain TensorFlow's.
+
+    Floats may differ by ``tolerance`` times the sum of their size and their tensor's root mean square; the default
+    suits their type. It calls the function several times, and leaves its variables as it found them.
+    """
+    if tolerance is not None and not tolerance >= 0:
+        raise ValueError(f"the tolerance must be 0 or more, not {tolerance}")
+    subject = Subject(fn, args, kwargs)
+    expected = _outcome(subject, PLAIN)[0]
+    unstable = tuple(differences(_outcome(subject, PLAIN)[0], expected, tolerance))
+
+    def attempt(**flags: FlagValue) -> tuple[list[str], Any]:
+        values, record = _outcome(subject, {**COMPILED, **flags})
+        found = differences(values, expected, tolerance)
+        return [f"{name}: {how}" for name, how in found.items() if name not in unstable], record
+
+    found, record = attempt()
+    runs = sum(program["runs"] for cluster in record["clusters"].values() for program in cluster["programs"])
+    # With no least size, an op is compiled as soon as it gets fuel.
+    op = _culprit(subject, attempt, min_cluster_size=1) or _culprit(subject, attempt) if found else None
+    return Verdict(tuple(found), op, runs, unstable)
+
+
+def _culprit(subject: Subject, attempt: Callable[..., tuple[list[str], Any]], **flags: FlagValue) -> Op | None:
+    def without_fuel(fuel: int) -> dict[str, str]:
+        nodes = attempt(clustering_fuel=fuel, **flags)[1]["nodes"]
+        return {node["name"]: node["type"] for node in nodes if node["reason"] == _NO_FUEL}
+
+    amounts = range(len(without_fuel(0)) + 1)
+    fuel = bisect.bisect_left(amounts, True, key=lambda fuel: bool(attempt(clustering_fuel=fuel, **flags)[0]))
+    if fuel not in amounts[1:]:
+        return None
+    for node, op_type in without_fuel(fuel - 1).items() - without_fuel(fuel).items():
+        name = subject.short_name(node)
+        return Op(name, op_type, (), None, "", None, subject.sources.of(name))
+    return None
+
+
+def _outcome(subject: Subject, flags: Mapping[str, FlagValue]) -> tuple[Values, Any]:
+    import tensorflow as tf
+
+    def inspect(results: Any) -> Values:
+        return values_of(results) | {f"variable {i} ({v.name})": v.numpy() for i, v in enumerate(subject.variables)}
+
+    with subject.trial(flags) as trial:
+        try:
+            values = trial.run(inspect)
+        except tf.errors.OpError as error:
+            values = {_ERROR: type(error).__name__}
+        return values, trial.record()
+
+
+def values_of(results: Any) -> Values:
+    import tensorflow as tf
+
+    leaves = enumerate(tf.nest.flatten(results, expand_composites=True))
+    return {f"result {i}": t.numpy() for i, t in leaves if tf.is_tensor(t) and t.dtype.is_numpy_compatible}
+
+
+def differences(actual: Values, expected: Values, tolerance: float | None) -> dict[str, str]:
+    if actual.get(_ERROR) != expected.get(_ERROR):
+        return {_ERROR: f"{actual.get(_ERROR, 'none')}, but TensorFlow raises {expected.get(_ERROR, 'none')}"}
+    found = {name: _difference(actual[name], value, tolerance) for name, value in expected.items()}
+    return {name: how for name, how in found.items() if how}
+
+
+def _difference(actual: Any, expected: Any, tolerance: float | None) -> str:
+    import numpy as np
+
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    if actual.shape != expected.shape:
+        return f"its shape is {actual.shape}, but TensorFlow's is {expected.shape}"
+    usual = _TOLERANCES.get(expected.real.dtype.name)
+    if usual is None:
+        agrees = actual == expected
+    else:
+        wide = np.complex128 if np.iscomplexobj(expected) else np.float64
+        actual, expected = actual.astype(wide), expected.astype(wide)
+        sizes = np.abs(expected[np.isfinite(expected)])
+        largest = sizes.max(initial=0)
+        typical = largest * np.sqrt(np.mean(np.square(sizes / largest))) if largest else 0
+        allowed = usual if tolerance is None else tolerance
+        agrees = np.isclose(actual, expected, rtol=allowed, atol=allowed * typical, equal_nan=True)
+    wrong = np.argwhere(~np.asarray(agrees))
+    if len(wrong) == 0:
+        return ""
+    first = tuple(wrong[0].tolist())
+    return (
+        f"{len(wrong)} of {expected.size} elements differ; "
+        f"{list(first)} is {actual[first]}, but TensorFlow's is {expected[first]}"
+    )
