@@ -28,12 +28,15 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     nodes = record["nodes"]
     names = [subject.short_name(node["name"]) for node in nodes]
     shown = _shown_inputs(nodes)
+    # Clusters are numbered in the order in which they end, so that neighbours get different colours.
+    ends = {node["cluster"]: i for i, node in enumerate(nodes) if node["cluster"] is not None}
+    numbers = {cluster: number for number, cluster in enumerate(sorted(ends, key=ends.__getitem__))}
     ops = tuple(
         Op(
             name=names[i],
             type=node["type"],
             inputs=tuple(names[source] for source in shown[i]),
-            cluster=node["cluster"],
+            cluster=numbers.get(node["cluster"]),
             reason=node["reason"],
             seconds=(times if node["cluster"] is None else plain_times).get(node["name"]),
             source=subject.sources.of(names[i]),
@@ -45,7 +48,8 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     for op in ops:
         members[op.cluster].append(op)
     calls = len(compiled.seconds) + (_PROFILED_RUNS if times else 0)
-    clusters = (_cluster(name, own, members[i], calls) for i, (name, own) in enumerate(record["clusters"].items()))
+    records = list(record["clusters"].items())
+    clusters = (_cluster(*records[cluster], members[number], calls) for cluster, number in numbers.items())
     cuts = (Cut(names[producer], names[consumer], reason) for producer, consumer, reason in record["unjoined"])
     return Report(subject.name, seconds, plain_seconds, tuple(clusters), ops, tuple(cuts), record["refusal"])
 

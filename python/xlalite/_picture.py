@@ -14,6 +14,7 @@ _WIDTH, _HEIGHT, _COLUMN, _ROW, _MARGIN = 136, 24, 150, 42, 12
 _LANE = 16  # The room that an edge takes where it passes a row.
 _LONGEST_ROUTED = 60  # An edge over more rows goes straight, so that the work stays linear.
 _MOST_LETTERS = 20
+_LEAST_SCALE = 0.6  # A wide graph shrinks to fit, while its labels can still be read.
 
 
 def colour(cluster: int | None) -> str:
@@ -52,7 +53,8 @@ def picture(ops: dict[int, Op]) -> str:
     width = max(spot.x + spot.width / 2 for spot in everything) + _MARGIN
     height = max(spot.y for spot in everything) + _HEIGHT + _MARGIN
     shapes = [*map(_edge, routes), *(_box(place, op, spots[op.name]) for place, op in ops.items())]
-    return f'<svg role="img" aria-label="The graph" width="{width:.0f}" height="{height}">{"".join(shapes)}</svg>'
+    size = f'viewBox="0 0 {width:.0f} {height}" style="max-width:{width:.0f}px;min-width:{width * _LEAST_SCALE:.0f}px"'
+    return f'<svg role="img" aria-label="The graph" {size}>{"".join(shapes)}</svg>'
 
 
 def _rows_of(ops: list[Op], edges: list[tuple[str, str]]) -> dict[str, int]:

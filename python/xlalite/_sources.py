@@ -1,6 +1,7 @@
 """Finds the line of the user's program that made an op, from the stack traces that TensorFlow keeps."""
 
 import dataclasses
+import itertools
 import linecache
 import re
 import sysconfig
@@ -27,11 +28,7 @@ class Sources:
         import keras
         import tensorflow as tf
 
-        self._own = (
-            *(f"{Path(module.__file__).parent}/" for module in (tf, keras)),
-            f"{Path(__file__).parent}/",
-            "<frozen",
-        )
+        self._frameworks = (*(f"{Path(module.__file__).parent}/" for module in (tf, keras)), "<frozen")
         self._libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
         self._by_path: dict[str, Source | None] = {}
         self._add(function.decode(), "", None)
@@ -62,7 +59,9 @@ class Sources:
         """The innermost frame outside TensorFlow and Keras, and outside all libraries if there is one."""
         frames = [info.frames_by_id[frame] for frame in reversed(info.traces_by_id[trace].frame_id)]
         places = [(info.files[frame.file_index], frame.line) for frame in frames]
-        foreign = [place for place in places if not place[0].startswith(self._own)]
+        # The line that asked for the report made no op.
+        inner = itertools.takewhile(lambda place: Path(place[0]).parent != Path(__file__).parent, places)
+        foreign = [place for place in inner if not place[0].startswith(self._frameworks)]
         for file, line in [place for place in foreign if not place[0].startswith(self._libraries)] or foreign:
             return Source(file, line, linecache.getline(file, line).strip())
         return None

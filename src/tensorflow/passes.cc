@@ -11,6 +11,7 @@
 #include "tensorflow/core/util/util.h"
 #include "tensorflow/export.h"
 #include "tensorflow/settings.h"
+#include "tsl/profiler/lib/traceme.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -48,6 +49,7 @@ void leave_onednn_pairs(graph::Graph& graph) {
 }
 
 void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& settings) {
+  const tsl::profiler::TraceMe in_profiles("xlalite bridge");
   tf::Graph& target = **options.graph;
   if (target.num_op_nodes() > kMostNodes) throw Unsupported("it has more than {} nodes", kMostNodes);
   std::vector<std::string> names;

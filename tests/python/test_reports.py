@@ -127,7 +127,7 @@ def test_the_page_works_in_a_browser_and_text_stays_text(report, tmp_path):
     renamed = xlalite.Report(**vars(report) | {"function": HOSTILE})
     assert "[bold]?[31m" in repr(renamed)
     assert in_browser(renamed, tmp_path, SURVEY) == {
-        "title": f"{HOSTILE} - xlalite",
+        "title": f"{HOSTILE} - xlalite".replace("\x1b", " "),
         "boxes": len(report.ops),
         "overlaps": 0,
         "colours": 2,

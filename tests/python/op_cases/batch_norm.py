@@ -39,7 +39,14 @@ def batch_norm(draw):
         yield call(3, draw.ordinary(2, 3, 2, draw.small(), 5), data_format="NCDHW")
 
 
-@case("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3", epsilons=64, sums_in_f32=True)
+def gradients_of(op):
+    """The last two outputs are placeholders, whose shapes depend on oneDNN."""
+    return lambda **arguments: getattr(tf.raw_ops, op)(**arguments)[:3]
+
+
+@case("FusedBatchNormGrad", epsilons=64, sums_in_f32=True, apply=gradients_of("FusedBatchNormGrad"))
+@case("FusedBatchNormGradV2", epsilons=64, sums_in_f32=True, apply=gradients_of("FusedBatchNormGradV2"))
+@case("FusedBatchNormGradV3", epsilons=64, sums_in_f32=True, apply=gradients_of("FusedBatchNormGradV3"))
 def batch_norm_gradient(draw):
     def call(channels, shape, **attributes):
         names = ["scale", "reserve_space_1", "reserve_space_2"] + ["reserve_space_3"] * draw.op.endswith("V3")

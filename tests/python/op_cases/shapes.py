@@ -6,7 +6,7 @@ from op_cases import case, int32
 
 def then_copied(op):
     """Grappler takes an op that changes nothing out of the graph, so another one gives the cluster some work."""
-    return lambda x: tf.stack([getattr(tf.raw_ops, op)(input=x)] * 2)
+    return lambda x: tf.stack([getattr(tf.raw_ops, op)(input=x), tf.zeros_like(x)])
 
 
 def ones_like(x):
@@ -81,7 +81,7 @@ def reverse(draw):
     yield draw.ordinary(2, 2), np.array([True]) if draw.op == "Reverse" else int32([1, -1])
 
 
-@case("EnsureShape", apply=lambda x, shape: tf.stack([tf.ensure_shape(x, shape)] * 2))
+@case("EnsureShape", apply=lambda x, shape: tf.stack([tf.ensure_shape(x, shape), x]))
 def ensure_shape(draw):
     yield draw.special(3, draw.tail()), [3, None]
     yield draw.ordinary(3, 2), [None, 3]
