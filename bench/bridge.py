@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -43,14 +44,18 @@ def conditions(x: Any, ops: int) -> Any:
 
 
 def measure(build: Callable[[Any, int], Any], ops: int) -> tuple[int, float]:
+    """The ops that the bridge saw, and its median time. TensorFlow builds a graph anew for each caller."""
     x = tf.ones([2, 2])
-    function = tf.function(lambda x: build(x, ops), autograph=False).get_concrete_function(x)
-    before = xlalite.stats()
-    _plugin.library().xlalite_begin_timing()
-    function(x)
-    seconds = json.loads(_plugin.library().xlalite_end_timing())["xlalite bridge"]
+    traced = tf.function(lambda x: build(x, ops), autograph=False).get_concrete_function(x)
+    times = []
+    for _ in range(5):
+        caller = tf.function(lambda x: traced(x), autograph=False).get_concrete_function(x)
+        before = xlalite.stats()
+        _plugin.library().xlalite_begin_timing()
+        caller(x)
+        times.append(json.loads(_plugin.library().xlalite_end_timing())["xlalite bridge"])
     after = xlalite.stats()
-    return after.ops_clustered + after.ops_left - before.ops_clustered - before.ops_left, seconds
+    return after.ops_clustered + after.ops_left - before.ops_clustered - before.ops_left, statistics.median(times)
 
 
 def main() -> None:

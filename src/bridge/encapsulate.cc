@@ -6,7 +6,6 @@
 
 #include "bridge/candidates.h"
 #include "bridge/size_flow.h"
-#include "graph/text.h"
 
 namespace xlalite::bridge {
 namespace {
@@ -19,35 +18,43 @@ constexpr int kOutside = -1;
 
 // The members, and the constants that they read, ascending.
 std::vector<int> with_constants(const Graph& graph, const std::vector<int>& members) {
-  std::set<int> ids(members.begin(), members.end());
+  std::vector<int> ids = members;
   for (const int id : members) {
     for (const Port input : graph[id].inputs) {
-      if (is_copied(graph[input.node])) ids.insert(input.node);
+      if (is_copied(graph[input.node])) ids.push_back(input.node);
     }
   }
-  return {ids.begin(), ids.end()};
+  std::ranges::sort(ids);
+  ids.erase(std::ranges::unique(ids).begin(), ids.end());
+  return ids;
 }
 
 class FunctionBuilder {
  public:
   FunctionBuilder(const Graph& graph, std::vector<int> body) : graph_(graph), body_(std::move(body)) {
-    for (const int id : body_) names_.insert(graph[id].name);
+    for (const int id : body_) {
+      if (graph[id].name.starts_with("arg_") || graph[id].name.starts_with("retval_")) names_.insert(graph[id].name);
+    }
   }
 
   // The call has the ports and nodes of the original graph as its inputs.
   std::pair<Graph, Node> build(const std::vector<Port>& constants, const std::vector<Port>& outputs) {
     add_arguments(constants);
+    function_.nodes.reserve(arguments_.size() + body_.size() + outputs.size());
     std::set<int> waits;
     for (const int id : body_) {
-      Node node = graph_[id];
+      const Node& original = graph_[id];
+      Node node{.name = original.name,
+                .op = original.op,
+                .inputs = original.inputs,
+                .outputs = original.outputs,
+                .attributes = original.attributes,
+                .is_stateful = original.is_stateful};
       for (Port& input : node.inputs) input = inside(input);
-      node.control_inputs.clear();
-      for (const int from : graph_[id].control_inputs) {
-        if (ids_.contains(from)) node.control_inputs.push_back(ids_.at(from));
-        if (!ids_.contains(from) || is_copied(graph_[from])) waits.insert(from);
+      for (const int from : original.control_inputs) {
+        if (holds(from)) node.control_inputs.push_back(inside(from));
+        if (!holds(from) || is_copied(graph_[from])) waits.insert(from);
       }
-      node.device = node.requested_device = "";
-      ids_[id] = function_.size();
       function_.nodes.push_back(std::move(node));
     }
     call_.control_inputs.assign(waits.begin(), waits.end());
@@ -68,7 +75,7 @@ class FunctionBuilder {
     const auto add_run = [&](graph::Value::Kind kind) {
       for (const int id : body_) {
         for (const Port input : graph_[id].inputs) {
-          if (graph_[input].kind == kind && !std::ranges::binary_search(body_, input.node)) add(input);
+          if (graph_[input].kind == kind && !holds(input.node)) add(input);
         }
       }
     };
@@ -89,15 +96,18 @@ class FunctionBuilder {
         Node{.name = name, .op = op, .attributes = {{"index", index}, {"tensor", tensor}}});
   }
 
+  bool holds(int id) const { return std::ranges::binary_search(body_, id); }
+  int inside(int id) const {
+    return static_cast<int>(std::ranges::lower_bound(body_, id) - body_.begin() + std::ssize(arguments_));
+  }
   Port inside(Port port) const {
-    return arguments_.contains(port) ? Port{arguments_.at(port), 0} : Port{ids_.at(port.node), port.index};
+    return holds(port.node) ? Port{inside(port.node), port.index} : Port{arguments_.at(port), 0};
   }
 
   const Graph& graph_;
   std::vector<int> body_;
-  std::set<std::string> names_;
+  std::set<std::string> names_;  // Those that an argument or a result might get too.
   std::map<Port, int> arguments_;
-  std::map<int, int> ids_;
   Graph function_;
   Node call_;
 };
@@ -141,7 +151,7 @@ graph::Module encapsulate(const Graph& graph, const std::vector<std::vector<int>
   for (size_t cluster = 0; cluster < clusters.size(); ++cluster) {
     const std::vector<int> body = with_constants(graph, clusters[cluster]);
     auto [function, call] = FunctionBuilder(graph, body).build(sizes.constant_inputs(body), outputs[cluster]);
-    call.op = "cluster_" + to_text(Hash::of(to_text(function)));
+    call.op = "cluster_" + to_text(hash_of(function));
     call.name = name_call(call.op);
     call.device = graph[clusters[cluster][0]].device;
     call.requested_device = graph[clusters[cluster][0]].requested_device;
@@ -151,6 +161,7 @@ graph::Module encapsulate(const Graph& graph, const std::vector<std::vector<int>
 
   std::vector<int> place = cluster_of;
   const std::vector<bool> stays = nodes_that_stay(graph, cluster_of);
+  module.main.nodes.reserve(clusters.size() + std::ranges::count(stays, true));
   for (int id = 0; id < graph.size(); ++id) {
     if (!stays[id]) continue;
     place[id] = module.main.size();

@@ -89,6 +89,7 @@ class Merger {
     std::vector<Edge> edges = candidate_edges();
     for (size_t before = 0; before != edges.size();) {
       before = edges.size();
+      parted_.clear();
       for (Edge& edge : edges) edge.reason = try_join(edge);
       std::erase_if(edges, [](const Edge& edge) { return edge.reason.empty(); });
       // A join can free an edge on either side of it.
@@ -147,8 +148,11 @@ class Merger {
     }
     if (joined.variables.conflicts_with(groups_[from].variables))
       return "a variable would be read before a write that comes first";
-    const std::optional<int> group = order_.dag().join(from, to);
-    if (!group) return "another path between the ops leaves the cluster";
+    const std::optional<int> group = parted_.contains({from, to}) ? std::nullopt : order_.dag().join(from, to);
+    if (!group) {
+      parted_.emplace(from, to);
+      return "another path between the ops leaves the cluster";
+    }
     joined.variables.absorb(groups_[from].variables);
     groups_[*group] = std::move(joined);
     return "";
@@ -163,6 +167,7 @@ class Merger {
   std::vector<std::pair<int, int>> cuts_;
   Order order_;
   std::vector<Group> groups_;
+  std::set<std::pair<int, int>> parted_;  // The groups that this round has found a path between.
 };
 
 }  // namespace

@@ -19,6 +19,16 @@ constexpr int kWidestShuffle = 8;
 
 llvm::Align alignment_of(const Place& place) { return llvm::Align(size_of(place.buffer.type())); }
 
+// How many lanes a constant mask begins with, if it has no others. Otherwise 0. Without AVX-512, a few plain accesses
+// beat a masked one, by far on AMD's processors and for narrow types.
+int plain_lanes(Value* mask, const Target& target) {
+  auto* constant = llvm::dyn_cast<llvm::ConstantVector>(mask);
+  if (constant == nullptr || target.has_avx512()) return 0;
+  const auto is_set = [](const llvm::Use& lane) { return llvm::cast<llvm::Constant>(lane)->isOneValue(); };
+  if (!llvm::is_sorted(constant->operands(), [&](auto& a, auto& b) { return is_set(a) > is_set(b); })) return 0;
+  return static_cast<int>(llvm::count_if(constant->operands(), is_set));
+}
+
 const Expr* value_of(const ir::Statement& statement) {
   if (const auto* store = std::get_if<ir::Store>(&statement.what)) return &store->value;
   const auto* update = std::get_if<ir::Update>(&statement.what);
@@ -82,6 +92,12 @@ Value* Emitter::load_vector(const Place& place, int part, Value* mask) {
 Value* Emitter::load_run(const Place& place, Value* first, int count, Value* mask) {
   auto* type = llvm::FixedVectorType::get(instructions_.memory_type(place.buffer.type()), count);
   if (mask == nullptr) return tagged(b_.CreateAlignedLoad(type, first, alignment_of(place)), place);
+  if (const int lanes = plain_lanes(mask, target_); lanes > 0) {
+    Value* run = load_run(place, first, lanes, nullptr);
+    llvm::SmallVector<int, 16> picks;
+    for (int lane = 0; lane < count; ++lane) picks.push_back(std::min(lane, lanes));
+    return b_.CreateShuffleVector(run, llvm::Constant::getNullValue(run->getType()), picks);
+  }
   return tagged(b_.CreateMaskedLoad(type, first, alignment_of(place), mask, llvm::Constant::getNullValue(type)), place);
 }
 
@@ -209,6 +225,8 @@ size_t Emitter::store_interleaved(std::span<const ir::Statement> statements) {
 void Emitter::store_run(const Place& place, Value* first, Value* values, Value* mask) {
   if (mask == nullptr) {
     tagged(b_.CreateAlignedStore(values, first, alignment_of(place)), place);
+  } else if (const int lanes = plain_lanes(mask, target_); lanes > 0) {
+    store_run(place, first, instructions_.pick_lanes(values, 0, 1, lanes), nullptr);
   } else {
     tagged(b_.CreateMaskedStore(values, first, alignment_of(place), mask), place);
   }

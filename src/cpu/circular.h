@@ -1,4 +1,4 @@
-// The trigonometric functions and their inverses in f32, for targets with a true fused multiply-add.
+// The trigonometric functions and their inverses, for targets with a true fused multiply-add.
 #pragma once
 
 #include "ir/expr.h"

@@ -37,6 +37,18 @@ constexpr double kLogErfcF32[] = {-0x1.20dd76p0,   -0x1.45f28ap-1,  -0x1.a523cap
 // erfc(a) = exp(-a^2) t P(t - 1/2) with t = 2 / (2 + a).
 constexpr double kErfcF32[] = {0x1.058672p-1,  0x1.5fd38ep-1, 0x1.1e2dc4p-1, 0x1.2a7c72p-3,  -0x1.605012p-3,
                                -0x1.a5db74p-4, 0x1.8f7ceap-4, 0x1.7d2ce4p-5, -0x1.1984c6p-4, 0x1.ad0bap-7};
+constexpr double kErfcF64[] = {
+    0x1.058671b52c776p-1,  0x1.5fd386754eff9p-1,  0x1.1e2deea6b1134p-1,  0x1.2a88e6107d20dp-3,  -0x1.606e41551cad4p-3,
+    -0x1.a89eaff8175e1p-4, 0x1.9517bb67445c2p-4,  0x1.b6fbf9625fcc2p-5,  -0x1.5ba43689ff994p-4, -0x1.2053eaa6166ecp-7,
+    0x1.2ef9f5578fbbdp-4,  -0x1.1e7767eeacd8bp-5, -0x1.6bf95dd5e0171p-5, 0x1.0e8111248c53cp-4,  -0x1.2fb2e880c16e2p-7,
+    -0x1.e9f03100e789dp-5, 0x1.0ea62274c05e1p-4,  0x1.4258d37cf6cfcp-11, -0x1.40a2417bc4936p-4, 0x1.4f52982943dd4p-4,
+    0x1.e85cb5e344f69p-7,  -0x1.be94a700a7de5p-4, 0x1.1a650ca30fb3fp-4,  0x1.62df437acb9bap-5,  -0x1.0bc25364e5fd2p-4,
+    0x1.3545326c3ebefp-6};
+// erf(x) = x P(x^2) for |x| <= 1.
+constexpr double kErfF64[] = {0x1.20dd750429b6dp0,   -0x1.812746b0379b2p-2,  0x1.ce2f21a0408d1p-4,
+                              -0x1.b82ce311ee09bp-6, 0x1.565bccf7e2856p-8,   -0x1.c02db0149d904p-11,
+                              0x1.f9a2b75531772p-14, -0x1.f4ca204c771c5p-17, 0x1.b97e44280cfb9p-20,
+                              -0x1.5bfe76384472p-23, 0x1.d6e3ddfeb1f49p-27,  -0x1.ab15c51d2ebebp-31};
 // With w = -log(1 - y^2), erfinv(y) = y P(w - 2.5) for w < 5, and y sqrt(w) Q(1 / sqrt(w) - 1/4) beyond.
 constexpr double kErfinvCentreF32[] = {1.5014094,      0.24664028,     -0.0041773943, -0.001252724,  0.00021835165,
                                        -4.9729524e-06, -3.4648074e-06, 4.6807008e-07, 2.3420522e-08, -8.915441e-09};
@@ -142,15 +154,19 @@ Expr erf_of(const Expr& x) {
 }
 
 Expr erfc_of(const Expr& x, const Target& target) {
-  const Expr a = at_most(abs(x), 9.38);
+  const Expr a = at_most(abs(x), is_single(x) ? 9.38 : 26.65);
   const Expr t = 2.0 / (a + 2.0);
   const Expr square = a * a;
   // 2 + a was rounded, and t again. One step of Newton's method takes both errors out of the factor t.
   const Expr lost = mul_add(-t, a, mul_add(t, -2, like(t, 2))) * (t * 0.5);
-  const Expr sum = polynomial(t - 0.5 + lost, kErfcF32);
+  const Expr sum = polynomial(t - 0.5 + lost, is_single(x) ? Coefficients(kErfcF32) : kErfcF64);
   const Expr ratio = mul_add(t, sum, lost * sum);
   const Expr tail = exp_of(-square, target) * mul_add(mul_add(-a, a, square), ratio, ratio);
   return select(x < 0.0, 2.0 - tail, tail);
+}
+
+Expr double_erf_of(const Expr& x, const Target& target) {
+  return select(abs(x) < 1.0, x * polynomial(x * x, kErfF64), flip_sign(1.0 - erfc_of(abs(x), target), sign_bit(x)));
 }
 
 // `rest` is 1 - |y|.
@@ -277,7 +293,6 @@ Expr cast_of(const Expr& node, const Target& target) {
 Expr expand_math(const Expr& node, const Target& target) {
   if (node->operands.empty()) return node;
   const Expr& x = node->operands[0];
-  const bool is_fused_single = is_single(x) && target.has_fma();
   switch (node->op) {
     case Op::kCast: return cast_of(node, target);
     case Op::kDiv:
@@ -289,8 +304,10 @@ Expr expand_math(const Expr& node, const Target& target) {
     case Op::kLog1p: return log1p_of(x);
     case Op::kTanh: return tanh_of(x);
     case Op::kSigmoid: return 1.0 / (exp_of(-x, target) + 1.0);
-    case Op::kErf: return is_single(x) ? erf_of(x) : node;
-    case Op::kErfc: return is_fused_single ? erfc_of(x, target) : node;
+    case Op::kErf:
+      if (is_single(x)) return erf_of(x);
+      return target.has_fma() ? double_erf_of(x, target) : node;
+    case Op::kErfc: return target.has_fma() ? erfc_of(x, target) : node;
     case Op::kErfinv: return is_single(x) ? inverse_erf_of(x, 1.0 - abs(x)) : node;
     case Op::kNdtri:
       return is_single(x) ? inverse_erf_of(x + x - 1.0, min(x, 1.0 - x) * 2.0) * std::numbers::sqrt2 : node;
@@ -300,7 +317,7 @@ Expr expand_math(const Expr& node, const Target& target) {
     case Op::kAcosh: return acosh_of(x);
     case Op::kAtanh: return atanh_of(x);
     case Op::kPow: return pow_of(node, target);
-    default: return is_fused_single ? expand_circular(node) : node;
+    default: return target.has_fma() ? expand_circular(node) : node;
   }
 }
 

@@ -17,6 +17,22 @@ const ir::Loop* vector_loop_in(const ir::Block& block) {
   return nullptr;
 }
 
+// The lanes that the masked body has, if it runs once and their number is a constant. Otherwise 0.
+int64_t known_tail(const ir::Loop& loop) {
+  const ir::Index& extent = loop.axis.as_atom()->extent();
+  if (!extent.is_constant() || (!loop.interior.empty() && (loop.interior_begin != 0 || loop.interior_end != extent)))
+    return 0;
+  const int64_t rest =
+      loop.interior.empty() ? extent.constant_term() : extent.constant_term() % (int64_t{loop.unroll} * loop.lanes);
+  return rest < loop.lanes ? rest : 0;
+}
+
+Value* first_lanes(llvm::IRBuilder<>& builder, int64_t count, int lanes) {
+  llvm::SmallVector<llvm::Constant*, 16> mask;
+  for (int lane = 0; lane < lanes; ++lane) mask.push_back(builder.getInt1(lane < count));
+  return llvm::ConstantVector::get(mask);
+}
+
 }  // namespace
 
 Emitter::Emitter(llvm::Module& module, const Target& target)
@@ -126,12 +142,13 @@ void Emitter::loop(const ir::Loop& loop) {
   b_.CreateStore(b_.getInt64(0), counter);
   const auto position = [&] { return b_.CreateLoad(b_.getInt64Ty(), counter); };
   const auto unfinished = [&] { return b_.CreateICmpSLT(position(), extent); };
+  const int64_t tail = known_tail(loop);
   const auto step = [&](const ir::Block& body, int parts, bool masked) {
     axes_[axis.id] = position();
     const Vectors outer = vectors_;
     scopes_.emplace_back();  // The next step has other values under the same names.
     if (loop.lanes > 1) vectors_ = {loop.axis, loop.lanes, parts, nullptr};
-    if (masked) vectors_.mask = holds(axis.extent() - 1 - loop.axis)[0];
+    if (masked) vectors_.mask = tail > 0 ? first_lanes(b_, tail, loop.lanes) : holds(axis.extent() - 1 - loop.axis)[0];
     block(body);
     scopes_.pop_back();
     vectors_ = outer;

@@ -1,9 +1,33 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <bit>
 #include <queue>
 
 namespace xlalite::graph {
+
+Hash hash_of(const Graph& function) {
+  Hash hash;
+  const auto add_attribute = [&]<typename T>(const T& value) {
+    if constexpr (std::is_same_v<T, double>) {
+      hash.add(std::bit_cast<uint64_t>(value));
+    } else {
+      hash.add(value);
+    }
+  };
+  for (const Node& node : function.nodes) {
+    hash = Hash::of(hash, node.name, node.op, node.control_inputs, node.inputs.size(), node.outputs.size());
+    for (const Port input : node.inputs) hash = Hash::of(hash, input.node, input.index);
+    for (const Value& value : node.outputs) {
+      hash = Hash::of(hash, value.type, value.kind, value.shape.has_value(), value.shape.value_or(Dims()));
+    }
+    for (const auto& [key, value] : node.attributes) {
+      hash = Hash::of(hash, key, value.index());
+      std::visit(add_attribute, value);
+    }
+  }
+  return hash;
+}
 
 std::vector<int> predecessors(const Node& node) {
   std::vector<int> ids = node.control_inputs;
@@ -48,6 +72,7 @@ Graph sorted(Graph graph) {
   }
   std::vector<int> place(graph.size());
   Graph result;
+  result.nodes.reserve(graph.size());
   for (const int id : topological_order(users)) {
     place[id] = result.size();
     result.nodes.push_back(std::move(graph.nodes[id]));

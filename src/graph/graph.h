@@ -72,6 +72,9 @@ struct Module {
   std::map<std::string, Graph> functions = {};
 };
 
+// Of all that a function consists of. Devices do not count.
+Hash hash_of(const Graph& function);
+
 // The nodes that `node` waits for, through data and control edges.
 std::vector<int> predecessors(const Node& node);
 // For each node, the nodes that wait for it.

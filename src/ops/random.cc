@@ -76,40 +76,45 @@ Samples uniforms(DType type, const Block& x) {
   return samples;
 }
 
-// The transform of Box and Muller, which makes two normal numbers of two uniform ones.
-Samples normals(DType type, const Block& x) {
-  const DType wide = accumulation_type(type);
-  Samples samples = uniforms(wide, x);
-  for (size_t k = 0; k < samples.size(); k += 2) {
-    const Expr radius = ir::apply(Op::kSqrt, {-2.0 * log(max(samples[k], 1e-7))});
-    const Expr angle = cast(wide, 2 * std::numbers::pi * cast(DType::kF64, samples[k + 1]));
-    samples[k] = cast(type, ir::apply(Op::kSin, {angle}) * radius);
-    samples[k + 1] = cast(type, ir::apply(Op::kCos, {angle}) * radius);
-  }
-  return samples;
-}
-
 // The samples of a block get an axis of their own. Once that is unrolled, they share the block's ten rounds.
-Tensor drawn(OpContext& op, const std::function<Samples(const Block&)>& distribution) {
-  const Shape shape = op.shape(0);
+Tensor blocks_for(OpContext& op, const std::function<Samples(const Block&)>& distribution) {
   const Stream stream = stream_of(op);
   const int per_block = size_of(op.output_type()) == 8 ? 2 : 4;
-  const Shape by_block = {op.dimension(ceil_div(element_count(shape), per_block)), per_block};
-  const Tensor blocks = ir::map(by_block, [&](const Indices& i) {
+  return ir::map({op.dimension(ceil_div(element_count(op.shape(0)), per_block)), per_block}, [&](const Indices& i) {
     const Samples samples = distribution(stream.block(i[0]));
     Expr sample = samples[0];
     for (int k = 1; k < per_block; ++k) sample = select(holds(i[1] - k), samples[k], sample);
     return sample;
   });
-  return ir::map(shape, [&](const Indices& i) {
-    const Index offset = flat_offset(i, shape);
-    return blocks({floor_div(offset, per_block), floor_mod(offset, per_block)});
-  });
+}
+
+// The last block may have samples to spare.
+Tensor first_samples(OpContext& op, const Tensor& blocks) {
+  const Shape shape = op.shape(0);
+  return ir::map(shape, [&](const Indices& i) { return blocks(unflatten(flat_offset(i, shape), blocks.shape())); });
 }
 
 template <Samples (*kDistribution)(DType, const Block&)>
 Results random(OpContext& op) {
-  return drawn(op, [&](const Block& block) { return kDistribution(op.output_type(), block); });
+  return first_samples(op, blocks_for(op, [&](const Block& block) { return kDistribution(op.output_type(), block); }));
+}
+
+// The transform of Box and Muller, which makes two normal numbers of two uniform ones.
+Results random_normal(OpContext& op) {
+  const DType wide = accumulation_type(op.output_type());
+  const Tensor blocks = blocks_for(op, [&](const Block& block) { return uniforms(wide, block); });
+  const Tensor pairs = reshaped(blocks, {floor_div(element_count(blocks.shape()), 2), 2});
+  // As if the product with 2 pi were made in f64.
+  constexpr double kTurn = 2 * std::numbers::pi;
+  const Expr turn = ir::constant(wide, kTurn);
+  const Tensor normals = ir::map(pairs.shape(), [&](const Indices& i) {
+    const Expr radius = ir::apply(Op::kSqrt, {-2.0 * log(max(pairs({i[0], 0}), 1e-7))});
+    const Expr share = pairs({i[0], 1});
+    const Expr angle = ir::apply(Op::kMulAdd, {share, turn, share * (kTurn - turn->constant.as_double())});
+    return cast(op.output_type(),
+                select(holds(i[1] - 1), ir::apply(Op::kCos, {angle}), ir::apply(Op::kSin, {angle})) * radius);
+  });
+  return first_samples(op, normals);
 }
 
 Results random_between(OpContext& op) {
@@ -118,11 +123,12 @@ Results random_between(OpContext& op) {
   const Expr high = op.input(count - 1, 0)({});
   op.check({}, [&](const Indices&) { return low < high; });
   const Expr span = cast(unsigned_type(low.type()), high - low);
-  return drawn(op, [&](const Block& block) {
+  const auto distribution = [&](const Block& block) {
     Samples samples = integers(span.type(), block);
     for (Expr& sample : samples) sample = low + cast(low.type(), ir::apply(Op::kRem, {sample, span}));
     return samples;
-  });
+  };
+  return first_samples(op, blocks_for(op, distribution));
 }
 
 Results algorithm(OpContext& op) { return size_tensor(op, DType::kI32, {}, {kPhilox}); }
@@ -143,8 +149,8 @@ constexpr OpRule kRules[] = {
     {"StatelessRandomGetAlg", kNoCategory, {DType::kI32}, algorithm, Work::kShapeOnly},
     {"StatelessRandomGetKeyCounter", kNoCategory, kSizeTypes, key_counter},
     {"StatelessRandomGetKeyCounterAlg", kNoCategory, kSizeTypes, key_counter_algorithm},
-    {"StatelessRandomNormal", kNoCategory, kFloats | kSizeTypes, random<normals>, Work::kData, {0}},
-    {"StatelessRandomNormalV2", kNoCategory, kFloats, random<normals>, Work::kData, {0}, {3}},
+    {"StatelessRandomNormal", kNoCategory, kFloats | kSizeTypes, random_normal, Work::kData, {0}},
+    {"StatelessRandomNormalV2", kNoCategory, kFloats, random_normal, Work::kData, {0}, {3}},
     {"StatelessRandomUniform", kNoCategory, kFloats | kSizeTypes, random<uniforms>, Work::kData, {0}},
     {"StatelessRandomUniformFullInt", kNoCategory, kIntegers, random<integers>, Work::kData, {0}},
     {"StatelessRandomUniformFullIntV2", kNoCategory, kIntegers, random<integers>, Work::kData, {0}, {3}},

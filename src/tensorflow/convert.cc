@@ -83,14 +83,14 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
 }
 
 // Shapes are hints: guards test every one that a program relies on.
-void infer_shapes(const tf::Graph& source, const std::vector<const tf::Node*>& by_name, graph::Graph& graph) {
+void infer_shapes(const tf::Graph& source, const std::vector<const tf::Node*>& originals, graph::Graph& graph) {
   tf::ShapeRefiner refiner(source.versions(), source.op_registry());
   refiner.set_require_shape_inference_fns(false);
   refiner.set_disable_constant_propagation(true);  // It would run kernels.
   std::vector<bool> is_inferred(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     graph::Node& node = graph.nodes[id];
-    const tf::Node* original = *std::ranges::lower_bound(by_name, node.name, {}, &tf::Node::name);
+    const tf::Node* original = originals[id];
     const auto is_known = [&](graph::Port input) { return input.node > id || is_inferred[input.node]; };
     is_inferred[id] = std::ranges::all_of(node.inputs, is_known) && refiner.AddNode(original).ok();
     tf::shape_inference::InferenceContext* context = is_inferred[id] ? refiner.GetContext(original) : nullptr;
@@ -117,18 +117,33 @@ tf::DataType tensorflow_type(DType type) {
 }
 
 graph::Graph import_graph(const tf::Graph& source, Shapes shapes) {
-  std::vector<const tf::Node*> by_name;
-  for (const tf::Node* node : source.op_nodes()) by_name.push_back(node);
-  std::ranges::sort(by_name, {}, &tf::Node::name);
-  if (const auto twin = std::ranges::adjacent_find(by_name, {}, &tf::Node::name); twin != by_name.end()) {
-    throw Unsupported("two nodes are named {}", (*twin)->name());
+  // By name first, so that the order does not depend on how TensorFlow has numbered the nodes.
+  std::vector<std::pair<std::string_view, const tf::Node*>> by_name;
+  for (const tf::Node* node : source.op_nodes()) by_name.emplace_back(node->name(), node);
+  std::ranges::sort(by_name);
+  const auto are_twins = [](const auto& a, const auto& b) { return a.first == b.first; };
+  if (const auto twin = std::ranges::adjacent_find(by_name, are_twins); twin != by_name.end()) {
+    throw Unsupported("two nodes are named {}", twin->first);
   }
   std::vector<int> ids(source.num_node_ids());
-  for (int id = 0; const tf::Node* node : by_name) ids[node->id()] = id++;
+  for (int id = 0; const auto& [name, node] : by_name) ids[node->id()] = id++;
+  std::vector<std::vector<int>> users(by_name.size());
+  for (const tf::Edge* edge : source.edges()) {
+    const bool is_back_edge = edge->src()->IsNextIteration() && edge->dst()->IsMerge();
+    if (edge->src()->IsOp() && edge->dst()->IsOp() && !is_back_edge) {
+      users[ids[edge->src()->id()]].push_back(ids[edge->dst()->id()]);
+    }
+  }
+  std::vector<const tf::Node*> originals;
+  for (const int id : graph::topological_order(users)) {
+    ids[by_name[id].second->id()] = static_cast<int>(originals.size());
+    originals.push_back(by_name[id].second);
+  }
+
   graph::Graph graph;
-  for (const tf::Node* node : by_name) graph.nodes.push_back(import_node(*node, ids));
-  graph = sorted(std::move(graph));
-  if (shapes == Shapes::kInfer) infer_shapes(source, by_name, graph);
+  graph.nodes.reserve(originals.size());
+  for (const tf::Node* node : originals) graph.nodes.push_back(import_node(*node, ids));
+  if (shapes == Shapes::kInfer) infer_shapes(source, originals, graph);
   return graph;
 }
 

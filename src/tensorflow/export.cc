@@ -1,17 +1,17 @@
 #include "tensorflow/export.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "bridge/bridge.h"
-#include "tensorflow/core/framework/graph_to_functiondef.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
 
 namespace xlalite::plugin {
 namespace {
 
-using NodesByName = std::unordered_map<std::string, tf::Node*>;
+using NodesByName = absl::flat_hash_map<std::string_view, tf::Node*>;
 
 tf::Node* add_node(tf::Graph& graph, tf::NodeDef definition) {
   absl::StatusOr<tf::Node*> node = graph.AddNode(std::move(definition));
@@ -24,40 +24,58 @@ void connect(tf::Graph& target, const graph::Node& node, int id, const std::vect
   for (const int from : node.control_inputs) target.AddControlEdge(nodes[from], nodes[id]);
 }
 
+// As a function names it: an argument, or `node:list:place`.
+std::string tensor_name(const graph::Graph& function, graph::Port port, const NodesByName& originals) {
+  const graph::Node& node = function[port.node];
+  if (node.op == "_Arg") return node.name;
+  const tf::Node& original = *originals.at(node.name);
+  const tf::OpDef& op = original.op_def();
+  if (op.output_arg_size() == 1) return text("{}:{}:{}", node.name, op.output_arg(0).name(), port.index);
+  tf::NameRangeMap lists;
+  throw_if_failed(tf::NameRangesForNode(original.attrs(), op, nullptr, &lists));
+  for (const auto& [list, range] : lists) {
+    if (port.index >= range.first && port.index < range.second)
+      return text("{}:{}:{}", node.name, list, port.index - range.first);
+  }
+  throw InternalError("{} has no output {}", node.name, port.index);
+}
+
 // The user's own nodes, so that TensorFlow's errors are the same inside the function.
 void add_function(const std::string& name, const graph::Graph& function, const NodesByName& originals,
-                  const tf::Graph& source, tf::FunctionLibraryDefinition& library) {
-  tf::Graph body(tf::OpRegistry::Global());
-  body.set_versions(source.versions());
-  tf::StackTracesMap traces;
-  std::vector<tf::Node*> nodes;
-  for (const graph::Node& node : function.nodes) {
-    tf::NodeDef definition;
-    if (node.op == "_Arg" || node.op == "_Retval") {
-      definition.set_name(node.name);
-      definition.set_op(node.op);
-      tf::AddNodeAttr("index", node.attribute<int64_t>("index"), &definition);
-      tf::AddNodeAttr("T", tensorflow_type((node.op == "_Arg" ? node.outputs[0] : function[node.inputs[0]]).type),
-                      &definition);
-    } else {
-      const tf::Node& original = *originals.at(node.name);
-      definition = original.def();
-      definition.clear_input();
-      definition.clear_device();
-      definition.mutable_attr()->erase("_class");
-      tf::AddNodeAttr(bridge::kHandedBack, true, &definition);
-      if (original.GetStackTrace() != nullptr) traces[node.name] = original.GetStackTrace();
-    }
-    nodes.push_back(add_node(body, std::move(definition)));
-    connect(body, node, static_cast<int>(nodes.size()) - 1, nodes);
-  }
-  // An op that only a control edge asked for must run too.
-  const auto control_result = [](const tf::Node* node) {
-    return node->out_edges().empty() && !node->IsRetval() && !node->IsArg() ? std::optional(node->name())
-                                                                            : std::nullopt;
-  };
+                  tf::FunctionLibraryDefinition& library) {
   tf::FunctionDef definition;
-  throw_if_failed(tf::GraphToFunctionDef(body, name, control_result, &definition));
+  tf::OpDef& signature = *definition.mutable_signature();
+  signature.set_name(name);
+  std::vector<bool> is_used(function.size());
+  for (const graph::Node& node : function.nodes) {
+    for (const int from : predecessors(node)) is_used[from] = true;
+  }
+  tf::StackTracesMap traces;
+  for (int id = 0; id < function.size(); ++id) {
+    const graph::Node& node = function[id];
+    if (node.op == "_Arg" || node.op == "_Retval") {
+      const bool is_result = node.op == "_Retval";
+      tf::OpDef::ArgDef& border = *(is_result ? signature.add_output_arg() : signature.add_input_arg());
+      border.set_name(node.name);
+      border.set_type(tensorflow_type((is_result ? function[node.inputs[0]] : node.outputs[0]).type));
+      if (is_result) (*definition.mutable_ret())[node.name] = tensor_name(function, node.inputs[0], originals);
+      continue;
+    }
+    const tf::Node& original = *originals.at(node.name);
+    tf::NodeDef& copy = *definition.add_node_def() = original.def();
+    copy.clear_input();
+    copy.clear_device();
+    copy.mutable_attr()->erase("_class");
+    tf::AddNodeAttr(bridge::kHandedBack, true, &copy);
+    for (const graph::Port input : node.inputs) copy.add_input(tensor_name(function, input, originals));
+    for (const int from : node.control_inputs) copy.add_input("^" + function[from].name);
+    if (original.GetStackTrace() != nullptr) traces[node.name] = original.GetStackTrace();
+    if (node.is_stateful) signature.set_is_stateful(true);
+    // An op that only a control edge asked for must run too.
+    if (is_used[id]) continue;
+    signature.add_control_output(node.name);
+    (*definition.mutable_control_ret())[node.name] = node.name;
+  }
   throw_if_failed(library.AddFunctionDef(std::move(definition), std::move(traces)));
 }
 
@@ -105,9 +123,10 @@ bool is_ours(const graph::Node& node) { return node.op == bridge::kCompileOp || 
 void export_module(const graph::Module& module, const flags::Flags& flags, tf::Graph& target,
                    tf::FunctionLibraryDefinition& library) {
   NodesByName originals;
+  originals.reserve(target.num_op_nodes());
   for (tf::Node* node : target.op_nodes()) originals[node->name()] = node;
   for (const auto& [name, function] : module.functions) {
-    if (library.Find(name) == nullptr) add_function(name, function, originals, target, library);
+    if (library.Find(name) == nullptr) add_function(name, function, originals, library);
   }
 
   const graph::Graph& graph = module.main;
@@ -125,8 +144,10 @@ void export_module(const graph::Module& module, const flags::Flags& flags, tf::G
     }
     throw;
   }
+  std::vector<tf::Node*> clustered(target.num_node_ids());
+  for (const auto& [name, node] : originals) clustered[node->id()] = node;
   for (int id = 0; id < graph.size(); ++id) {
-    if (!is_ours(graph[id])) nodes[id] = originals.extract(graph[id].name).mapped();
+    if (!is_ours(graph[id])) nodes[id] = std::exchange(clustered[originals.at(graph[id].name)->id()], nullptr);
   }
 
   for (int id = 0; id < graph.size(); ++id) {
@@ -143,7 +164,9 @@ void export_module(const graph::Module& module, const flags::Flags& flags, tf::G
       if (is_ours(graph[from])) target.AddControlEdge(nodes[from], nodes[id]);
     }
   }
-  for (const auto& [name, clustered] : originals) target.RemoveNode(clustered);
+  for (tf::Node* node : clustered) {
+    if (node != nullptr) target.RemoveNode(node);
+  }
   tf::FixupSourceAndSinkEdges(&target);
 }
 

@@ -7,16 +7,20 @@ namespace xlalite::harness {
 namespace {
 
 template <typename Float>
-double units_off(Float actual, double exact) {
-  constexpr double kLeast = std::numeric_limits<Float>::min();
+using Exact = std::conditional_t<std::is_same_v<Float, float>, double, long double>;
+
+template <typename Float>
+double units_off(Float actual, Exact<Float> exact) {
+  constexpr Exact<Float> kLeast = std::numeric_limits<Float>::min();
   const auto rounded = static_cast<Float>(exact);
   if (std::isnan(exact) || std::isnan(actual)) return std::isnan(exact) == std::isnan(actual) ? 0 : INFINITY;
   if (std::signbit(exact) != std::signbit(actual)) return INFINITY;
   if (std::isinf(rounded) || std::isinf(actual)) return rounded == actual ? 0 : INFINITY;
   // Zero stands for all that is denormal, so it is as far from the result as the largest of those.
-  const double magnitude = actual == 0 ? std::min(kLeast, std::fabs(exact)) : std::fabs(actual);
+  const Exact<Float> magnitude = actual == 0 ? std::min(kLeast, std::fabs(exact)) : std::fabs(actual);
   const int exponent = std::ilogb(std::max(std::fabs(exact), kLeast));
-  return std::fabs(magnitude - std::fabs(exact)) / std::numeric_limits<Float>::epsilon() * std::ldexp(1.0, -exponent);
+  const Exact<Float> distance = std::fabs(magnitude - std::fabs(exact)) / std::numeric_limits<Float>::epsilon();
+  return static_cast<double>(distance * std::ldexp(1.0, -exponent));
 }
 
 template <typename Float>
@@ -27,7 +31,10 @@ std::pair<double, double> worst_of(ir::Op op, const Literal& inputs, const Liter
   for (int64_t i = 0, count = inputs.size(); i < count; ++i) {
     const double flushed = std::fpclassify(x[i]) == FP_SUBNORMAL ? std::copysign(0.0, x[i]) : x[i];
     const Float result = std::fpclassify(y[i]) == FP_SUBNORMAL ? std::copysign(Float{0}, y[i]) : y[i];
-    const double error = units_off(result, ir::compute_float(op, flushed, 0, 0));
+    // The library's erfc is itself several units off in the precision that it is asked for.
+    const Exact<Float> exact =
+        op == ir::Op::kErfc ? std::erfc(Exact<Float>{flushed}) : ir::compute_float(op, flushed, 0, 0);
+    const double error = units_off(result, exact);
     if (error > worst.first) worst = {error, x[i]};
   }
   return worst;

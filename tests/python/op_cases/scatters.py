@@ -61,6 +61,8 @@ def top_k(draw):
     yield draw.ordinary(draw.small(), draw.tail()), int32(draw.small())
     yield draw.ordinary(2, 2, 100 * draw.tail(), low=-100, high=100), 5
     yield draw.ordinary(20 * draw.tail()), int32(20 * draw.tail())
+    yield np.resize(draw.special_values()[1:], (2, 10 * draw.tail())), 300
+    yield np.resize(draw.special_values()[1:], (3, 9)), 2
     yield draw.ordinary(3, 4), 0
     yield draw.ordinary(3, 4), int32(5)
 
