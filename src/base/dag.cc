@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <queue>
 
 #include "base/error.h"
 
@@ -63,18 +64,22 @@ std::vector<int> ContractibleDag::ordered_groups() const {
 // The groups that `start` reaches and that are ranked between it and `goal`; nothing if one of them reaches `goal`.
 std::optional<std::vector<int>> ContractibleDag::reached_before(int start, int goal, Direction direction) {
   ++visit_;
-  std::vector<int> reached = {start};
-  for (size_t i = 0; i < reached.size(); ++i) {
-    const std::set<int>& neighbours = neighbours_[reached[i]][direction];
-    if (i > 0 && neighbours.contains(goal)) return std::nullopt;
+  std::vector<int> reached;
+  // The group nearest to the goal comes first, so that a path is found in few steps.
+  std::priority_queue<std::pair<int64_t, int>> open;
+  for (open.emplace(0, start); !open.empty();) {
+    const int group = open.top().second;
+    open.pop();
+    const std::set<int>& neighbours = neighbours_[group][direction];
     for (const int next : neighbours) {
       const bool is_between = direction == kForward ? rank_[next] < rank_[goal] : rank_[next] > rank_[goal];
       if (!is_between || last_visit_[next] == visit_) continue;
+      if (neighbours_[next][direction].contains(goal)) return std::nullopt;
       last_visit_[next] = visit_;
       reached.push_back(next);
+      open.emplace(-std::abs(rank_[goal] - rank_[next]), next);
     }
   }
-  reached.erase(reached.begin());
   std::ranges::sort(reached, {}, [&](int group) { return rank_[group]; });
   return reached;
 }

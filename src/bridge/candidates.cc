@@ -34,10 +34,8 @@ std::set<std::string_view> ops_named(const flags::Names& names, std::string_view
   return ops;
 }
 
-bool is_on(const Node& node, std::string_view device_type) {
-  return node.device.empty() ? device_type == "CPU"
-                             : node.device.find(text("device:{}:", device_type)) != std::string::npos;
-}
+bool is_on_cpu(const Node& node) { return node.device.empty() || node.device.find("device:CPU:") != std::string::npos; }
+bool is_on_gpu(const Node& node) { return node.device.find("device:GPU:") != std::string::npos; }
 
 bool is_element_wise(const ops::OpRule& rule) {
   return (rule.categories & ops::kPointwise) != 0 && !rule.name.ends_with("Transpose");
@@ -67,7 +65,7 @@ std::string general_reason(const Node& node) {
   for (const std::string_view op : {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "_SwitchN"}) {
     if (is_op(node, op)) return "control flow stays with TensorFlow";
   }
-  if (!is_on(node, "CPU")) return text("it runs on {}", node.device);
+  if (!is_on_cpu(node)) return text("it runs on {}", node.device);
   return node.attribute<bool>("_XlaCompile", true) ? "" : "jit_scope(compile_ops=False) excludes it";
 }
 
@@ -87,7 +85,7 @@ std::set<std::string_view> allowed_ops(const flags::Flags& flags) {
 int level_for(const graph::Graph& graph, const flags::Flags& flags, int session_level) {
   std::set<std::string> gpus;
   for (const Node& node : graph.nodes) {
-    if (is_on(node, "GPU")) gpus.insert(node.device);
+    if (is_on_gpu(node)) gpus.insert(node.device);
   }
   const int level = gpus.size() == 1 ? flags.auto_jit.single_gpu : flags.auto_jit.general;
   return flags.cpu_global_jit ? std::max(level == 0 ? session_level : level, 0) : 0;

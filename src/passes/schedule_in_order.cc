@@ -81,7 +81,9 @@ class OrderedKernel {
     constexpr int64_t kBytesPerCandidate = 16;
     result_.kernel.grid = axes_of({tensor_.dim(0)});
     result_.kernel.routine = {tensor_->routine, tensor_->operands[0].type()};
-    result_.kernel.scratch_bytes = {tensor_->operands[2]->sizes.at(0) * kBytesPerCandidate};
+    // A whole row may qualify, and sorting the best needs room for them twice.
+    const Indices& sizes = tensor_->operands[2]->sizes;
+    result_.kernel.scratch_bytes = {(sizes.at(0) + sizes.at(1)) * kBytesPerCandidate};
   }
 
   Place place(const Tensor& tensor, const Indices& position) const {
