@@ -6,10 +6,10 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 import xlalite
 from xlalite import _plugin
+
+import tensorflow as tf
 
 
 def chain(x: Any, ops: int) -> Any:

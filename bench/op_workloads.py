@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 import tensorflow as tf
 
 Maker = Callable[[], Any]

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
-
 import xlalite
+
+import tensorflow as tf
 
 
 def block(x: Any, residual: Any, gain: Any) -> Any:

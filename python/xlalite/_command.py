@@ -35,7 +35,8 @@ def main() -> None:
     options, rest = _parser().parse_known_args()
     flags = dict(map(_flag, rest))
     if options.act is _run:
-        return _run(options, flags)
+        _run(options, flags)
+        return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     for number in (signal.SIGINT, signal.SIGPIPE):  # Nothing here needs cleaning up.
         signal.signal(number, signal.SIG_DFL)

@@ -48,7 +48,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     for op in ops:
         members[op.cluster].append(op)
     calls = len(compiled.seconds) + (_PROFILED_RUNS if times else 0)
-    records = list(record["clusters"].items())
+    records: list[tuple[str, Any]] = list(record["clusters"].items())
     clusters = (_cluster(*records[cluster], members[number], calls) for cluster, number in numbers.items())
     cuts = (Cut(names[producer], names[consumer], reason) for producer, consumer, reason in record["unjoined"])
     return Report(subject.name, seconds, plain_seconds, tuple(clusters), ops, tuple(cuts), record["refusal"])

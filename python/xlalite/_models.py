@@ -8,8 +8,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from google.protobuf import text_format
+
+import tensorflow as tf
 
 MOST_GRAPH_BYTES = 2**31 - 1  # Protocol buffers hold no more.
 MOST_INPUT_ELEMENTS = 2**30
@@ -88,7 +89,7 @@ def _graph_def(path: Path, outputs: Sequence[str]) -> Model:
 
 
 def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]]) -> list[Any]:
-    """Floats are normal, and integers 0 or 1, which suits any table. A shape with no name goes to the next open input."""
+    """Floats are normal, and integers 0 or 1, to suit any table. A shape with no name goes to the next open input."""
     given = {name: sizes for name, sizes in shapes if name}
     for name in given.keys() - model.inputs.keys():
         raise ValueError(f"--shape: the model has no input {name!r}, only {list(model.inputs)}")

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import html
+import itertools
 import statistics
 from collections.abc import Sequence
 
@@ -72,7 +73,7 @@ def _rows_of(ops: list[Op], edges: list[tuple[str, str]]) -> dict[str, int]:
 def _route(source: _Spot, user: _Spot) -> list[_Spot]:
     passed = range(source.row + 1, user.row)
     route = [source, *(_Spot(row, _LANE) for row in passed if len(passed) <= _LONGEST_ROUTED), user]
-    for upper, lower in zip(route, route[1:], strict=False):
+    for upper, lower in itertools.pairwise(route):
         upper.below.append(lower)
         lower.above.append(upper)
     return route
@@ -103,7 +104,7 @@ def _arrange(spots: list[_Spot]) -> None:
 def _spread(row: list[_Spot]) -> None:
     row.sort(key=lambda spot: spot.x)
     wanted = statistics.fmean(spot.x for spot in row)
-    for left, right in zip(row, row[1:], strict=False):
+    for left, right in itertools.pairwise(row):
         right.x = max(right.x, left.x + (left.width + right.width) / 2)
     shift = statistics.fmean(spot.x for spot in row) - wanted
     for spot in row:
@@ -112,7 +113,7 @@ def _spread(row: list[_Spot]) -> None:
 
 def _edge(route: list[_Spot]) -> str:
     path = f"M{route[0].x:.0f} {route[0].y + _HEIGHT}"
-    for upper, lower in zip(route, route[1:], strict=False):
+    for upper, lower in itertools.pairwise(route):
         middle = (upper.y + _HEIGHT + lower.y) // 2
         path += f"V{upper.y + _HEIGHT}C{upper.x:.0f} {middle} {lower.x:.0f} {middle} {lower.x:.0f} {lower.y}"
     return f'<path d="{path}"/>'

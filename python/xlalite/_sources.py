@@ -26,6 +26,7 @@ class Source:
 class Sources:
     def __init__(self, function: bytes) -> None:
         import keras
+
         import tensorflow as tf
 
         self._frameworks = (*(f"{Path(module.__file__).parent}/" for module in (tf, keras)), "<frozen")

@@ -1,4 +1,4 @@
-"""Runs one call of the user's function under flags of its own, whatever enable() has set for the rest of the process."""
+"""Runs one call of the user's function under flags of its own, whatever enable() has set for other graphs."""
 
 import contextlib
 import functools
@@ -22,6 +22,7 @@ class Subject:
     def __init__(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         _plugin.library()
         import numpy as np
+
         import tensorflow as tf
 
         if not callable(fn):

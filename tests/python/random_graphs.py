@@ -2,17 +2,18 @@
 
     random_graphs.py FIRST_SEED COUNT
 
-compares that many with plain TensorFlow. Values are small whole numbers, and every op keeps them so: sums are then exact
-in any order, and a result must match bit for bit.
+compares that many with plain TensorFlow. Values are small whole numbers, and every op keeps them so: sums are then
+exact in any order, and a result must match bit for bit.
 """
 
 import random
 import sys
 
 import numpy as np
-import tensorflow as tf
 import xlalite
 from support import EAGERLY, assert_same, counting
+
+import tensorflow as tf
 
 SIZES = (1, 2, 3, 5, 8, 9, 17, 40)
 LARGE_SIZES = (64, 130, 257)

@@ -10,8 +10,9 @@ import types
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 import xlalite
+
+import tensorflow as tf
 
 ROOT = Path(__file__).parents[2]
 # Every supported op is clustered, and the first call runs compiled code.

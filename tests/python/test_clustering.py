@@ -1,9 +1,10 @@
-"""The bridge in a running TensorFlow. Without its safety rule, each of the first graphs would be wrong or would hang."""
+"""The bridge in a running TensorFlow. Without its safety rule, each of the first graphs would be wrong or hang."""
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal, run_script
+
+import tensorflow as tf
 
 X = normal(4, 9)
 v1 = tf.compat.v1
@@ -165,8 +166,9 @@ def test_a_keras_model_trains_as_without_xlalite():
         def losses():
             keras.utils.set_random_seed(0)
             layers = keras.layers
-            model = keras.Sequential([layers.Conv2D(4, 3), layers.BatchNormalization(), layers.ReLU(), layers.MaxPool2D(),
-                                      layers.Flatten(), layers.Dropout(0.2), layers.LayerNormalization(), layers.Dense(3)])
+            features = [layers.Conv2D(4, 3), layers.BatchNormalization(), layers.ReLU(), layers.MaxPool2D()]
+            head = [layers.Flatten(), layers.Dropout(0.2), layers.LayerNormalization(), layers.Dense(3)]
+            model = keras.Sequential(features + head)
             model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
             return model.fit(normal(50, 8, 8, 2), np.arange(50) % 3, 16, 2, verbose=0, shuffle=False).history["loss"]
 

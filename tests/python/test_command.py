@@ -4,8 +4,9 @@ import json
 import re
 
 import pytest
-import tensorflow as tf
 from support import ROOT, run_python
+
+import tensorflow as tf
 
 
 def xlalite(*arguments, **environment):

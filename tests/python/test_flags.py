@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
+import xlalite
 from support import EAGERLY, assert_all_compiled, compare, counting, fresh, normal, run_python, run_script
 
-import xlalite
+import tensorflow as tf
 
 X = normal(4, 9)
 
@@ -194,7 +194,8 @@ def test_later_sources_win_and_xla_takes_nothing(tmp_path):
                 fresh(chain, X)(X)
             print(grown.ops_clustered)
         """,
-        TF_XLA_FLAGS="--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit --tf_xla_min_cluster_size=2 --tf_xla_enable_xla_devices=false",
+        TF_XLA_FLAGS="--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit --tf_xla_min_cluster_size=2 "
+        "--tf_xla_enable_xla_devices=false",
         XLALITE_FLAGS=str(tmp_path / "flags"),
         XLA_FLAGS=f"--xla_dump_to={tmp_path / 'xla'}",
     )

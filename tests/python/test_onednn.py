@@ -4,9 +4,10 @@ import os
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from op_cases import batch_norm, grappler
 from support import assert_all_compiled, compare, normal, run_python
+
+import tensorflow as tf
 
 IS_ON = os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
 CHANNELS = normal(3)

@@ -7,11 +7,12 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-import tensorflow as tf
 from op_cases import CASES, Draw
 from support import EAGERLY, assert_same, counting
 from tensorflow.python.framework import kernels
 from xlalite import _plugin
+
+import tensorflow as tf
 
 TABLE = json.loads(_plugin.library().xlalite_ops())
 ALL_OPS = EAGERLY | {"ops_to_cluster": [op["name"] for op in TABLE]}

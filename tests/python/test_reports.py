@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorflow as tf
+import xlalite
 from support import ROOT, counting, fresh, normal, run_script
 
-import xlalite
+import tensorflow as tf
 
 X, W = normal(256, 384), normal(384, 384)
 HOSTILE = '</title></script><img src=x onerror="document.title=1">[bold]\x1b[31m$tables'
@@ -109,8 +109,8 @@ def in_browser(report, folder, script):
 SURVEY = """
     const boxes = [...document.querySelectorAll("rect")].map((box) => box.getBoundingClientRect());
     const meet = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-    const row = [...document.querySelectorAll("tbody tr")].filter((tr) => document.querySelector("g." + tr.dataset.shows)).at(-1);
-    row.click();
+    const isDrawn = (row) => document.querySelector("g." + row.dataset.shows);
+    [...document.querySelectorAll("tbody tr")].filter(isDrawn).at(-1).click();
     const chosen = document.querySelector(".chosen").getBoundingClientRect();
     return {
         title: document.title,

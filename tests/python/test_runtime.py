@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import random_graphs
-import tensorflow as tf
+import xlalite
 from support import (
     EAGERLY,
     ROOT,
@@ -21,7 +21,7 @@ from support import (
     run_script,
 )
 
-import xlalite
+import tensorflow as tf
 
 
 def normalized(x, bias):

@@ -6,6 +6,7 @@ import pkgutil
 from collections.abc import Callable
 
 import numpy as np
+
 import tensorflow as tf
 
 CASES = {}
@@ -25,7 +26,7 @@ def case(*ops, epsilons=0, apply=None, sums_in_f32=False):
     NumPy arrays among them are inputs of the compiled function; all else is a constant or an attribute. A call that
     TensorFlow rejects must raise the same error with xlalite. `epsilons` is the tolerance, relative and absolute, in
     epsilons of the first result's type; 0 asks for equal values. `apply` takes the place of the raw op. With
-    `sums_in_f32`, half types must be within one epsilon of what TensorFlow gets in float32: its own sums are too coarse.
+    `sums_in_f32`, half types must be within one epsilon of what TensorFlow gets in float32: its own sums are coarse.
     """
 
     def register(calls):

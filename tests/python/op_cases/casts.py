@@ -1,5 +1,4 @@
 import tensorflow as tf
-
 from op_cases import case
 
 INTEGERS = (tf.int8, tf.uint16, tf.uint32, tf.int32, tf.int64)

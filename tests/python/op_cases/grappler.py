@@ -1,8 +1,8 @@
 """Grappler fuses these patterns only for oneDNN. test_onednn.py checks that it does."""
 
 import numpy as np
-import tensorflow as tf
 
+import tensorflow as tf
 from op_cases import case
 
 

@@ -1,6 +1,6 @@
 import numpy as np
-import tensorflow as tf
 
+import tensorflow as tf
 from op_cases import case, int32
 
 PHILOX = 1

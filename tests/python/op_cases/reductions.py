@@ -1,8 +1,8 @@
 import os
 
 import numpy as np
-import tensorflow as tf
 
+import tensorflow as tf
 from op_cases import case
 
 

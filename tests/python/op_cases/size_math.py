@@ -1,7 +1,7 @@
 import numpy as np
-import tensorflow as tf
 
-from op_cases import case, int32
+import tensorflow as tf
+from op_cases import case
 
 
 def sizes(draw, *values):

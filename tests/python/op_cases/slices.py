@@ -1,5 +1,4 @@
 import tensorflow as tf
-
 from op_cases import case, int32
 
 
