@@ -48,8 +48,8 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     for op in ops:
         members[op.cluster].append(op)
     calls = len(compiled.seconds) + (_PROFILED_RUNS if times else 0)
-    records: list[tuple[str, Any]] = list(record["clusters"].items())
-    clusters = (_cluster(*records[cluster], members[number], calls) for cluster, number in numbers.items())
+    records = list(record["clusters"].items())
+    clusters = (_cluster(records[cluster], members[number], calls) for cluster, number in numbers.items())
     cuts = (Cut(names[producer], names[consumer], reason) for producer, consumer, reason in record["unjoined"])
     return Report(subject.name, seconds, plain_seconds, tuple(clusters), ops, tuple(cuts), record["refusal"])
 
@@ -72,7 +72,8 @@ def _shown_inputs(nodes: list[Any]) -> list[list[int]]:
     return shown
 
 
-def _cluster(name: str, record: Any, ops: list[Op], calls: int) -> Cluster:
+def _cluster(entry: tuple[str, Any], ops: list[Op], calls: int) -> Cluster:
+    name, record = entry
     programs = [program for program in record["programs"] if program["runs"] > 0]
     totals = [statistics.median(program["seconds"]) * program["runs"] for program in programs]
     if record["seconds_in_tensorflow"]:

@@ -29,9 +29,9 @@ struct Store {
 struct Loop {
   Index axis;
   Block body;
+  Block interior;
   int lanes = 1;
   int unroll = 1;
-  Block interior = {};
   Index interior_begin = 0;
   Index interior_end = 0;
 };

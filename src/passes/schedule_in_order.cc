@@ -46,7 +46,7 @@ class OrderedKernel {
     result_.kernel.body = vectorize({inner, 2, {{place(tensor_, at(0)), element(0), std::nullopt}}}, grid, machine_);
     const Expr next = apply(tensor_->fold, {stored(at(step)), element(step + 1)});
     const FlatNest later{inner, 2, {{place(tensor_, at(step + 1)), next, std::nullopt}}};
-    result_.kernel.body.push_back({Loop{step, vectorize(later, {grid[0], grid[1], step}, machine_)}});
+    result_.kernel.body.push_back({Loop{step, vectorize(later, {grid[0], grid[1], step}, machine_), {}}});
   }
 
   // Each task owns a range of rows and reads all keys, so the order of a sum does not depend on the threads.
@@ -74,7 +74,7 @@ class OrderedKernel {
     const Indices at = {Index::of_value(key), column};
     const Expr sum = apply(tensor_->fold, {stored(at), flat(scatter_value(tensor_), {0, column, k})});
     const Block add = vectorize({{column}, 1, {{place(tensor_, at), sum, std::nullopt}}}, {grid[0], k}, machine_);
-    result_.kernel.body.push_back({Loop{k, {{Loop{once_if_own, add}}}}});
+    result_.kernel.body.push_back({Loop{k, {{Loop{once_if_own, add, {}}}}, {}}});
   }
 
   void call() {

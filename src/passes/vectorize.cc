@@ -131,7 +131,7 @@ class LoopBuilder {
 
   Block loop(int place, const std::vector<Assignment>& assignments) const {
     if (place == std::ssize(nest_.axes)) return statements(assignments);
-    Loop result{.axis = nest_.axes[place], .body = from(place + 1, assignments)};
+    Loop result{.axis = nest_.axes[place], .body = from(place + 1, assignments), .interior = {}};
     if (place == vector_axis_) {
       result.lanes = lanes_;
       add_interior(result, place, assignments);
