@@ -15,7 +15,8 @@ double units_off(Float actual, Exact<Float> exact) {
   const auto rounded = static_cast<Float>(exact);
   if (std::isnan(exact) || std::isnan(actual)) return std::isnan(exact) == std::isnan(actual) ? 0 : INFINITY;
   if (std::signbit(exact) != std::signbit(actual)) return INFINITY;
-  if (std::isinf(rounded) || std::isinf(actual)) return rounded == actual ? 0 : INFINITY;
+  if (rounded == actual) return 0;
+  if (std::isinf(rounded) || std::isinf(actual)) return INFINITY;
   // Zero stands for all that is denormal, so it is as far from the result as the largest of those.
   const Exact<Float> magnitude = actual == 0 ? std::min(kLeast, std::fabs(exact)) : std::fabs(actual);
   const int exponent = std::ilogb(std::max(std::fabs(exact), kLeast));

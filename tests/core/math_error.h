@@ -9,6 +9,7 @@ class MathError {
  public:
   MathError(ir::Op op, DType type, const cpu::Target& target);
 
+  // The nearest number counts as no error.
   // A wrong NaN, infinity or sign of zero counts as an infinite error. A denormal counts as zero.
   void measure(const Literal& inputs);
 

@@ -1,8 +1,11 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
 
+#include "cpu/jit.h"
 #include "math_error.h"
+#include "passes/plan.h"
 
 namespace xlalite {
 namespace {
@@ -37,6 +40,17 @@ TEST_P(Math, IsWithinFourUlpOnEveryTargetThatRunsHere) {
     EXPECT_LE(error.worst(), 4) << "on " << target.cpu << " at " << error.worst_input();
   }
 }
+
+#ifdef __x86_64__
+// AVX-512 has steps of its own, and few machines can run them.
+TEST_P(Math, CompilesForAvx512) {
+  const auto [op, type] = GetParam();
+  const cpu::Target target = cpu::target_named("avx512");
+  const ir::Graph graph = ir::parse(text("x = input {}[n]  y = map [i < n] {}(x[i])", type, op)).graph;
+  const passes::Plan plan = passes::plan(graph, target.machine);
+  EXPECT_THAT(cpu::generate(plan.launches.at(0).kernel, target, cpu::Format::kAssembly), testing::HasSubstr("%zmm"));
+}
+#endif
 
 INSTANTIATE_TEST_SUITE_P(
     Functions, Math,
