@@ -1,4 +1,4 @@
-// Prints the worst error of math functions over all 2^32 float32 inputs. Each takes a minute or two.
+// Prints the worst error of math functions over all 2^32 float32 inputs. Each takes a few minutes.
 //   sweep_math [--target=sse4|avx2|avx512] [function ...]
 #include <cstdio>
 #include <numeric>
