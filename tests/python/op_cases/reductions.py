@@ -55,14 +55,13 @@ def diagonal(draw):
 
 @case("Softmax", "LogSoftmax", epsilons=16, sums_in_f32=True)
 def softmax(draw):
+    """oneDNN's kernel rejects more than five axes, and keeps a NaN from the rest of its row."""
+    is_onednn = draw.op == "Softmax" and os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
     for shape in draw.shapes():
-        yield (draw.ordinary(*shape),)
+        yield (draw.ordinary(*(shape[:5] if is_onednn else shape)),)
     masked = draw.ordinary(4, draw.tail())
-    masked[0, 3:] = -np.inf
-    if (
-        os.environ["TF_ENABLE_ONEDNN_OPTS"] == "0"
-    ):  # oneDNN makes numbers of these, where TensorFlow's own kernel keeps NaN.
-        masked[1] = -np.inf
+    masked[0, 3:] = masked[1] = -np.inf
+    if not is_onednn:
         masked[2, 5] = np.nan
     yield (masked,)
 
