@@ -1,10 +1,10 @@
 """Runs a function with and without xlalite, and puts a report together."""
 
-import collections
 import statistics
 from collections.abc import Callable
 from typing import Any
 
+from xlalite import _wording
 from xlalite._report import Cluster, Cut, Kernel, Op, Report
 from xlalite._trial import COMPILED, PLAIN, Subject, Trial
 
@@ -44,9 +44,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
         for i, node in enumerate(nodes)
         if node["is_counted"]
     )
-    members = collections.defaultdict(list)
-    for op in ops:
-        members[op.cluster].append(op)
+    members = _wording.members(ops)
     calls = len(compiled.seconds) + (_PROFILED_RUNS if times else 0)
     records = list(record["clusters"].items())
     clusters = (_cluster(records[cluster], members[number], calls) for cluster, number in numbers.items())

@@ -11,7 +11,7 @@ from xlalite._wording import counted, duration
 
 
 def page(report: Report) -> str:
-    members = _wording.members(report)
+    members = _wording.members(report.ops)
     places = {op.name: place for place, op in enumerate(report.ops)}
     clusters = (_cluster(number, cluster, members[number]) for number, cluster in _wording.costliest_clusters(report))
     left = (_left(places[op.name], op) for op in report.left)

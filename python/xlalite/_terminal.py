@@ -34,7 +34,7 @@ def table(title: str, headers: Iterable[str], rows: Iterable[Iterable[str]], num
 
 def rendered(report: Report) -> RenderableType:
     parts: list[RenderableType] = [plain(report.function, "bold"), *map(plain, _wording.summary(report)), ""]
-    members = _wording.members(report)
+    members = _wording.members(report.ops)
     clusters = []
     for number, cluster in _wording.costliest_clusters(report):
         kernels = sorted(cluster.kernels, key=lambda kernel: -kernel.seconds)

@@ -43,8 +43,8 @@ def census(ops: Iterable[Op]) -> str:
     return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts)
 
 
-def members(report: Report) -> dict[int | None, list[Op]]:
+def members(ops: Iterable[Op]) -> dict[int | None, list[Op]]:
     by_cluster = collections.defaultdict(list)
-    for op in report.ops:
+    for op in ops:
         by_cluster[op.cluster].append(op)
     return by_cluster

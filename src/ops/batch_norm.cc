@@ -2,16 +2,9 @@
 #include "ops/batch_norm.h"
 
 #include <cmath>
-#include <numeric>
 
 namespace xlalite::ops {
 namespace {
-
-Axes axes_besides(int channel, const Tensor& x) {
-  Axes axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return erased(axes, channel);
-}
 
 // The outputs are the result, the new running moments, the moments that were used, and an unused scalar.
 Results batch_norm(OpContext& op) {
@@ -29,7 +22,7 @@ Results batch_norm(OpContext& op) {
   }
 
   const Moments running{op.input(3), op.input(4)};
-  Moments used = is_training ? moments_of(x, axes_besides(channel, x)) : running;
+  Moments used = is_training ? moments_of(x, erased(all_axes(x.rank()), channel)) : running;
   const Tensor gain = ir::map(channels, [&](const Indices& c) {
     return ir::apply(Op::kRsqrt, {used.variance(c) + op.attribute<double>("epsilon")}) * op.input(1)(c);
   });
@@ -93,7 +86,7 @@ Results batch_norm_gradient(OpContext& op) {
     return ir::apply(Op::kRsqrt, {used.variance(c) + op.attribute<double>("epsilon")});
   });
   const auto centered = [&](const Indices& i) { return x(i) - used.mean({i[channel]}); };
-  const Axes axes = axes_besides(channel, x);
+  const Axes axes = erased(all_axes(x.rank()), channel);
   const Tensor of_offset = reduce_axes(Op::kAdd, x.shape(), axes, gradient);
   const Tensor moment =
       reduce_axes(Op::kAdd, x.shape(), axes, [&](const Indices& i) { return gradient(i) * centered(i); });

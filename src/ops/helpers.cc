@@ -1,9 +1,16 @@
 #include "ops/helpers.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace xlalite::ops {
+
+Axes all_axes(int rank) {
+  Axes axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
 
 Expr element_or(const Tensor& tensor, const Indices& position, const Expr& otherwise) {
   if (ir::is_empty(tensor.shape())) return otherwise;

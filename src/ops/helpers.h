@@ -12,6 +12,8 @@ namespace xlalite::ops {
 
 using Axes = std::vector<int>;
 
+Axes all_axes(int rank);
+
 template <typename Item>
 std::vector<Item> with(std::vector<Item> items, int place, const std::type_identity_t<Item>& item) {
   items[place] = item;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "base/denormals.h"
 #include "ops/helpers.h"
@@ -71,11 +70,7 @@ Lowered lower_once(const graph::Graph& function, Assumptions& assumptions, const
 
 }  // namespace
 
-std::vector<int> row_major(DType /*type*/, int rank) {
-  std::vector<int> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
+std::vector<int> row_major(DType /*type*/, int rank) { return all_axes(rank); }
 
 Lowered lower(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options) {
   const FlushDenormals flush;  // Constants fold as they would at run time.

@@ -1,6 +1,5 @@
 // Reductions over axes.
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "ops/helpers.h"
@@ -70,24 +69,19 @@ Results arg_best(OpContext& op) {
   });
 }
 
-Axes all_axes(const Tensor& x) {
-  Axes axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 // Half the sum of the squares.
 Results l2_loss(OpContext& op) {
   const Tensor x = converted(op.input(0), accumulation_type(op.output_type()));
   const auto term = [&](const Indices& i) { return x(i) * x(i) * 0.5; };
-  return converted(reduce_axes(Op::kAdd, x.shape(), all_axes(x), term), op.output_type());
+  return converted(reduce_axes(Op::kAdd, x.shape(), all_axes(x.rank()), term), op.output_type());
 }
 
 // The sum of each channel.
 Results bias_gradient(OpContext& op) {
   const Tensor x = converted(op.input(0), accumulation_type(op.output_type()));
   op.require(x.rank() >= 2, "the gradient of shape {} must have at least two axes", x.shape());
-  return converted(reduce_axes(Op::kAdd, x.shape(), erased(all_axes(x), channel_axis(op, x)), x), op.output_type());
+  return converted(reduce_axes(Op::kAdd, x.shape(), erased(all_axes(x.rank()), channel_axis(op, x)), x),
+                   op.output_type());
 }
 
 // out[i...] = x[i..., i...]

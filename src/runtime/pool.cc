@@ -73,11 +73,6 @@ class Pool {
     trim(kMostIdleBytes);
   }
 
-  size_t idle_bytes() {
-    const std::scoped_lock lock(mutex_);
-    return idle_bytes_;
-  }
-
  private:
   struct Idle {
     char* data;
@@ -109,7 +104,5 @@ Block allocate(size_t bytes) {
   if (bytes > PTRDIFF_MAX / 2) throw std::bad_alloc();
   return {Pool::global().take(size_class(bytes)), {size_class(bytes)}};
 }
-
-size_t idle_pool_bytes() { return Pool::global().idle_bytes(); }
 
 }  // namespace xlalite::runtime

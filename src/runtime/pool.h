@@ -19,6 +19,4 @@ using Block = std::unique_ptr<char, ReturnToPool>;
 // Throws std::bad_alloc.
 Block allocate(size_t bytes);
 
-size_t idle_pool_bytes();
-
 }  // namespace xlalite::runtime
