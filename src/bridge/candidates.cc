@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "bridge/collectives.h"
 #include "bridge/frames.h"
 #include "bridge/variables.h"
 #include "ops/table.h"
@@ -58,6 +59,9 @@ std::string general_reason(const Node& node) {
   if (node.attribute<bool>("_XlaMustCompile", false)) return "jit_compile=True asked for XLA";
   if (is_lowered_control(node)) return "it is part of a loop or a branch that TensorFlow runs";
   if (node.op.ends_with("PartitionedCall") && node.functions.empty()) return "it calls a function that is not inlined";
+  if (is_collective(node) && !is_marked(node)) return "it is a collective outside jit_scope";
+  if (node.attributes.contains("_scoped_allocator") || node.attributes.contains("_forward_from"))
+    return "Grappler has chosen the memory of its result, for a collective";
   if (!is_on_cpu(node)) return text("it runs on {}", node.device);
   return node.attribute<bool>("_XlaCompile", true) ? "" : "jit_scope(compile_ops=False) excludes it";
 }
@@ -93,6 +97,7 @@ class Policy {
       for (int id = 0; id < function->size(); ++id) {
         const Node& inner = (*function)[id];
         if (!runs[id] || (!is_counted(inner) && (inner.op != "Const" || is_copied(inner)))) continue;
+        if (is_collective(inner)) return text("it holds the collective {}", inner.name);
         const std::string reason =
             inner.op == "Const" ? "it is too large, or no number" : reason_against(*function, id);
         if (!reason.empty()) return text("it holds {} ({}), where {}", inner.name, inner.op, reason);

@@ -19,6 +19,7 @@ Target make_target(std::string triple, std::string cpu, std::string features) {
   const bool avx512 = target.has("avx512vl") && target.has("avx512bw") && target.has("avx512dq");
   machine.vector_bytes = target.has("avx2") ? 32 : 16;
   if (avx512) machine.vector_bytes = 64;
+  target.slows_for_widest_vectors = avx512 && !target.cpu.starts_with("znver");
   machine.vector_registers = avx512 || !target.is_x86() ? 32 : 16;
   // Some systems do not tell their cache sizes.
   if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) machine.l1_bytes = bytes;

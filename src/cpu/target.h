@@ -18,6 +18,7 @@ struct Target {
   std::string cpu;
   std::string features;  // LLVM's list, as in "+avx2,+fma".
   passes::Machine machine;
+  bool slows_for_widest_vectors = false;
 };
 
 const Target& host_target();

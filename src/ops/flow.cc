@@ -1,4 +1,5 @@
-// Loops, branches, calls, lists and optionals. The runtime does these (runtime/flow.h, runtime/lists.h).
+// Ops with no lowering. The runtime does loops, branches, calls, lists and optionals (runtime/flow.h, runtime/lists.h),
+// and the plug-in does collectives (bridge/collectives.h).
 #include "ops/table.h"
 
 namespace xlalite::ops {
@@ -12,7 +13,16 @@ constexpr OpRule rule(std::string_view name) {
   return {.name = name, .categories = kNoCategory, .work = Work::kFlow, .refusal = refuse_other_conditions};
 }
 
+constexpr OpRule collective(std::string_view name, TypeSet types) {
+  return {
+      .name = name, .categories = kNoCategory, .types = types, .work = Work::kCollective, .handles = InputSet::all()};
+}
+
+constexpr TypeSet kCollectiveTypes = {DType::kF16, DType::kF32, DType::kF64, DType::kI32, DType::kI64};
+
 constexpr OpRule kFlowOps[] = {
+    collective("CollectiveGatherV2", kCollectiveTypes),
+    collective("CollectiveReduceV2", kCollectiveTypes | TypeSet{DType::kBF16}),
     rule("Case"),
     rule("EmptyTensorList"),
     rule("If"),

@@ -67,12 +67,13 @@ struct Results : std::vector<ir::Tensor> {
 };
 
 enum class Work : uint8_t {
-  kHeavy,      // A product or a convolution.
-  kFlow,       // A loop, a branch, or an op on lists. It has no lowering: the runtime does it, between programs.
-  kData,       // Computes or moves elements.
-  kSizeMath,   // The same; but on small integers the host can do it, with no guard on their values.
-  kView,       // Moves no element, in TensorFlow either. The host can do it too.
-  kShapeOnly,  // Never looks at an element.
+  kHeavy,       // A product or a convolution.
+  kFlow,        // A loop, a branch, or an op on lists. It has no lowering: the runtime does it, between programs.
+  kCollective,  // It has no lowering either: the plug-in does it, after the rest of its cluster.
+  kData,        // Computes or moves elements.
+  kSizeMath,    // The same; but on small integers the host can do it, with no guard on their values.
+  kView,        // Moves no element, in TensorFlow either. The host can do it too.
+  kShapeOnly,   // Never looks at an element.
 };
 
 struct OpRule {

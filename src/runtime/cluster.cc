@@ -120,6 +120,7 @@ bool Cluster::ask_for_program(Segment& segment, std::span<const ops::Argument> a
   if (flags_.always_defer_compilation) return false;
   const bool is_deterministic = host.is_deterministic();
   const bool is_lazy = flags_.enable_lazy_compilation && !is_deterministic;
+  if (is_lazy) segment.note_miss(arguments);
   std::unique_lock lock(mutex_);
   if (!is_compiling_) {
     if (Dims symbols; segment.find(arguments, symbols) != nullptr) return true;
@@ -169,8 +170,11 @@ void Cluster::compile(Segment& segment, const std::vector<ops::Example>& example
     ++(is_from_disk ? stats.disk_hits : stats.compiles);
   };
   const bool folds = !flags_.disable_constant_folding && !flags_.noresolve_compile_time_constants;
+  const auto stop_if_cancelled = [&] {
+    if (cancelled) throw Unsupported("the process is exiting");
+  };
   Segment::Options options{
-      .lower = {.fold_constants = folds}, .compile = {.cancelled = &cancelled}, .on_ready = on_ready};
+      .lower = {.fold_constants = folds}, .compile = {.pause = stop_if_cancelled}, .on_ready = on_ready};
   const std::optional<DiskCache> cache = DiskCache::open(flags_);
   options.cache = cache ? &*cache : nullptr;
   options.must_gain = race_ != nullptr;

@@ -28,8 +28,8 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   // The one cluster of this name, for as long as anything holds it.
   static std::shared_ptr<Cluster> named(const std::string& name, const std::function<std::shared_ptr<Cluster>()>& make);
 
-  // Whether its inputs alone tell which program a call needs.
-  bool has_keys() const { return has_keys_; }
+  // Whether its inputs alone tell which program a call needs, and it has none yet. Later, `run` tests the guards once.
+  bool needs_key() const { return has_keys_ && flow_.only_segment()->program_count() == 0; }
   // For such a cluster, the number of that program. If there is none, this starts a compilation, as `run` does.
   int key_for(std::span<const ops::Argument> arguments, const Host& host);
 

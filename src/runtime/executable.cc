@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "ir/print.h"
 #include "passes/cost.h"
+#include "passes/product.h"
 #include "runtime/describe.h"
 #include "runtime/routines.h"
 
@@ -33,16 +34,30 @@ CodePtr routine_of(const ir::Kernel& kernel) {
   return std::make_shared<const cpu::Code>(routine_for(kernel.routine->first, kernel.routine->second));
 }
 
+// One 512-bit instruction slows an Intel core for the next millisecond, and with it the program that has called us.
+// That cost a call of four ops on eight numbers 100 microseconds.
+cpu::Target target_for(const ir::Graph& graph, const CompileOptions& options) {
+  constexpr double kLeastElementsForWidest = 1 << 16;
+  double elements = 0;
+  for (const ir::Tensor& tensor : tensors_in_order(graph)) {
+    if (!tensor->is_computed()) continue;
+    if (!std::ranges::all_of(passes::loops_of(tensor), &ir::Index::is_constant) || passes::product_of(tensor))
+      return options.target;
+    elements += passes::iterations_of(tensor);
+  }
+  cpu::Target target = options.target;
+  if (elements < kLeastElementsForWidest && !options.is_in_loop && target.slows_for_widest_vectors)
+    target.machine.vector_bytes = 32;
+  return target;
+}
+
 }  // namespace
 
 Executable::Executable(const ir::Graph& graph, const CompileOptions& options) {
   const FlushDenormals flush;  // Constants fold as they would at run time.
-  const cpu::Target& target = options.target;
-  const auto stop_if_cancelled = [&] {
-    if (options.cancelled != nullptr && *options.cancelled) throw Unsupported("the process is exiting");
-  };
+  const cpu::Target target = target_for(graph, options);
   const passes::Trace trace = [&](std::string_view pass, const ir::Graph& after) {
-    stop_if_cancelled();
+    options.pause();
     if (options.dump) options.dump(pass, to_text(after));
   };
   trace("lower", graph);
@@ -50,14 +65,15 @@ Executable::Executable(const ir::Graph& graph, const CompileOptions& options) {
   image_.least_cycles_per_thread = machine.least_cycles_per_thread;
   image_.plan = passes::plan(passes::optimize(graph, machine, trace), machine, options.overwrites);
   for (const passes::Launch& launch : image_.plan.launches) {
-    stop_if_cancelled();
+    options.pause();
     const ir::Kernel& kernel = launch.kernel;
     if (options.dump) {
       options.dump("kernel", to_text(kernel));
       options.dump("assembly", cpu::generate(kernel, target, cpu::Format::kAssembly));
     }
     image_.descriptions.push_back(describe(launch, image_.plan));
-    const Hash& name = image_.names.emplace_back(Hash::of(to_text(kernel), target.cpu, target.features));
+    const Hash& name =
+        image_.names.emplace_back(Hash::of(to_text(kernel), target.cpu, target.features, target.machine.vector_bytes));
     const auto object = [&] { return cpu::generate(kernel, target); };
     codes_.push_back(kernel.routine ? routine_of(kernel) : shared_code(name, object, target));
   }

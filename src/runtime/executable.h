@@ -1,7 +1,6 @@
 // A graph of the tensor IR as machine code, with the plan for its memory.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -15,8 +14,8 @@ namespace xlalite::runtime {
 
 struct CompileOptions {
   const cpu::Target& target = cpu::host_target();
-  // Is looked at between kernels.
-  const std::atomic<bool>* cancelled = nullptr;
+  // Is called between passes and kernels, and may throw to stop them.
+  std::function<void()> pause = [] {};
   // Gets the name and the text of each stage.
   std::function<void(std::string_view stage, const std::string& content)> dump = nullptr;
   std::vector<passes::Overwrite> overwrites = {};

@@ -62,7 +62,8 @@ int64_t scalar_in(const Value& value) {
 
 Flow::Flow(const Graph& function, bool is_part, bool is_in_loop) : is_plain_(!is_part && !bridge::has_flow(function)) {
   if (is_plain_) {
-    Step& step = steps_.emplace_back(Step{.segment = std::make_shared<Segment>(function, false, false)});
+    Step& step = steps_.emplace_back();
+    step.segment = std::make_shared<Segment>(function, false, false);
     for (size_t left = border_of(function, "_Arg").size(); left > 0; --left)
       step.inputs.push_back({parameters_.emplace_back(slot_count_++)});
     for (size_t left = border_of(function, "_Retval").size(); left > 0; --left)

@@ -287,27 +287,29 @@ void zeros(const Settings& /*settings*/, Values in, Values out) { out[0] = zeros
 struct Row {
   std::string_view name;
   void (*run)(const Settings&, Values, Values);
+  size_t least_inputs;
+  size_t outputs = 1;
 };
 
 constexpr Row kRows[] = {
-    {"AddN", add},
-    {"EmptyTensorList", empty},
-    {"OptionalFromValue", optional_from},
-    {"OptionalNone", optional_from},
-    {"TensorListElementShape", element_shape},
-    {"TensorListFromTensor", from_tensor},
-    {"TensorListGather", gather},
-    {"TensorListGetItem", get_item},
-    {"TensorListLength", length},
-    {"TensorListPopBack", pop_back},
-    {"TensorListPushBack", push_back},
-    {"TensorListReserve", reserve},
-    {"TensorListResize", set_length},
-    {"TensorListScatterIntoExistingList", scatter_into},
-    {"TensorListScatterV2", scatter},
-    {"TensorListSetItem", set_item},
-    {"TensorListStack", stack},
-    {"ZerosLike", zeros},
+    {"AddN", add, 1},
+    {"EmptyTensorList", empty, 2},
+    {"OptionalFromValue", optional_from, 0},
+    {"OptionalNone", optional_from, 0},
+    {"TensorListElementShape", element_shape, 1},
+    {"TensorListFromTensor", from_tensor, 2},
+    {"TensorListGather", gather, 3},
+    {"TensorListGetItem", get_item, 3},
+    {"TensorListLength", length, 1},
+    {"TensorListPopBack", pop_back, 2, 2},
+    {"TensorListPushBack", push_back, 2},
+    {"TensorListReserve", reserve, 2},
+    {"TensorListResize", set_length, 2},
+    {"TensorListScatterIntoExistingList", scatter_into, 3},
+    {"TensorListScatterV2", scatter, 4},
+    {"TensorListSetItem", set_item, 3},
+    {"TensorListStack", stack, 2},
+    {"ZerosLike", zeros, 1},
 };
 
 ListOp optional_getter(const graph::Node& node) {
@@ -326,9 +328,12 @@ ListOp optional_getter(const graph::Node& node) {
 }  // namespace
 
 ListOp list_op_for(const graph::Node& node) {
-  if (node.op == "OptionalGetValue") return optional_getter(node);
+  if (node.op == "OptionalGetValue" && node.inputs.size() == 1) return optional_getter(node);
   const Row* row = std::ranges::find(kRows, node.op, &Row::name);
   ensure(row != std::end(kRows), "{} is no op on lists", node.op);
+  // TensorFlow's graphs always pass; a dump may not.
+  if (node.inputs.size() < row->least_inputs || node.outputs.size() != row->outputs)
+    throw InvalidInput("{} ({}) lacks an input or an output", node.name, node.op);
   const Settings settings{node.attribute<DType>("element_dtype", DType::kOpaque), node.outputs.at(0).type,
                           node.attribute<int64_t>("num_elements", -1),
                           node.attribute<bool>("resize_if_index_out_of_bounds", false)};

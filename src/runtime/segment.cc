@@ -13,6 +13,10 @@ namespace {
 
 constexpr size_t kMostRememberedFailures = 16;
 
+constexpr size_t kShapesOfAServer = 4;
+
+struct SizesVary {};
+
 bool is_empty(const ops::Argument& argument) { return element_count(argument.dims) == 0; }
 
 // The programs of one segment in the disk cache. Processes that met other sizes each add their own.
@@ -93,9 +97,17 @@ bool Segment::may_compile(std::span<const ops::Argument> arguments) const {
          !(is_last && std::ranges::any_of(arguments, is_empty));
 }
 
+void Segment::note_miss(std::span<const ops::Argument> arguments) {
+  const std::scoped_lock lock(mutex_);
+  if (is_part_ || ready_ > 0 || first_shapes_.size() == kShapesOfAServer) return;
+  Hash& shapes = first_shapes_.emplace_back();
+  for (const ops::Argument& argument : arguments) shapes.add(argument.dims);
+  sizes_vary_ = HashSet(first_shapes_.begin(), first_shapes_.end()).size() == kShapesOfAServer;
+}
+
 ops::Generality Segment::next_generality() const {
   const std::scoped_lock lock(mutex_);
-  if (ready_ == 0 && failures_.size() < 2) return ops::Generality::kFixedSizes;
+  if (ready_ == 0 && failures_.size() < 2 && !sizes_vary_) return ops::Generality::kFixedSizes;
   return ready_ == kMostPrograms - 1 ? ops::Generality::kAnySizes : ops::Generality::kOpenSizes;
 }
 
@@ -120,6 +132,10 @@ std::unique_ptr<Program> Segment::build(ops::Assumptions& assumptions, ops::Gene
   }
   CompileOptions& compile = options.compile;
   compile.is_in_loop = is_in_loop_;
+  compile.pause = [&, pause = compile.pause] {
+    pause();
+    if (generality == ops::Generality::kFixedSizes && sizes_vary_) throw SizesVary();
+  };
   for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size());
        const int input : signature.written)
     compile.overwrites.push_back({output++, input});
@@ -158,6 +174,8 @@ void Segment::compile(const std::vector<ops::Example>& examples, const Options& 
     programs_.at(ready_) = std::move(program);
     ++ready_;
     return;
+  } catch (const SizesVary&) {
+    return compile(examples, options);
   } catch (const InvalidInput& error) {
     failure = {assumptions.guards(), error.what(), true};
   } catch (const std::exception& error) {

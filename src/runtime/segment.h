@@ -47,6 +47,9 @@ class Segment {
   // Whether the limits allow another program, for these arguments.
   bool may_compile(std::span<const ops::Argument> arguments) const;
 
+  // If the first calls all have shapes of their own, as a server's do, no program is made for fixed sizes.
+  void note_miss(std::span<const ops::Argument> arguments);
+
   // Says that it is all of a loop's body, with the next condition. The feeds leave out variables.
   void set_carry(passes::Carry carry) { carry_ = std::move(carry); }
 
@@ -74,6 +77,8 @@ class Segment {
   mutable std::mutex mutex_;
   std::deque<Failure> failures_;
   int own_failures_ = 0;
+  std::vector<Hash> first_shapes_;
+  std::atomic<bool> sizes_vary_ = false;
 };
 
 }  // namespace xlalite::runtime

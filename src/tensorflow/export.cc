@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "bridge/bridge.h"
+#include "bridge/collectives.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
 
@@ -107,7 +108,17 @@ std::map<int, int64_t> frame_places(const graph::Graph& graph, int parameters) {
   return places.size() < kLeastArguments ? std::map<int, int64_t>() : places;
 }
 
-tf::NodeDef our_op(const graph::Node& node, const graph::Module& module, const std::string& flags,
+// Edges of the graph order it, so it needs no tokens for that.
+std::string serialized_collective(const tf::Node& original) {
+  tf::NodeDef node = original.def();
+  node.mutable_input()->Clear();
+  for (int place = 0; place < bridge::kCollectiveOperands; ++place) node.add_input(text("operand_{}", place));
+  (*node.mutable_attr())["Nordering_token"].set_i(0);
+  return node.SerializeAsString();
+}
+
+// `body` is the cluster's function, but for its collective.
+tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std::string& flags,
                    const std::map<int, int64_t>& in_frame) {
   tf::NodeDef definition;
   definition.set_name(node.name);
@@ -121,9 +132,8 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Module& module, const s
   std::vector<tf::PartialTensorShape> shapes;
   std::vector<std::string> tensors;
   std::vector<int64_t> weights;
-  for (const graph::Node& border : module.functions.at(function.name()).nodes) {
-    if (border.op == "_Retval")
-      results.push_back(tensorflow_type(module.functions.at(function.name())[border.inputs[0]]));
+  for (const graph::Value& output : node.outputs) results.push_back(tensorflow_type(output));
+  for (const graph::Node& border : body.nodes) {
     if (border.op == "_Arg") {
       const graph::Value& value = border.outputs[0];
       if (border.attribute<bool>("is_weight", false)) weights.push_back(std::ssize(inputs));
@@ -164,8 +174,15 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
   NodesByName originals;
   originals.reserve(target.num_op_nodes());
   for (tf::Node* node : target.op_nodes()) originals[node->name()] = node;
+  std::map<std::string, graph::Graph> before_collectives;
   for (const auto& [name, function] : module.functions) {
-    if (library.Find(name) == nullptr) add_function(name, function, originals, library);
+    if (bridge::collective_of(function) != nullptr) before_collectives[name] = bridge::before_collective(function);
+  }
+  const auto body_for = [&](const std::string& name) -> const graph::Graph& {
+    return before_collectives.contains(name) ? before_collectives[name] : module.functions.at(name);
+  };
+  for (const auto& [name, function] : module.functions) {
+    if (library.Find(name) == nullptr) add_function(name, body_for(name), originals, library);
   }
 
   const graph::Graph& graph = module.main;
@@ -176,11 +193,14 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
   try {
     for (int id = 0; id < graph.size(); ++id) {
       if (!is_ours(graph[id])) continue;
-      nodes[id] = add_node(target, our_op(graph[id], module, flag_text, in_frame));
+      const auto name = graph[id].attribute<std::string>("function");
+      tf::NodeDef definition = our_op(graph[id], body_for(name), flag_text, in_frame);
+      const bool is_run = graph[id].op == bridge::kRunOp;
+      if (const graph::Node* collective = is_run ? bridge::collective_of(module.functions.at(name)) : nullptr)
+        tf::AddNodeAttr("collective", serialized_collective(*originals.at(collective->name)), &definition);
+      nodes[id] = add_node(target, std::move(definition));
       nodes[id]->set_assigned_device_name(graph[id].device);
-      if (graph[id].op != bridge::kRunOp ||
-          !has_effects(module.functions.at(graph[id].attribute<std::string>("function"))))
-        continue;
+      if (!is_run || !has_effects(module.functions.at(name))) continue;
       tf::NodeDef keeper;
       keeper.set_name(graph[id].name + "/keep");
       keeper.set_op(kKeepOp);

@@ -8,6 +8,7 @@
 #include "runtime/stats.h"
 #include "tensorflow/arguments.h"
 #include "tensorflow/cast_probe.h"
+#include "tensorflow/collective.h"
 #include "tensorflow/convert.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/device.h"
@@ -15,6 +16,7 @@
 #include "tensorflow/core/platform/threadpool.h"
 #include "tensorflow/core/util/determinism.h"
 #include "tensorflow/dumper.h"
+#include "tensorflow/hand_back.h"
 #include "tensorflow/settings.h"
 #include "tsl/profiler/lib/traceme.h"
 
@@ -31,6 +33,8 @@ T attribute(tf::OpKernelConstruction* context, const char* name) {
   throw_if_failed(context->GetAttr(name, &value));
   return value;
 }
+
+absl::Status internal(const std::exception& error) { return absl::InternalError(text("xlalite: {}", error.what())); }
 
 std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   const auto name = attribute<tf::NameAttrList>(context, "function");
@@ -70,13 +74,18 @@ std::shared_ptr<Cluster> cluster_of(tf::OpKernelConstruction* context) {
   try {
     return Cluster::named(attribute<std::string>(context, "cluster"), [&] { return make_cluster(context); });
   } catch (const std::exception& error) {
-    context->CtxFailure(absl::InternalError(text("xlalite: {}", error.what())));
+    context->CtxFailure(internal(error));
     return nullptr;
   }
 }
 
-// With variables or loops, the run op looks for programs itself.
+// The run op then looks for programs itself.
 constexpr int kNoKey = runtime::Segment::kMostPrograms;
+
+int key_of(tf::OpKernelContext* context) {
+  const tf::Tensor& key = context->input(context->num_inputs() - 1);
+  return key.NumElements() == 1 ? *static_cast<const int32_t*>(key.data()) : Cluster::kNoProgram;
+}
 
 // Fails the op, and not only the compiled path, where a flag asks for that.
 bool inspects_well(tf::OpKernelContext* context, const Cluster& cluster, const Arguments& arguments) {
@@ -101,7 +110,7 @@ class CompileKernel : public tf::OpKernel {
   void Compute(tf::OpKernelContext* context) override {
     try {
       int key = kNoKey;
-      if (cluster_->has_keys()) {
+      if (cluster_->needs_key()) {
         const Arguments arguments(context, inputs_of(context, frame_places_));
         if (!inspects_well(context, *cluster_, arguments)) return;
         key = cluster_->key_for(arguments.all(), arguments);
@@ -110,7 +119,7 @@ class CompileKernel : public tf::OpKernel {
     } catch (const runtime::CompileError& error) {
       context->SetStatus(absl::UnimplementedError(error.what()));
     } catch (const std::exception& error) {
-      context->SetStatus(absl::InternalError(text("xlalite: {}", error.what())));
+      context->SetStatus(internal(error));
     }
   }
 
@@ -122,55 +131,78 @@ class CompileKernel : public tf::OpKernel {
 
 class RunKernel : public tf::AsyncOpKernel {
  public:
-  explicit RunKernel(tf::OpKernelConstruction* context) : AsyncOpKernel(context), cluster_(cluster_of(context)) {
-    OP_REQUIRES_OK(context, context->GetAttr("function", &function_));
+  explicit RunKernel(tf::OpKernelConstruction* context)
+      : AsyncOpKernel(context), cluster_(cluster_of(context)), hand_back_(context) {
+    if (!context->status().ok()) return;
     OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
     OP_REQUIRES_OK(context, context->GetAttr("weights", &weights_));
+    result_count_ = border_of(cluster_->function(), "_Retval").size();
+    try {
+      if (const auto node = attribute<std::string>(context, "collective"); !node.empty())
+        collective_.emplace(context, node, cluster_->flags().collective_timeout);
+    } catch (const std::exception& error) {
+      context->CtxFailure(internal(error));
+    }
   }
 
-  ~RunKernel() override {
-    for (const auto& [library, handle] : handles_) library->ReleaseHandle(handle).IgnoreError();
+  AsyncOpKernel* AsAsync() override { return collective_ ? this : nullptr; }
+
+  void Compute(tf::OpKernelContext* context) override {
+    if (collective_) return AsyncOpKernel::Compute(context);
+    std::vector<tf::Tensor> results = run(context);
+    if (context->status().ok()) finish(context, results);
   }
 
   void ComputeAsync(tf::OpKernelContext* context, DoneCallback done) override {
+    std::vector<tf::Tensor> operands = run(context);
+    if (!context->status().ok() || !collective_) return done();
+    collective_->run(
+        context, std::move(operands),
+        [this, context, done = std::move(done)](const absl::Status& status, std::vector<tf::Tensor> results) {
+          OP_REQUIRES_OK_ASYNC(context, status, done);
+          finish(context, results);
+          done();
+        });
+  }
+
+ private:
+  // On one path or the other. It may also fail the op.
+  std::vector<tf::Tensor> run(tf::OpKernelContext* context) {
     Inputs inputs;
     try {
       inputs = inputs_of(context, frame_places_);
     } catch (const std::exception& error) {
-      context->SetStatus(absl::InternalError(text("xlalite: {}", error.what())));
-      return done();
+      context->SetStatus(internal(error));
+      return {};
     }
+    std::vector<tf::Tensor> results;
     if (!cluster_->flags().dump_directory.empty()) {
-      if (Dumper::Finish dump = dumper_.begin(*cluster_, context, inputs))
-        return hand_back(context, inputs, std::move(dump), std::move(done));
+      if (const Dumper::Finish dump = dumper_.begin(*cluster_, context, inputs)) {
+        hand_back(context, inputs, results);
+        dump(context->status(), results);
+        return results;
+      }
     }
 
     Race* const race = tf::OpDeterminismRequired() ? nullptr : cluster_->race();
     const int size_class = race == nullptr ? 0 : Race::class_of(elements_in(inputs));
     const bool is_timed = race != nullptr && race->is_open(size_class);
     const auto start = is_timed ? Clock::now() : Clock::time_point();
-    const auto note = [=](Race::Path path) {
-      if (is_timed) race->note(size_class, path, std::chrono::nanoseconds(Clock::now() - start).count());
-    };
-    Race::Path path = Race::Path::kProbe;
-    if (race == nullptr || !race->wants_tensorflow(size_class)) {
-      std::vector<tf::Tensor> results;
-      const Cluster::Ending ending = run_compiled(context, inputs, results);
-      if (ending == Cluster::Ending::kDone) {
-        note(Race::Path::kCompiled);
-        ++runtime::stats.compiled_runs;
-        finish(context, results);
-      }
-      if (ending == Cluster::Ending::kDone || !context->status().ok()) return done();
-      path = ending == Cluster::Ending::kNoCode ? Race::Path::kNoCode : Race::Path::kCompiled;
+    const bool is_probe = race != nullptr && race->wants_tensorflow(size_class);
+    const Cluster::Ending ending = is_probe ? Cluster::Ending::kNoCode : run_compiled(context, inputs, results);
+    if (ending == Cluster::Ending::kDone) {
+      ++runtime::stats.compiled_runs;
+    } else if (context->status().ok()) {
+      hand_back(context, inputs, results);
     }
-    const auto note_success = [=](const absl::Status& status, const std::vector<tf::Tensor>& /*results*/) {
-      if (status.ok()) note(path);
-    };
-    hand_back(context, inputs, note_success, std::move(done));
+    if (is_timed && context->status().ok()) {
+      const Race::Path path = ending == Cluster::Ending::kNoCode ? Race::Path::kNoCode : Race::Path::kCompiled;
+      race->note(size_class, is_probe ? Race::Path::kProbe : path,
+                 std::chrono::nanoseconds(Clock::now() - start).count());
+    }
+    return results;
   }
 
- private:
   // Weights are the same in every call, and would hide the differences.
   int64_t elements_in(const Inputs& inputs) const {
     int64_t elements = 0;
@@ -182,10 +214,7 @@ class RunKernel : public tf::AsyncOpKernel {
   // It may also fail the op.
   Cluster::Ending run_compiled(tf::OpKernelContext* context, const Inputs& inputs,
                                std::vector<tf::Tensor>& results) const {
-    const tf::Tensor& key = context->input(context->num_inputs() - 1);
-    const bool has_no_program =
-        key.NumElements() != 1 || *static_cast<const int32_t*>(key.data()) == Cluster::kNoProgram;
-    if (has_no_program && cluster_->record() == nullptr) return Cluster::Ending::kNoCode;
+    if (key_of(context) == Cluster::kNoProgram && cluster_->record() == nullptr) return Cluster::Ending::kNoCode;
     const tsl::profiler::TraceMe event([&] { return "xlalite " + cluster_->name(); });
     std::optional<Arguments> arguments;
     try {
@@ -194,13 +223,13 @@ class RunKernel : public tf::AsyncOpKernel {
       if (cluster_->record() != nullptr) cluster_->record()->note_hand_back(error.what());
       return Cluster::Ending::kNoCode;
     }
-    if (!cluster_->has_keys() && !inspects_well(context, *cluster_, *arguments)) return Cluster::Ending::kNoCode;
+    if (key_of(context) == kNoKey && !inspects_well(context, *cluster_, *arguments)) return Cluster::Ending::kNoCode;
     try {
       const tf::DeviceBase::CpuWorkerThreads& threads = *context->device()->tensorflow_cpu_worker_threads();
       const runtime::ThreadPool pool{threads.num_threads,
                                      [&](std::function<void()> work) { threads.workers->Schedule(std::move(work)); }};
       std::deque<runtime::Variable> variables;
-      std::vector<runtime::Value> values(context->num_outputs());
+      std::vector<runtime::Value> values(result_count_);
       const Cluster::Ending ending = cluster_->run(*arguments, pool, variables, values);
       if (ending == Cluster::Ending::kDone) results = arguments->commit(values, variables);
       return ending;
@@ -210,55 +239,17 @@ class RunKernel : public tf::AsyncOpKernel {
       context->SetStatus(
           absl::ResourceExhaustedError(text("xlalite: no memory for the results of {}", cluster_->name())));
     } catch (const std::exception& error) {
-      context->SetStatus(absl::InternalError(text("xlalite: {}", error.what())));
+      context->SetStatus(internal(error));
     }
     return Cluster::Ending::kNoCode;
   }
 
-  // As a function of its own, so that it gets the rewrites that follow ours, oneDNN's among them.
-  absl::StatusOr<tf::FunctionLibraryRuntime::Handle> instantiate(tf::OpKernelContext* context) {
-    tf::FunctionLibraryRuntime* library = context->function_library();
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = handles_.find(library); found != handles_.end()) return found->second;
-    tf::FunctionLibraryRuntime::InstantiateOptions options;
-    options.target = context->device()->name();
-    options.is_multi_device_function = true;
-    options.input_devices.assign(frame_places_.size(), options.target);
-    options.output_devices.assign(context->num_outputs(), options.target);
-    if (library->config_proto() != nullptr) options.config_proto = *library->config_proto();
-    tf::FunctionLibraryRuntime::Handle handle = 0;
-    TF_RETURN_IF_ERROR(library->Instantiate(function_.name(), tf::AttrSlice(&function_.attr()), options, &handle));
-    return handles_[library] = handle;
-  }
-
-  void hand_back(tf::OpKernelContext* context, const Inputs& inputs, Dumper::Finish then, DoneCallback done) {
+  void hand_back(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results) {
     ++runtime::stats.fallback_runs;
-    const auto handle = instantiate(context);
-    OP_REQUIRES_OK_ASYNC(context, handle.status(), done);
-    tf::FunctionLibraryRuntime::Options options(context->step_id());
-    options.rendezvous = context->rendezvous();
-    options.cancellation_manager = context->cancellation_manager();
-    options.step_container = context->step_container();
-    options.stats_collector = context->stats_collector();
-    options.runner = context->runner();
-    options.run_all_kernels_inline = context->run_all_kernels_inline();
-    std::vector<tf::Tensor> arguments;
-    for (const tf::Tensor* input : inputs) arguments.push_back(*input);
-
-    const auto results = std::make_shared<std::vector<tf::Tensor>>();
-    const auto start = Clock::now();
-    context->function_library()->Run(
-        options, *handle, arguments, results.get(),
-        [this, context, results, start, then = std::move(then), done = std::move(done)](const absl::Status& status) {
-          cluster_->note_time_in_tensorflow(std::chrono::nanoseconds(Clock::now() - start).count());
-          then(status, *results);
-          if (status.ok()) {
-            finish(context, *results);
-          } else {
-            context->SetStatus(status);
-          }
-          done();
-        });
+    int64_t nanoseconds = 0;
+    results.resize(result_count_);
+    context->SetStatus(hand_back_.run(context, inputs, results, nanoseconds));
+    cluster_->note_time_in_tensorflow(nanoseconds);
   }
 
   void finish(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) const {
@@ -269,17 +260,17 @@ class RunKernel : public tf::AsyncOpKernel {
     } catch (const std::exception& error) {
       return context->SetStatus(absl::InvalidArgumentError(error.what()));
     }
-    for (int output = 0; output < std::ssize(results); ++output)
+    for (int output = 0; output < context->num_outputs(); ++output)
       context->set_output(output, std::move(results[output]));
   }
 
   std::shared_ptr<Cluster> cluster_;
-  tf::NameAttrList function_;
+  HandBack hand_back_;
+  std::optional<Collective> collective_;
+  size_t result_count_ = 0;
   std::vector<int64_t> frame_places_;
   std::vector<int64_t> weights_;
   Dumper dumper_;
-  std::mutex mutex_;
-  std::map<tf::FunctionLibraryRuntime*, tf::FunctionLibraryRuntime::Handle> handles_;
 };
 
 class KeepKernel : public tf::OpKernel {
@@ -309,7 +300,12 @@ class KeepKernel : public tf::OpKernel {
 // Its state keeps both ops from being folded. The run op has none, since a session keeps stateful kernels for longer
 // than the function library that its handles belong to.
 XLALITE_CLUSTER_OP("_XlaliteCompile").Output("key: int32").SetIsStateful();
-XLALITE_CLUSTER_OP("_XlaliteRun").Input("key: int32").Output("results: Tresults").Attr("Tresults: list(type) >= 0");
+XLALITE_CLUSTER_OP("_XlaliteRun")
+    .Input("key: int32")
+    .Output("results: Tresults")
+    .Attr("Tresults: list(type) >= 0")
+    .Attr("collective: string = ''")
+    .SetIsDistributedCommunication();  // Or the executor turns a lost peer's error into an internal one.
 
 REGISTER_OP("_XlaliteKeep").SetIsStateful().SetShapeFn(tf::shape_inference::NoOutputs);
 REGISTER_KERNEL_BUILDER(Name("_XlaliteKeep").Device(tf::DEVICE_CPU), KeepKernel);

@@ -288,5 +288,36 @@ TEST(GraphText, ParsesWhatItPrintsAndNamesWhatIsWrong) {
   EXPECT_THAT([] { graph::parse("a = Exp()\r\nb Exp()"); }, testing::ThrowsMessage<InvalidInput>(HasSubstr("line 2")));
 }
 
+TEST(Collectives, OneUnderJitScopeEndsItsClusterAndDelaysNothingElse) {
+  const Bridged bridged(R"(
+    x = _Arg() {index = 0} : f32[3]
+    two = Const() {value = i32[] {2}} : i32[]
+    a = Exp(x) : f32
+    b = Neg(a) : f32
+    first = CollectiveReduceV2(b, two, two, two) {_XlaCompile = true} ! : f32
+    c = Abs(first) : f32
+    second = CollectiveGatherV2(c, two, two, two) {_XlaCompile = true} ! : f32
+    d = AddV2(c, second) : f32
+    out = _Retval(d) {index = 0})");
+  EXPECT_THAT(bridged.clusters(), ElementsAre("a b first", "c", "second", "d"));
+  EXPECT_THAT(bridged.edge_reasons(), HasSubstr("first to c: a cluster ends with its collective"));
+}
+
+TEST(Collectives, AutomaticClustersEndBeforeThemAndWaitForNoneThatTheyFeed) {
+  const Bridged bridged(R"(
+    x = _Arg() {index = 0} : f32[3]
+    two = Const() {value = i32[] {2}} : i32[]
+    a = Exp(x) : f32
+    first = CollectiveReduceV2(a, two, two, two) ! : f32
+    b = Neg(x) : f32
+    second = CollectiveReduceV2(b, two, two, two) ! : f32
+    c = AddV2(first, b) : f32
+    placed = Abs(c) {_scoped_allocator = [0, 1]} : f32
+    out = _Retval(placed) {index = 0})");
+  EXPECT_THAT(bridged.clusters(), ElementsAre("a", "b", "c"));
+  EXPECT_EQ(bridged.reason("first"), "it is a collective outside jit_scope");
+  EXPECT_THAT(bridged.reason("placed"), HasSubstr("Grappler has chosen the memory"));
+}
+
 }  // namespace
 }  // namespace xlalite::bridge

@@ -12,6 +12,7 @@
 #include "replay/replay.h"
 #include "runtime/cache_entry.h"
 #include "runtime/cluster.h"
+#include "runtime/errands.h"
 #include "runtime/stats.h"
 
 namespace xlalite::runtime {
@@ -210,6 +211,33 @@ TEST(Plan, ASwapOverwritesOnlyWhatNothingElseReads) {
   const passes::Plan plan = passes::plan(graph, {}, wishes);
   EXPECT_LE(std::ranges::count_if(plan.buffers, [](const passes::Buffer& buffer) { return buffer.overwrites >= 0; }),
             1);
+}
+
+TEST(Errands, EachRunsOnceWhetherOrNotThePoolHasAThread) {
+  for (const bool has_threads : {false, true}) {
+    std::mutex mutex;
+    std::vector<std::function<void()>> offered;
+    const auto errands = std::make_shared<Errands>([&](std::function<void()> errand) {
+      const std::scoped_lock lock(mutex);
+      offered.push_back(std::move(errand));
+    });
+    std::atomic<int> runs = 0;
+    const std::jthread helper([&](const std::stop_token& stop) {
+      for (size_t next = 0; has_threads && !stop.stop_requested();) {
+        std::unique_lock lock(mutex);
+        const std::function<void()> errand = next < offered.size() ? offered[next++] : [] {};
+        lock.unlock();
+        errand();
+      }
+    });
+    for (int count = 0; count < 1000; ++count) {
+      errands->add([&] {
+        if (++runs == 1000) errands->finish();
+      });
+    }
+    errands->work_until_finished();
+    EXPECT_EQ(runs, 1000);
+  }
 }
 
 }  // namespace

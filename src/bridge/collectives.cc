@@ -1,0 +1,36 @@
+#include "bridge/collectives.h"
+
+#include <algorithm>
+
+#include "ops/table.h"
+
+namespace xlalite::bridge {
+
+bool is_collective(const graph::Node& node) {
+  const ops::OpRule* rule = ops::rule_for(node.op);
+  return rule != nullptr && rule->work == ops::Work::kCollective;
+}
+
+const graph::Node* collective_of(const graph::Graph& function) {
+  const auto found = std::ranges::find_if(function.nodes, is_collective);
+  return found == function.nodes.end() ? nullptr : &*found;
+}
+
+graph::Graph before_collective(graph::Graph function) {
+  std::vector<graph::Node>& nodes = function.nodes;
+  std::erase_if(nodes, [](const graph::Node& node) { return node.op == "_Retval"; });
+  ensure(!nodes.empty() && is_collective(nodes.back()), "a collective is not the last op of its cluster");
+  const graph::Node collective = std::move(nodes.back());
+  nodes.pop_back();
+  for (int64_t index = 0; index < kCollectiveOperands; ++index) {
+    std::string name = text("retval_{}", index);
+    while (std::ranges::count(nodes, name, &graph::Node::name) > 0) name += "_";
+    nodes.push_back({.name = name,
+                     .op = "_Retval",
+                     .inputs = {collective.inputs.at(index)},
+                     .attributes = {{"index", index}, {"tensor", collective.name + ":0"}}});
+  }
+  return function;
+}
+
+}  // namespace xlalite::bridge

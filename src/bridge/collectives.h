@@ -1,0 +1,19 @@
+// A collective under jit_scope is the last op of its cluster, and gives all its results. It runs after the rest has
+// committed or has been handed back, so exactly once, and with no variable locked.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace xlalite::bridge {
+
+// The tensor, the group's size and key, and the instance's key. Further inputs only order it.
+inline constexpr int kCollectiveOperands = 4;
+
+bool is_collective(const graph::Node& node);
+// Null if the cluster has none.
+const graph::Node* collective_of(const graph::Graph& function);
+
+// The rest of a cluster that has one. Its results are the collective's operands.
+graph::Graph before_collective(graph::Graph function);
+
+}  // namespace xlalite::bridge
