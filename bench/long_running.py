@@ -47,14 +47,17 @@ def many_functions(tf: Any, timed: Timed) -> None:
     import xlalite
 
     x = tf.ones([64, 256])
-    for number in range(500):
+
+    def make_and_drop(number: int) -> None:
         weights = tf.Variable(tf.fill([256, 256 + number], 1 / 256))
-        function = tf.function(lambda x, w=weights, n=number: tf.nn.relu(x @ w - 0.5) * 2 + n, autograph=False)
+        function = tf.function(lambda x: tf.nn.relu(x @ weights - 0.5) * 2 + number, autograph=False)
         concrete = function.get_concrete_function(x)
         for _ in range(5):
             np.testing.assert_allclose(timed(concrete, x), number + 1, 1e-5)
             xlalite.wait_for_compiles()
-        del function, concrete, weights
+
+    for number in range(500):
+        make_and_drop(number)
         if number % 50 == 0:
             gc.collect()
 

@@ -37,5 +37,7 @@ foreach(source ${python_sources})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/xlalite/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
+# pip puts NVRTC there.
+set_target_properties(plugin PROPERTIES INSTALL_RPATH "$ORIGIN/../nvidia/cuda_nvrtc/lib")
 install(TARGETS plugin LIBRARY DESTINATION xlalite)
 install(FILES ${package}/tensorflow_version.txt DESTINATION xlalite)

@@ -14,7 +14,7 @@ namespace xlalite::bridge {
 // The ops that the flags allow. Throws InvalidInput, with a suggestion, on a name that is no op and no category.
 std::set<std::string_view> allowed_ops(const flags::Flags& flags);
 
-// The level of auto-clustering for the CPU ops of this graph: 0 (off), 1 or 2.
+// The level of auto-clustering for this graph: 0 (off), 1 or 2.
 int level_for(const graph::Graph& graph, const flags::Flags& flags, int session_level);
 
 // Whether the op counts towards the size of a cluster, and in the statistics.
@@ -22,6 +22,7 @@ bool is_counted(const graph::Node& node);
 // The ops that count in a node, those in its functions included.
 int64_t size_of(const graph::Node& node);
 
+bool is_on_gpu(const graph::Node& node);
 // Whether jit_scope asked for the op.
 bool is_marked(const graph::Node& node);
 // A constant that each cluster gets a copy of, and that is no member of any.

@@ -45,6 +45,7 @@ struct Flags {
   int64_t cache_megabytes = 1024;
   std::string dump_directory;
   bool perf_map = false;
+  bool gpu = false;
   double collective_timeout = 1000;
   bool disable_variable_checks = false;
   bool async_compilation = true;

@@ -52,6 +52,7 @@ constexpr Flag kFlags[] = {
      "Writes each cluster to this folder, with its inputs and TensorFlow's results, for the replay program."},
     {"xlalite_perf_map", &Flags::perf_map,
      "Lists each kernel in /tmp/perf-<process>.map, where `perf` finds its name."},
+    {"xlalite_gpu", &Flags::gpu, "Compiles ops on NVIDIA's GPUs too. This has not run in TensorFlow on a GPU yet."},
     {"xlalite_collective_timeout", &Flags::collective_timeout,
      "How many seconds a collective under jit_scope waits for its group to form."},
     {"tf_xla_disable_resource_variable_safety_checks_for_debugging", &Flags::disable_variable_checks,

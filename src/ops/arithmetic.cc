@@ -37,12 +37,12 @@ Expr floor_mod(const Expr& a, const Expr& b) {
   return select(signs_differ(rest, b) & not_equal(rest, 0.0), rest + b, rest);
 }
 
-// An integer divisor of 0 is an error.
+// An integer divisor of 0 is an error. On a GPU, divisors and exponents are known to be positive (gpu.cc).
 template <Expr (*kBody)(const Expr&, const Expr&)>
 Results division(OpContext& op) {
   Results quotient = binary<kBody>(op);
   const Tensor& divisor = op.input(1);
-  if (is_integer(divisor.type()) && !ir::is_empty(quotient[0].shape())) {
+  if (is_integer(divisor.type()) && !op.is_for_gpu() && !ir::is_empty(quotient[0].shape())) {
     op.check(divisor.shape(), [&](const Indices& i) { return not_equal(divisor(i), 0.0); });
   }
   return quotient;
@@ -61,7 +61,7 @@ Results power(OpContext& op) {
   const Tensor& exponent = op.input(1);
   if (is_float(exponent.type())) return primitive<Op::kPow>(op);
   Results result = binary<integer_power>(op);
-  if (!ir::is_empty(result[0].shape()))
+  if (!op.is_for_gpu() && !ir::is_empty(result[0].shape()))
     op.check(exponent.shape(), [&](const Indices& i) { return exponent(i) >= 0.0; });
   return result;
 }

@@ -45,7 +45,8 @@ Index Assumptions::input_element(int input, int64_t offset) {
 }
 
 Index Assumptions::last_input_element(int input) {
-  const Index element = symbol({input, true, Guards::Source::kLastElement}, examples_[input].last);
+  const Index element = symbol({input, true, Guards::Source::kLastElement},
+                               examples_[input].at(element_count(examples_[input].dims) - 1).as_int());
   return generality_ == Generality::kFixedSizes ? pin(element) : element;
 }
 

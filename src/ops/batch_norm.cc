@@ -6,6 +6,15 @@
 namespace xlalite::ops {
 namespace {
 
+// In training, cuDNN hands the gradient this in the place of the variance. Either op may be TensorFlow's.
+bool passes_precision(const OpContext& op) { return op.is_for_gpu() && op.attribute<bool>("is_training"); }
+
+Tensor precision_of(const OpContext& op, const Tensor& variance) {
+  return ir::map(variance.shape(), [&](const Indices& c) {
+    return ir::apply(Op::kRsqrt, {variance(c) + op.attribute<double>("epsilon")});
+  });
+}
+
 // The outputs are the result, the new running moments, the moments that were used, and an unused scalar.
 Results batch_norm(OpContext& op) {
   const Tensor& x = op.input(0);
@@ -23,9 +32,8 @@ Results batch_norm(OpContext& op) {
 
   const Moments running{op.input(3), op.input(4)};
   Moments used = is_training ? moments_of(x, erased(all_axes(x.rank()), channel)) : running;
-  const Tensor gain = ir::map(channels, [&](const Indices& c) {
-    return ir::apply(Op::kRsqrt, {used.variance(c) + op.attribute<double>("epsilon")}) * op.input(1)(c);
-  });
+  const Tensor precision = precision_of(op, used.variance);
+  const Tensor gain = ir::map(channels, [&](const Indices& c) { return precision(c) * op.input(1)(c); });
   const Tensor y = ir::map(x.shape(), [&](const Indices& i) {
     const Indices c = {i[channel]};
     return cast(x.type(), (cast(DType::kF32, x(i)) - used.mean(c)) * gain(c) + op.input(2)(c));
@@ -45,8 +53,12 @@ Results batch_norm(OpContext& op) {
     };
     updated = {blend(running.mean, used.mean, like(unbiasing, 1)), blend(running.variance, used.variance, unbiasing)};
   }
-  Results results = {y,         updated.mean,  updated.variance,
-                     used.mean, used.variance, filled({}, ir::constant(DType::kF32, 0))};
+  Results results = {y,
+                     updated.mean,
+                     updated.variance,
+                     used.mean,
+                     passes_precision(op) ? precision : used.variance,
+                     filled({}, ir::constant(DType::kF32, 0))};
   results.resize(op.node().outputs.size());
   return results;
 }
@@ -82,9 +94,7 @@ Results batch_norm_gradient(OpContext& op) {
     return {op.input(1), zeros, zeros, placeholder, placeholder};
   }
 
-  const Tensor precision = ir::map(channels, [&](const Indices& c) {
-    return ir::apply(Op::kRsqrt, {used.variance(c) + op.attribute<double>("epsilon")});
-  });
+  const Tensor precision = passes_precision(op) ? used.variance : precision_of(op, used.variance);
   const auto centered = [&](const Indices& i) { return x(i) - used.mean({i[channel]}); };
   const Axes axes = erased(all_axes(x.rank()), channel);
   const Tensor of_offset = reduce_axes(Op::kAdd, x.shape(), axes, gradient);

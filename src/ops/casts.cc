@@ -43,10 +43,20 @@ Tensor narrowed(OpContext& op, DType to) {
   });
 }
 
+// As PTX converts: what is too large saturates too, and NaN is 0 from a narrow float to an int32.
+Expr saturated(DType to, const Expr& value) {
+  const Expr x = cast(accumulation_type(value.type()), value);
+  const Scalar highest = Scalar::highest(to);
+  const Expr whole = select(x >= highest.as_double(), ir::constant(highest), cast(to, x));
+  return x.type() == DType::kF32 && to == DType::kI32 ? select(is_nan(x), 0.0, whole) : whole;
+}
+
 Results convert(OpContext& op) {
   const Tensor& x = op.input(0);
   const DType to = op.output_type();
   if (is_float(x.type()) && is_integer(to) && (size_of(to) < 4 || to == DType::kU32)) return narrowed(op, to);
+  if (is_float(x.type()) && is_integer(to) && op.is_for_gpu())
+    return ir::map(x.shape(), [&](const Indices& i) { return saturated(to, x(i)); });
   if (!op.attribute<bool>("Truncate", false)) return converted(x, to);
   return ir::map(x.shape(), [&](const Indices& i) { return cast(to, truncated_for(to, x(i))); });
 }

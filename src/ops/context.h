@@ -18,6 +18,7 @@ using ir::Tensor;
 // What all nodes of one cluster share.
 struct Lowering {
   Assumptions& assumptions;
+  bool is_for_gpu = false;
   HostValues host{assumptions};
   std::vector<Tensor> checks = {};
 };
@@ -32,6 +33,8 @@ class OpContext {
   T attribute(std::string_view key, const std::optional<T>& otherwise = std::nullopt) const {
     return node_.attribute<T>(key, otherwise);
   }
+  // Where TensorFlow's kernels for CPUs and GPUs differ, a lowering follows those of its device.
+  bool is_for_gpu() const { return lowering_.is_for_gpu; }
   DType output_type(int output = 0) const { return node_.outputs.at(output).type; }
 
   const std::vector<Tensor>& inputs() const { return inputs_; }

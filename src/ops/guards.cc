@@ -46,6 +46,7 @@ std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arg
 }  // namespace
 
 Scalar Argument::at(int64_t offset) const {
+  if (data == nullptr) throw Unsupported("a value that sets a size is on the GPU");
   uint64_t bits = 0;
   std::memcpy(&bits, static_cast<const char*>(data) + offset * size_of(type), size_of(type));
   return Scalar::from_bits(type, bits);
@@ -55,6 +56,7 @@ Example Example::of(const Argument& argument) {
   Example example{argument.type, Dims(argument.dims.begin(), argument.dims.end()), std::nullopt};
   example.same_as = argument.same_as;
   const int64_t count = element_count(argument.dims);
+  if (count > 0 && argument.data == nullptr) return example;
   if (count > 0) example.last = argument.at(count - 1).as_int();
   if (count <= (is_float(argument.type) ? 1 : kMostHostElements)) {
     example.values = Literal(argument.type, example.dims, argument.data);
@@ -62,10 +64,16 @@ Example Example::of(const Argument& argument) {
   return example;
 }
 
+std::vector<Example> examples_of(std::span<const Argument> arguments) {
+  std::vector<Example> examples;
+  std::ranges::transform(arguments, std::back_inserter(examples), Example::of);
+  return examples;
+}
+
 Scalar Example::at(int64_t offset) const {
   if (values) return values->at(offset);
-  if (offset + 1 != element_count(dims)) throw Unsupported("element {} was not kept", offset);
-  return Scalar::from_int(DType::kI64, last);
+  if (!last || offset + 1 != element_count(dims)) throw Unsupported("element {} was not kept", offset);
+  return Scalar::from_int(DType::kI64, *last);
 }
 
 std::optional<Dims> Guards::bind(std::span<const Argument> arguments) const { return symbols_for(*this, arguments); }

@@ -16,7 +16,7 @@ struct Argument {
 
   DType type;
   std::span<const int64_t> dims;
-  const void* data;
+  const void* data;  // Null if it is on a GPU.
   int same_as = -1;  // An earlier argument that is the same variable. Only a program that writes needs to know.
 };
 
@@ -31,10 +31,12 @@ struct Example {
 
   DType type;
   Dims dims;
-  std::optional<Literal> values;  // Of small integer tensors, and of scalars.
-  int64_t last = 0;               // The last element, which counts the segments of sorted ids.
+  std::optional<Literal> values;               // Of small integer tensors, and of scalars.
+  std::optional<int64_t> last = std::nullopt;  // The last element, which counts the segments of sorted ids.
   int same_as = -1;
 };
+
+std::vector<Example> examples_of(std::span<const Argument> arguments);
 
 struct Guards {
   // Where a symbol gets its value: a size of an input, or the bits of one of its elements.

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kMostRank = 16;
 
-Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool is_shared) {
+Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool may_be_kept) {
   const auto id = static_cast<int>(node.attribute<int64_t>("index"));
   const graph::Value& value = node.outputs.at(0);
   const Shape shape = assumptions.input_shape(id, value.shape);
@@ -23,8 +23,8 @@ Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout&
     back[axis] = static_cast<int>(stored.size());
     stored.push_back(shape[axis]);
   }
-  return transposed((node.attribute<bool>("is_weight", false) && !is_shared ? ir::weight : ir::input)(id, type, stored),
-                    back);
+  return transposed(
+      (node.attribute<bool>("is_weight", false) && may_be_kept ? ir::weight : ir::input)(id, type, stored), back);
 }
 
 // Nodes are lowered in an order that the graph allows, so each sees a variable as the writes before it have left it.
@@ -33,13 +33,14 @@ class Lowerer {
   Lowerer(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options)
       : function_(function),
         options_(options),
-        lowering_{assumptions},
+        lowering_{assumptions, options.is_for_gpu},
         values_(function.size()),
         arguments_(border_of(function, "_Arg")) {
     std::set<int> shared;
     for (int input = 0; input < std::ssize(arguments_); ++input) shared.insert(assumptions.input_same_as(input));
     for (int input = 0; const int id : arguments_)
-      values_[id] = argument(function[id], assumptions, options.layout, shared.contains(input++));
+      values_[id] =
+          argument(function[id], assumptions, options.layout, !shared.contains(input++) && !options.is_for_gpu);
   }
 
   Lowered run() {

@@ -18,6 +18,7 @@ std::vector<int> row_major(DType type, int rank);
 struct LowerOptions {
   bool fold_constants = true;
   Layout layout = row_major;
+  bool is_for_gpu = false;
 };
 
 struct Lowered {

@@ -47,14 +47,15 @@ Results avg_pool(OpContext& op) {
                  [&](const Indices& i) { return cast(type, total(i) / number(x.type(), window.cells_inside(i))); });
 }
 
-// What TensorFlow makes of a NaN here depends on its channel, so only it can give that answer.
+// What TensorFlow makes of a NaN here depends on its channel, so only it can give that answer. cuDNN skips it.
 Results max_pool_3d(OpContext& op) {
   const Tensor x = converted(op.input(0), accumulation_type(op.output_type()));
   const Window window = pooling_window(op, x.shape());
-  const Tensor peak = ir::reduce(Op::kMax, window.output, window.extents, [&](const Indices& i, const Indices& r) {
-    return element_or(x, window.cell(i, r), ir::constant(Scalar::lowest(x.type())));
-  });
-  op.check(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
+  const Tensor peak = ir::reduce(op.is_for_gpu() ? Op::kMaxNumber : Op::kMax, window.output, window.extents,
+                                 [&](const Indices& i, const Indices& r) {
+                                   return element_or(x, window.cell(i, r), ir::constant(Scalar::lowest(x.type())));
+                                 });
+  if (!op.is_for_gpu()) op.check(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
   return converted(peak, op.output_type());
 }
 

@@ -1,4 +1,6 @@
 // Softmax and cross entropy, along the last axis. Half types compute in f32.
+#include <cmath>
+
 #include "ops/helpers.h"
 
 namespace xlalite::ops {
@@ -53,8 +55,14 @@ Results sparse_cross_entropy(OpContext& op) {
   const Tensor& labels = op.input(1, 1);
   op.require_equal({logits.dim(0)}, labels.shape(), "the numbers of rows and of labels");
   op.require(logits.dim(1) != 0, "there are no classes");
-  const auto label_of = [&](const Index& row) { return Index::of_value(labels({row})); };
-  op.check(labels.shape(), [&](const Indices& i) { return within(label_of(i[0]), logits.dim(1)); });
+  const auto is_valid = [&](const Indices& i) { return within(Index::of_value(labels({i[0]})), logits.dim(1)); };
+  if (!op.is_for_gpu()) op.check(labels.shape(), is_valid);
+  // On a GPU a bad label is no error, and fills its row with NaN.
+  const auto result = [&](const Tensor& x) {
+    return ir::map(x.shape(), [&](const Indices& i) {
+      return cast(logits.type(), op.is_for_gpu() ? select(is_valid(i), x(i), NAN) : x(i));
+    });
+  };
 
   const DType wide = accumulation_type(logits.type());
   const Softmax rows(logits);
@@ -63,7 +71,7 @@ Results sparse_cross_entropy(OpContext& op) {
                                   [&](const Indices& i) { return select(is_label(i), -rows.log_probability(i), 0.0); });
   const Tensor gradient =
       ir::map(logits.shape(), [&](const Indices& i) { return rows.probability(i) - cast(wide, is_label(i)); });
-  return {converted(loss, logits.type()), converted(gradient, logits.type())};
+  return {result(loss), result(gradient)};
 }
 
 constexpr OpRule kSoftmaxOps[] = {

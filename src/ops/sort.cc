@@ -26,10 +26,13 @@ Results top_k(OpContext& op) {
   const Tensor keys = converted(rows, accumulation_type(x.type()));
   const Shape blocks = {count, ceil_div(length, ir::kTopKBlock)};
   const Index start = ir::axes_of(blocks)[1] * ir::kTopKBlock;
-  const Tensor peaks = ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
-                                  [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
+  // The kernel for GPUs has no use for them.
+  const Tensor peaks = op.is_for_gpu()
+                           ? keys
+                           : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
+                                        [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
   // TensorFlow's order among NaNs comes from the steps of its heap.
-  if (is_float(x.type())) op.check(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
+  if (is_float(x.type()) && !op.is_for_gpu()) op.check(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
 
   const Tensor places =
       ir::call(ir::Routine::kTopK, DType::kI32, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});

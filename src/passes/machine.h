@@ -25,6 +25,7 @@ struct Machine {
   // Of the machine, not of the thread pool: the order of a sum must not depend on the number of threads.
   int cores = 2;
   double least_cycles_per_thread = 40000;  // Waking one takes some 20 microseconds.
+  bool is_gpu = false;
 };
 
 }  // namespace xlalite::passes

@@ -7,7 +7,7 @@
 
 #include "ir/rewrite.h"
 #include "passes/cost.h"
-#include "passes/schedule.h"
+#include "passes/tiling.h"
 
 namespace xlalite::passes {
 namespace {
@@ -155,6 +155,17 @@ void assign_slots(Plan& plan) {
 double Launch::typical_cycles() const { return static_cast<double>(typical(work)) * cycles_per_work; }
 
 Plan plan(const Graph& graph, const Machine& machine, std::span<const Overwrite> wishes) {
+  const auto estimate = [&](std::vector<Stage>& stages, const Members& members) {
+    return best_tiling(stages, members, machine);
+  };
+  return plan(stitch(graph, machine, estimate), graph, machine, wishes, [&](const Group& group) {
+    return group.nests[0][0]->has_free_loops() ? schedule(group, machine)
+                                               : schedule_in_order(group.nests[0][0], machine);
+  });
+}
+
+Plan plan(std::vector<Group> groups, const Graph& graph, const Machine& machine, std::span<const Overwrite> wishes,
+          const std::function<Scheduled(const Group&)>& schedule_group) {
   Plan result;
   HashMap<int> ids;
   const auto id_of = [&](const Tensor& tensor, bool is_output) {
@@ -165,14 +176,13 @@ Plan plan(const Graph& graph, const Machine& machine, std::span<const Overwrite>
   for (const Tensor& output : graph.outputs) result.outputs.push_back(id_of(output, true));
   for (const Tensor& check : graph.checks) result.checks.push_back(id_of(check, false));
 
-  std::vector<Group> groups = with_overwrites(stitch(graph, machine), graph, wishes);
+  groups = with_overwrites(std::move(groups), graph, wishes);
   const HashSet prepared = prepared_by(groups, ids);
   const auto is_preparation = [&](const Group& group) { return prepared.contains(group.results[0].hash()); };
 
   bool has_overwritten = false;
   for (const Group& group : with_late_preparations(std::move(groups), is_preparation)) {
-    Scheduled scheduled =
-        group.nests[0][0]->has_free_loops() ? schedule(group, machine) : schedule_in_order(group.nests[0][0], machine);
+    Scheduled scheduled = schedule_group(group);
     const Index tasks = element_count(extents_of(scheduled.kernel.grid));
     Launch launch{std::move(scheduled.kernel), {}, tasks, work_of(group)};
     launch.cycles_per_work = group.tiling.cycles / static_cast<double>(std::max<int64_t>(typical(launch.work), 1));

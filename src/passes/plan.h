@@ -7,6 +7,7 @@
 #include "ir/loop.h"
 #include "passes/machine.h"
 #include "passes/overwrite.h"
+#include "passes/schedule.h"
 
 namespace xlalite::passes {
 
@@ -17,6 +18,8 @@ struct Buffer {
     kOutput,     // Allocated for the caller.
     kTemporary,  // Slot `index` of the arena.
   };
+
+  bool is_from_host() const { return literal != nullptr || !sizes.empty(); }
 
   Home home;
   DType type;
@@ -54,6 +57,9 @@ struct Plan {
   size_t commit = 0;  // The launches before this compute all checks, and overwrite nothing.
 };
 
+Plan plan(std::vector<Group> groups, const ir::Graph& graph, const Machine& machine, std::span<const Overwrite> wishes,
+          const std::function<Scheduled(const Group&)>& schedule_group);
+// With the groups and the schedules for a CPU.
 Plan plan(const ir::Graph& graph, const Machine& machine, std::span<const Overwrite> wishes = {});
 
 }  // namespace xlalite::passes

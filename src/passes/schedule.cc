@@ -203,20 +203,8 @@ class Scheduler {
       if (k < spatial) ++flat.spatial;
     }
 
-    HashMap<Expr> in_registers;
-    const auto read = [&](const Tensor& source, const Indices& at, const Expr& guard) {
-      if (in_registers.contains(source.hash())) return in_registers.at(source.hash());
-      const Place place = place_of(source, at);
-      return load(place.buffer, {place.offset}, guard);
-    };
-    Rewriter to_flat({.leaf = replacing(axes, position), .load = read});
-    for (const Tensor& tensor : nest) {
-      const Expr value = in_registers[tensor.hash()] = to_flat(tensor->body);
-      if (!buffers_.contains(tensor.hash())) continue;
-      const Place target = place_of(tensor, Indices(position.begin(), position.begin() + tensor.rank()));
-      const bool folds = tensor->kind == TensorKind::kReduce;
-      flat.assignments.push_back({target, value, folds ? std::optional(tensor->fold) : std::nullopt});
-    }
+    const auto is_stored = [&](const Tensor& tensor) { return buffers_.contains(tensor.hash()); };
+    flat.assignments = assignments_of(nest, position, std::bind_front(&Scheduler::place_of, this), is_stored);
     if (&nest == busiest_nest()) flat.prefetches = prefetches_for(nest, position);
     return flat;
   }
@@ -230,6 +218,27 @@ class Scheduler {
 };
 
 }  // namespace
+
+std::vector<Assignment> assignments_of(const Nest& nest, const Indices& position,
+                                       const std::function<Place(const Tensor&, const Indices&)>& place_of,
+                                       const std::function<bool(const Tensor&)>& is_stored) {
+  HashMap<Expr> in_registers;
+  const auto read = [&](const Tensor& source, const Indices& at, const Expr& guard) {
+    if (in_registers.contains(source.hash())) return in_registers.at(source.hash());
+    const Place place = place_of(source, at);
+    return load(place.buffer, {place.offset}, guard);
+  };
+  Rewriter to_flat({.leaf = replacing(nest[0]->axes, position), .load = read});
+  std::vector<Assignment> assignments;
+  for (const Tensor& tensor : nest) {
+    const Expr value = in_registers[tensor.hash()] = to_flat(tensor->body);
+    if (!is_stored(tensor)) continue;
+    const bool folds = tensor->kind == TensorKind::kReduce;
+    assignments.push_back({place_of(tensor, part(position, 0, tensor.rank())), value,
+                           folds ? std::optional(tensor->fold) : std::nullopt});
+  }
+  return assignments;
+}
 
 Scheduled schedule(const Group& group, const Machine& machine) { return Scheduler(group, machine).run(); }
 

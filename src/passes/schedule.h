@@ -5,6 +5,7 @@
 
 #include "ir/loop.h"
 #include "passes/stitch.h"
+#include "passes/vectorize.h"
 
 namespace xlalite::passes {
 
@@ -12,6 +13,11 @@ struct Scheduled {
   ir::Kernel kernel;
   std::vector<ir::Tensor> arguments;  // The tensor behind each of the kernel's arguments.
 };
+
+// What a nest does at `position`, over flat buffers. Members that are not stored stay in registers.
+std::vector<Assignment> assignments_of(const Nest& nest, const ir::Indices& position,
+                                       const std::function<ir::Place(const ir::Tensor&, const ir::Indices&)>& place_of,
+                                       const std::function<bool(const ir::Tensor&)>& is_stored);
 
 Scheduled schedule(const Group& group, const Machine& machine);
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/dag.h"
-#include "passes/tiling.h"
 
 namespace xlalite::passes {
 namespace {
@@ -21,7 +20,8 @@ constexpr int kMostOperations = 1200;
 
 class Stitcher {
  public:
-  Stitcher(const Graph& graph, const Machine& machine) : machine_(machine), stages_(stages_of(graph)) {}
+  Stitcher(const Graph& graph, const Machine& machine, const Estimator& estimate)
+      : machine_(machine), estimate_(estimate), stages_(stages_of(graph)) {}
 
   std::vector<Group> run() {
     const auto count = static_cast<int>(stages_.size());
@@ -37,7 +37,8 @@ class Stitcher {
       for (const auto& [a, b] : pairs) joined |= try_join(dag, dag.group_of(a), dag.group_of(b));
     }
     std::vector<Group> groups;
-    for (const int id : dag.ordered_groups()) groups.push_back(group_of(candidates_[id]));
+    for (const int id : dag.ordered_groups())
+      groups.push_back(group_of(stages_, candidates_[id].members, candidates_[id].tiling));
     return groups;
   }
 
@@ -100,29 +101,30 @@ class Stitcher {
   }
 
   std::optional<Candidate> evaluate(const Members& members) {
-    const std::optional<Estimate> best = best_tiling(stages_, members, machine_);
+    const std::optional<Estimate> best = estimate_(stages_, members);
     return best ? std::optional(Candidate{members, best->tiling, best->elapsed}) : std::nullopt;
   }
 
-  Group group_of(const Candidate& candidate) const {
-    Group group{.nests = {}, .results = {}, .tiling = candidate.tiling};
-    for (const Members& nest : nests_of(stages_, candidate.members)) {
-      group.nests.emplace_back();
-      for (const int id : nest) {
-        group.nests.back().push_back(stages_[id].tensor);
-        if (is_result(stages_[id], candidate.members)) group.results.push_back(stages_[id].tensor);
-      }
-    }
-    return group;
-  }
-
   const Machine& machine_;
+  const Estimator& estimate_;
   std::vector<Stage> stages_;
   std::vector<Candidate> candidates_;  // By the DAG's group.
   std::set<Members> refused_;
 };
 
 }  // namespace
+
+Group group_of(const std::vector<Stage>& stages, const Members& members, const Tiling& tiling) {
+  Group group{.nests = {}, .results = {}, .tiling = tiling};
+  for (const Members& nest : nests_of(stages, members)) {
+    group.nests.emplace_back();
+    for (const int id : nest) {
+      group.nests.back().push_back(stages[id].tensor);
+      if (is_result(stages[id], members)) group.results.push_back(stages[id].tensor);
+    }
+  }
+  return group;
+}
 
 std::vector<Tensor> operands_of(const Group& group) {
   std::vector<Tensor> operands;
@@ -132,6 +134,8 @@ std::vector<Tensor> operands_of(const Group& group) {
   return operands;
 }
 
-std::vector<Group> stitch(const Graph& graph, const Machine& machine) { return Stitcher(graph, machine).run(); }
+std::vector<Group> stitch(const Graph& graph, const Machine& machine, const Estimator& estimate) {
+  return Stitcher(graph, machine, estimate).run();
+}
 
 }  // namespace xlalite::passes

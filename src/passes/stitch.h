@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "ir/tensor.h"
-#include "passes/machine.h"
+#include "passes/stage.h"
 
 namespace xlalite::passes {
 
@@ -31,10 +30,20 @@ struct Group {
   std::vector<std::pair<ir::Tensor, int>> overwrites = {};  // Results, with the input whose place each may take.
 };
 
+Group group_of(const std::vector<Stage>& stages, const Members& members, const Tiling& tiling);
+
 // With repetitions, and with the members that other members read.
 std::vector<ir::Tensor> operands_of(const Group& group);
 
+struct Estimate {
+  Tiling tiling;
+  double elapsed;  // Cycles, with all the cores that it can use.
+};
+
+// Gives nothing for stages that cannot be one kernel.
+using Estimator = std::function<std::optional<Estimate>(std::vector<Stage>&, const Members&)>;
+
 // In an order in which they can run. Tensors without elements are in no group.
-std::vector<Group> stitch(const ir::Graph& graph, const Machine& machine);
+std::vector<Group> stitch(const ir::Graph& graph, const Machine& machine, const Estimator& estimate);
 
 }  // namespace xlalite::passes

@@ -193,6 +193,18 @@ class Tiler {
     return bytes * kCyclesPerL3Byte;
   }
 
+  // An open size that is small in the example, as a server's batch is, will be 1 in other calls.
+  double tasks_of_a_small_call(const Tiling& tiling) const {
+    const auto length = [&](int axis) {
+      const ir::Atom* size = first_.domain[axis].as_atom();
+      return size != nullptr && size->is_symbol() && size->example < extent(axis) ? 1 : extent(axis);
+    };
+    int64_t tasks = tiling.strip_axis == Tiling::kNoAxis ? 1 : divided_up(length(tiling.strip_axis), tiling.strip);
+    for (int axis = 0; axis < tiling.depth; ++axis)
+      tasks *= divided_up(length(axis), axis + 1 < tiling.depth ? 1 : tiling.tile);
+    return static_cast<double>(tasks);
+  }
+
   void consider(Tiling tiling, double tasks) {
     const std::optional<double> in_caches = cache_cycles(tasks);
     if (!in_caches) return;
@@ -201,7 +213,8 @@ class Tiler {
       typical_part.tile = divided_up(extent(tiling.depth - 1), divided_up(extent(tiling.depth - 1), tiling.tile));
     tiling.cycles = (memory_bytes_ + 2 * huge_bytes_) * kCyclesPerMemoryByte + tasks * kCyclesPerTask + *in_caches;
     for (const int id : members_) tiling.cycles += tasks * cycles_per_task(stages_[id], typical_part);
-    const double cores = std::min(tasks / std::ceil(tasks / machine_.cores),
+    const auto busy_cores = [&](double count) { return count / std::ceil(count / machine_.cores); };
+    const double cores = std::min((busy_cores(tasks) + busy_cores(tasks_of_a_small_call(tiling))) / 2,
                                   std::max(tiling.cycles / machine_.least_cycles_per_thread, 1.0));
     double elapsed = kCyclesPerKernel + tiling.cycles / cores;
     // Cores seldom run at one speed, and the faster then waits for a part of a task.

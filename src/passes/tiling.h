@@ -6,11 +6,6 @@
 
 namespace xlalite::passes {
 
-struct Estimate {
-  Tiling tiling;
-  double elapsed;  // Cycles, with all the cores that it can use.
-};
-
 // Nothing if no tiling keeps what the members share in cache.
 std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& members, const Machine& machine);
 

@@ -2,16 +2,25 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <sstream>
 #include <thread>
 
+#include "replay/first_gpu.h"
 #include "replay/replay.h"
 
 namespace xlalite::replay {
 namespace {
 
-constexpr const char* kUsage = R"(Usage: xlalite-replay [--runs=N] [--threads=N] [FLAG...] DUMP...
-Compiles each dumped cluster, compares it with what TensorFlow gave, and times it over N runs (20).
+constexpr const char* kUsage = R"(Usage: xlalite-replay [OPTION...] [FLAG...] DUMP...
+Compiles each dumped cluster, compares it with what TensorFlow gave, and times it.
+  --runs=N             The timed runs (20)
+  --threads=N          All cores by default
+  --open-sizes         Takes the program for any size that the function leaves open
+  --gpu                Runs it on the first GPU
+  --yardsticks         With --gpu, also times a copy of as many bytes, and a program for each op
+  --scale=N            Makes random inputs N times as long where their first size is open, and compares nothing
+  --compile-for=sm_NN  Only compiles it, for each such GPU
 A FLAG is one of xlalite's, such as --tf_xla_clustering_debug. The exit status is 1 if a dump differs or is unreadable.
 )";
 
@@ -26,23 +35,47 @@ std::string content_of(const std::filesystem::path& path) {
 }
 
 int number_in(std::string_view option, int least, int most) {
-  const std::string_view word = option.substr(option.find('=') + 1);
+  const std::string_view word = option.substr(option.find_last_of("=_") + 1);
   const int64_t number = Scalar::parse(DType::kI64, word).as_int();
   if (number < least || number > most) throw InvalidInput("{} is not from {} to {}", option, least, most);
   return static_cast<int>(number);
 }
 
+bool report(const std::string& subject, const std::function<Outcome()>& work) {
+  Outcome outcome;
+  try {
+    outcome = work();
+  } catch (const std::exception& error) {
+    outcome.verdict = error.what();
+  }
+  if (outcome.seconds > 0) outcome.verdict += text(", and takes {:.1f} microseconds", 1e6 * outcome.seconds);
+  if (!outcome.yardsticks.empty()) outcome.verdict += "; " + outcome.yardsticks;
+  std::fputs(text("{}: {}\n", subject, outcome.verdict).c_str(), outcome.agrees ? stdout : stderr);
+  std::fflush(stdout);
+  return outcome.agrees;
+}
+
 int run(std::span<const char* const> arguments) {
-  int runs = 20;
-  int threads = static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+  Options options{.threads = static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U))};
+  int scale = 1;
   std::vector<std::string> paths;
   flags::Flags unused;
   for (const std::string& argument : flags::take_from(unused, arguments)) {
     if (argument == "--help") return std::fputs(kUsage, stdout) < 0 ? 1 : 0;
     if (argument.starts_with("--runs=")) {
-      runs = number_in(argument, 0, 1'000'000);
+      options.runs = number_in(argument, 0, 1'000'000);
     } else if (argument.starts_with("--threads=")) {
-      threads = number_in(argument, 1, 1024);
+      options.threads = number_in(argument, 1, 1024);
+    } else if (argument.starts_with("--scale=")) {
+      scale = number_in(argument, 1, 1'000'000);
+    } else if (argument.starts_with("--compile-for=")) {
+      options.architectures.push_back(number_in(argument, 70, 999));
+    } else if (argument == "--open-sizes") {
+      options.has_open_sizes = true;
+    } else if (argument == "--gpu") {
+      options.is_on_gpu = true;
+    } else if (argument == "--yardsticks") {
+      options.has_yardsticks = true;
     } else if (argument.starts_with("--")) {
       throw InvalidInput("'{}' is no option; see --help", argument);
     } else {
@@ -50,20 +83,23 @@ int run(std::span<const char* const> arguments) {
     }
   }
   if (paths.empty()) throw InvalidInput("name a dump; see --help");
+  if (options.has_yardsticks && !options.is_on_gpu) throw InvalidInput("--yardsticks needs --gpu");
+  if (options.is_on_gpu) first_gpu();
+  options.checks = scale == 1;
 
   bool all_agree = true;
   for (const std::string& path : paths) {
-    Outcome outcome;
+    std::vector<runtime::ClusterDump> dumps;
     try {
-      runtime::ClusterDump dump = runtime::parse_dump(content_of(path));
-      flags::take_from(dump.flags, arguments);
-      outcome = replay(dump, threads, runs);
+      dumps = runtime::parse_dumps(content_of(path), scale);
     } catch (const std::exception& error) {
-      outcome.verdict = error.what();
+      all_agree &= report(path, [&] { return Outcome{false, error.what()}; });
     }
-    const std::string time = outcome.seconds > 0 ? text(", and takes {:.1f} microseconds", 1e6 * outcome.seconds) : "";
-    std::fputs(text("{}: {}{}\n", path, outcome.verdict, time).c_str(), outcome.agrees ? stdout : stderr);
-    all_agree &= outcome.agrees;
+    for (runtime::ClusterDump& dump : dumps) {
+      flags::take_from(dump.flags, arguments);
+      all_agree &=
+          report(dumps.size() == 1 ? path : text("{}: {}", path, dump.name), [&] { return replay(dump, options); });
+    }
   }
   return all_agree ? 0 : 1;
 }

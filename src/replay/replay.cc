@@ -1,13 +1,17 @@
 #include "replay/replay.h"
 
 #include <chrono>
-#include <cmath>
 #include <condition_variable>
 #include <thread>
 
 #include "bridge/candidates.h"
+#include "ops/gpu.h"
 #include "ops/table.h"
+#include "replay/first_gpu.h"
+#include "replay/op_by_op.h"
+#include "replay/reference.h"
 #include "runtime/cluster.h"
+#include "runtime/dump.h"
 
 namespace xlalite::replay {
 namespace {
@@ -43,24 +47,41 @@ class Helpers {
   std::vector<std::jthread> threads_;
 };
 
-// The dump refers to each value too, so no run overwrites one.
+// On a CPU the dump refers to each value too, so no run overwrites one. On a GPU, variables are updated in place.
 class DumpedCall : public runtime::Host {
  public:
-  explicit DumpedCall(const ClusterDump& dump) : dump_(dump) {}
+  DumpedCall(const ClusterDump& dump, bool is_on_gpu)
+      : inputs_(dump.inputs), device_(is_on_gpu ? &first_gpu() : nullptr) {
+    for (auto& [value, variable] : inputs_) {
+      if (is_on_gpu && (value.type != DType::kI32 || variable >= 0)) value = uploaded(value);
+    }
+  }
 
   std::vector<Value> arguments(std::deque<runtime::Variable>& variables) const override {
     std::vector<Value> values;
-    for (const auto& [value, variable] : dump_.inputs) {
-      const bool is_known = variable >= 0 && variable < std::ssize(values);
-      values.push_back(variable < 0 ? value
-                                    : Value{.variable = is_known ? values[variable].variable
-                                                                 : &variables.emplace_back(value, variable)});
+    for (auto& [value, variable] : inputs_) {
+      if (variable == std::ssize(values)) {
+        values.push_back(
+            {.variable = &variables.emplace_back(device_ == nullptr ? value : std::move(value), variable)});
+      } else {
+        values.push_back(variable < 0 ? value : values[variable]);
+      }
     }
     return values;
   }
+  const runtime::Device* device() const override { return device_; }
+
+  // Makes ready for the next run.
+  void take_back(std::deque<runtime::Variable>& variables) {
+    for (runtime::Variable& variable : variables) {
+      if (device_ != nullptr) inputs_[variable.input].value = std::move(variable.value);
+    }
+    variables.clear();
+  }
 
  private:
-  const ClusterDump& dump_;
+  mutable std::vector<ClusterDump::Input> inputs_;
+  const runtime::Device* device_;
 };
 
 void require_supported(const graph::Graph& function) {
@@ -80,86 +101,111 @@ void require_fitting(const ClusterDump& dump) {
     return input.value.is_set() && input.value.type == wanted.type;
   };
   if (!std::ranges::equal(parameters, dump.inputs, fits)) throw InvalidInput("its inputs do not fit its function");
-  if (!dump.error && border_of(dump.function, "_Retval").size() != dump.results.size())
+  if (!dump.error && !dump.is_interpreted && border_of(dump.function, "_Retval").size() != dump.results.size())
     throw InvalidInput("its results do not fit its function");
 }
 
-// Empty if there is none, by the tolerances of xlalite.verify.
-std::string difference(const Value& actual, const Value& expected) {
-  if (actual.list && expected.list && actual.list->items.size() == expected.list->items.size()) {
-    for (size_t item = 0; item < actual.list->items.size(); ++item) {
-      if (const std::string found = difference(actual.list->items[item], expected.list->items[item]); !found.empty())
-        return text("item {}: {}", item, found);
-    }
-    return "";
-  }
-  if (actual.list || expected.list || actual.type != expected.type || !std::ranges::equal(actual.dims, expected.dims))
-    return "it has another type, shape or length";
-  const DType type = expected.type;
-  const int64_t count = expected.is_tensor() ? element_count(expected.dims) : 0;
-  double squares = 0;
-  for (int64_t at = 0; at < count; ++at) {
-    if (const double value = expected.argument().at(at).as_double(); std::isfinite(value)) squares += value * value;
-  }
-  const double tolerance =
-      type == DType::kF64 ? 1e-9 : (type == DType::kF32 ? 1e-4 : (type == DType::kF16 ? 1e-2 : 5e-2));
-  const double typical = std::sqrt(squares / static_cast<double>(std::max<int64_t>(count, 1)));
-  for (int64_t at = 0; at < count; ++at) {
-    const Scalar ours = actual.argument().at(at);
-    const Scalar theirs = expected.argument().at(at);
-    const double a = ours.as_double();
-    const double b = theirs.as_double();
-    const bool is_close =
-        is_float(type) &&
-        (std::isnan(b) ? std::isnan(a) : std::isfinite(b) && std::fabs(a - b) <= tolerance * (std::fabs(b) + typical));
-    if (ours != theirs && !is_close) return text("element {} is {}, and TensorFlow has {}", at, ours, theirs);
+// Empty if it would be compiled there.
+std::string refusal_on_gpu(const graph::Graph& function) {
+  for (int id = 0; id < function.size(); ++id) {
+    const std::string reason = bridge::is_counted(function[id]) ? ops::gpu_refusal_of(function, id) : "";
+    if (!reason.empty()) return text("{} ({}) stays with TensorFlow: {}", function[id].name, function[id].op, reason);
   }
   return "";
 }
 
-std::string first_difference(const ClusterDump& dump, std::span<const Value> results,
-                             const std::deque<runtime::Variable>& variables) {
-  for (size_t place = 0; place < results.size(); ++place) {
-    if (results[place].variable != nullptr) continue;
-    if (const std::string found = difference(results[place], dump.results[place]); !found.empty())
-      return text("result {}: {}", place, found);
+Outcome compile_only(const ClusterDump& dump, const Options& options) {
+  const auto generality = options.has_open_sizes ? ops::Generality::kOpenSizes : ops::Generality::kFixedSizes;
+  const ops::Lowered function = lowered(dump, generality, true).first;
+  const auto write = [&](std::string_view stage, const std::string& content) {
+    if (dump.flags.clustering_debug) runtime::dump(text("{}_{}", dump.name, stage), content);
+  };
+  const auto describe = [&](int architecture) {
+    const runtime::Executable executable(
+        function.graph, {.gpu = gpu::Target{architecture},
+                         .dump = write,
+                         .overwrites = runtime::overwrites_of(function.output_shapes.size(), function.written)});
+    return text("for sm_{} to {} kernels that spill {} bytes", architecture, executable.kernel_count(),
+                executable.spilled_gpu_bytes());
+  };
+  return {true, "it compiles " + join(options.architectures, ", and ", describe)};
+}
+
+// A GPU gets several runs at a time, so that it never waits for the host.
+double median_seconds(const Options& options, const std::function<void()>& run) {
+  const int at_a_time = options.is_on_gpu ? 5 : 1;
+  std::vector<double> seconds;
+  for (int done = 0; done < options.runs; done += at_a_time) {
+    if (options.is_on_gpu) first_gpu().stream.wait();
+    const auto start = std::chrono::steady_clock::now();
+    for (int left = at_a_time; left > 0; --left) run();
+    if (options.is_on_gpu) first_gpu().stream.wait();
+    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / at_a_time);
   }
-  for (const auto& [place, expected] : dump.variables) {
-    const Value& actual = std::ranges::find(variables, place, &runtime::Variable::input)->value;
-    if (const std::string found = difference(actual, expected); !found.empty())
-      return text("variable {}: {}", place, found);
-  }
-  return "";
+  std::ranges::sort(seconds);
+  return seconds.empty() ? 0 : seconds[seconds.size() / 2];
+}
+
+// `bytes` are those that any program must read or write.
+std::string yardsticks(const ClusterDump& dump, const Options& options, DumpedCall& call, size_t bytes) {
+  const runtime::Device& device = first_gpu();
+  const runtime::Block from = device.allocate(bytes / 2);
+  const runtime::Block to = device.allocate(bytes / 2);
+  const double copy = median_seconds(options, [&] { device.stream.copy(to.get(), from.get(), bytes / 2); });
+  OpByOp unfused(dump.function, device.target);
+  const auto run = [&] {
+    std::deque<runtime::Variable> variables;
+    unfused.run(call, call.arguments(variables));
+    call.take_back(variables);
+  };
+  run();
+  return text("a copy that moves as many bytes, {}, takes {:.1f}, and a program for each op {:.1f}", bytes, 1e6 * copy,
+              1e6 * median_seconds(options, run));
 }
 
 }  // namespace
 
-Outcome replay(const ClusterDump& dump, int threads, int timed_runs) {
+Outcome replay(const ClusterDump& dump, const Options& options) {
   require_fitting(dump);
+  if (options.is_on_gpu || !options.architectures.empty()) {
+    if (std::string refusal = refusal_on_gpu(dump.function); !refusal.empty()) return {true, refusal};
+    if (!options.architectures.empty()) return compile_only(dump, options);
+  }
   flags::Flags flags = dump.flags;
   flags.enable_lazy_compilation = false;
   const auto cluster = std::make_shared<runtime::Cluster>(dump.name, dump.function, flags);
-  Helpers helpers(threads - 1);
-  const runtime::ThreadPool pool{threads, [&](std::function<void()> job) { helpers.schedule(std::move(job)); }};
-  const DumpedCall call(dump);
+  if (options.has_open_sizes) cluster->expect_many_shapes();
+  Helpers helpers(options.threads - 1);
+  const runtime::ThreadPool pool{options.threads, [&](std::function<void()> job) { helpers.schedule(std::move(job)); }};
+  DumpedCall call(dump, options.is_on_gpu);
   std::deque<runtime::Variable> variables;
   std::vector<Value> results(border_of(dump.function, "_Retval").size());
-  if (cluster->run(call, pool, variables, results) != runtime::Cluster::Ending::kDone)
+  if (cluster->run(call, pool, variables, results) != runtime::Cluster::Ending::kDone) {
+    if (dump.is_interpreted) return {false, "it is handed back"};
     return {true, dump.error ? "it is handed back, and TensorFlow raises its error"
                              : "it is handed back, so TensorFlow gives the results"};
-  if (dump.error) return {false, "it runs, but TensorFlow raises an error: " + *dump.error};
-  if (const std::string found = first_difference(dump, results, variables); !found.empty())
-    return {false, "it differs in " + found};
-
-  std::vector<double> seconds;
-  for (; timed_runs > 0; --timed_runs) {
-    variables.clear();
-    const auto start = std::chrono::steady_clock::now();
-    cluster->run(call, pool, variables, results);
-    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
-  std::ranges::sort(seconds);
-  return {true, "it agrees with TensorFlow", seconds.empty() ? 0 : seconds[seconds.size() / 2]};
+  Outcome outcome{true, "it runs"};
+  if (options.checks) {
+    const ClusterDump expected = dump.is_interpreted ? interpreted(dump, options.is_on_gpu) : dump;
+    if (expected.error) return {false, "it runs, but TensorFlow raises an error: " + *expected.error};
+    if (const std::string found = first_difference(expected, results, variables); !found.empty())
+      return {false, "it differs in " + found};
+    outcome.verdict = dump.is_interpreted ? "it agrees with the interpreter" : "it agrees with TensorFlow";
+  }
+
+  size_t bytes = 0;
+  for (const ClusterDump::Input& input : dump.inputs) bytes += input.value.is_tensor() ? input.value.bytes() : 0;
+  for (const Value& result : results) bytes += result.is_tensor() ? result.bytes() : 0;
+  for (const runtime::Variable& variable : variables) bytes += variable.is_written ? variable.value.bytes() : 0;
+  call.take_back(variables);
+  outcome.seconds = median_seconds(options, [&] {
+    if (options.is_on_gpu) std::ranges::fill(results, Value());
+    cluster->run(call, pool, variables, results);
+    call.take_back(variables);
+  });
+  if (options.has_yardsticks) outcome.yardsticks = yardsticks(dump, options, call, bytes);
+  return outcome;
 }
 
 }  // namespace xlalite::replay

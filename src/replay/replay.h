@@ -5,13 +5,24 @@
 
 namespace xlalite::replay {
 
+struct Options {
+  int threads = 1;
+  int runs = 20;  // That are timed.
+  bool is_on_gpu = false;
+  bool has_open_sizes = false;  // The program is then the one for any size that the function leaves open.
+  bool checks = true;
+  bool has_yardsticks = false;
+  std::vector<int> architectures = {};  // If there are any, it is only compiled, for each of these GPUs.
+};
+
 struct Outcome {
   bool agrees = false;
   std::string verdict;
   double seconds = 0;  // The median of the timed runs; 0 if there were none.
+  std::string yardsticks = {};
 };
 
 // Throws Error if the dump's parts do not fit each other.
-Outcome replay(const runtime::ClusterDump& dump, int threads, int timed_runs);
+Outcome replay(const runtime::ClusterDump& dump, const Options& options);
 
 }  // namespace xlalite::replay

@@ -27,7 +27,9 @@ XLALITE_FIELDS(Signature, guards, output_shapes, written, fixed_dims, feeds)
 XLALITE_FIELDS(CacheEntry, origin, signature, image, objects)
 #undef XLALITE_FIELDS
 
-void fields(auto& archive, ir::Kernel& kernel) { archive.all(kernel.arguments, kernel.scratch_bytes, kernel.routine); }
+void fields(auto& archive, ir::Kernel& kernel) {
+  archive.all(kernel.arguments, kernel.scratch_bytes, kernel.routine, kernel.team);
+}
 
 template <typename First, typename Second>
 void fields(auto& archive, std::pair<First, Second>& pair) {

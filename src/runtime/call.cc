@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/interpret.h"
+#include "runtime/device_frame.h"
 
 namespace xlalite::runtime {
 
@@ -22,14 +23,11 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool 
   for (int round = 0; (program = segment_.find(arguments_, symbols_)) == nullptr; ++round) {
     if (round == Segment::kMostWaits || !call_.on_miss(segment_, arguments_)) return false;
   }
-  if (std::exchange(program_, program) != program) frame_.emplace(program->executable, call_.team);
+  if (std::exchange(program_, program) != program) frame_.reset();
 
   outputs_.resize(program->output_shapes.size());
   if (call_.record != nullptr) kernel_seconds_.assign(program->executable.kernel_count(), 0);
-  Frame& frame = frame_.value();
-  const bool holds =
-      runs_whole_loop() ? frame.repeat(addresses_, symbols_, *this) : frame.run(addresses_, symbols_, *this);
-  if (!holds && !call_.is_rehearsal)
+  if (!run_program() && !call_.is_rehearsal)
     return call_.refuse(is_cancelled() ? "the step was cancelled"
                                        : "a check on its data failed, such as for a bad index or a zero divisor");
 
@@ -42,6 +40,15 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool 
     call_.record->note_compiled_run(program->number, std::chrono::duration<double>(Clock::now() - start).count(),
                                     kernel_seconds_);
   return true;
+}
+
+bool SegmentRun::run_program() {
+  if (const Device* device = call_.host.device()) {
+    run_on_device(program_->executable, *device, arguments_, addresses_, symbols_, *this);
+    return true;
+  }
+  Frame& frame = frame_ ? *frame_ : frame_.emplace(program_->executable, call_.team);
+  return runs_whole_loop() ? frame.repeat(addresses_, symbols_, *this) : frame.run(addresses_, symbols_, *this);
 }
 
 bool SegmentRun::runs_whole_loop() const {
@@ -70,7 +77,7 @@ void SegmentRun::note_arguments() {
   addresses_.resize(values_.size());
   for (int input = 0; input < std::ssize(values_); ++input) {
     arguments_[input] = value_of(input).argument();
-    addresses_[input] = arguments_[input].data;
+    addresses_[input] = value_of(input).data;
     Variable* variable = values_[input].variable;
     if (variable == nullptr || !segment_.writes()) continue;
     if (variable->last_seen_at < input && values_[variable->last_seen_at].variable == variable) {
@@ -89,16 +96,17 @@ Hold SegmentRun::hold_input(int input) {
   return value.storage && value.storage->outlasts_call() && !call_.is_rehearsal ? value.storage : nullptr;
 }
 
-void* SegmentRun::allocate(int output, DType type) {
+void* SegmentRun::allocate_on(const Device* device, int output, DType type) {
   const std::vector<Dims>& fixed = program_->fixed_dims;
-  outputs_[output] =
-      fixed.empty() ? Value::allocated(type, dims_of(output)) : Value::allocated(type, std::span(fixed[output]));
+  outputs_[output] = fixed.empty() ? Value::allocated(type, dims_of(output), device)
+                                   : Value::allocated(type, std::span(fixed[output]), device);
   return outputs_[output].data;
 }
 
 void* SegmentRun::overwrite(int output, DType type, int input) {
   const Value& value = value_of(input);
-  if (value.type != type || value.storage.use_count() != 1) return nullptr;
+  if (value.type != type || value.storage.use_count() != 1 || value.is_on_device != (call_.host.device() != nullptr))
+    return nullptr;
   const bool is_own = value.storage->block != nullptr;
   if (!is_own && !(is_final_ && values_[input].variable != nullptr && value.input == values_[input].variable->input &&
                    !value.storage->base && call_.host.may_overwrite(value.input)))

@@ -14,6 +14,8 @@ class Host {
   virtual ~Host() = default;
   // Those that are handles point into `variables`.
   virtual std::vector<Value> arguments(std::deque<Variable>& variables) const = 0;
+  // Null for a call on the CPU.
+  virtual const Device* device() const { return nullptr; }
   virtual Hold hold(int /*input*/) const { return nullptr; }
   // Whether the input is a variable whose elements nothing else refers to.
   virtual bool may_overwrite(int /*input*/) const { return false; }
@@ -55,10 +57,13 @@ class SegmentRun : private Caller {
   const Value& value_of(int input) const;
   void note_arguments();
   Dims dims_of(int output) const;
+  bool run_program();
   bool runs_whole_loop() const;
 
   Hold hold_input(int input) override;
-  void* allocate(int output, DType type) override;
+  void* allocate(int output, DType type) override { return allocate_on(call_.host.device(), output, type); }
+  void* allocate_on_host(int output, DType type) override { return allocate_on(nullptr, output, type); }
+  void* allocate_on(const Device* device, int output, DType type);
   void* overwrite(int output, DType type, int input) override;
   void commit() override { call_.has_committed |= overwrites_variables_; }
   void share_input(int output, int input) override { share(output, value_of(input)); }

@@ -27,12 +27,6 @@ class Rehearsal : public Host {
   const std::atomic<bool>& cancelled_;
 };
 
-std::vector<ops::Example> examples_of(std::span<const ops::Argument> arguments) {
-  std::vector<ops::Example> examples;
-  std::ranges::transform(arguments, std::back_inserter(examples), ops::Example::of);
-  return examples;
-}
-
 }  // namespace
 
 Cluster::Cluster(std::string name, graph::Graph function, flags::Flags flags, std::shared_ptr<ClusterRecord> record)
@@ -134,11 +128,12 @@ bool Cluster::ask_for_program(Segment& segment, std::span<const ops::Argument> a
       std::deque<Variable> variables;
       stand_ins.emplace(host.arguments(variables));
     }
-    const auto run = [self = weak_from_this(), &segment, examples = examples_of(arguments), stand_ins,
-                      is_deterministic](const std::atomic<bool>& cancelled) {
+    const auto gpu = host.device() == nullptr ? std::nullopt : std::optional(host.device()->target);
+    const auto run = [self = weak_from_this(), &segment, examples = examples_of(arguments), stand_ins, is_deterministic,
+                      gpu](const std::atomic<bool>& cancelled) {
       const std::shared_ptr<Cluster> cluster = self.lock();
       if (!cluster) return;
-      cluster->compile(segment, examples, is_deterministic, cancelled);
+      cluster->compile(segment, examples, is_deterministic, gpu, cancelled);
       if (stand_ins) cluster->rehearse(*stand_ins, cancelled);
       const std::scoped_lock own_lock(cluster->mutex_);
       cluster->is_compiling_ = false;
@@ -155,14 +150,14 @@ bool Cluster::ask_for_program(Segment& segment, std::span<const ops::Argument> a
 }
 
 void Cluster::compile(Segment& segment, const std::vector<ops::Example>& examples, bool is_deterministic,
-                      const std::atomic<bool>& cancelled) {
+                      const std::optional<gpu::Target>& gpu, const std::atomic<bool>& cancelled) {
   const auto start = std::chrono::steady_clock::now();
   const auto spent = [&] { return std::chrono::steady_clock::now() - start; };
   const auto on_ready = [&](Program& program, bool is_from_disk) {
     program.number = program_count_++;
     if (record_)
       record_->note_program(program.executable.image().descriptions, std::chrono::duration<double>(spent()).count());
-    if (flags_.perf_map) announce(program);
+    if (flags_.perf_map && !gpu) announce(program);
     // The segments of a cluster count as one.
     const size_t kind = is_from_disk ? 1 : 0;
     if (counts_[kind][&segment]++ < most_of_a_segment_[kind]) return;
@@ -174,10 +169,11 @@ void Cluster::compile(Segment& segment, const std::vector<ops::Example>& example
     if (cancelled) throw Unsupported("the process is exiting");
   };
   Segment::Options options{
-      .lower = {.fold_constants = folds}, .compile = {.pause = stop_if_cancelled}, .on_ready = on_ready};
+      .lower = {.fold_constants = folds}, .compile = {.gpu = gpu, .pause = stop_if_cancelled}, .on_ready = on_ready};
   const std::optional<DiskCache> cache = DiskCache::open(flags_);
   options.cache = cache ? &*cache : nullptr;
   options.must_gain = race_ != nullptr;
+  options.least_generality = least_generality_;
   options.is_deterministic = is_deterministic;
   if (flags_.clustering_debug) {
     options.compile.dump = [&](std::string_view stage, const std::string& content) {
@@ -210,7 +206,7 @@ void Cluster::rehearse(const StandIns& stand_ins, const std::atomic<bool>& cance
     call.on_miss = [&](Segment& segment, std::span<const ops::Argument> own) {
       // Zeros may give sizes that no real call has, so the last program is left to one.
       if (cancelled || segment.program_count() + 1 >= Segment::kMostPrograms || !segment.may_compile(own)) return false;
-      compile(segment, examples_of(own), false, cancelled);
+      compile(segment, examples_of(own), false, std::nullopt, cancelled);
       return true;
     };
     flow_.run(call, arguments, results);

@@ -39,6 +39,9 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   // that: the record tells.
   Ending run(const Host& host, const ThreadPool& pool, std::deque<Variable>& variables, std::span<Value> results);
 
+  // Before the first call: makes no program for fixed sizes.
+  void expect_many_shapes() { least_generality_ = ops::Generality::kOpenSizes; }
+
   void note_time_in_tensorflow(int64_t nanoseconds);
   // Null if it runs its code whenever that is ready.
   Race* race() const { return race_.get(); }
@@ -55,7 +58,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   bool ask_for_program(Segment& segment, std::span<const ops::Argument> arguments, const Host& host);
   std::string why_no_program(const Segment& segment, std::span<const ops::Argument> arguments) const;
   void compile(Segment& segment, const std::vector<ops::Example>& examples, bool is_deterministic,
-               const std::atomic<bool>& cancelled);
+               const std::optional<gpu::Target>& gpu, const std::atomic<bool>& cancelled);
   void announce(const Program& program) const;
   void rehearse(const StandIns& stand_ins, const std::atomic<bool>& cancelled) noexcept;
 
@@ -67,6 +70,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   std::vector<int> written_;
   bool has_keys_;
   std::unique_ptr<Race> race_;
+  ops::Generality least_generality_ = ops::Generality::kFixedSizes;
 
   std::atomic<bool> is_compiling_ = false;
   std::shared_ptr<std::atomic<int64_t>> nanoseconds_in_tensorflow_ = std::make_shared<std::atomic<int64_t>>();

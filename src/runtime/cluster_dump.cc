@@ -1,13 +1,17 @@
 #include "runtime/cluster_dump.h"
 
 #include <charconv>
+#include <cmath>
+#include <random>
 
 #include "graph/text.h"
 
 namespace xlalite::runtime {
 namespace {
 
-constexpr int64_t kVersion = 1;
+constexpr int64_t kNewestVersion = 2;
+constexpr int64_t kWrittenVersion = 1;  // A recorded call needs nothing newer.
+constexpr int64_t kMostRandomBytes = 64 << 20;
 
 size_t bytes_in(const Value& value) {
   if (value.variable != nullptr) return bytes_in(value.variable->value);
@@ -39,14 +43,42 @@ std::string describe(const Value& value) {
   return text("list {}{} {} {{{}}}", list.type, shape, list.most_items, items);
 }
 
+// The standard fixes the numbers of this engine, so every release makes the same tensor.
+void fill_at_random(std::span<char> bytes, uint64_t seed, Scalar low, Scalar high, bool has_special_values) {
+  constexpr double kSpecial[] = {NAN, INFINITY, -INFINITY, 0.0, -0.0, 1, -1, 100};
+  const DType type = low.type();
+  const uint64_t choices = static_cast<uint64_t>(high.as_int()) - low.as_int() + 1;
+  std::mt19937_64 engine(seed);
+  for (size_t at = 0; at < bytes.size(); at += size_of(type)) {
+    const uint64_t drawn = engine();
+    uint64_t bits = low.as_int() + (choices == 0 ? drawn : drawn % choices);
+    if (is_float(type)) {
+      const double plain = std::lerp(low.as_double(), high.as_double(), static_cast<double>(drawn >> 11) * 0x1p-53);
+      bits = Scalar::from_double(type,
+                                 has_special_values && drawn % 64 < std::size(kSpecial) ? kSpecial[drawn % 64] : plain)
+                 .bits();
+    }
+    bits = Scalar::from_bits(type, bits).bits();
+    std::memcpy(&bytes[at], &bits, size_of(type));
+  }
+}
+
 class DumpParser {
  public:
-  explicit DumpParser(std::string_view source) : in_(source) {}
+  DumpParser(std::string_view source, int64_t scale) : in_(source), scale_(scale) {}
 
-  ClusterDump run() {
+  std::vector<ClusterDump> run() {
+    std::vector<ClusterDump> dumps = {one()};
+    while (in_.peek() == "xlalite") dumps.push_back(one());
+    if (!in_.at_end()) in_.fail("there is more after 'end'");
+    return dumps;
+  }
+
+ private:
+  ClusterDump one() {
     if (!in_.accept("xlalite") || !in_.accept("dump")) in_.fail("it does not begin with 'xlalite dump'");
-    if (const int64_t version = in_.integer(); version != kVersion)
-      in_.fail(text("the dump has version {}, and this release reads version {}", version, kVersion));
+    if (const int64_t version = in_.integer(); version < 1 || version > kNewestVersion)
+      in_.fail(text("the dump has version {}, and this release reads versions 1 to {}", version, kNewestVersion));
     ClusterDump dump;
     in_.expect("cluster");
     dump.name = in_.name();
@@ -54,7 +86,16 @@ class DumpParser {
     flags::parse(dump.flags, in_.name(), flags::Unknown::kIsSkipped);
     in_.expect("function");
     dump.function = graph::parse_function(in_);
-    while (in_.accept("input")) dump.inputs.push_back(input(dump.inputs));
+    const std::vector<int> parameters = border_of(dump.function, "_Arg");
+    while (in_.accept("input")) {
+      const size_t place = dump.inputs.size();
+      const std::optional<Dims> shape =
+          place < parameters.size() ? dump.function[parameters[place]].outputs.at(0).shape : std::nullopt;
+      grows_ = shape && !shape->empty() && shape->front() == graph::Value::kOpen;
+      dump.inputs.push_back(input(dump.inputs));
+    }
+    dump.is_interpreted = in_.accept("interpreted");
+    if (dump.is_interpreted && in_.peek() != "end") in_.expect("end");
     if (in_.accept("error")) dump.error = in_.name();
     while (in_.accept("result")) dump.results.push_back(value());
     while (in_.accept("variable")) {
@@ -62,11 +103,9 @@ class DumpParser {
       dump.variables.emplace_back(place, tensor());
     }
     in_.expect("end");
-    if (!in_.at_end()) in_.fail("there is more after 'end'");
     return dump;
   }
 
- private:
   int variable_among(const std::vector<ClusterDump::Input>& inputs) {
     const int64_t place = in_.integer();
     if (place < 0 || place >= std::ssize(inputs) || inputs[place].variable < 0)
@@ -104,6 +143,7 @@ class DumpParser {
   Value tensor() {
     const DType type = in_.dtype();
     Dims sizes = dims();
+    if (in_.accept("random")) return random_tensor(type, std::move(sizes));
     const std::string_view digits = in_.next();
     const bool is_valid = type != DType::kOpaque && digits.starts_with('"') &&
                           std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; });
@@ -120,12 +160,32 @@ class DumpParser {
     return result;
   }
 
+  Value random_tensor(DType type, Dims sizes) {
+    const auto is_size = [](int64_t size) { return size >= 0 && size <= kMostRandomBytes; };
+    if (type == DType::kOpaque || !std::ranges::all_of(sizes, is_size) ||
+        element_count(sizes) > (kMostRandomBytes - random_bytes_) / size_of(type))
+      in_.fail("random tensors must hold numbers, and at most 64 MiB in all");
+    random_bytes_ += element_count(sizes) * size_of(type);
+    if (grows_ && !sizes.empty()) sizes[0] *= scale_;
+    const int64_t seed = in_.integer();
+    const Scalar low = in_.scalar(type);
+    const Scalar high = in_.scalar(type);
+    Value result = Value::allocated(type, std::move(sizes));
+    fill_at_random({result.data, result.bytes()}, seed, low, high, in_.accept("special"));
+    return result;
+  }
+
   Scanner in_;
+  int64_t scale_;
+  bool grows_ = false;
+  int64_t random_bytes_ = 0;
 };
 
 }  // namespace
 
-ClusterDump parse_dump(std::string_view source) { return DumpParser(without_byte_order_mark(source)).run(); }
+std::vector<ClusterDump> parse_dumps(std::string_view source, int64_t scale) {
+  return DumpParser(without_byte_order_mark(source), scale).run();
+}
 
 std::string call_text(std::string_view name, const flags::Flags& flags, const graph::Graph& function,
                       std::span<const Value> inputs) {
@@ -134,8 +194,8 @@ std::string call_text(std::string_view name, const flags::Flags& flags, const gr
   flags::Flags of_the_compiler;
   of_the_compiler.disable_constant_folding = flags.disable_constant_folding;
   of_the_compiler.noresolve_compile_time_constants = flags.noresolve_compile_time_constants;
-  std::string lines = text("xlalite dump {}\ncluster {}\nflags {}\nfunction (\n{})\n", kVersion, quoted_text(name),
-                           quoted_text(to_text(of_the_compiler)), function);
+  std::string lines = text("xlalite dump {}\ncluster {}\nflags {}\nfunction (\n{})\n", kWrittenVersion,
+                           quoted_text(name), quoted_text(to_text(of_the_compiler)), function);
   std::map<const Variable*, int> places;
   for (int place = 0; const Value& input : inputs) {
     const auto [first, is_new] = places.try_emplace(input.variable, place++);

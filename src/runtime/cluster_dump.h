@@ -24,10 +24,12 @@ struct ClusterDump {
   std::optional<std::string> error;
   std::vector<Value> results;
   std::vector<std::pair<int, Value>> variables;
+  bool is_interpreted = false;  // It has none of those, and the IR's interpreter is the reference.
 };
 
-// Throws InvalidInput, with the line.
-ClusterDump parse_dump(std::string_view source);
+// Throws InvalidInput, with the line. `scale` multiplies the first size of each random input where that is open.
+std::vector<ClusterDump> parse_dumps(std::string_view source, int64_t scale = 1);
+inline ClusterDump parse_dump(std::string_view source) { return parse_dumps(source).front(); }
 
 // A dump's text is `call_text` and then one of the other two. All throw Unsupported past the limit.
 std::string call_text(std::string_view name, const flags::Flags& flags, const graph::Graph& function,

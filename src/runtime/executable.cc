@@ -4,6 +4,9 @@
 
 #include "base/denormals.h"
 #include "base/error.h"
+#include "gpu/emit.h"
+#include "gpu/geometry.h"
+#include "gpu/schedule.h"
 #include "ir/print.h"
 #include "passes/cost.h"
 #include "passes/product.h"
@@ -12,6 +15,8 @@
 
 namespace xlalite::runtime {
 namespace {
+
+constexpr const char* kGpuBinary = "cubin";
 
 using CodePtr = std::shared_ptr<const cpu::Code>;
 
@@ -55,12 +60,47 @@ cpu::Target target_for(const ir::Graph& graph, const CompileOptions& options) {
 
 Executable::Executable(const ir::Graph& graph, const CompileOptions& options) {
   const FlushDenormals flush;  // Constants fold as they would at run time.
-  const cpu::Target target = target_for(graph, options);
   const passes::Trace trace = [&](std::string_view pass, const ir::Graph& after) {
     options.pause();
     if (options.dump) options.dump(pass, to_text(after));
   };
   trace("lower", graph);
+  options.gpu ? compile_for_gpu(graph, options, trace) : compile_for_cpu(graph, options, trace);
+  for (passes::Launch& launch : image_.plan.launches) {
+    launch.kernel.grid.clear();
+    launch.kernel.body.clear();
+  }
+  keeper_ = std::make_unique<Keeper>(image_.plan, image_.names);
+}
+
+void Executable::compile_for_gpu(const ir::Graph& graph, const CompileOptions& options, const passes::Trace& trace) {
+  image_.plan = gpu::plan(graph, options.overwrites, trace);
+  for (const passes::Launch& launch : image_.plan.launches) {
+    if (options.dump) options.dump("kernel", to_text(launch.kernel));
+    image_.descriptions.push_back(describe(launch, image_.plan));
+    image_.names.push_back(Hash::of(to_text(launch.kernel)));
+  }
+  if (image_.names.empty()) return;
+  options.pause();
+  const std::string source = gpu::emit(image_.plan, image_.names);
+  if (options.dump) options.dump("cuda", source);
+  gpu_binary_ = gpu::compile(source, options.gpu.value().architecture);
+  load_into(options.gpu.value());
+}
+
+void Executable::load_into(const gpu::Target& target) {
+  if (target.context == nullptr || image_.names.empty()) return;
+  std::vector<std::string> entries;
+  while (entries.size() < image_.names.size()) {
+    const size_t count = gpu::batch_at(image_.plan, entries.size()).size();
+    entries.insert(entries.end(), count, gpu::entry_name(image_.names, entries.size(), count));
+  }
+  gpu_module_ = std::make_unique<gpu::Module>(gpu_binary_.bytes, entries, target.context);
+  for (const std::string& entry : entries) gpu_functions_.push_back(gpu_module_->function(entry));
+}
+
+void Executable::compile_for_cpu(const ir::Graph& graph, const CompileOptions& options, const passes::Trace& trace) {
+  const cpu::Target target = target_for(graph, options);
   const passes::Machine machine = passes::machine_for(graph, target.machine, options.is_in_loop);
   image_.least_cycles_per_thread = machine.least_cycles_per_thread;
   image_.plan = passes::plan(passes::optimize(graph, machine, trace), machine, options.overwrites);
@@ -78,11 +118,6 @@ Executable::Executable(const ir::Graph& graph, const CompileOptions& options) {
     codes_.push_back(kernel.routine ? routine_of(kernel) : shared_code(name, object, target));
   }
   add_loop(machine, options);
-  for (passes::Launch& launch : image_.plan.launches) {
-    launch.kernel.grid.clear();
-    launch.kernel.body.clear();
-  }
-  keeper_ = std::make_unique<Keeper>(image_.plan, image_.names);
 }
 
 void Executable::add_loop(const passes::Machine& machine, const CompileOptions& options) {
@@ -96,17 +131,23 @@ void Executable::add_loop(const passes::Machine& machine, const CompileOptions& 
   image_.loop = std::move(loop->layout);
 }
 
-Executable::Executable(Image image, const cpu::Objects& objects, const cpu::Target& target) : image_(std::move(image)) {
+Executable::Executable(Image image, const cpu::Objects& objects, const CompileOptions& options)
+    : image_(std::move(image)), keeper_(std::make_unique<Keeper>(image_.plan, image_.names)) {
+  if (options.gpu) {
+    gpu_binary_.bytes = objects.at(kGpuBinary);
+    load_into(*options.gpu);
+    return;
+  }
   const std::vector<passes::Launch>& launches = image_.plan.launches;
   for (const Hash& name : image_.names) {
     const CodePtr routine = codes_.size() < launches.size() ? routine_of(launches[codes_.size()].kernel) : nullptr;
-    codes_.push_back(routine ? routine : shared_code(name, [&] { return objects.at(to_text(name)); }, target, objects));
+    codes_.push_back(routine ? routine
+                             : shared_code(name, [&] { return objects.at(to_text(name)); }, options.target, objects));
   }
-  keeper_ = std::make_unique<Keeper>(image_.plan, image_.names);
 }
 
 cpu::Objects Executable::objects() const {
-  cpu::Objects objects;
+  cpu::Objects objects = {{kGpuBinary, gpu_binary_.bytes}};
   for (size_t kernel = 0; kernel < codes_.size(); ++kernel) {
     objects.try_emplace(to_text(image_.names[kernel]), codes_[kernel]->object());
     for (const auto& [name, callee] : codes_[kernel]->callees()) objects.try_emplace(name, callee->object());

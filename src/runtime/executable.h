@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "cpu/jit.h"
+#include "gpu/driver.h"
+#include "gpu/nvrtc.h"
 #include "passes/passes.h"
 #include "passes/repeat.h"
 #include "runtime/keeper.h"
@@ -14,6 +16,7 @@ namespace xlalite::runtime {
 
 struct CompileOptions {
   const cpu::Target& target = cpu::host_target();
+  std::optional<gpu::Target> gpu = std::nullopt;  // If set, the code is for that.
   // Is called between passes and kernels, and may throw to stop them.
   std::function<void()> pause = [] {};
   // Gets the name and the text of each stage.
@@ -38,20 +41,29 @@ class Executable {
  public:
   Executable(const ir::Graph& graph, const CompileOptions& options);
   // From what `image` and `objects` gave on an equal machine.
-  Executable(Image image, const cpu::Objects& objects, const cpu::Target& target);
+  Executable(Image image, const cpu::Objects& objects, const CompileOptions& options);
 
   const Image& image() const { return image_; }
   cpu::Objects objects() const;
-  size_t kernel_count() const { return codes_.size(); }
+  size_t kernel_count() const { return image_.names.size(); }
   const cpu::Code& code(size_t kernel) const { return *codes_[kernel]; }
+  // Of the batch that starts with this launch.
+  void* gpu_function(size_t launch) const { return gpu_functions_[launch]; }
+  int spilled_gpu_bytes() const { return gpu_binary_.spilled_bytes; }
   Keeper& keeper() const { return *keeper_; }
 
  private:
+  void compile_for_cpu(const ir::Graph& graph, const CompileOptions& options, const passes::Trace& trace);
+  void compile_for_gpu(const ir::Graph& graph, const CompileOptions& options, const passes::Trace& trace);
+  void load_into(const gpu::Target& target);
   void add_loop(const passes::Machine& machine, const CompileOptions& options);
 
   Image image_;
   std::vector<std::shared_ptr<const cpu::Code>> codes_;
   std::unique_ptr<Keeper> keeper_;
+  gpu::Binary gpu_binary_;
+  std::unique_ptr<gpu::Module> gpu_module_;
+  std::vector<void*> gpu_functions_;
 };
 
 }  // namespace xlalite::runtime

@@ -61,7 +61,7 @@ bool Frame::repeat(std::span<const void* const> inputs, const Dims& symbols, Cal
     if (buffer.home == Home::kInput && bytes > 0) std::memcpy(address, inputs[buffer.index], bytes);
     if (buffer.home == Home::kInput && bytes == 0) address = const_cast<void*>(inputs[buffer.index]);
     if (buffer.home == Home::kConstant) address = const_cast<char*>(buffer.literal->bytes().data());
-    fill_on_host(buffer, address);
+    fill_on_host(buffer, symbols_, address);
   }
 
   const size_t kernel = plan_.launches.size();
@@ -116,53 +116,24 @@ void Frame::size_launches() {
 }
 
 void Frame::place_temporaries() {
-  std::vector<size_t> slot_offsets;
-  size_t arena_bytes = 0;
-  for (const ir::Indices& sharers : plan_.slots) {
-    slot_offsets.push_back(arena_bytes);
-    for (const ir::Index& bytes : sharers)
-      arena_bytes = std::max(arena_bytes, slot_offsets.back() + aligned(size(bytes)));
-  }
+  const std::vector<size_t> slots = slot_offsets(plan_, symbols_);
   arena_.reset();
-  arena_ = allocate(arena_bytes + all_scratch_bytes_);
-  scratch_ = arena_.get() + arena_bytes;
+  arena_ = allocate(slots.back() + all_scratch_bytes_);
+  scratch_ = arena_.get() + slots.back();
   for (size_t id = 0; id < addresses_.size(); ++id) {
     const passes::Buffer& buffer = plan_.buffers[id];
     // Kernels never write to constants.
     if (buffer.home == Home::kConstant) addresses_[id] = const_cast<char*>(buffer.literal->bytes().data());
-    if (buffer.home == Home::kTemporary) addresses_[id] = arena_.get() + slot_offsets[buffer.index];
+    if (buffer.home == Home::kTemporary) addresses_[id] = arena_.get() + slots[buffer.index];
   }
 }
 
 void Frame::place_borders(std::span<const void* const> inputs, Caller& caller) {
-  first_outputs_.assign(addresses_.size(), -1);
-  for (int output = 0; output < std::ssize(plan_.outputs); ++output) {
-    const int id = plan_.outputs[output];
-    const passes::Buffer& buffer = plan_.buffers[id];
-    if (buffer.home == Home::kInput) {
-      caller.share_input(output, buffer.index);
-    } else if (first_outputs_[id] >= 0) {
-      caller.share_output(output, first_outputs_[id]);
-    } else {
-      first_outputs_[id] = output;
-      addresses_[id] = buffer.overwrites < 0 ? nullptr : caller.overwrite(output, buffer.type, buffer.overwrites);
-      if (addresses_[id] == nullptr) addresses_[id] = caller.allocate(output, buffer.type);
-    }
-  }
+  place_outputs(plan_, symbols_, caller, addresses_);
   for (size_t id = 0; id < addresses_.size(); ++id) {
     const passes::Buffer& buffer = plan_.buffers[id];
     if (buffer.home == Home::kInput) addresses_[id] = const_cast<void*>(inputs[buffer.index]);
-    fill_on_host(buffer, addresses_[id]);
-  }
-}
-
-void Frame::fill_on_host(const passes::Buffer& buffer, void* address) const {
-  char* data = static_cast<char*>(address);
-  if (buffer.home == Home::kOutput && buffer.literal) std::ranges::copy(buffer.literal->bytes(), data);
-  for (const ir::Index& element : buffer.sizes) {
-    const int64_t value = size(element);
-    std::memcpy(data, &value, size_of(buffer.type));
-    data += size_of(buffer.type);
+    if (buffer.home == Home::kTemporary) fill_on_host(buffer, symbols_, addresses_[id]);
   }
 }
 

@@ -2,30 +2,11 @@
 #pragma once
 
 #include "runtime/executable.h"
+#include "runtime/placement.h"
 #include "runtime/pool.h"
 #include "runtime/team.h"
 
 namespace xlalite::runtime {
-
-// Owns the inputs and the results. `output` is a place in the graph's list of outputs.
-class Caller {
- public:
-  virtual ~Caller() = default;
-  virtual Hold hold_input(int /*input*/) { return nullptr; }
-  virtual void* allocate(int output, DType type) = 0;
-  // The memory of the input, if the output may have it.
-  virtual void* overwrite(int /*output*/, DType /*type*/, int /*input*/) { return nullptr; }
-  // Comes after the checks, and before the first kernel that overwrites.
-  virtual void commit() {}
-  // The output has the elements of an input, or of an earlier output, in their order.
-  virtual void share_input(int output, int input) = 0;
-  virtual void share_output(int output, int earlier) = 0;
-
-  // If so, each kernel runs by itself, through `watch`.
-  virtual bool is_watching() const { return false; }
-  virtual void watch(size_t /*kernel*/, const std::function<void()>& launch) { launch(); }
-  virtual bool is_cancelled() const { return false; }
-};
 
 // Denormals must be flushed while it runs.
 class Frame {
@@ -60,7 +41,6 @@ class Frame {
   void size_launches();
   void place_temporaries();
   void place_borders(std::span<const void* const> inputs, Caller& caller);
-  void fill_on_host(const passes::Buffer& buffer, void* address) const;
   bool checks_hold(std::span<void* const> addresses) const;
   void* address(int buffer, const Keeper::Stock* stock) const;
   void** arguments_of(size_t launch, int worker, const Keeper::Stock* stock);
@@ -72,7 +52,6 @@ class Frame {
   Team& team_;
   Dims symbols_;
   std::vector<void*> addresses_;
-  std::vector<int> first_outputs_;
   std::vector<Sized> sized_;
   std::vector<size_t> scratch_bytes_;
   size_t all_scratch_bytes_ = 0;

@@ -93,6 +93,7 @@ class Pool {
 }  // namespace
 
 void ReturnToPool::operator()(char* data) const {
+  if (device != nullptr) return device->give(data, capacity);
   if (capacity < kLeastPooledBytes) return ::operator delete(data - data[-1]);
   Pool::global().give(data, capacity);
 }

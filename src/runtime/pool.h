@@ -14,9 +14,19 @@ inline constexpr size_t kAlignment = 64;
 
 inline size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
+// A GPU's memory has a pool of the host program's. A block may be given back while the stream still uses it.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+  // Null if there is none.
+  virtual void* take(size_t bytes) = 0;
+  virtual void give(void* address, size_t bytes) noexcept = 0;
+};
+
 struct ReturnToPool {
   void operator()(char* data) const;
   size_t capacity = 0;
+  DeviceMemory* device = nullptr;
 };
 using Block = std::unique_ptr<char, ReturnToPool>;
 

@@ -15,6 +15,14 @@ struct Signature {
   std::vector<passes::Overwrite> feeds;  // Of its native loop.
 };
 
+// Each variable's new value may take the place of its old one.
+inline std::vector<passes::Overwrite> overwrites_of(size_t outputs, const std::vector<int>& written) {
+  std::vector<passes::Overwrite> overwrites;
+  for (auto output = static_cast<int>(outputs - written.size()); const int input : written)
+    overwrites.push_back({output++, input});
+  return overwrites;
+}
+
 struct Program : Signature {
   Executable executable;
   int number = 0;  // Among the programs of its cluster.

@@ -34,7 +34,7 @@ class Shelf {
         if (!entry.signature.guards.admit(examples) || (options.is_deterministic && entry.origin != origin_)) continue;
         cache_.touch(Hash::of(key_, place));
         return std::make_unique<Program>(std::move(entry.signature),
-                                         Executable(std::move(entry.image), entry.objects, options.compile.target));
+                                         Executable(std::move(entry.image), entry.objects, options.compile));
       } catch (const std::exception&) {
         free_place_ = place;
       }
@@ -57,7 +57,9 @@ class Shelf {
   std::optional<size_t> free_place_;
 };
 
-Hash hash_of(const cpu::Target& target) {
+Hash hash_of(const CompileOptions& options) {
+  if (options.gpu) return Hash::of(options.gpu->architecture, gpu::nvrtc_version());
+  const cpu::Target& target = options.target;
   const passes::Machine& machine = target.machine;
   return Hash::of(target.triple, target.cpu, target.features, machine.vector_bytes, machine.l1_bytes, machine.l2_bytes,
                   machine.cores);
@@ -123,6 +125,7 @@ graph::Graph Segment::function_for(ops::Generality generality) const {
 
 std::unique_ptr<Program> Segment::build(ops::Assumptions& assumptions, ops::Generality generality,
                                         Options options) const {
+  options.lower.is_for_gpu = options.compile.gpu.has_value();
   ops::Lowered lowered = ops::lower(function_for(generality), assumptions, options.lower);
   if (options.must_gain && passes::expected_gain(lowered.graph) < 0)
     throw Unsupported("TensorFlow is likely to be faster");
@@ -136,9 +139,7 @@ std::unique_ptr<Program> Segment::build(ops::Assumptions& assumptions, ops::Gene
     pause();
     if (generality == ops::Generality::kFixedSizes && sizes_vary_) throw SizesVary();
   };
-  for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size());
-       const int input : signature.written)
-    compile.overwrites.push_back({output++, input});
+  compile.overwrites = overwrites_of(signature.output_shapes.size(), signature.written);
   if (carry_) {
     signature.feeds = carry_->feeds;
     std::ranges::copy(compile.overwrites, std::back_inserter(signature.feeds));
@@ -153,14 +154,14 @@ std::unique_ptr<Program> Segment::build(ops::Assumptions& assumptions, ops::Gene
 }
 
 void Segment::compile(const std::vector<ops::Example>& examples, const Options& options) noexcept {
-  const ops::Generality generality = next_generality();
+  const ops::Generality generality = std::max(next_generality(), options.least_generality);
   ops::Assumptions assumptions(examples, generality);
   std::optional<Failure> failure;
   try {
     std::optional<Shelf> shelf;
     if (options.cache != nullptr) {
       Hash key = Hash::of(graph::hash_of(function_), is_part_, is_in_loop_, options.lower.fold_constants,
-                          hash_of(options.compile.target));
+                          hash_of(options.compile));
       for (const auto& [output, input] : carry_.value_or(passes::Carry()).feeds) key.add(Hash::of(output, input));
       Hash origin = Hash::of(generality);
       for (const ops::Example& example : examples) origin.add(example.dims);

@@ -35,6 +35,7 @@ class Segment {
     bool must_gain = false;  // By the estimate, or else it is a failure.
     // The program must be the one that this call would get with no cache, since others may sum in another order.
     bool is_deterministic = false;
+    ops::Generality least_generality = ops::Generality::kFixedSizes;
   };
 
   // `is_part` says that it is a part of a cluster. Sizes of which the graph says nothing then count as fixed until they

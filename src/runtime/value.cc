@@ -5,15 +5,19 @@
 
 namespace xlalite::runtime {
 
-Value Value::allocated(DType type, std::span<const int64_t> lasting_dims) {
+Value Value::allocated(DType type, std::span<const int64_t> lasting_dims, const Device* device) {
   const int64_t bytes = element_count(std::array<int64_t, 2>{element_count(lasting_dims), size_of(type)});
   auto storage = std::make_shared<Storage>();
-  storage->block = allocate(bytes);
-  return {.type = type, .dims = lasting_dims, .data = storage->block.get(), .storage = std::move(storage)};
+  storage->block = device == nullptr ? allocate(bytes) : device->allocate(bytes);
+  return {.type = type,
+          .dims = lasting_dims,
+          .data = storage->block.get(),
+          .storage = std::move(storage),
+          .is_on_device = device != nullptr};
 }
 
-Value Value::allocated(DType type, Dims&& dims) {
-  Value value = allocated(type, std::span<const int64_t>(dims));
+Value Value::allocated(DType type, Dims&& dims, const Device* device) {
+  Value value = allocated(type, std::span<const int64_t>(dims), device);
   value.dims = value.storage->dims = std::move(dims);
   return value;
 }

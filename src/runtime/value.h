@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "ops/guards.h"
+#include "runtime/device.h"
 #include "runtime/keeper.h"
-#include "runtime/pool.h"
 
 namespace xlalite::runtime {
 
@@ -28,15 +28,15 @@ struct Variable;
 // With no member set, it is a place in a list that nothing has written.
 struct Value {
   // Throws std::bad_alloc.
-  static Value allocated(DType type, std::span<const int64_t> lasting_dims);
-  static Value allocated(DType type, Dims&& dims);
+  static Value allocated(DType type, std::span<const int64_t> lasting_dims, const Device* device = nullptr);
+  static Value allocated(DType type, Dims&& dims, const Device* device = nullptr);
   static Value zeros(DType type, Dims dims);
   static Value of(const Literal& literal);
 
   bool is_tensor() const { return type != DType::kOpaque; }
   bool is_set() const { return is_tensor() || list != nullptr; }
   size_t bytes() const { return static_cast<size_t>(element_count(dims)) * size_of(type); }
-  ops::Argument argument() const { return {type, dims, data}; }
+  ops::Argument argument() const { return {type, dims, is_on_device ? nullptr : data}; }
   // The same elements, or the first of them, in another shape.
   Value viewed_as(Dims other) const;
 
@@ -47,6 +47,7 @@ struct Value {
   std::shared_ptr<Storage> storage = nullptr;  // Inputs need none, unless the call may overwrite them.
   std::shared_ptr<List> list = nullptr;
   Variable* variable = nullptr;
+  bool is_on_device = false;
 };
 
 // A TensorList, or an optional. It is changed in place only while one value refers to it.

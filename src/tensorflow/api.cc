@@ -4,6 +4,8 @@
 
 #include "base/json.h"
 #include "bridge/candidates.h"
+#include "gpu/driver.h"
+#include "gpu/nvrtc.h"
 #include "ops/table.h"
 #include "runtime/queue.h"
 #include "runtime/stats.h"
@@ -39,6 +41,12 @@ std::optional<flags::Flags>& latest_flags() {
 flags::Flags with_arguments(flags::Flags flags, const char* const* arguments, int count) {
   for (int at = 0; at + 1 < count; at += 2) flags::set(flags, arguments[at], arguments[at + 1]);
   bridge::allowed_ops(flags);
+  try {
+    if (flags.gpu) gpu::driver_version();
+    if (flags.gpu) gpu::nvrtc_version();
+  } catch (const Unsupported& error) {
+    throw InvalidInput("xlalite_gpu is set, but {}", error.what());
+  }
   return flags;
 }
 

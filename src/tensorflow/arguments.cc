@@ -5,7 +5,6 @@
 #include "tensorflow/core/framework/allocation_description.pb.h"
 #include "tensorflow/core/framework/function.h"
 #include "tensorflow/core/framework/resource_mgr.h"
-#include "tensorflow/core/framework/tensor_util.h"
 #include "tensorflow/core/kernels/data/optional_ops_util.h"
 #include "tensorflow/core/kernels/tensor_list.h"
 #include "tensorflow/core/util/determinism.h"
@@ -102,7 +101,7 @@ Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_pl
 }
 
 Arguments::Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written)
-    : context_(context), inputs_(std::move(inputs)), tensors_(inputs_) {
+    : context_(context), gpu_(gpu_of(context)), inputs_(std::move(inputs)), tensors_(inputs_) {
   if (!inputs_.empty() && inputs_.back()->dtype() == tf::DT_RESOURCE) take_variables(written);
   view();
 }
@@ -172,7 +171,8 @@ void Arguments::view() {
   }
   arguments_.reserve(tensors_.size());
   for (const int64_t* dims = dims_.data(); const tf::Tensor* tensor : tensors_) {
-    arguments_.push_back({dtype_of(tensor->dtype()), {dims, static_cast<size_t>(tensor->dims())}, tensor->data()});
+    const void* data = is_on_gpu(static_cast<int>(arguments_.size())) ? nullptr : tensor->data();
+    arguments_.push_back({dtype_of(tensor->dtype()), {dims, static_cast<size_t>(tensor->dims())}, data});
     dims += tensor->dims();
   }
 }
@@ -182,6 +182,7 @@ std::vector<Value> Arguments::arguments(std::deque<runtime::Variable>& variables
   for (int input = 0; input < std::ssize(values); ++input) {
     const ops::Argument& argument = arguments_[input];
     Value value{argument.type, input, argument.dims, static_cast<char*>(tensors_[input]->data())};
+    value.is_on_device = is_on_gpu(input);
     if (handles_.empty() || !handles_[input].variable) {
       values[input] = value.is_tensor() ? std::move(value) : held_value_of(*tensors_[input]);
     } else if (const int first = handles_[input].first; first >= 0 && first < input) {
@@ -221,11 +222,11 @@ void Arguments::trace(const std::string& kernel, const std::function<void()>& la
   launch();
 }
 
-tf::Tensor Arguments::tensor_of(Value value) const {
+tf::Tensor Arguments::tensor_of(Value value, bool goes_to_gpu) const {
   if (value.variable != nullptr) return *inputs_[value.variable->input];
   if (value.list) {
     std::vector<tf::Tensor> items;
-    for (const Value& item : value.list->items) items.push_back(tensor_of(item));
+    for (const Value& item : value.list->items) items.push_back(tensor_of(item, false));
     return variant_of(*value.list, std::move(items));
   }
   if (!value.is_tensor()) return tf::Tensor(tf::DT_INVALID);
@@ -233,32 +234,34 @@ tf::Tensor Arguments::tensor_of(Value value) const {
   const tf::DataType type = tensorflow_type(value.type);
   tf::TensorShape shape;
   throw_if_failed(tf::TensorShape::BuildTensorShape(value.dims, &shape));
-  tf::Tensor tensor;
-  if (value.input >= 0 && !is_copied_on_read(value.input)) {
+  const bool stays = value.is_on_device == goes_to_gpu;
+  if (stays && value.input >= 0 && !is_copied_on_read(value.input)) {
+    tf::Tensor tensor;
     ensure(tensor.CopyFrom(*tensors_[value.input], shape), "a result shares a tensor of another size");
-  } else if (value.storage && value.storage->outlasts_call() &&
-             reinterpret_cast<uintptr_t>(value.data) % runtime::kAlignment == 0) {
-    tensor = tf::Tensor(type, shape, tf::core::RefCountPtr<tf::TensorBuffer>(new StoredBuffer(std::move(value))));
-  } else {
-    tensor = tf::Tensor(context_->get_allocator({}), type, shape);
-    if (!tensor.IsInitialized()) throw std::bad_alloc();
-    std::copy_n(value.data, value.bytes(), static_cast<char*>(tensor.data()));
+    return tensor;
   }
-  return tensor;
+  if (stays && value.storage && value.storage->outlasts_call() &&
+      reinterpret_cast<uintptr_t>(value.data) % runtime::kAlignment == 0)
+    return {type, shape, tf::core::RefCountPtr<tf::TensorBuffer>(new StoredBuffer(std::move(value)))};
+  return copy_of(context_, type, shape, value.data, value.is_on_device, goes_to_gpu);
 }
 
 std::vector<tf::Tensor> Arguments::commit(std::span<Value> results, std::deque<runtime::Variable>& variables) const {
   std::vector<tf::Tensor> tensors;
   tensors.reserve(results.size());
-  for (Value& result : results) tensors.push_back(tensor_of(std::move(result)));
+  for (int output = 0; output < std::ssize(results); ++output)
+    tensors.push_back(
+        tensor_of(std::move(results[output]), gpu_ && context_->output_memory_type(output) == tf::DEVICE_MEMORY));
   std::vector<std::pair<tf::Var*, tf::Tensor>> changes;
   for (runtime::Variable& variable : variables) {
     const bool is_in_place = variable.value.input == variable.input &&
                              std::ranges::equal(variable.value.dims, arguments_[variable.input].dims);
     if (!variable.is_written || is_in_place) continue;
-    tf::Tensor tensor = tensor_of(std::move(variable.value));
+    tf::Tensor tensor = tensor_of(std::move(variable.value), gpu_.has_value());
     // Sparse updates write to such a variable without asking who else refers to it.
-    if (is_copied_on_read(variable.input) && !tensor.RefCountIsOne()) tensor = tf::tensor::DeepCopy(tensor);
+    if (is_copied_on_read(variable.input) && !tensor.RefCountIsOne())
+      tensor = copy_of(context_, tensor.dtype(), tensor.shape(), static_cast<const char*>(tensor.data()),
+                       gpu_.has_value(), gpu_.has_value());
     changes.emplace_back(handles_[variable.input].variable.get(), std::move(tensor));
   }
   for (auto& [variable, tensor] : changes) *variable->tensor() = std::move(tensor);

@@ -7,6 +7,7 @@
 #include "tensorflow/convert.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/resource_var.h"
+#include "tensorflow/gpu_device.h"
 
 namespace xlalite::plugin {
 
@@ -27,6 +28,7 @@ class Arguments : public runtime::Host {
   std::span<const ops::Argument> all() const { return arguments_; }
 
   std::vector<runtime::Value> arguments(std::deque<runtime::Variable>& variables) const override;
+  const runtime::Device* device() const override { return gpu_ ? &*gpu_ : nullptr; }
   runtime::Hold hold(int input) const override;
   bool may_overwrite(int input) const override;
   bool is_cancelled() const override;
@@ -47,9 +49,11 @@ class Arguments : public runtime::Host {
   void take_variables(std::span<const int> written);
   void view();
   bool is_copied_on_read(int input) const;
-  tf::Tensor tensor_of(runtime::Value value) const;
+  bool is_on_gpu(int input) const { return gpu_ && !is_kept_on_host(tensors_[input]->dtype()); }
+  tf::Tensor tensor_of(runtime::Value value, bool goes_to_gpu) const;
 
   tf::OpKernelContext* context_ = nullptr;
+  std::optional<runtime::Device> gpu_;
   Inputs inputs_;
   Inputs tensors_;               // With the value in the place of each handle.
   std::vector<Handle> handles_;  // For each input, or empty.

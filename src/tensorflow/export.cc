@@ -5,9 +5,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "bridge/bridge.h"
+#include "bridge/candidates.h"
 #include "bridge/collectives.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
+#include "tensorflow/gpu_device.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -117,6 +119,22 @@ std::string serialized_collective(const tf::Node& original) {
   return node.SerializeAsString();
 }
 
+// A result that a kernel computes stays on the GPU even if it is an int32, since bringing it back would wait.
+void mark_host_memory(const graph::Graph& body, const tf::DataTypeVector& inputs, tf::NodeDef& definition) {
+  std::vector<int32_t> on_host;
+  for (int place = 0; place < std::ssize(inputs); ++place) {
+    if (is_kept_on_host(inputs[place])) on_host.push_back(place);
+  }
+  tf::AddNodeAttr("_input_hostmem", std::exchange(on_host, {}), &definition);
+  const bridge::SizeFlow sizes(body);
+  for (int place = 0; const int id : border_of(body, "_Retval")) {
+    const graph::Port result = body[id].inputs.at(0);
+    if (body[result].type == DType::kI32 && sizes.follows_from_shapes(result.node)) on_host.push_back(place);
+    ++place;
+  }
+  if (definition.op() == bridge::kRunOp) tf::AddNodeAttr("_output_hostmem", on_host, &definition);
+}
+
 // `body` is the cluster's function, but for its collective.
 tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std::string& flags,
                    const std::map<int, int64_t>& in_frame) {
@@ -164,6 +182,8 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
   tf::AddNodeAttr("tensors", tensors, &definition);
   tf::AddNodeAttr("weights", weights, &definition);
   tf::AddNodeAttr("flags", flags, &definition);
+  runs[0].insert(runs[0].end(), runs[1].begin(), runs[1].end());
+  if (bridge::is_on_gpu(node)) mark_host_memory(body, runs[0], definition);
   return definition;
 }
 

@@ -66,6 +66,8 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   }
   flags::Flags flags;
   flags::parse(flags, attribute<std::string>(context, "flags"));
+  // At level 2 nothing is timed. The host's clock would see only the launches.
+  if (context->device_type() == tf::DEVICE_GPU) flags.auto_jit = {2, 2};
   const auto cluster = attribute<std::string>(context, "cluster");
   return std::make_shared<Cluster>(cluster, std::move(function), std::move(flags), record_for(cluster));
 }
@@ -244,12 +246,27 @@ class RunKernel : public tf::AsyncOpKernel {
     return Cluster::Ending::kNoCode;
   }
 
+  // A function gives all its int32 results on the host, and our op only those that follow from shapes.
+  static void upload_integers(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) {
+    try {
+      for (int output = 0; tf::Tensor & result : results) {
+        if (context->output_memory_type(output++) == tf::DEVICE_MEMORY && is_kept_on_host(result.dtype()))
+          result =
+              copy_of(context, result.dtype(), result.shape(), static_cast<const char*>(result.data()), false, true);
+      }
+    } catch (const std::exception& error) {
+      context->SetStatus(internal(error));
+    }
+  }
+
   void hand_back(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results) {
     ++runtime::stats.fallback_runs;
     int64_t nanoseconds = 0;
     results.resize(result_count_);
     context->SetStatus(hand_back_.run(context, inputs, results, nanoseconds));
     cluster_->note_time_in_tensorflow(nanoseconds);
+    if (context->status().ok() && context->device()->tensorflow_accelerator_device_info() != nullptr)
+      upload_integers(context, results);
   }
 
   void finish(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) const {
@@ -311,6 +328,12 @@ REGISTER_OP("_XlaliteKeep").SetIsStateful().SetShapeFn(tf::shape_inference::NoOu
 REGISTER_KERNEL_BUILDER(Name("_XlaliteKeep").Device(tf::DEVICE_CPU), KeepKernel);
 REGISTER_KERNEL_BUILDER(Name("_XlaliteCompile").Device(tf::DEVICE_CPU), CompileKernel);
 REGISTER_KERNEL_BUILDER(Name("_XlaliteRun").Device(tf::DEVICE_CPU), RunKernel);
+// Attributes of each node put its int32 tensors on the host (export.cc).
+REGISTER_KERNEL_BUILDER(Name("_XlaliteKeep").Device(tf::DEVICE_GPU), KeepKernel);
+REGISTER_KERNEL_BUILDER(Name("_XlaliteCompile").Device(tf::DEVICE_GPU).HostMemory("resources").HostMemory("key"),
+                        CompileKernel);
+REGISTER_KERNEL_BUILDER(Name("_XlaliteRun").Device(tf::DEVICE_GPU).HostMemory("resources").HostMemory("key"),
+                        RunKernel);
 
 }  // namespace
 }  // namespace xlalite::plugin

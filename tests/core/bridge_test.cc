@@ -319,5 +319,32 @@ TEST(Collectives, AutomaticClustersEndBeforeThemAndWaitForNoneThatTheyFeed) {
   EXPECT_THAT(bridged.reason("placed"), HasSubstr("Grappler has chosen the memory"));
 }
 
+constexpr std::string_view kOnOneGpu = R"(
+  x = _Arg() {index = 0} @ "/device:GPU:0" : f32[?, 3]
+  n = _Arg() {index = 1} @ "/device:GPU:0" : i64[1]
+  a = Exp(x) @ "/device:GPU:0" : f32
+  b = Softmax(a) @ "/device:GPU:0" : f32
+  product = MatMul(b, b) @ "/device:GPU:0" : f32
+  flat = Reshape(product, n) @ "/device:GPU:0" : f32
+  ratio = FloorDiv(n, n) @ "/device:GPU:0" : i64
+  c = Neg(flat) @ "/device:CPU:0" : f32
+  first = _Retval(c) {index = 0}
+  second = _Retval(ratio) {index = 1})";
+
+TEST(Gpus, AreOffWithoutTheirFlag) {
+  const Bridged bridged(kOnOneGpu);
+  EXPECT_THAT(bridged.clusters(), ElementsAre("c"));
+  EXPECT_THAT(bridged.reason("a"), HasSubstr("xlalite_gpu is not set"));
+}
+
+TEST(Gpus, GetFusibleOpsThatNeedNoWait) {
+  const Bridged bridged(kOnOneGpu, "--xlalite_gpu --tf_xla_auto_jit=single-gpu(2) --tf_xla_cpu_global_jit=false");
+  EXPECT_THAT(bridged.clusters(), ElementsAre("a b"));
+  EXPECT_THAT(bridged.reason("product"), HasSubstr("only FUSIBLE ops"));
+  EXPECT_THAT(bridged.reason("flat"), HasSubstr("a size from the GPU's memory"));
+  EXPECT_THAT(bridged.reason("ratio"), HasSubstr("its errors depend on data"));
+  EXPECT_EQ(bridged.reason("c"), "auto-clustering is off");
+}
+
 }  // namespace
 }  // namespace xlalite::bridge

@@ -1,4 +1,4 @@
-// Dumps of version 1. Every release must run them as they are.
+// Dumps of each version. Every release must run them as they are.
 #pragma once
 
 #include <string_view>
@@ -46,6 +46,19 @@ input f32[2] "0000803f00000040"
 input handle f32[2] "0000004000000040"
 input same 1
 variable 1 f32[2] "000080400000c040"
+end
+)dump";
+
+inline constexpr std::string_view kSeededDump = R"dump(xlalite dump 2
+cluster "seeded"
+flags ""
+function (
+x = _Arg() {index = 0} : i8[?]
+y = Abs(x) : i8
+r = _Retval(y) {index = 0}
+)
+input i8[2] random 7 -50 50
+interpreted
 end
 )dump";
 

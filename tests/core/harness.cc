@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <deque>
+#include <regex>
 #include <thread>
 
 #include "base/denormals.h"
@@ -106,29 +107,34 @@ std::string difference(const ir::Results& actual, const ir::Results& expected) {
 Compiled::Compiled(std::string_view source, const cpu::Target& target)
     : parsed_(ir::parse(source)), executable_(parsed_.graph, {.target = target}) {}
 
-Dims Compiled::symbols_for(const Sizes& sizes) const {
+std::string with_fixed_sizes(std::string_view source, int n, int m) {
+  const std::string first = std::regex_replace(std::string(source), std::regex(R"(\bn\b)"), std::to_string(n));
+  return std::regex_replace(first, std::regex(R"(\bm\b)"), std::to_string(m));
+}
+
+Dims symbols_for(const ir::ParsedGraph& parsed, const Sizes& sizes) {
   Dims symbols;
-  for (const std::string& name : parsed_.symbols) symbols.push_back(sizes.at(name));
+  for (const std::string& name : parsed.symbols) symbols.push_back(sizes.at(name));
   return symbols;
 }
 
-std::vector<Literal> Compiled::inputs_for(const Dims& symbols) const {
+std::vector<Literal> inputs_for(const ir::ParsedGraph& parsed, const Dims& symbols) {
   std::mt19937_64 random(element_count(symbols));
   std::vector<Literal> inputs;
-  inputs.reserve(parsed_.inputs.size());
-  for (const ir::Tensor& input : parsed_.inputs)
+  inputs.reserve(parsed.inputs.size());
+  for (const ir::Tensor& input : parsed.inputs)
     inputs.push_back(random_literal(input.type(), ir::evaluate(input.shape(), symbols), random));
   return inputs;
 }
 
 ir::Results Compiled::results(const Sizes& sizes, int threads) const {
-  const Dims symbols = symbols_for(sizes);
-  return run(executable_, parsed_.graph, symbols, inputs_for(symbols), threads);
+  const Dims symbols = symbols_for(parsed_, sizes);
+  return run(executable_, parsed_.graph, symbols, inputs_for(parsed_, symbols), threads);
 }
 
 std::string Compiled::difference_from_interpreter(const Sizes& sizes) const {
-  const Dims symbols = symbols_for(sizes);
-  return difference(results(sizes, 2), ir::interpret(parsed_.graph, symbols, inputs_for(symbols)));
+  const Dims symbols = symbols_for(parsed_, sizes);
+  return difference(results(sizes, 2), ir::interpret(parsed_.graph, symbols, inputs_for(parsed_, symbols)));
 }
 
 }  // namespace xlalite::harness

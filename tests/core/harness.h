@@ -23,6 +23,12 @@ ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, s
 // Empty if the results agree up to rounding; else the first difference.
 std::string difference(const ir::Results& actual, const ir::Results& expected);
 
+// IR text with these numbers in the places of n and m.
+std::string with_fixed_sizes(std::string_view source, int n, int m);
+Dims symbols_for(const ir::ParsedGraph& parsed, const Sizes& sizes);
+// Seeded by the symbols.
+std::vector<Literal> inputs_for(const ir::ParsedGraph& parsed, const Dims& symbols);
+
 // IR text, compiled once.
 class Compiled {
  public:
@@ -34,9 +40,6 @@ class Compiled {
   std::string difference_from_interpreter(const Sizes& sizes = {}) const;
 
  private:
-  Dims symbols_for(const Sizes& sizes) const;
-  std::vector<Literal> inputs_for(const Dims& symbols) const;
-
   ir::ParsedGraph parsed_;
   runtime::Executable executable_;
 };

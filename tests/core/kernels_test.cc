@@ -1,7 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <regex>
-
 #include "base/error.h"
 #include "harness.h"
 #include "ir/print.h"
@@ -25,14 +23,10 @@ namespace {
 
 using harness::Compiled;
 using harness::kPrograms;
+using harness::with_fixed_sizes;
 
 // Around one vector of each width, and large enough for threads, unrolling and split sums.
 constexpr std::pair<int, int> kSizes[] = {{1, 1}, {3, 7}, {2, 8}, {9, 9}, {17, 16}, {33, 67}, {2, 1000}, {300, 130}};
-
-std::string with_fixed_sizes(std::string_view source, int n, int m) {
-  const std::string first = std::regex_replace(std::string(source), std::regex(R"(\bn\b)"), std::to_string(n));
-  return std::regex_replace(first, std::regex(R"(\bm\b)"), std::to_string(m));
-}
 
 class Kernels : public testing::TestWithParam<harness::Example> {};
 

@@ -32,7 +32,7 @@ std::string verdict_on(std::string_view source, const std::string& flag_text = "
   try {
     ClusterDump dump = parse_dump(source);
     flags::parse(dump.flags, flag_text);
-    return replay::replay(dump, 2, 1).verdict;
+    return replay::replay(dump, {.threads = 2, .runs = 1}).verdict;
   } catch (const Error& error) {
     return error.what();
   }
@@ -50,8 +50,8 @@ TEST(Dumps, OfVersionOneRunAsPeopleSaveThem) {
 TEST(Dumps, ThatAreWrongSayWhy) {
   const std::string_view dump = harness::kUpdateDump;
   EXPECT_THAT(verdict_on(replaced(dump, "00008040", "0000803F")),
-              HasSubstr("variable 1: element 0 is 4, and TensorFlow has 1"));
-  EXPECT_THAT(verdict_on(replaced(dump, "dump 1", "dump 2")), HasSubstr("version 2"));
+              HasSubstr("variable 1: element 0 is 4, and should be 1"));
+  EXPECT_THAT(verdict_on(replaced(dump, "dump 1", "dump 3")), HasSubstr("version 3"));
   EXPECT_THAT(verdict_on(replaced(dump, "input same 1", "")), HasSubstr("inputs do not fit"));
   EXPECT_THAT(verdict_on(replaced(dump, "AssignAdd", "Frobnicate")), HasSubstr("not supported"));
   EXPECT_THAT(verdict_on(replaced(dump, "input f32[2]", "input f32[99999999999]")), HasSubstr("do not make"));
@@ -149,7 +149,7 @@ TEST(CacheEntries, HoldAProgramWithOpenSizesAndProducts) {
   std::mt19937_64 random(1);
   const Literal inputs[] = {harness::random_literal(DType::kF32, {50, 40}, random),
                             harness::random_literal(DType::kF32, {40, 33}, random)};
-  const Executable loaded(std::move(entry.image), entry.objects, cpu::host_target());
+  const Executable loaded(std::move(entry.image), entry.objects, {});
   EXPECT_EQ(harness::difference(harness::run(loaded, graph, Dims{50}, inputs), ir::interpret(graph, Dims{50}, inputs)),
             "");
   EXPECT_THROW(decode(bytes.substr(0, bytes.size() / 2)), InvalidInput);
@@ -237,6 +237,36 @@ TEST(Errands, EachRunsOnceWhetherOrNotThePoolHasAThread) {
     }
     errands->work_until_finished();
     EXPECT_EQ(runs, 1000);
+  }
+}
+
+TEST(Dumps, OfVersion2MakeTheirInputsFromSeeds) {
+  const std::string twice = std::string(harness::kSeededDump) + std::string(harness::kSeededDump);
+  const std::vector<ClusterDump> dumps = parse_dumps(twice, 3);
+  ASSERT_EQ(dumps.size(), 2U);
+  const Value& x = dumps[1].inputs[0].value;
+  EXPECT_EQ(to_text(Literal(x.type, {x.dims.begin(), x.dims.end()}, x.data)), "i8[6] {PIN}");
+  EXPECT_EQ(verdict_on(harness::kSeededDump), "it agrees with the interpreter");
+  EXPECT_THAT(verdict_on(replaced(harness::kSeededDump, "i8[2] random", "i8[99999999] random")), HasSubstr("64 MiB"));
+}
+
+TEST(Dumps, AnOpOnListsMayLackAnInput) {
+  const std::string source = replaced(harness::kSeededDump, "Abs(x) : i8", "TensorListGetItem(x) : i8");
+  EXPECT_THAT(verdict_on(source), HasSubstr("lacks an input"));
+}
+
+TEST(Segments, TheFirstProgramIsForAnySizeIfTheFirstCallsAllDiffer) {
+  for (const int64_t last : {1, 4}) {
+    Segment segment(parse_dump(harness::kSeededDump).function, false, false);
+    const std::array<int8_t, 9> data = {};
+    const auto arguments_of = [&](const int64_t& size) {
+      return std::array{ops::Argument{DType::kI8, {&size, 1}, &data}};
+    };
+    for (const int64_t size : Dims{1, 2, 3, last}) segment.note_miss(arguments_of(size));
+    segment.compile(examples_of(arguments_of(2)), {.lower = {}, .compile = {}, .on_ready = [](Program&, bool) {}});
+    Dims symbols;
+    EXPECT_NE(segment.find(arguments_of(2), symbols), nullptr);
+    EXPECT_EQ(segment.find(arguments_of(9), symbols) != nullptr, last == 4);
   }
 }
 

@@ -1,0 +1,64 @@
+// What we use of CUDA's driver API. Every failure is an Error with the driver's words.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace xlalite::gpu {
+
+struct Target {
+  int architecture = 0;     // 90 for sm_90.
+  void* context = nullptr;  // Null if code is only compiled, and not loaded.
+};
+
+// The major version of CUDA that the driver supports. Throws Unsupported if there is no driver, or no GPU.
+int driver_version();
+// That of the calling thread's context.
+Target current_target();
+// For a program that has no context: makes that of the first GPU current.
+void use_first_gpu();
+
+// Null if the GPU is full.
+void* allocate_memory(size_t bytes);
+void free_memory(void* address) noexcept;
+
+struct Geometry {
+  unsigned blocks;
+  unsigned threads;
+  unsigned shared_bytes;
+};
+
+// Only `download` and `wait` wait for the device.
+struct Stream {
+  void launch(void* function, Geometry geometry, std::span<int64_t> parameters) const;
+  // `from` may be freed at once.
+  void upload(void* to, std::span<const char> from) const;
+  void copy(void* to, const void* from, size_t bytes) const;
+  void download(std::span<char> to, const void* from) const;
+  void wait() const;
+
+  void* handle = nullptr;
+};
+
+// Kernels, loaded into a context.
+class Module {
+ public:
+  Module(const std::string& binary, const std::vector<std::string>& kernels, void* context);
+  ~Module() { unload(); }
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  void* function(const std::string& kernel) const { return functions_.at(kernel); }
+
+ private:
+  void unload() noexcept;
+
+  void* context_;
+  void* handle_ = nullptr;
+  std::map<std::string, void*> functions_;
+};
+
+}  // namespace xlalite::gpu

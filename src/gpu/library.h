@@ -1,0 +1,26 @@
+// A library of CUDA's, opened at run time so that xlalite loads on machines that lack it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace xlalite::gpu {
+
+class Library {
+ public:
+  // Opens the first of the files that it finds, for good. Throws Unsupported, with `remedy`, if there is none.
+  Library(const std::vector<std::string>& files, std::string_view remedy);
+
+  // The arguments must have the types of the function's parameters.
+  template <typename Result = int, typename... Arguments>
+  Result call(const char* function, Arguments... arguments) const {
+    return reinterpret_cast<Result (*)(Arguments...)>(address_of(function))(arguments...);
+  }
+
+ private:
+  void* address_of(const char* function) const;
+
+  void* handle_ = nullptr;
+};
+
+}  // namespace xlalite::gpu

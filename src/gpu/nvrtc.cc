@@ -1,0 +1,75 @@
+#include "gpu/nvrtc.h"
+
+#include <array>
+#include <memory>
+#include <sstream>
+
+#include "base/error.h"
+#include "gpu/driver.h"
+#include "gpu/library.h"
+
+namespace xlalite::gpu {
+namespace {
+
+// A driver loads no code from a newer major version than its own.
+std::vector<std::string> nvrtc_files() {
+  constexpr int kOldest = 12;
+  int version = 13;
+  try {
+    version = std::max(driver_version(), kOldest);
+  } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): the code is then only compiled.
+  }
+  std::vector<std::string> files;
+  for (; version >= kOldest; --version) files.push_back(text("libnvrtc.so.{}", version));
+  return files;
+}
+
+const Library& nvrtc() {
+  static const Library library(nvrtc_files(), "install NVRTC, with CUDA or by `pip install nvidia-cuda-nvrtc-cu12`");
+  return library;
+}
+
+std::string fetched(void* program, const char* size_getter, const char* getter) {
+  size_t size = 0;
+  ensure(nvrtc().call(size_getter, program, &size) == 0, "{} failed", size_getter);
+  std::string bytes(size, '\0');
+  ensure(nvrtc().call(getter, program, bytes.data()) == 0, "{} failed", getter);
+  return bytes;
+}
+
+// The assembler reports `8 bytes stack frame, 4 bytes spill stores, ...` for each function.
+int spilled_bytes_in(const std::string& log) {
+  int total = 0;
+  std::istringstream parts(log);
+  for (std::string part; std::getline(parts, part, ',');)
+    total += part.ends_with("bytes spill stores") ? std::stoi(part) : 0;
+  return total;
+}
+
+}  // namespace
+
+int nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  nvrtc().call("nvrtcVersion", &major, &minor);
+  return 1000 * major + 10 * minor;
+}
+
+Binary compile(const std::string& source, int architecture) {
+  void* program = nullptr;
+  const char* const* no_headers = nullptr;
+  ensure(nvrtc().call("nvrtcCreateProgram", &program, source.c_str(), "xlalite.cu", 0, no_headers, no_headers) == 0,
+         "NVRTC cannot start");
+  const auto destroy = [](void* own) { nvrtc().call("nvrtcDestroyProgram", &own); };
+  const std::unique_ptr<void, decltype(destroy)> owner(program, destroy);
+
+  // As TensorFlow's own kernels, ours flush denormals. No multiply-add is fused across two ops.
+  const std::string target = text("--gpu-architecture=sm_{}", architecture);
+  const std::array options = {target.c_str(), "--std=c++17", "--ftz=true", "--fmad=false", "--ptxas-options=-v"};
+  const int result = nvrtc().call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
+  const std::string log = fetched(program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
+  if (result != 0) throw Unsupported("NVRTC fails for sm_{}: {}", architecture, log.substr(0, log.find('\0')));
+  return {fetched(program, "nvrtcGetCUBINSize", "nvrtcGetCUBIN"), spilled_bytes_in(log)};
+}
+
+}  // namespace xlalite::gpu

@@ -1,0 +1,65 @@
+// Statements with no loop between them, as CUDA C++. Neighbouring loads and stores become wide ones.
+#pragma once
+
+#include <string>
+
+#include "ir/loop.h"
+
+namespace xlalite::gpu {
+
+// The text of one function.
+class Lines {
+ public:
+  void add(const std::string& line) { text_ += std::string(2 * depth_, ' ') + line + '\n'; }
+  void open(const std::string& head);
+  void close();
+  // Declares a constant, and returns its name.
+  std::string define(std::string_view type, const std::string& value);
+  const std::string& content() const { return text_; }
+
+ private:
+  std::string text_;
+  size_t depth_ = 0;
+  int names_ = 0;
+};
+
+// `i32` where the index is sure to fit, and else `i64`.
+std::string_view index_type(const ir::Index& index);
+// The name of a loop's axis, of a symbol, and of a buffer.
+std::string name_of(const ir::Atom& atom);
+inline std::string name_of(const ir::Tensor& buffer) { return text("b{}", buffer->id); }
+
+// Each value is computed once, and all are loaded before any is stored. So one of these must not outlast a store.
+class StraightCode {
+ public:
+  explicit StraightCode(Lines& lines) : lines_(lines) {}
+
+  // Looks for neighbours among the loads of the values that will be asked for.
+  void prepare(std::span<const ir::Expr> values);
+  // These return a name, or a literal.
+  std::string value(const ir::Expr& expr);
+  std::string index(const ir::Index& index);
+  // Each has the name of its value.
+  void store(const std::vector<std::pair<ir::Place, std::string>>& stores);
+
+ private:
+  // Accesses to `count` elements from `first` on.
+  struct Pack {
+    ir::Place first;
+    int count;
+    bool is_aligned;
+  };
+
+  static std::vector<Pack> packs_among(const std::vector<ir::Place>& places);
+  std::string atom(const ir::Atom& atom);
+  std::string definition(const ir::Expr& expr);
+  std::string loaded(const ir::Expr& read);
+  std::string address_for(const Pack& pack);
+
+  Lines& lines_;
+  HashMap<std::string> names_;
+  HashSet loads_;
+  HashMap<Pack> packs_;  // By load.
+};
+
+}  // namespace xlalite::gpu

@@ -1,0 +1,132 @@
+#include "gpu/teams.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "gpu/geometry.h"
+#include "ir/rewrite.h"
+
+namespace xlalite::gpu {
+namespace {
+
+using namespace ir;
+using passes::Group;
+using passes::Nest;
+using passes::typical;
+
+// From the data sheet of an H100: 3 TB/s, ten operations in the time of a byte, and 132 multiprocessors.
+constexpr double kBytesPerLaunch = 8e6;
+constexpr double kBytesPerOperation = 0.1;
+constexpr double kThreadsToFillMemory = 32768;
+constexpr int64_t kFewTasks = 2048;
+constexpr size_t kMostStreams = 32;  // Each takes registers.
+
+bool reduces(const Tensor& tensor) { return tensor->kind == TensorKind::kReduce; }
+
+int64_t points_in(std::span<const Index> axes) { return typical(element_count(extents_of(axes))); }
+
+// Whether threads should share each sum, and not take one each. Neighbouring threads must read neighbouring elements.
+bool is_shared_by_threads(const Tensor& sum) {
+  const auto outer = std::span(sum->axes).first(sum.rank());
+  if (outer.empty() || (points_in(outer) < kFewTasks && points_in(reduced_axes(sum)) >= kWarp)) return true;
+  double balance = 0;
+  for (const Expr& read : loads_in(sum->body)) {
+    const Index offset = flat_offset(read->indices, read->source.shape());
+    const auto is_contiguous = [&](const Index& axis) { return stride_along(offset, axis) == Index(1); };
+    const int vote = (is_contiguous(sum->axes.back()) ? 1 : 0) - (std::ranges::any_of(outer, is_contiguous) ? 1 : 0);
+    balance += vote * passes::bytes_of(read->source);
+  }
+  return balance > 0;
+}
+
+// About four vectors of four for each thread, which keeps enough loads in flight.
+int team_size(const Group& group, int depth, bool has_scratch) {
+  constexpr int kLargest = 512;  // Leaves each thread 128 registers.
+  int64_t longest = 1;
+  bool is_open = false;
+  for (const Nest& nest : group.nests) {
+    const Index length = element_count(extents_of(std::span(nest[0]->axes).subspan(depth)));
+    longest = std::max(longest, typical(length));
+    is_open |= !length.is_constant();
+  }
+  const auto vectors = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(longest + 3) / 4));
+  const bool has_few_tasks = points_in(std::span(group.nests[0][0]->axes).first(depth)) < kFewTasks / 4;
+  const int64_t wanted = has_few_tasks ? vectors : vectors / 4;
+  if (wanted <= 2 * kWarp) return static_cast<int>(std::clamp<int64_t>(wanted, is_open ? kWarp : 4, kWarp));
+  return has_scratch ? static_cast<int>(std::min<int64_t>(wanted, kLargest)) : kBlock;
+}
+
+// Whether each task reads only what it has computed itself.
+bool tasks_are_apart(const Group& group, int depth) {
+  HashSet members;
+  const Shape& first = group.nests[0][0].shape();
+  for (const Nest& nest : group.nests) {
+    for (const Tensor& tensor : nest) {
+      if (tensor.rank() < depth || (reduces(tensor) && tensor.rank() > depth) ||
+          part(tensor.shape(), 0, depth) != part(first, 0, depth))
+        return false;
+      for (const Expr& read : loads_in(tensor->body)) {
+        if (members.contains(read->source.hash()) && part(read->indices, 0, depth) != part(tensor->axes, 0, depth))
+          return false;
+      }
+      members.insert(tensor.hash());
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<Tensor> kept_on_chip(const Group& group) {
+  std::vector<Tensor> kept;
+  for (auto nest = group.nests.begin(); nest != group.nests.end(); ++nest) {
+    const std::vector<Tensor> read_later = operands_of(Group{{nest + 1, group.nests.end()}, {}, {}});
+    std::ranges::copy_if(*nest, std::back_inserter(kept), [&](const Tensor& tensor) {
+      return std::ranges::count(read_later, tensor) > 0 && std::ranges::count(group.results, tensor) == 0;
+    });
+  }
+  return kept;
+}
+
+std::optional<Teams> teams_for(const Group& group) {
+  std::vector<Tensor> sums;
+  for (const Nest& nest : group.nests) std::ranges::copy_if(nest, std::back_inserter(sums), reduces);
+  const bool has_teams = !sums.empty() && std::ranges::all_of(sums, is_shared_by_threads);
+  const int depth = (sums.empty() ? group.nests[0][0] : sums[0]).rank();
+  if (group.nests.size() == 1) return Teams{depth, has_teams ? team_size(group, depth, false) : 1};
+  if (!has_teams || !tasks_are_apart(group, depth)) return std::nullopt;
+
+  int64_t scratch = 0;
+  for (const Tensor& tensor : kept_on_chip(group))
+    scratch += typical(element_count(tail(tensor.shape(), depth))) * size_of(tensor.type()) + kWidestAccess;
+  const int size = team_size(group, depth, scratch > 0);
+  if (scratch * (threads_per_block(size, true) / size) > kMostSharedBytes) return std::nullopt;
+  return Teams{depth, size};
+}
+
+std::optional<passes::Estimate> estimate(std::vector<passes::Stage>& stages, const passes::Members& members) {
+  if (!std::ranges::all_of(members, [&](int id) { return stages[id].tensor->has_free_loops(); })) return std::nullopt;
+  const Group group = group_of(stages, members, {});
+  const std::optional<Teams> teams = teams_for(group);
+  if (!teams) return std::nullopt;
+
+  HashMap<double> streams;
+  double work = 0;
+  for (const int id : members) {
+    const passes::Stage& stage = stages[id];
+    work += kBytesPerOperation * passes::iterations_of(stage.tensor) * stage.profile.operations;
+    for (const passes::Read& read : stage.reads) {
+      if (passes::contains(members, read.stage)) continue;
+      streams[read.source.hash()] = std::max(streams[read.source.hash()], read.bytes);
+    }
+  }
+  for (const Tensor& result : group.results) streams[result.hash()] = passes::bytes_of(result);
+  if (members.size() > 1 && streams.size() > kMostStreams) return std::nullopt;
+  for (const auto& [tensor, bytes] : streams) work += bytes;
+  const auto threads =
+      static_cast<double>(points_in(std::span(group.nests[0][0]->axes).first(teams->depth)) * teams->size);
+  return passes::Estimate{{.depth = teams->depth, .cycles = work},
+                          kBytesPerLaunch + work * std::max(kThreadsToFillMemory / std::max(threads, 1.0), 1.0)};
+}
+
+}  // namespace xlalite::gpu

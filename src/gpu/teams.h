@@ -1,0 +1,24 @@
+// Which threads work together on a group of tensors, and what that costs.
+#pragma once
+
+#include <optional>
+
+#include "passes/stitch.h"
+
+namespace xlalite::gpu {
+
+struct Teams {
+  int depth = 0;  // The outer axes, of which each point is a task.
+  int size = 1;
+};
+
+// The tensors that one nest computes for a later one, and for nothing else.
+std::vector<ir::Tensor> kept_on_chip(const passes::Group& group);
+
+// Nothing if the nests cannot be one kernel.
+std::optional<Teams> teams_for(const passes::Group& group);
+
+// For the stitcher. Time counts in bytes that the memory could have moved.
+std::optional<passes::Estimate> estimate(std::vector<passes::Stage>& stages, const passes::Members& members);
+
+}  // namespace xlalite::gpu

@@ -1,0 +1,70 @@
+#include "ops/gpu.h"
+
+#include <algorithm>
+
+#include "ops/table.h"
+
+namespace xlalite::ops {
+namespace {
+
+constexpr int64_t kMostOfTopK = 128;  // Our kernel takes a round for each, and TensorFlow's sorts.
+
+bool is_any_of(std::string_view op, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, op) != names.end();
+}
+
+bool is_constant_within(const graph::Node& node, int64_t least, int64_t most) {
+  if (node.op != "Const" || !node.attributes.contains("value")) return false;
+  const auto value = node.attribute<Literal>("value");
+  for (int64_t at = 0; at < value.size(); ++at) {
+    if (value.at(at).as_int() < least || value.at(at).as_int() > most) return false;
+  }
+  return true;
+}
+
+// The gradient of a mean divides by the maximum of a size and 1.
+bool is_positive(const graph::Graph& graph, graph::Port port) {
+  const graph::Node& node = graph[port.node];
+  return is_constant_within(node, 1, INT64_MAX) ||
+         (node.op == "Maximum" &&
+          std::ranges::any_of(node.inputs, [&](graph::Port input) { return is_positive(graph, input); }));
+}
+
+bool has_errors_from_data(const graph::Graph& graph, const graph::Node& node) {
+  const DType result = node.outputs.empty() ? DType::kOpaque : node.outputs[0].type;
+  if (is_any_of(node.op, {"Div", "FloorDiv", "FloorMod", "Mod", "RealDiv", "TruncateDiv", "TruncateMod", "Pow"}))
+    return is_integer(result) && !is_positive(graph, node.inputs.at(1));
+  if (node.op == "Cast")
+    return is_float(graph[node.inputs.at(0)].type) && is_integer(result) && !kSizeTypes.contains(result);
+  return is_any_of(node.op, {"InvertPermutation", "ReverseSequence", "ResourceApplyFtrl", "ResourceApplyFtrlV2",
+                             "ResourceApplyProximalAdagrad"});
+}
+
+}  // namespace
+
+std::string gpu_refusal_of(const graph::Graph& graph, int id) {
+  const graph::Node& node = graph[id];
+  const OpRule& rule = *rule_for(node.op);
+  const bool is_on_variables = node.op.ends_with("VariableOp") || node.op.starts_with("ResourceApply");
+  if (is_flow(node) || (rule.categories == kNoCategory && !is_on_variables))
+    return "on a GPU, only FUSIBLE ops and dense updates of variables are compiled";
+  if (has_errors_from_data(graph, node)) return "its errors depend on data, and no launch waits for the GPU";
+  if (node.op == "_FusedBatchNormEx") return "cuDNN keeps data of its own for its gradient";
+  if (is_on_variables && node.attribute<DType>("dtype", DType::kF32) == DType::kI32)
+    return "TensorFlow keeps an int32 variable on the host";
+  const auto is_long_top_k = [&](const graph::Node& k) {
+    return k.op == "Const" && !is_constant_within(k, 0, kMostOfTopK);
+  };
+  if (node.op == "ResourceStridedSliceAssign" || (node.op == "TopKV2" && is_long_top_k(graph[node.inputs.at(1).node])))
+    return "TensorFlow's own kernel is faster";
+  for (int place = 0; const graph::Port input : node.inputs) {
+    const bool sets_sizes =
+        rule.sizes.contains(place, node.inputs.size()) || rule.constants.contains(place, node.inputs.size());
+    ++place;
+    if (sets_sizes && graph[input].type != DType::kI32 && graph[input.node].op != "Const")
+      return "it takes a size from the GPU's memory";
+  }
+  return "";
+}
+
+}  // namespace xlalite::ops

@@ -1,0 +1,102 @@
+#include "replay/reference.h"
+
+#include <cmath>
+
+#include "bridge/variables.h"
+#include "ir/interpret.h"
+#include "replay/first_gpu.h"
+
+namespace xlalite::replay {
+namespace {
+
+using runtime::ClusterDump;
+using runtime::Value;
+
+const Value& value_of_input(const ClusterDump& dump, int place) {
+  return dump.inputs[dump.inputs[place].variable < 0 ? place : dump.inputs[place].variable].value;
+}
+
+std::string difference(const Value& actual, const Value& expected) {
+  if (actual.list && expected.list && actual.list->items.size() == expected.list->items.size()) {
+    for (size_t item = 0; item < actual.list->items.size(); ++item) {
+      if (const std::string found = difference(actual.list->items[item], expected.list->items[item]); !found.empty())
+        return text("item {}: {}", item, found);
+    }
+    return "";
+  }
+  if (actual.list || expected.list || actual.type != expected.type || !std::ranges::equal(actual.dims, expected.dims))
+    return "it has another type, shape or length";
+  const DType type = expected.type;
+  const int64_t count = expected.is_tensor() ? element_count(expected.dims) : 0;
+  double squares = 0;
+  for (int64_t at = 0; at < count; ++at) {
+    if (const double value = expected.argument().at(at).as_double(); std::isfinite(value)) squares += value * value;
+  }
+  const double tolerance =
+      type == DType::kF64 ? 1e-9 : (type == DType::kF32 ? 1e-4 : (type == DType::kF16 ? 1e-2 : 5e-2));
+  const double typical = std::sqrt(squares / static_cast<double>(std::max<int64_t>(count, 1)));
+  for (int64_t at = 0; at < count; ++at) {
+    const Scalar ours = actual.argument().at(at);
+    const Scalar theirs = expected.argument().at(at);
+    const double a = ours.as_double();
+    const double b = theirs.as_double();
+    const bool is_close =
+        is_float(type) &&
+        (std::isnan(b) ? std::isnan(a) : std::isfinite(b) && std::fabs(a - b) <= tolerance * (std::fabs(b) + typical));
+    if (ours != theirs && !is_close) return text("element {} is {}, and should be {}", at, ours, theirs);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string first_difference(const ClusterDump& dump, std::span<const Value> results,
+                             const std::deque<runtime::Variable>& variables) {
+  for (size_t place = 0; place < results.size(); ++place) {
+    if (results[place].variable != nullptr) continue;
+    if (const std::string found = difference(downloaded(results[place]), dump.results[place]); !found.empty())
+      return text("result {}: {}", place, found);
+  }
+  for (const auto& [place, expected] : dump.variables) {
+    const Value& actual = std::ranges::find(variables, place, &runtime::Variable::input)->value;
+    if (const std::string found = difference(downloaded(actual), expected); !found.empty())
+      return text("variable {}: {}", place, found);
+  }
+  return "";
+}
+
+std::pair<ops::Lowered, Dims> lowered(const ClusterDump& dump, ops::Generality generality, bool is_for_gpu) {
+  const bool writes = !bridge::written_arguments(dump.function).empty();
+  std::vector<ops::Argument> arguments;
+  for (int place = 0; const auto& [value, variable] : dump.inputs) {
+    if (value.list) throw Unsupported("it takes a list");
+    arguments.push_back(value_of_input(dump, place).argument());
+    if (writes && variable < place) arguments.back().same_as = variable;
+    ++place;
+  }
+  const std::vector<ops::Example> examples = examples_of(arguments);
+  ops::Assumptions assumptions(examples, generality);
+  ops::Lowered result = ops::lower(dump.function, assumptions, {.is_for_gpu = is_for_gpu});
+  return {std::move(result), assumptions.guards().bind(arguments).value()};
+}
+
+ClusterDump interpreted(ClusterDump dump, bool is_for_gpu) {
+  const auto [function, symbols] = lowered(dump, ops::Generality::kFixedSizes, is_for_gpu);
+  const auto& [graph, shapes, written] = function;
+  std::vector<Literal> inputs;
+  for (int place = 0; place < std::ssize(dump.inputs); ++place) {
+    const Value& value = value_of_input(dump, place);
+    inputs.emplace_back(value.type, Dims(value.dims.begin(), value.dims.end()), value.data);
+  }
+  const ir::Results results = ir::interpret(graph, symbols, inputs);
+  if (!results.checks_hold) dump.error = "a check on its data fails";
+  for (size_t output = 0; output < shapes.size(); ++output)
+    dump.results.push_back(Value::of(results.outputs[output].reshaped(ir::evaluate(shapes[output], symbols))));
+  const size_t count = shapes.size() - written.size();
+  for (size_t place = 0; place < written.size(); ++place)
+    dump.variables.emplace_back(written[place], dump.results[count + place]);
+  dump.results.resize(count);
+  return dump;
+}
+
+}  // namespace xlalite::replay

@@ -1,0 +1,41 @@
+// Where the buffers of a plan lie in one run, on any device.
+#pragma once
+
+#include <functional>
+
+#include "runtime/keeper.h"
+
+namespace xlalite::runtime {
+
+// Owns the inputs and the results. `output` is a place in the graph's list of outputs.
+class Caller {
+ public:
+  virtual ~Caller() = default;
+  virtual Hold hold_input(int /*input*/) { return nullptr; }
+  // Where the kernels run.
+  virtual void* allocate(int output, DType type) = 0;
+  virtual void* allocate_on_host(int output, DType type) { return allocate(output, type); }
+  // The memory of the input, if the output may have it.
+  virtual void* overwrite(int /*output*/, DType /*type*/, int /*input*/) { return nullptr; }
+  // Comes after the checks, and before the first kernel that overwrites.
+  virtual void commit() {}
+  // The output has the elements of an input, or of an earlier output, in their order.
+  virtual void share_input(int output, int input) = 0;
+  virtual void share_output(int output, int earlier) = 0;
+
+  // If so, each kernel runs by itself, through `watch`.
+  virtual bool is_watching() const { return false; }
+  virtual void watch(size_t /*kernel*/, const std::function<void()>& launch) { launch(); }
+  virtual bool is_cancelled() const { return false; }
+};
+
+// Where each slot starts in the arena, and last where that ends.
+std::vector<size_t> slot_offsets(const passes::Plan& plan, const Dims& symbols);
+
+// Does nothing unless the buffer is from the host.
+void fill_on_host(const passes::Buffer& buffer, const Dims& symbols, void* address);
+
+// Gets the memory of each output from the caller, and fills those that are from the host.
+void place_outputs(const passes::Plan& plan, const Dims& symbols, Caller& caller, std::span<void*> addresses);
+
+}  // namespace xlalite::runtime

@@ -1,0 +1,195 @@
+// Generated CUDA against the interpreter, on the stand-in for a GPU.
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <regex>
+
+#include "dumps.h"
+#include "harness.h"
+#include "programs.h"
+#include "replay/first_gpu.h"
+#include "replay/replay.h"
+#include "runtime/cluster.h"
+#include "runtime/device_frame.h"
+#include "runtime/stats.h"
+
+extern "C" int stand_in_launches, stand_in_waits;
+
+namespace xlalite {
+namespace {
+
+using runtime::Value;
+using testing::HasSubstr;
+using testing::Not;
+
+struct Outputs : runtime::Caller {
+  void* allocate(int output, DType type) override {
+    return (values[output] = Value::allocated(type, Dims(dims[output]), &replay::first_gpu())).data;
+  }
+  void share_input(int output, int input) override { values[output] = inputs[input]; }
+  void share_output(int output, int earlier) override { values[output] = values[earlier]; }
+
+  std::vector<Value> inputs;
+  std::vector<Dims> dims;
+  std::map<int, Value> values;
+};
+
+class OnGpu {
+ public:
+  explicit OnGpu(std::string_view source)
+      : parsed_(ir::parse(source)),
+        executable_(parsed_.graph, {.gpu = replay::first_gpu().target,
+                                    .dump = [this](std::string_view stage, const std::string& content) {
+                                      if (stage == "cuda") cuda_ = content.substr(content.find("INLINE void f"));
+                                    }}) {}
+
+  const std::string& cuda() const { return cuda_; }
+  int launches() const { return launches_; }
+
+  std::string difference_from_interpreter(const harness::Sizes& sizes = {}) {
+    const Dims symbols = harness::symbols_for(parsed_, sizes);
+    const std::vector<Literal> inputs = harness::inputs_for(parsed_, symbols);
+    Outputs outputs;
+    std::vector<ops::Argument> arguments;
+    std::vector<const void*> addresses;
+    for (const Literal& input : inputs) {
+      const Value& value = outputs.inputs.emplace_back(replay::uploaded(Value::of(input)));
+      arguments.push_back(value.argument());
+      addresses.push_back(value.data);
+    }
+    for (const ir::Tensor& output : parsed_.graph.outputs)
+      outputs.dims.push_back(ir::evaluate(output.shape(), symbols));
+    stand_in_launches = stand_in_waits = 0;
+    run_on_device(executable_, replay::first_gpu(), arguments, addresses, symbols, outputs);
+    launches_ = stand_in_launches;
+    EXPECT_EQ(stand_in_waits, 0);
+    ir::Results actual;
+    for (const auto& [place, value] : outputs.values)
+      actual.outputs.emplace_back(value.type, outputs.dims[place], replay::downloaded(value).data);
+    return harness::difference(actual, ir::interpret(parsed_.graph, symbols, inputs));
+  }
+
+ private:
+  std::string cuda_;
+  int launches_ = 0;
+  ir::ParsedGraph parsed_;
+  runtime::Executable executable_;
+};
+
+std::string fixed(std::string_view name, int n, int m) {
+  return harness::with_fixed_sizes(std::ranges::find(harness::kPrograms, name, &harness::Example::name)->source, n, m);
+}
+
+class GpuKernels : public testing::TestWithParam<harness::Example> {};
+
+// Teams of a few threads, of a warp and of a block, with and without tails.
+TEST_P(GpuKernels, MatchTheInterpreterOrAreRefused) {
+  const std::string source(GetParam().source);
+  if (GetParam().name == "dense_layer" || GetParam().name.starts_with("two_products")) GTEST_SKIP();
+  if (std::regex_search(source, std::regex("scan|scatter|check"))) {
+    EXPECT_THROW(OnGpu{source}, Unsupported);
+    return;
+  }
+  OnGpu open(source);
+  for (const auto& [n, m] : {std::pair(1, 1), {3, 7}, {9, 8}, {33, 67}, {2, 5000}, {300, 130}})
+    EXPECT_EQ(open.difference_from_interpreter({{"n", n}, {"m", m}}), "") << n << " x " << m;
+  for (const auto& [n, m] : {std::pair(1, 1), {70, 33}, {600, 24}, {3, 3001}})
+    EXPECT_EQ(OnGpu(fixed(GetParam().name, n, m)).difference_from_interpreter(), "") << n << " x " << m;
+}
+
+INSTANTIATE_TEST_SUITE_P(All, GpuKernels, testing::ValuesIn(harness::kPrograms),
+                         [](const auto& each) { return std::string(each.param.name); });
+
+TEST(GpuSchedules, ARowStaysOnTheChipOfAWarpOrOfABlock) {
+  for (const auto& [n, m, fold] :
+       {std::tuple(600, 256, "fold_team<16>"), {520, 768, "fold_team<32>"}, {2, 8000, "fold_team<512>"}}) {
+    OnGpu program(fixed("layer_norm", n, m));
+    EXPECT_EQ(program.difference_from_interpreter(), "");
+    EXPECT_EQ(program.launches(), 1);
+    EXPECT_THAT(program.cuda(), AllOf(HasSubstr(fold), HasSubstr("shared_memory"), HasSubstr("load_pack<4, true>(b0")));
+  }
+}
+
+TEST(GpuSchedules, OpenRowsThatOutgrowSharedMemoryTakeTurnsInGlobalMemory) {
+  OnGpu program(R"(
+    x    = input f64[m]
+    a    = map [i < n, j < m] sin(x[j] * cast(f64, index(i)))
+    b    = map [i < n, j < m] exp(a[i, j])
+    peak = reduce max [i < n] [j < m] b[i, j]
+    sum  = reduce add [i < n] [j < m] a[i, j] * (b[i, j] - peak[i]))");
+  EXPECT_EQ(program.difference_from_interpreter({{"n", 2060}, {"m", 1030}}), "");
+  EXPECT_THAT(program.cuda(), HasSubstr("overflow ?"));
+  EXPECT_EQ(program.launches(), 1);
+}
+
+TEST(GpuSchedules, PointwiseKernelsMove128BitsAtATime) {
+  for (const auto& [type, count] : {std::pair("f64", 2), {"f32", 4}, {"bf16", 8}, {"i8", 16}}) {
+    OnGpu program(text("x = input {0}[5, 1003]  y = map [i < 5, j < 1003] x[i, j] * x[i, j]", type));
+    EXPECT_EQ(program.difference_from_interpreter(), "");
+    EXPECT_THAT(program.cuda(),
+                AllOf(HasSubstr(text("load_pack<{}, true>", count)), HasSubstr(text("store_pack<{}, true>", count))));
+  }
+}
+
+TEST(GpuSchedules, ATransposeGoesThroughSharedMemory) {
+  OnGpu program(
+      "x = input f32[3, 45, 70]  y = input f32[3, 70, 45]  z = map [b < 3, j < 70, i < 45] x[b, i, j] - y[b, j, i]");
+  EXPECT_EQ(program.difference_from_interpreter(), "");
+  EXPECT_THAT(program.cuda(), AllOf(HasSubstr("shared_memory"), HasSubstr("meet<256>")));
+}
+
+TEST(GpuSchedules, LongSumsGoInStagesWithNoAtomics) {
+  OnGpu program(fixed("column_and_full_sums", 5000, 36));
+  EXPECT_EQ(program.difference_from_interpreter(), "");
+  EXPECT_EQ(program.launches(), 2);
+  EXPECT_THAT(program.cuda(), Not(HasSubstr("atomic")));
+}
+
+TEST(GpuSchedules, ManySmallUpdatesShareLaunches) {
+  std::string source;
+  for (int k = 0; k < 150; ++k)
+    source += text("w{0} = input f32[{1}]  v{0} = map [i < {1}] w{0}[i] * 0.5  output v{0}\n", k, 1 + k % 3 * 700);
+  OnGpu program(source);
+  EXPECT_EQ(program.difference_from_interpreter(), "");
+  EXPECT_EQ(program.launches(), 2);
+}
+
+TEST(GpuSchedules, IndicesOfLargeTensorsHave64Bits) {
+  EXPECT_THAT(OnGpu("x = input u8[3000000000]  y = map [i < 3000000000] x[i] + 1").cuda(), HasSubstr("const i64 v"));
+  EXPECT_THAT(OnGpu("x = input u8[2000000000]  y = map [i < 2000000000] x[i] + 1").cuda(),
+              Not(HasSubstr("const i64 v")));
+}
+
+TEST(GpuClusters, UpdateVariablesAndComeBackFromTheDiskCache) {
+  runtime::ClusterDump dump = runtime::parse_dump(harness::kUpdateDump);
+  dump.flags.cache_directory = std::filesystem::path(testing::TempDir()) / text("xlalite-gpu-cache-{}", getpid());
+  const int64_t hits = runtime::stats.disk_hits;
+  stand_in_launches = 0;
+  for (int process = 0; process < 2; ++process)
+    EXPECT_EQ(replay::replay(dump, {.runs = 0, .is_on_gpu = true}).verdict, "it agrees with TensorFlow");
+  EXPECT_EQ(runtime::stats.disk_hits, hits + 1);
+  EXPECT_EQ(stand_in_launches, 2);
+  std::filesystem::remove_all(dump.flags.cache_directory);
+}
+
+// TensorFlow's kernels for GPUs give these.
+TEST(GpuOps, SaturateCastsFillBadRowsWithNanAndPassThePrecisionOfABatchNorm) {
+  for (const char* body : {
+           R"(x = _Arg() {index = 0} : f32[3]   y = Cast(x) : i32[3]   r = _Retval(y) {index = 0})
+              input f32[3] "0000c07f0000807f000080ff"   result i32[3] "00000000ffffff7f00000080")",
+           R"(x = _Arg() {index = 0} : f32[2, 1]   labels = _Arg() {index = 1} : i32[2]
+              y = SparseSoftmaxCrossEntropyWithLogits(x, labels) : f32, f32   r = _Retval(y) {index = 0})
+              input f32[2, 1] "0000000000000000"   input i32[2] "0000000001000000"   result f32[2] "000000000000c07f")",
+           R"(x = _Arg() {index = 0} : f32[2, 1, 1, 1]   one = Const() {value = f32[1] {1}} : f32[1]
+              y = FusedBatchNorm(x, one, one, one, one) {data_format = "NHWC", epsilon = f64(0), is_training = true} :
+                  f32, f32, f32, f32, f32
+              r = _Retval(y:4) {index = 0})
+              input f32[2, 1, 1, 1] "0000000000008040"   result f32[1] "0000003f")"}) {
+    const runtime::ClusterDump dump =
+        runtime::parse_dump(text("xlalite dump 1 cluster op flags \"\" function ({} end", body));
+    EXPECT_EQ(replay::replay(dump, {.runs = 0, .is_on_gpu = true}).verdict, "it agrees with TensorFlow") << body;
+  }
+}
+
+}  // namespace
+}  // namespace xlalite

@@ -1,0 +1,246 @@
+// A library with the functions of CUDA's driver and of NVRTC, which runs kernels on the CPU. The host's compiler
+// builds them, with cuda_on_cpu.h. Device memory ends at a guard page, and the host cannot touch it.
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <sstream>
+
+#include "base/denormals.h"
+#include "ir/scalar_op.h"
+#include "threads.h"
+
+namespace xlalite::stand_in {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kFailed = 999;
+constexpr size_t kPage = 4096;
+
+struct Program {
+  std::string source;
+  std::string log = {};
+  std::string binary = {};
+};
+
+struct Function {
+  void (*run)(void*);
+  unsigned most_shared_bytes = 48 << 10;
+};
+
+struct State {
+  std::mutex mutex;
+  std::map<void*, std::span<char>> allocations;  // With the pages before the guard.
+  std::map<void*, Function> functions;
+  int files = 0;
+};
+
+State& state() {
+  static auto& only = *new State;
+  return only;
+}
+
+thread_local const char* last_fault = "";
+thread_local int contexts = 0;  // That are current.
+
+int fail(const char* fault) {
+  last_fault = fault;
+  return kFailed;
+}
+
+int on_device(const std::function<const char*()>& work) {
+  const std::scoped_lock lock(state().mutex);
+  const auto protect = [](int access) {
+    for (const auto& [address, pages] : state().allocations) mprotect(pages.data(), pages.size(), access);
+  };
+  if (contexts == 0) return fail("no context is current");
+  protect(PROT_READ | PROT_WRITE);
+  const char* fault = work();
+  protect(PROT_NONE);
+  return fault == nullptr ? 0 : fail(fault);
+}
+
+int copy(void* to, const void* from, size_t bytes) {
+  return on_device([&]() -> const char* {
+    std::memcpy(to, from, bytes);
+    return nullptr;
+  });
+}
+
+fs::path fresh_path() {
+  const std::scoped_lock lock(state().mutex);
+  return fs::temp_directory_path() / text("xlalite-stand-in-{}-{}", getpid(), state().files++);
+}
+
+std::string taken_from(const fs::path& path) {
+  std::string content = (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+  fs::remove(path);
+  return content;
+}
+
+// Each kernel has a parameter of a type of its own, and so needs a function to call it through.
+std::string with_callers(std::string source) {
+  std::string callers;
+  for (size_t at = 0; (at = source.find("struct xlalite_", at)) != std::string::npos; ++at) {
+    const size_t start = at + std::strlen("struct ");
+    callers += text("extern \"C\" void run_{0}(void* p) {{ {0}(*({0}_parameters*)p); }}\n",
+                    source.substr(start, source.find("_parameters", start) - start));
+  }
+  return source += callers;
+}
+
+double computed(ir::Op op, double x) { return ir::compute_float(op, x, x, x); }
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming, readability-named-parameter): CUDA's names.
+#pragma GCC visibility push(default)
+extern "C" {
+
+double rsqrt(double x) noexcept { return computed(ir::Op::kRsqrt, x); }
+double erfinv(double x) { return computed(ir::Op::kErfinv, x); }
+double normcdfinv(double x) { return computed(ir::Op::kNdtri, x); }
+
+int nvrtcVersion(int* major, int* minor) { return *major = *minor = 0; }
+int nvrtcCreateProgram(Program** program, const char* source, const char*, int, const char* const*,
+                       const char* const*) {
+  *program = new Program{source};
+  return 0;
+}
+int nvrtcDestroyProgram(Program** program) {
+  delete *program;
+  return 0;
+}
+int nvrtcCompileProgram(Program* program, int, const char* const*) {
+  Dl_info self;
+  dladdr(reinterpret_cast<void*>(&nvrtcVersion), &self);
+  const fs::path path = fresh_path();
+  std::ofstream(path) << with_callers(program->source);
+  const int status = std::system(  // NOLINT(cert-env33-c)
+      text("c++ -std=c++17 -w -pipe -shared -fPIC -fno-builtin -ffp-contract=off -fsanitize=alignment "
+           "-fsanitize-undefined-trap-on-error -include '{1}' -x c++ '{0}' -x none '{2}' -o '{0}.so' 2> '{0}.log'",
+           path.string(), EMULATION_HEADER, self.dli_fname)
+          .c_str());
+  fs::remove(path);
+  program->log = taken_from(path.string() + ".log");
+  const std::string library = taken_from(path.string() + ".so");
+  program->binary = text("{} {}", library.size(), library);
+  return status;
+}
+int nvrtcGetProgramLogSize(Program* program, size_t* size) {
+  *size = program->log.size();
+  return 0;
+}
+int nvrtcGetProgramLog(Program* program, char* log) {
+  std::ranges::copy(program->log, log);
+  return 0;
+}
+int nvrtcGetCUBINSize(Program* program, size_t* size) {
+  *size = program->binary.size();
+  return 0;
+}
+int nvrtcGetCUBIN(Program* program, char* binary) {
+  std::ranges::copy(program->binary, binary);
+  return 0;
+}
+
+int cuInit(unsigned) { return 0; }
+int cuDriverGetVersion(int* version) {
+  *version = 13000;
+  return 0;
+}
+int cuGetErrorString(int, const char** words) {
+  *words = last_fault;
+  return 0;
+}
+int cuDeviceGet(int* device, int ordinal) { return *device = ordinal; }
+int cuDeviceGetAttribute(int* value, int, int) {
+  *value = 9;
+  return 0;
+}
+int cuDevicePrimaryCtxRetain(void** context, int) {
+  *context = &state();
+  return 0;
+}
+int cuCtxGetCurrent(void** context) {
+  return contexts == 0 ? fail("no context") : cuDevicePrimaryCtxRetain(context, 0);
+}
+int cuCtxGetDevice(int* device) { return *device = 0; }
+int cuCtxSetCurrent(void*) {
+  contexts = 1;
+  return 0;
+}
+int cuCtxPushCurrent_v2(void* context) {
+  ++contexts;
+  return context == &state() ? 0 : fail("that is no context");
+}
+int cuCtxPopCurrent_v2(void**) { return contexts-- > 0 ? 0 : kFailed; }
+
+int cuModuleLoadData(void** module, const char* binary) {
+  char* library = nullptr;
+  const int64_t size = std::strtoll(binary, &library, 10);
+  const fs::path path = fresh_path();
+  std::ofstream(path).write(library + 1, size);
+  *module = contexts == 0 ? nullptr : dlopen(path.c_str(), RTLD_NOW);
+  fs::remove(path);
+  return *module == nullptr ? fail("a module does not load") : 0;
+}
+int cuModuleUnload(void* module) { return dlclose(module); }
+int cuModuleGetFunction(Function** function, void* module, const char* name) {
+  void* caller = dlsym(module, text("run_{}", name).c_str());
+  const std::scoped_lock lock(state().mutex);
+  *function = &(state().functions[caller] = {reinterpret_cast<void (*)(void*)>(caller)});
+  return caller == nullptr ? fail("there is no such kernel") : 0;
+}
+int cuFuncSetAttribute(Function* function, int, int bytes) {
+  function->most_shared_bytes = bytes;
+  return 0;
+}
+
+int cuMemAlloc_v2(void** address, size_t bytes) {
+  constexpr int kOutOfMemory = 2;
+  const size_t room = (bytes + kPage - 1) / kPage * kPage;
+  void* pages = mmap(nullptr, room + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return kOutOfMemory;
+  std::memset(pages, -1, room);
+  mprotect(pages, room + kPage, PROT_NONE);
+  *address = static_cast<char*>(pages) + (room - bytes) / 16 * 16;
+  const std::scoped_lock lock(state().mutex);
+  state().allocations[*address] = {static_cast<char*>(pages), room};
+  return 0;
+}
+int cuMemFree_v2(void* address) {
+  const std::scoped_lock lock(state().mutex);
+  const std::span<char> pages = state().allocations.extract(address).mapped();
+  return munmap(pages.data(), pages.size() + kPage);
+}
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void*) { return copy(to, from, bytes); }
+int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, void*) { return copy(to, from, bytes); }
+int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes, void*) { return copy(to, from, bytes); }
+
+// For the tests, which look them up.
+int stand_in_launches = 0;
+int stand_in_waits = 0;
+
+int cuStreamSynchronize(void*) {
+  ++stand_in_waits;
+  return 0;
+}
+int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
+                   unsigned shared_bytes, void*, void** parameters, void**) {
+  ++stand_in_launches;
+  if (blocks == 0 || threads > 1024 || shared_bytes > function->most_shared_bytes) return fail("a launch is invalid");
+  const FlushDenormals flush;
+  return on_device([&] { return run_grid([&] { function->run(parameters[0]); }, blocks, threads, shared_bytes); });
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-identifier-naming, readability-named-parameter)
+
+}  // namespace xlalite::stand_in
