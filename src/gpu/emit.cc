@@ -46,7 +46,7 @@ struct Uses {
   void note(const Expr& value) {
     values.push_back(value);
     for (const Expr& node : nodes_in(value)) {
-      if (node->op == Op::kLoad) types[node->source->id] = node.type();
+      if (node->op == Op::kLoad) types[*read.insert(node->source->id).first] = node.type();
       for (const Index& index : node->indices) note(index);
     }
   }
@@ -58,6 +58,7 @@ struct Uses {
 
   std::vector<Expr> values;
   std::map<int, DType> types;
+  std::set<int> read;
   std::set<int> written;
   int symbols = 0;
 };
@@ -78,9 +79,7 @@ class FunctionWriter {
   std::string write(const Hash& name) {
     std::vector<std::string> parameters;
     for (int id = 0; id < kernel_.arguments; ++id) {
-      const auto shares = [&](const auto& pair) { return pair.first == id || pair.second == id; };
-      parameters.push_back(text("{}{} b{}", pointer_type(id),
-                                std::ranges::any_of(kernel_.overwrites, shares) ? "" : " __restrict__", id));
+      parameters.push_back(text("{}{} b{}", pointer_type(id), is_private(id) ? " __restrict__" : "", id));
     }
     if (!kernel_.scratch_bytes.empty()) parameters.emplace_back("char* overflow");
     lines_.open(text("INLINE void f{}({}, const i64* symbols, u32 block, u32 blocks)", name, join(parameters)));
@@ -99,6 +98,13 @@ class FunctionWriter {
   }
 
  private:
+  // Whether only this thread's accesses through this name matter. A result that a later loop reads may come from
+  // another.
+  bool is_private(int id) const {
+    const auto shares = [&](const auto& pair) { return pair.first == id || pair.second == id; };
+    return std::ranges::none_of(kernel_.overwrites, shares) && !(uses_.read.contains(id) && uses_.written.contains(id));
+  }
+
   // The reads of a buffer may have folded away.
   std::string pointer_type(int id) const {
     const DType type = uses_.types.contains(id) ? uses_.types.at(id) : DType::kU8;
@@ -244,12 +250,17 @@ std::string entry_for(std::span<const passes::Launch> batch, std::span<const Has
     addresses += address_count(batch[member].kernel);
     symbols = std::max(symbols, function.symbol_count());
   }
+  // The assembler spills registers to make room for more blocks, unless it is told that one will do.
+  const bool has_few_threads = std::ranges::all_of(batch, [](const passes::Launch& launch) {
+    return passes::typical(launch.tasks) * launch.kernel.team <= int64_t{kBlock} * kBlock;
+  });
   Lines lines;
   lines.add(text(
       "struct {}_parameters {{ struct {{ i64 end, start; }} members[{}]; void* addresses[{}]; i64 symbols[{}]; }};",
       entry, batch.size(), addresses, symbols));
-  lines.open(text("extern \"C\" __global__ void __launch_bounds__({1}) {0}(const __grid_constant__ {0}_parameters p)",
-                  entry, threads_per_block(batch[0].kernel)));
+  lines.open(
+      text("extern \"C\" __global__ void __launch_bounds__({1}{2}) {0}(const __grid_constant__ {0}_parameters p)",
+           entry, threads_per_block(batch[0].kernel), has_few_threads ? ", 1" : ""));
   if (batch.size() == 1) {
     lines.add("const u32 block = blockIdx.x, blocks = gridDim.x;");
     lines.add("void* const* own = p.addresses;");

@@ -30,6 +30,17 @@ bool is_positive(const graph::Graph& graph, graph::Port port) {
           std::ranges::any_of(node.inputs, [&](graph::Port input) { return is_positive(graph, input); }));
 }
 
+// The gradient of a sum gathers and stitches sizes. The host does that, with no kernel.
+bool follows_from_shapes(const graph::Graph& graph, int id, int depth = 0) {
+  constexpr int kDeepest = 6;
+  const OpRule* rule = rule_for(graph[id].op);
+  if (rule == nullptr || rule->work <= Work::kData || graph[id].outputs.empty() ||
+      !kSizeTypes.contains(graph[id].outputs[0].type))
+    return false;
+  const auto does_too = [&](graph::Port input) { return follows_from_shapes(graph, input.node, depth + 1); };
+  return rule->work == Work::kShapeOnly || (depth < kDeepest && std::ranges::all_of(graph[id].inputs, does_too));
+}
+
 bool has_errors_from_data(const graph::Graph& graph, const graph::Node& node) {
   const DType result = node.outputs.empty() ? DType::kOpaque : node.outputs[0].type;
   if (is_any_of(node.op, {"Div", "FloorDiv", "FloorMod", "Mod", "RealDiv", "TruncateDiv", "TruncateMod", "Pow"}))
@@ -46,7 +57,8 @@ std::string gpu_refusal_of(const graph::Graph& graph, int id) {
   const graph::Node& node = graph[id];
   const OpRule& rule = *rule_for(node.op);
   const bool is_on_variables = node.op.ends_with("VariableOp") || node.op.starts_with("ResourceApply");
-  if (is_flow(node) || (rule.categories == kNoCategory && !is_on_variables))
+  const bool is_on_sizes = is_any_of(node.op, {"DynamicStitch", "GatherV2"}) && follows_from_shapes(graph, id);
+  if (is_flow(node) || (rule.categories == kNoCategory && !is_on_variables && !is_on_sizes))
     return "on a GPU, only FUSIBLE ops and dense updates of variables are compiled";
   if (has_errors_from_data(graph, node)) return "its errors depend on data, and no launch waits for the GPU";
   if (node.op == "_FusedBatchNormEx") return "cuDNN keeps data of its own for its gradient";

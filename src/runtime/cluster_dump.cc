@@ -91,9 +91,10 @@ class DumpParser {
       const size_t place = dump.inputs.size();
       const std::optional<Dims> shape =
           place < parameters.size() ? dump.function[parameters[place]].outputs.at(0).shape : std::nullopt;
-      grows_ = shape && !shape->empty() && shape->front() == graph::Value::kOpen;
+      grows_ = !shape || (!shape->empty() && shape->front() == graph::Value::kOpen);
       dump.inputs.push_back(input(dump.inputs));
     }
+    grows_ = false;
     dump.is_interpreted = in_.accept("interpreted");
     if (dump.is_interpreted && in_.peek() != "end") in_.expect("end");
     if (in_.accept("error")) dump.error = in_.name();

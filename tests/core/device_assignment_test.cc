@@ -32,9 +32,10 @@ DeviceAssignment assigned(GroupExecutor* executor, double seconds = 60, bool is_
 }
 
 auto fails_with(Cause cause, const std::string& words) {
-  return testing::Throws<AssignmentError>(AllOf(
-      Field(&AssignmentError::cause, testing::Eq(cause)), Property(&AssignmentError::what, testing::HasSubstr(words)),
-      Property(&AssignmentError::what, testing::HasSubstr("key 17 and size 3"))));
+  return testing::Throws<AssignmentError>(
+      testing::AllOf(testing::Field(&AssignmentError::cause, testing::Eq(cause)),
+                     testing::Property(&AssignmentError::what, testing::HasSubstr(words)),
+                     testing::Property(&AssignmentError::what, testing::HasSubstr("key 17 and size 3"))));
 }
 
 TEST(DeviceAssignment, TheIdOfACpuIsItsRank) {

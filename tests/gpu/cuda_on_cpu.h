@@ -7,7 +7,7 @@
 #define __shared__
 #define __grid_constant__
 #define __forceinline__ static inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(fact)
 

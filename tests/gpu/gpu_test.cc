@@ -181,7 +181,7 @@ TEST(GpuOps, SaturateCastsFillBadRowsWithNanAndPassThePrecisionOfABatchNorm) {
               y = SparseSoftmaxCrossEntropyWithLogits(x, labels) : f32, f32   r = _Retval(y) {index = 0})
               input f32[2, 1] "0000000000000000"   input i32[2] "0000000001000000"   result f32[2] "000000000000c07f")",
            R"(x = _Arg() {index = 0} : f32[2, 1, 1, 1]   one = Const() {value = f32[1] {1}} : f32[1]
-              y = FusedBatchNorm(x, one, one, one, one) {data_format = "NHWC", epsilon = f64(0), is_training = true} :
+              y = FusedBatchNorm(x, one, one, one, one) {data_format = "NHWC", epsilon = float(0), is_training = true} :
                   f32, f32, f32, f32, f32
               r = _Retval(y:4) {index = 0})
               input f32[2, 1, 1, 1] "0000000000008040"   result f32[1] "0000003f")"}) {

@@ -56,14 +56,14 @@ def seeded(match):
 def recorded(name, call):
     """The dumps of the clusters that `call()` runs."""
     with tempfile.TemporaryDirectory() as folder:
-        names = [op["name"] for op in OPS]
+        names = [op["name"] for op in OPS] + ["DynamicStitch", "GatherV2"]
         with counting(**EAGERLY, ops_to_cluster=names, always_defer_compilation=True, dump_directory=folder):
             call()
         dumps = [path.read_text() for path in sorted(Path(folder).iterdir())]
     dumps = [
         re.split("^(?:result|variable|end)", dump, flags=re.MULTILINE)[0] for dump in dumps if "\nerror " not in dump
     ]
-    dumps = [re.sub(r', (tensor = "[^"]*")|is_weight = \w+, ', "", dump[dump.index("flags ") :]) for dump in dumps]
+    dumps = [re.sub(r', (tensor = "[^"]*"|is_weight = \w+)', "", dump[dump.index("flags ") :]) for dump in dumps]
     return [f'xlalite dump 2\ncluster "{name}"\n{INPUT.sub(seeded, dump)}interpreted\nend\n' for dump in dumps]
 
 

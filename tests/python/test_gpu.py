@@ -47,7 +47,7 @@ def test_ops_match_the_interpreter(some_ops):
 
 
 def test_no_kernel_of_the_benchmark_spills_registers():
-    lines = verdicts(NVRTC, *BOTH_GPUS, "--scale=16", ROOT / "bench/fusion.dump")
+    lines = verdicts(NVRTC, *BOTH_GPUS, "--scale=256", ROOT / "bench/fusion.dump")
     assert [re.findall(r"spill (\d+) bytes", line) for line in lines] == [["0", "0"]] * 8
 
 
