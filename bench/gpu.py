@@ -1,7 +1,7 @@
 """Checks and times the fusion workloads on a GPU, through the replay program. It needs no TensorFlow.
 
-Each is scaled until it moves the given bytes, and is timed against a copy that moves as many, against a program for each
-op, and against those of JAX and torch.compile that are installed.
+Each is scaled until it moves the given bytes, and is timed against a copy that moves as many, against a program for
+each op, and against those of JAX and torch.compile that are installed.
 """
 
 import argparse
@@ -49,6 +49,7 @@ def peer_times(peers: list[str], name: str, length: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("replay", help="the path of xlalite-replay")
+    parser.add_argument("names", nargs="*", help="workloads (default: all)")
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=50)
     parser.add_argument("--no-peers", action="store_true")
@@ -59,6 +60,8 @@ def main() -> None:
     print(f"{'workload':20}{'MB':>8}{'us':>10}{'of copy':>9}{'op by op':>10}")
     for dump in re.findall(r"^xlalite dump.*?^end$", (FOLDER / "fusion.dump").read_text(), re.DOTALL | re.MULTILINE):
         name = dump.split('"')[1]
+        if options.names and name not in options.names:
+            continue
         verdict, figures = measure(options.replay, dump, 1, 1)
         scale = FIXED_SCALES.get(name, math.ceil(1.02e6 * options.megabytes / figures[1])) if options.megabytes else 1
         ours, moved, copy, single_ops = measure(options.replay, dump, scale, options.runs)[1] if scale > 1 else figures

@@ -126,10 +126,8 @@ def main() -> None:
         return float((workers - 1) * (twice_the_latency + 2 * size * per_byte / workers))
 
     for workers in (8, 32, 256):
-        then_plain, then_ours = (step - ring(2) + ring(workers) for step in (plain, ours))
-        print(
-            f"predicted for {workers}: {1e3 * then_plain:.0f} and {1e3 * then_ours:.0f} ms: {then_plain / then_ours:.2f}x"
-        )
+        without, with_it = (1e3 * (step - ring(2) + ring(workers)) for step in (plain, ours))
+        print(f"predicted for {workers}: {without:.0f} and {with_it:.0f} ms: {without / with_it:.2f}x")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <numeric>
 
 #include "base/denormals.h"
@@ -27,6 +28,7 @@ class Interpreter {
       return inputs_[tensor->id].reshaped(result.dims());
     }
     if (tensor->kind == TensorKind::kCall) return top_k((*this)[tensor->operands[0]], std::move(result));
+    if (tensor->kind == TensorKind::kScatter) find_updates(tensor);
     Dims position(tensor.rank());
     for (int64_t offset = 0; offset < result.size(); ++offset, next_position(position, result.dims())) {
       std::ranges::copy(position, axes_.begin());
@@ -58,12 +60,20 @@ class Interpreter {
   Scalar scattered_element(const Tensor& tensor) {
     memo_.clear();
     Expr total = constant(expression(scatter_start(tensor)));
-    for (axes_[2] = 0; axes_[2] < index(tensor->axes[2].as_atom()->extent()); ++axes_[2]) {
+    for (auto [update, end] = updates_.equal_range(axes_[0]); update != end; ++update) {
       memo_.clear();
-      if (expression(scatter_key(tensor)).as_int() == axes_[0])
-        total = scattered(tensor->fold, total, constant(expression(scatter_value(tensor))));
+      axes_[2] = update->second;
+      total = scattered(tensor->fold, total, constant(expression(scatter_value(tensor))));
     }
     return total->constant;
+  }
+
+  void find_updates(const Tensor& scatter) {
+    updates_.clear();
+    for (axes_[2] = 0; axes_[2] < index(scatter->axes[2].as_atom()->extent()); ++axes_[2]) {
+      memo_.clear();
+      updates_.emplace(expression(scatter_key(scatter)).as_int(), axes_[2]);
+    }
   }
 
   Scalar element(const Tensor& tensor) {
@@ -95,12 +105,12 @@ class Interpreter {
   Scalar expression(const Expr& expr) {
     if (expr.is_constant()) return expr->constant;
     if (const auto found = memo_.find(expr.hash()); found != memo_.end()) return found->second;
-    std::vector<Scalar> operands;
-    for (const Expr& operand : expr->operands) operands.push_back(expression(operand));
-    return memo_[expr.hash()] = operation(expr, operands);
+    std::array<Scalar, 3> operands;
+    for (size_t at = 0; const Expr& operand : expr->operands) operands.at(at++) = expression(operand);
+    return memo_[expr.hash()] = operation(expr, std::span(operands).first(expr->operands.size()));
   }
 
-  Scalar operation(const Expr& expr, const std::vector<Scalar>& operands) {
+  Scalar operation(const Expr& expr, std::span<const Scalar> operands) {
     switch (expr->op) {
       case Op::kIndex: return Scalar::from_int(DType::kI64, index(expr->indices[0]));
       case Op::kHolds: return Scalar::from_bool(index(expr->indices[0]) >= 0);
@@ -114,7 +124,8 @@ class Interpreter {
     int64_t offset = 0;
     for (size_t axis = 0; axis < load->indices.size(); ++axis) {
       const int64_t at = index(load->indices[axis]);
-      ensure(at >= 0 && at < source.dims()[axis], "index {} on axis {} of [{}]", at, axis, join(source.dims()));
+      if (at < 0 || at >= source.dims()[axis])
+        throw InternalError("index {} on axis {} of [{}]", at, axis, join(source.dims()));
       offset = offset * source.dims()[axis] + at;
     }
     return source.at(offset);
@@ -125,6 +136,7 @@ class Interpreter {
   HashMap<Literal> values_;
   std::array<int64_t, kMaxAxes> axes_ = {};
   HashMap<Scalar> memo_;
+  std::multimap<int64_t, int64_t> updates_;  // Of the scatter at hand: for each row, in order.
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ Compiles each dumped cluster, compares it with what TensorFlow gave, and times i
   --open-sizes         Takes the program for any size that the function leaves open
   --gpu                Runs it on the first GPU
   --yardsticks         With --gpu, also times a copy of as many bytes, and a program for each op
-  --scale=N            Makes random inputs N times as long where their first size is open, and compares nothing
+  --scale=N            Repeats random inputs N times where their first size is open, and compares nothing
   --compile-for=sm_NN  Only compiles it, for each such GPU
 A FLAG is one of xlalite's, such as --tf_xla_clustering_debug. The exit status is 1 if a dump differs or is unreadable.
 )";

@@ -1,6 +1,9 @@
 #include "replay/op_by_op.h"
 
+#include <algorithm>
+
 #include "bridge/encapsulate.h"
+#include "replay/first_gpu.h"
 
 namespace xlalite::replay {
 
@@ -29,7 +32,18 @@ void OpByOp::run(const runtime::Host& host, std::span<const runtime::Value> argu
     for (const auto [from, index] : node.inputs) inputs.push_back(values[from][index]);
     std::vector<runtime::Value>& outputs = values.emplace_back(node.outputs.size());
     if (node.op == "_Arg") outputs[0] = arguments[node.attribute<int64_t>("index")];
-    if (segments_.contains(node.op)) runtime::SegmentRun(segments_.at(node.op), call).run(inputs, outputs, true);
+    if (!segments_.contains(node.op)) continue;
+    if (const auto known = sizes_.find(&node); known != sizes_.end()) {
+      outputs = known->second;
+      continue;
+    }
+    runtime::SegmentRun(segments_.at(node.op), call).run(inputs, outputs, true);
+    const auto may_set_sizes = [](const runtime::Value& value) {
+      return value.type == DType::kI32 && element_count(value.dims) <= ops::kMostHostElements;
+    };
+    if (outputs.empty() || !std::ranges::all_of(outputs, may_set_sizes)) continue;
+    std::ranges::transform(outputs, outputs.begin(), downloaded);
+    sizes_[&node] = outputs;
   }
 }
 

@@ -17,6 +17,8 @@ class OpByOp {
  private:
   graph::Module module_;
   std::map<std::string, runtime::Segment> segments_;
+  // Small int32 results, from the first run. TensorFlow computes those on the host.
+  std::map<const graph::Node*, std::vector<runtime::Value>> sizes_;
   gpu::Target target_;
 };
 

@@ -166,13 +166,15 @@ class DumpParser {
     if (type == DType::kOpaque || !std::ranges::all_of(sizes, is_size) ||
         element_count(sizes) > (kMostRandomBytes - random_bytes_) / size_of(type))
       in_.fail("random tensors must hold numbers, and at most 64 MiB in all");
-    random_bytes_ += element_count(sizes) * size_of(type);
+    const size_t bytes = element_count(sizes) * size_of(type);
+    random_bytes_ += static_cast<int64_t>(bytes);
     if (grows_ && !sizes.empty()) sizes[0] *= scale_;
     const int64_t seed = in_.integer();
     const Scalar low = in_.scalar(type);
     const Scalar high = in_.scalar(type);
     Value result = Value::allocated(type, std::move(sizes));
-    fill_at_random({result.data, result.bytes()}, seed, low, high, in_.accept("special"));
+    fill_at_random({result.data, bytes}, seed, low, high, in_.accept("special"));
+    for (size_t at = bytes; at < result.bytes(); at += bytes) std::copy_n(result.data, bytes, result.data + at);
     return result;
   }
 

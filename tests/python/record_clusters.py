@@ -25,7 +25,7 @@ OPS = [op for op in TABLE if op["categories"] or re.search("VariableOp$|^Resourc
 INPUT = re.compile(r'^(input (?:handle )?(\w+)\[([\d, ]*)\]) "(\w*)"$', re.MULTILINE)
 # The first size of these arguments is open, and starts at this length.
 WORKLOADS = {
-    "gelu_layernorm": ([0, 1], 512),
+    "gelu_layernorm": ([0, 1], 16),
     "masked_softmax": ([0, 1], 1),
     "cross_entropy_grad": ([0, 1], 8),
     "adam_update": ([], 8),

@@ -33,7 +33,7 @@ def split_the_cpu():
 
 
 def trained(strategy, epochs, **flags):
-    """The weights of each local replica after epochs of so many sequences in batches of 8, and what xlalite did. With no flags it is off."""
+    """The weights of each local replica after epochs of so many sequences, and what xlalite did. No flags is off."""
     keras.utils.set_random_seed(0)
     with strategy.scope():
         model = encoder(1, 32, 2, vocabulary=50)

@@ -51,13 +51,17 @@ def test_no_kernel_of_the_benchmark_spills_registers():
     assert [re.findall(r"spill (\d+) bytes", line) for line in lines] == [["0", "0"]] * 8
 
 
-def test_the_benchmark_checks_and_times_its_workloads():
-    result = run_python(
-        ROOT / "bench/gpu.py", REPLAY, "--megabytes=0", "--runs=1", "--no-peers", LD_LIBRARY_PATH=STAND_IN
+def test_the_workloads_match_the_interpreter():
+    lines = verdicts(STAND_IN, "--gpu", "--runs=0", ROOT / "bench/fusion.dump")
+    assert [line.split(": ")[-1] for line in lines] == ["it agrees with the interpreter"] * 8
+
+
+def test_the_benchmark_scales_and_times_a_workload():
+    options = ["cross_entropy_grad", "--megabytes=1", "--runs=1", "--no-peers"]
+    result = run_python(ROOT / "bench/gpu.py", REPLAY, *options, LD_LIBRARY_PATH=STAND_IN)
+    assert re.search(r"^cross_entropy_grad +1\.0 +[\d.]+ +\d+% +[\d.]+x +\(it agrees", result.stdout, re.MULTILINE), (
+        result
     )
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count("it agrees with the interpreter") == 8
-    assert len(re.findall(r"^\w+ +[\d.]+ +[\d.]+ +\d+% +[\d.]+x", result.stdout, re.MULTILINE)) == 8
 
 
 @pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="this machine has a driver")
