@@ -19,9 +19,19 @@ const graph::Node* collective_of(const graph::Graph& function) {
 graph::Graph before_collective(graph::Graph function) {
   std::vector<graph::Node>& nodes = function.nodes;
   std::erase_if(nodes, [](const graph::Node& node) { return node.op == "_Retval"; });
-  ensure(!nodes.empty() && is_collective(nodes.back()), "a collective is not the last op of its cluster");
-  const graph::Node collective = std::move(nodes.back());
-  nodes.pop_back();
+  // Other ops that nothing waits for, such as writes, may stand behind it.
+  const auto found = std::ranges::find_if(nodes, is_collective);
+  const auto place = static_cast<int>(found - nodes.begin());
+  const graph::Node collective = std::move(*found);
+  nodes.erase(found);
+  const auto renumber = [&](int& id) {
+    ensure(id != place, "an op follows a collective in its cluster");
+    if (id > place) --id;
+  };
+  for (graph::Node& node : nodes) {
+    for (graph::Port& input : node.inputs) renumber(input.node);
+    std::ranges::for_each(node.control_inputs, renumber);
+  }
   for (int64_t index = 0; index < kCollectiveOperands; ++index) {
     std::string name = text("retval_{}", index);
     while (std::ranges::count(nodes, name, &graph::Node::name) > 0) name += "_";

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "bridge/candidates.h"
+#include "bridge/collectives.h"
 #include "graph/text.h"
 
 namespace xlalite::bridge {
@@ -301,6 +302,22 @@ TEST(Collectives, OneUnderJitScopeEndsItsClusterAndDelaysNothingElse) {
     out = _Retval(d) {index = 0})");
   EXPECT_THAT(bridged.clusters(), ElementsAre("a b first", "c", "second", "d"));
   EXPECT_THAT(bridged.edge_reasons(), HasSubstr("first to c: a cluster ends with its collective"));
+}
+
+TEST(Collectives, RunAfterAWriteThatStandsBehindThem) {
+  const Bridged bridged(R"(
+    x = _Arg() {index = 0} : f32[3]
+    v = _Arg() {index = 1} : handle
+    two = Const() {value = i32[] {2}} : i32[]
+    a = Exp(x) : f32
+    sum = CollectiveReduceV2(a, two, two, two) {_XlaCompile = true} ! : f32
+    b = Neg(a) : f32
+    write = AssignVariableOp(v, b) {dtype = f32} !
+    out = _Retval(sum) {index = 0})");
+  ASSERT_THAT(bridged.clusters(), ElementsAre("a sum b write"));
+  const std::string rest = to_text(before_collective(bridged.outcome().module.functions.begin()->second));
+  EXPECT_THAT(rest, testing::AllOf(HasSubstr("AssignVariableOp(arg_1, b)"), HasSubstr("retval_0 = _Retval(a)"),
+                                   Not(HasSubstr("Collective"))));
 }
 
 TEST(Collectives, AutomaticClustersEndBeforeThemAndWaitForNoneThatTheyFeed) {
