@@ -42,9 +42,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 reports overlapping copies in std::string that cannot happen (its bug 105329). It also takes the files of a
   # unity build for headers.
   add_compile_options(-Wno-restrict -Wno-subobject-linkage)
-else()
-  add_compile_options(-Wno-deprecated-declarations)  # GCC 12's library uses what it deprecates.
 endif()
+# GCC 12's library uses what it deprecates, and {fmt} 12 deprecates the only way that 9 has to read a pattern.
+add_compile_options(-Wno-deprecated-declarations)
 if(XLALITE_SANITIZE)
   # The check of function types reads in front of generated code.
   add_compile_options(-O1 -fsanitize=${XLALITE_SANITIZE} -fno-sanitize=function -fno-sanitize-recover=all)
@@ -68,6 +68,8 @@ endfunction()
 
 xlalite_layer(base Threads::Threads)
 target_include_directories(base SYSTEM PUBLIC ${FMT_HEADERS})
+# It includes more of {fmt}, which must come before any use.
+set_source_files_properties(src/base/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 xlalite_layer(flags base)
 xlalite_layer(graph base)
 xlalite_layer(ir base)
