@@ -62,7 +62,7 @@ std::string general_reason(const Node& node) {
   if (is_collective(node) && !is_marked(node)) return "it is a collective outside jit_scope";
   if (node.attributes.contains("_scoped_allocator") || node.attributes.contains("_forward_from"))
     return "Grappler has chosen the memory of its result, for a collective";
-  if (!is_on_cpu(node) && !is_on_gpu(node)) return text("it runs on {}", node.device);
+  if (!is_on_cpu(node) && !ops::is_on_gpu(node)) return text("it runs on {}", node.device);
   return node.attribute<bool>("_XlaCompile", true) ? "" : "jit_scope(compile_ops=False) excludes it";
 }
 
@@ -75,7 +75,7 @@ class Policy {
     const Node& node = graph[id];
     if (std::string reason = general_reason(node); !reason.empty()) return reason;
     if (std::string reason = ops::refusal_of(graph, id); !reason.empty()) return reason;
-    if (std::string reason = is_on_gpu(node) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
+    if (std::string reason = ops::is_on_gpu(node) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
     if (level_ == 1 && !is_marked(node) && flags_.ops_to_cluster.empty() && is_faster_in_tensorflow(node))
       return "TensorFlow's own kernel is faster";
     if (!allowed_.contains(node.op)) return "tf_xla_ops_to_cluster or tf_xla_cluster_exclude_ops leaves it out";
@@ -106,7 +106,7 @@ class Policy {
       for (int id = 0; id < function->size(); ++id) {
         const Node& inner = (*function)[id];
         if (!runs[id] || (!is_counted(inner) && (inner.op != "Const" || is_copied(inner)))) continue;
-        if (is_on_gpu(inner)) return text("it holds {}, which runs on {}", inner.name, inner.device);
+        if (ops::is_on_gpu(inner)) return text("it holds {}, which runs on {}", inner.name, inner.device);
         if (is_collective(inner)) return text("it holds the collective {}", inner.name);
         const std::string reason =
             inner.op == "Const" ? "it is too large, or no number" : reason_against(*function, id);
@@ -175,7 +175,7 @@ std::set<std::string_view> allowed_ops(const flags::Flags& flags) {
 int level_for(const graph::Graph& graph, const flags::Flags& flags, int session_level) {
   std::set<std::string> gpus;
   for (const Node& node : graph.nodes) {
-    if (is_on_gpu(node)) gpus.insert(node.device);
+    if (ops::is_on_gpu(node)) gpus.insert(node.device);
   }
   const int level = gpus.size() == 1 ? flags.auto_jit.single_gpu : flags.auto_jit.general;
   return flags.cpu_global_jit || (flags.gpu && !gpus.empty()) ? std::max(level == 0 ? session_level : level, 0) : 0;
@@ -226,7 +226,6 @@ std::vector<int> whole_control_ops(const graph::Graph& graph, const flags::Flags
   return ids;
 }
 
-bool is_on_gpu(const Node& node) { return node.device.find("device:GPU:") != std::string::npos; }
 bool is_marked(const Node& node) { return node.attribute<bool>("_XlaCompile", false); }
 bool is_copied(const Node& node) { return node.op == "Const" && node.attributes.contains("value"); }
 
@@ -246,7 +245,7 @@ std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags&
     if (std::string reason = policy.reason_against(graph, id); !reason.empty()) return reason;
     if (std::string reason = lists.reason_against(id, level); !reason.empty()) return reason;
     if (node.op == "Snapshot" && has_references) return "it copies what a reference variable may overwrite";
-    const bool is_on = level > 0 && (flags.cpu_global_jit || is_on_gpu(node));
+    const bool is_on = level > 0 && (flags.cpu_global_jit || ops::is_on_gpu(node));
     if (!is_on && !is_marked(node) && !flags.compile_on_demand) return "auto-clustering is off";
     const bool needs_fuel = is_counted(node) && flags.clustering_fuel != INT64_MAX;
     return needs_fuel && fuel_spent++ >= flags.clustering_fuel ? "tf_xla_clustering_fuel is spent" : "";

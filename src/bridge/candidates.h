@@ -22,7 +22,6 @@ bool is_counted(const graph::Node& node);
 // The ops that count in a node, those in its functions included.
 int64_t size_of(const graph::Node& node);
 
-bool is_on_gpu(const graph::Node& node);
 // Whether jit_scope asked for the op.
 bool is_marked(const graph::Node& node);
 // A constant that each cluster gets a copy of, and that is no member of any.

@@ -86,10 +86,8 @@ void Stream::launch(void* function, Geometry geometry, std::span<int64_t> parame
        &only_parameter, static_cast<void**>(nullptr));
 }
 
-// The driver takes pageable memory along before it returns. `from` may be pinned, and would then be read later.
-void Stream::upload(void* to, std::span<const char> from) const {
-  const std::vector<char> pageable(from.begin(), from.end());
-  if (!from.empty()) cuda("cuMemcpyHtoDAsync_v2", to, pageable.data(), pageable.size(), handle);
+void Stream::upload(void* to, const std::vector<char>& from) const {
+  if (!from.empty()) cuda("cuMemcpyHtoDAsync_v2", to, from.data(), from.size(), handle);
 }
 
 void Stream::copy(void* to, const void* from, size_t bytes) const {
@@ -103,21 +101,20 @@ void Stream::download(std::span<char> to, const void* from) const {
 
 void Stream::wait() const { cuda("cuStreamSynchronize", handle); }
 
-Module::Module(const std::string& binary, const std::vector<std::string>& kernels, void* context) : context_(context) {
+Module::Module(const std::string& binary, void* context) : context_(context) {
   const InContext current(context);
   cuda("cuModuleLoadData", &handle_, binary.data());
-  try {
-    for (const std::string& kernel : kernels) {
-      cuda("cuModuleGetFunction", &functions_[kernel], handle_, kernel.c_str());
-      cuda("cuFuncSetAttribute", functions_[kernel], kMostDynamicSharedBytes, static_cast<int>(kMostSharedBytes));
-    }
-  } catch (const Error&) {
-    unload();
-    throw;
-  }
 }
 
-void Module::unload() noexcept {
+void* Module::function(const std::string& kernel) const {
+  const InContext current(context_);
+  void* function = nullptr;
+  cuda("cuModuleGetFunction", &function, handle_, kernel.c_str());
+  cuda("cuFuncSetAttribute", function, kMostDynamicSharedBytes, static_cast<int>(kMostSharedBytes));
+  return function;
+}
+
+Module::~Module() {
   try {
     const InContext current(context_);
     cuda("cuModuleUnload", handle_);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,8 +33,8 @@ struct Geometry {
 // Only `download` and `wait` wait for the device.
 struct Stream {
   void launch(void* function, Geometry geometry, std::span<int64_t> parameters) const;
-  // `from` may be freed at once.
-  void upload(void* to, std::span<const char> from) const;
+  // The driver takes a vector's memory along before it returns. Pinned memory would be read later.
+  void upload(void* to, const std::vector<char>& from) const;
   void copy(void* to, const void* from, size_t bytes) const;
   void download(std::span<char> to, const void* from) const;
   void wait() const;
@@ -46,19 +45,16 @@ struct Stream {
 // Kernels, loaded into a context.
 class Module {
  public:
-  Module(const std::string& binary, const std::vector<std::string>& kernels, void* context);
-  ~Module() { unload(); }
+  Module(const std::string& binary, void* context);
+  ~Module();
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
-  void* function(const std::string& kernel) const { return functions_.at(kernel); }
+  void* function(const std::string& kernel) const;
 
  private:
-  void unload() noexcept;
-
   void* context_;
   void* handle_ = nullptr;
-  std::map<std::string, void*> functions_;
 };
 
 }  // namespace xlalite::gpu

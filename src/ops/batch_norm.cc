@@ -3,8 +3,12 @@
 
 #include <cmath>
 
+#include "ops/gpu.h"
+
 namespace xlalite::ops {
 namespace {
+
+constexpr int kSideInput = 5;
 
 // In training, cuDNN hands the gradient this in the place of the variance. Either op may be TensorFlow's.
 bool passes_precision(const OpContext& op) { return op.is_for_gpu() && op.attribute<bool>("is_training"); }
@@ -63,16 +67,20 @@ Results batch_norm(OpContext& op) {
   return results;
 }
 
-// Grappler's batch normalisation with a Relu.
+// Grappler's batch normalisation with a Relu. On a GPU, a side input may be added between them.
 Results activated_batch_norm(OpContext& op) {
   Results results = batch_norm(op);
+  if (op.inputs().size() > kSideInput) {
+    op.require_equal(results[0].shape(), op.input(kSideInput).shape(), "the shapes of the input and the side input");
+    results[0] = op.lower_as("AddV2", {results[0], op.input(kSideInput)})[0];
+  }
   results[0] = op.lower_as("Relu", {results[0]})[0];
   return results;
 }
 
 std::string refuse_other_activations(const graph::Node& node) {
-  const bool is_relu = node.attribute<std::string>("activation_mode") == "Relu" && node.inputs.size() == 5;
-  return is_relu ? "" : "it has a side input, or another activation than Relu";
+  if (node.attribute<std::string>("activation_mode") != "Relu") return "it has another activation than Relu";
+  return std::ssize(node.inputs) > kSideInput + (is_on_gpu(node) ? 1 : 0) ? "it has a side input" : "";
 }
 
 // The outputs are the gradients of the input, the scale and the offset, and two empty placeholders.

@@ -7,8 +7,6 @@
 namespace xlalite::ops {
 namespace {
 
-constexpr int64_t kMostOfTopK = 128;  // Our kernel takes a round for each, and TensorFlow's sorts.
-
 bool is_any_of(std::string_view op, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, op) != names.end();
 }
@@ -51,7 +49,21 @@ bool has_errors_from_data(const graph::Graph& graph, const graph::Node& node) {
                              "ResourceApplyProximalAdagrad"});
 }
 
+bool is_faster_in_tensorflow(const graph::Graph& graph, const graph::Node& node) {
+  if (node.op == "TopKV2") {
+    constexpr int64_t kMostResults = 128;  // Our kernel takes a round for each, and TensorFlow's sorts.
+    const graph::Node& k = graph[node.inputs.at(1).node];
+    return k.op == "Const" && !is_constant_within(k, 0, kMostResults);
+  }
+  if (node.op != "ResourceStridedSliceAssign") return false;
+  constexpr int64_t kMostElements = 1 << 20;  // We write the whole variable. This many take as long as a launch.
+  const std::optional<Dims>& shape = graph[node.inputs.at(0)].shape;
+  return shape && (std::ranges::count(*shape, graph::Value::kOpen) > 0 || element_count(*shape) > kMostElements);
+}
+
 }  // namespace
+
+bool is_on_gpu(const graph::Node& node) { return node.device.find("device:GPU:") != std::string::npos; }
 
 std::string gpu_refusal_of(const graph::Graph& graph, int id) {
   const graph::Node& node = graph[id];
@@ -61,14 +73,12 @@ std::string gpu_refusal_of(const graph::Graph& graph, int id) {
   if (is_flow(node) || (rule.categories == kNoCategory && !is_on_variables && !is_on_sizes))
     return "on a GPU, only FUSIBLE ops and dense updates of variables are compiled";
   if (has_errors_from_data(graph, node)) return "its errors depend on data, and no launch waits for the GPU";
-  if (node.op == "_FusedBatchNormEx") return "cuDNN keeps data of its own for its gradient";
-  if (is_on_variables && node.attribute<DType>("dtype", DType::kF32) == DType::kI32)
+  if (node.op == "_FusedBatchNormEx" && node.attribute<bool>("is_training"))
+    return "cuDNN keeps data of its own for its gradient";
+  if (rule.handles.contains(0, node.inputs.size()) &&
+      node.attribute<DType>("dtype", node.attribute<DType>("T", DType::kF32)) == DType::kI32)
     return "TensorFlow keeps an int32 variable on the host";
-  const auto is_long_top_k = [&](const graph::Node& k) {
-    return k.op == "Const" && !is_constant_within(k, 0, kMostOfTopK);
-  };
-  if (node.op == "ResourceStridedSliceAssign" || (node.op == "TopKV2" && is_long_top_k(graph[node.inputs.at(1).node])))
-    return "TensorFlow's own kernel is faster";
+  if (is_faster_in_tensorflow(graph, node)) return "TensorFlow's own kernel is faster";
   for (int place = 0; const graph::Port input : node.inputs) {
     const bool sets_sizes =
         rule.sizes.contains(place, node.inputs.size()) || rule.constants.contains(place, node.inputs.size());

@@ -7,6 +7,8 @@
 
 namespace xlalite::ops {
 
+bool is_on_gpu(const graph::Node& node);
+
 // Why a supported op stays with TensorFlow there; empty if it need not.
 std::string gpu_refusal_of(const graph::Graph& graph, int id);
 

@@ -1,15 +1,24 @@
 // Pooling.
 #include "ops/pooling.h"
 
+#include "ops/gpu.h"
+
 namespace xlalite::ops {
 namespace {
 
-bool is_spatial(const Dims& numbers) { return !numbers.empty() && numbers.front() == 1 && numbers.back() == 1; }
+bool has_channels_first(const graph::Node& node) {
+  return node.attribute<std::string>("data_format", "NHWC").starts_with("NC");
+}
+
+bool is_spatial(const graph::Node& node, const Dims& numbers) {
+  return numbers.size() >= 2 && numbers[0] == 1 && (has_channels_first(node) ? numbers[1] : numbers.back()) == 1;
+}
 
 Window checked_window(OpContext& op, const Shape& input, const Dims& sizes, const Dims& strides) {
   const int rank = op.node().op.find("3D") == std::string::npos ? 4 : 5;
   op.require(std::ssize(input) == rank, "the input of shape {} must have rank {}", input, rank);
-  if (!is_spatial(sizes) || !is_spatial(strides)) throw Unsupported("it pools across the batch or the channels");
+  if (!is_spatial(op.node(), sizes) || !is_spatial(op.node(), strides))
+    throw Unsupported("it pools across the batch or the channels");
   Window window(op, input, sizes, strides);
   for (int axis = 0; axis < rank; ++axis) {
     // Our loops visit the padding and TensorFlow's do not.
@@ -81,9 +90,10 @@ Window pooling_window_v2(OpContext& op, const Shape& input) {
 }
 
 std::string refuse_other_windows(const graph::Node& node) {
-  if (node.attribute<std::string>("data_format", "NHWC").starts_with("NC")) return "its channels come first";
-  const auto sizes = node.attribute<Dims>("ksize", Dims{1});
-  if (!is_spatial(sizes) || !is_spatial(node.attribute<Dims>("strides", Dims{1}))) {
+  // TensorFlow's own kernels for CPUs reject that. On a GPU, Grappler puts them there.
+  if (has_channels_first(node) && !is_on_gpu(node)) return "its channels come first";
+  const auto sizes = node.attribute<Dims>("ksize", Dims{1, 1});
+  if (!is_spatial(node, sizes) || !is_spatial(node, node.attribute<Dims>("strides", Dims{1, 1}))) {
     return "it pools across the batch or the channels";
   }
   const auto paddings = node.attribute<Dims>("explicit_paddings", Dims());

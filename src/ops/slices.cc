@@ -25,18 +25,7 @@ Results strided_slice_grad(OpContext& op) {
   const StridedSlice slice(op, whole);
   const Tensor& dy = op.input(4);
   op.require_equal(slice.shape, dy.shape(), "the shapes of the slice and its gradient");
-  return ir::map(whole, [&](const Indices& i) {
-    Indices position(dy.rank());
-    Expr is_taken = ir::boolean(true);
-    for (size_t k = 0; k < i.size(); ++k) {
-      const auto& [begin, stride, axis] = slice.axes[k];
-      const Index distance = stride > 0 ? i[k] - begin : begin - i[k];
-      const Index steps = floor_div(distance, std::abs(stride));
-      is_taken = is_taken & holds(-floor_mod(distance, std::abs(stride))) & within(steps, axis < 0 ? 1 : dy.dim(axis));
-      if (axis >= 0) position[axis] = steps;
-    }
-    return select(is_taken, load(dy, position, is_taken), 0.0);
-  });
+  return slice.put_into(filled(whole, ir::constant(dy.type(), 0)), dy);
 }
 
 Results slice(OpContext& op) {

@@ -59,4 +59,20 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole) {
   take_all_but(0);
 }
 
+Tensor StridedSlice::put_into(const Tensor& whole, const Tensor& values) const {
+  return ir::map(whole.shape(), [&](const Indices& i) {
+    Indices position(values.rank());
+    Expr is_taken = ir::boolean(true);
+    for (size_t k = 0; k < i.size(); ++k) {
+      const auto& [begin, stride, axis] = axes[k];
+      const Index distance = stride > 0 ? i[k] - begin : begin - i[k];
+      const Index steps = floor_div(distance, std::abs(stride));
+      is_taken =
+          is_taken & holds(-floor_mod(distance, std::abs(stride))) & within(steps, axis < 0 ? 1 : values.dim(axis));
+      if (axis >= 0) position[axis] = steps;
+    }
+    return select(is_taken, load(values, position, is_taken), whole(i));
+  });
+}
+
 }  // namespace xlalite::ops

@@ -16,6 +16,9 @@ struct StridedSlice {
   // Reads begin, end and strides from the inputs 1 to 3.
   StridedSlice(OpContext& op, const Shape& whole);
 
+  // `whole`, with `values` where the slice is.
+  Tensor put_into(const Tensor& whole, const Tensor& values) const;
+
   std::vector<Axis> axes;
   Shape shape;
 };

@@ -29,12 +29,13 @@ Results increment(OpContext& op) {
   return primitive<kOp>(op);
 }
 
-// Each row of the scatter is a run of elements that lie together in the variable.
+// Each row of the scatter is a run of elements that lie together in the variable. A GPU has no scatters.
 Results assign_slice(OpContext& op) {
   const Tensor& variable = op.input(0);
   op.require(variable.type() == op.input(4).type(), "the variable holds {}", variable.type());
   const StridedSlice slice(op, variable.shape());
   const Tensor values = broadcast_to(op, op.input(4), slice.shape);
+  if (op.is_for_gpu()) return slice.put_into(variable, values);
   Shape taken;
   for (const StridedSlice::Axis& axis : slice.axes)
     taken.push_back(axis.result_axis < 0 ? 1 : slice.shape[axis.result_axis]);

@@ -37,7 +37,7 @@ const runtime::Device& first_gpu() {
 runtime::Value uploaded(const runtime::Value& value) {
   if (value.is_on_device || !value.is_tensor()) return value;
   runtime::Value copy = runtime::Value::allocated(value.type, Dims(value.dims.begin(), value.dims.end()), &first_gpu());
-  first_gpu().stream.upload(copy.data, {value.data, value.bytes()});
+  first_gpu().stream.upload(copy.data, {value.data, value.data + value.bytes()});
   return copy;
 }
 

@@ -117,16 +117,14 @@ std::string refusal_on_gpu(const graph::Graph& function) {
 Outcome compile_only(const ClusterDump& dump, const Options& options) {
   const auto generality = options.has_open_sizes ? ops::Generality::kOpenSizes : ops::Generality::kFixedSizes;
   const ops::Lowered function = lowered(dump, generality, true).first;
-  const auto write = [&](std::string_view stage, const std::string& content) {
-    if (dump.flags.clustering_debug) runtime::dump(text("{}_{}", dump.name, stage), content);
-  };
+  const auto write = dump.flags.clustering_debug ? runtime::dumper_for(dump.name) : nullptr;
   const auto describe = [&](int architecture) {
     const runtime::Executable executable(
         function.graph, {.gpu = gpu::Target{architecture},
                          .dump = write,
                          .overwrites = runtime::overwrites_of(function.output_shapes.size(), function.written)});
     return text("for sm_{} to {} kernels that spill {} bytes", architecture, executable.kernel_count(),
-                executable.spilled_gpu_bytes());
+                executable.device_code().binary().spilled_bytes);
   };
   return {true, "it compiles " + join(options.architectures, ", and ", describe)};
 }
@@ -187,7 +185,8 @@ Outcome replay(const ClusterDump& dump, const Options& options) {
   }
   Outcome outcome{true, "it runs"};
   if (options.checks) {
-    const ClusterDump expected = dump.is_interpreted ? interpreted(dump, options.is_on_gpu) : dump;
+    const auto reference = dump.is_interpreted ? std::optional(interpreted(dump, options.is_on_gpu)) : std::nullopt;
+    const ClusterDump& expected = reference ? *reference : dump;
     if (expected.error) return {false, "it runs, but TensorFlow raises an error: " + *expected.error};
     if (const std::string found = first_difference(expected, results, variables); !found.empty())
       return {false, "it differs in " + found};

@@ -173,13 +173,8 @@ void Cluster::compile(Segment& segment, const std::vector<ops::Example>& example
   const std::optional<DiskCache> cache = DiskCache::open(flags_);
   options.cache = cache ? &*cache : nullptr;
   options.must_gain = race_ != nullptr;
-  options.least_generality = least_generality_;
   options.is_deterministic = is_deterministic;
-  if (flags_.clustering_debug) {
-    options.compile.dump = [&](std::string_view stage, const std::string& content) {
-      dump(text("{}_{}", name_, stage), content);
-    };
-  }
+  if (flags_.clustering_debug) options.compile.dump = dumper_for(name_);
   segment.compile(examples, options);
   stats.compile_nanoseconds += std::chrono::nanoseconds(spent()).count();
 }

@@ -39,8 +39,10 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   // that: the record tells.
   Ending run(const Host& host, const ThreadPool& pool, std::deque<Variable>& variables, std::span<Value> results);
 
-  // Before the first call: makes no program for fixed sizes.
-  void expect_many_shapes() { least_generality_ = ops::Generality::kOpenSizes; }
+  // Before the first call: makes no program for fixed sizes, unless it has loops, branches or lists.
+  void expect_many_shapes() {
+    if (Segment* segment = flow_.only_segment()) segment->expect_many_shapes();
+  }
 
   void note_time_in_tensorflow(int64_t nanoseconds);
   // Null if it runs its code whenever that is ready.
@@ -70,7 +72,6 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   std::vector<int> written_;
   bool has_keys_;
   std::unique_ptr<Race> race_;
-  ops::Generality least_generality_ = ops::Generality::kFixedSizes;
 
   std::atomic<bool> is_compiling_ = false;
   std::shared_ptr<std::atomic<int64_t>> nanoseconds_in_tensorflow_ = std::make_shared<std::atomic<int64_t>>();

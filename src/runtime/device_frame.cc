@@ -12,21 +12,27 @@ namespace {
 class DeviceFrame {
  public:
   DeviceFrame(const Executable& executable, const Device& device, const Dims& symbols)
-      : executable_(executable),
+      : code_(executable.device_code()),
         plan_(executable.image().plan),
         device_(device),
         symbols_(symbols),
-        addresses_(plan_.buffers.size()) {}
+        addresses_(plan_.buffers.size()) {
+    for (const passes::Launch& launch : plan_.launches) {
+      const int teams = gpu::teams_per_block(launch.kernel);
+      Blocks blocks{std::max<int64_t>((size(launch.tasks) + teams - 1) / teams, 1),
+                    size(code_.scratch_per_block(blocks_.size()))};
+      if (blocks.overflow()) blocks.count = std::min(blocks.count, kMostOverflowingBlocks);
+      blocks_.push_back(blocks);
+    }
+  }
 
   void run(std::span<const ops::Argument> arguments, std::span<const void* const> inputs, Caller& caller) {
     place_outputs(plan_, symbols_, caller, addresses_);
     const Block arena = place_the_rest(arguments, inputs);
-    for (size_t at = 0; at < plan_.launches.size();) {
-      const std::span<const passes::Launch> batch = gpu::batch_at(plan_, at);
-      if (at == plan_.commit) caller.commit();
-      const auto start = [&] { launch(at, batch); };
-      caller.is_watching() ? caller.watch(at, start) : start();
-      at += batch.size();
+    for (const DeviceCode::Batch& batch : code_.batches()) {
+      if (batch.first == plan_.commit) caller.commit();
+      const auto start = [&] { launch(batch); };
+      caller.is_watching() ? caller.watch(batch.first, start) : start();
     }
   }
 
@@ -34,27 +40,25 @@ class DeviceFrame {
   // Enough to fill a GPU, and few enough that memory can stand in for the shared memory of all.
   static constexpr int64_t kMostOverflowingBlocks = 512;
 
+  // Those of one launch.
+  struct Blocks {
+    bool overflow() const { return scratch_bytes > gpu::kMostSharedBytes; }
+
+    int64_t count;
+    int64_t scratch_bytes;  // Of each.
+  };
+
   int64_t size(const ir::Index& index) const { return evaluate(index, symbols_); }
-
-  int64_t scratch_per_block(const passes::Launch& launch) const {
-    return size(gpu::scratch_offsets(launch.kernel).back()) * gpu::teams_per_block(launch.kernel);
-  }
-  bool overflows(const passes::Launch& launch) const { return scratch_per_block(launch) > gpu::kMostSharedBytes; }
-
-  int64_t blocks_of(const passes::Launch& launch) const {
-    const int teams = gpu::teams_per_block(launch.kernel);
-    const int64_t blocks = std::max<int64_t>((size(launch.tasks) + teams - 1) / teams, 1);
-    return overflows(launch) ? std::min(blocks, kMostOverflowingBlocks) : blocks;
-  }
 
   // The arena holds what comes from the host, in one copy, then the temporaries, and then room for overflows.
   Block place_the_rest(std::span<const ops::Argument> arguments, std::span<const void* const> inputs) {
     std::vector<char> staged;
     std::map<int, size_t> offsets;
     size_t overflow_bytes = 0;
+    for (const Blocks& blocks : blocks_) {
+      if (blocks.overflow()) overflow_bytes = std::max<size_t>(overflow_bytes, blocks.count * blocks.scratch_bytes);
+    }
     for (const passes::Launch& launch : plan_.launches) {
-      if (overflows(launch))
-        overflow_bytes = std::max<size_t>(overflow_bytes, blocks_of(launch) * scratch_per_block(launch));
       for (const int id : launch.buffers) {
         const passes::Buffer& buffer = plan_.buffers[id];
         const bool is_input = buffer.home == passes::Buffer::Home::kInput;
@@ -83,31 +87,34 @@ class DeviceFrame {
     return arena;
   }
 
-  void launch(size_t first, std::span<const passes::Launch> batch) const {
+  void launch(const DeviceCode::Batch& batch) const {
     std::vector<int64_t> words;
     std::vector<int64_t> addresses;
     int64_t blocks = 0;
-    for (const passes::Launch& launch : batch) {
-      words.insert(words.end(), {blocks += blocks_of(launch), std::ssize(addresses)});
+    for (size_t at = batch.first; at < batch.first + batch.count; ++at) {
+      const passes::Launch& launch = plan_.launches[at];
+      words.insert(words.end(), {blocks += blocks_[at].count, std::ssize(addresses)});
       for (const int id : launch.buffers) addresses.push_back(reinterpret_cast<intptr_t>(addresses_[id]));
       if (!launch.kernel.scratch_bytes.empty())
-        addresses.push_back(overflows(launch) ? reinterpret_cast<intptr_t>(overflow_) : 0);
+        addresses.push_back(blocks_[at].overflow() ? reinterpret_cast<intptr_t>(overflow_) : 0);
     }
     ensure(blocks <= INT32_MAX, "a kernel has {} blocks", blocks);
     words.insert(words.end(), addresses.begin(), addresses.end());
     words.insert(words.end(), symbols_.begin(), symbols_.end());
     words.push_back(0);  // A kernel with no symbols still has room for one.
+    const Blocks& first = blocks_[batch.first];
     const gpu::Geometry geometry{static_cast<unsigned>(blocks),
-                                 static_cast<unsigned>(gpu::threads_per_block(batch[0].kernel)),
-                                 static_cast<unsigned>(overflows(batch[0]) ? 0 : scratch_per_block(batch[0]))};
-    device_.stream.launch(executable_.gpu_function(first), geometry, words);
+                                 static_cast<unsigned>(gpu::threads_per_block(plan_.launches[batch.first].kernel)),
+                                 static_cast<unsigned>(first.overflow() ? 0 : first.scratch_bytes)};
+    device_.stream.launch(batch.function, geometry, words);
   }
 
-  const Executable& executable_;
+  const DeviceCode& code_;
   const passes::Plan& plan_;
   const Device& device_;
   const Dims& symbols_;
   std::vector<void*> addresses_;
+  std::vector<Blocks> blocks_;
   char* overflow_ = nullptr;
 };
 

@@ -29,6 +29,10 @@ void dump(std::string_view name, const std::string& content) {
   warn_once(text("tf_xla_clustering_debug writes nothing: {}", problem));
 }
 
+std::function<void(std::string_view, const std::string&)> dumper_for(const std::string& name) {
+  return [name](std::string_view stage, const std::string& content) { dump(text("{}_{}", name, stage), content); };
+}
+
 void warn(std::string_view message) { std::fputs(text("xlalite: {}\n", message).c_str(), stderr); }
 
 void warn_once(const std::string& message) {

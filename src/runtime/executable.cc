@@ -5,7 +5,6 @@
 #include "base/denormals.h"
 #include "base/error.h"
 #include "gpu/emit.h"
-#include "gpu/geometry.h"
 #include "gpu/schedule.h"
 #include "ir/print.h"
 #include "passes/cost.h"
@@ -70,7 +69,7 @@ Executable::Executable(const ir::Graph& graph, const CompileOptions& options) {
     launch.kernel.grid.clear();
     launch.kernel.body.clear();
   }
-  keeper_ = std::make_unique<Keeper>(image_.plan, image_.names);
+  if (!options.gpu) keeper_ = std::make_unique<Keeper>(image_.plan, image_.names);
 }
 
 void Executable::compile_for_gpu(const ir::Graph& graph, const CompileOptions& options, const passes::Trace& trace) {
@@ -80,23 +79,15 @@ void Executable::compile_for_gpu(const ir::Graph& graph, const CompileOptions& o
     image_.descriptions.push_back(describe(launch, image_.plan));
     image_.names.push_back(Hash::of(to_text(launch.kernel)));
   }
-  if (image_.names.empty()) return;
-  options.pause();
-  const std::string source = gpu::emit(image_.plan, image_.names);
-  if (options.dump) options.dump("cuda", source);
-  gpu_binary_ = gpu::compile(source, options.gpu.value().architecture);
-  load_into(options.gpu.value());
-}
-
-void Executable::load_into(const gpu::Target& target) {
-  if (target.context == nullptr || image_.names.empty()) return;
-  std::vector<std::string> entries;
-  while (entries.size() < image_.names.size()) {
-    const size_t count = gpu::batch_at(image_.plan, entries.size()).size();
-    entries.insert(entries.end(), count, gpu::entry_name(image_.names, entries.size(), count));
+  const gpu::Target& target = options.gpu.value();
+  gpu::Binary binary;
+  if (!image_.names.empty()) {
+    options.pause();
+    const std::string source = gpu::emit(image_.plan, image_.names);
+    if (options.dump) options.dump("cuda", source);
+    binary = gpu::compile(source, target.architecture);
   }
-  gpu_module_ = std::make_unique<gpu::Module>(gpu_binary_.bytes, entries, target.context);
-  for (const std::string& entry : entries) gpu_functions_.push_back(gpu_module_->function(entry));
+  device_code_ = std::make_unique<DeviceCode>(std::move(binary), image_.plan, image_.names, target);
 }
 
 void Executable::compile_for_cpu(const ir::Graph& graph, const CompileOptions& options, const passes::Trace& trace) {
@@ -132,12 +123,12 @@ void Executable::add_loop(const passes::Machine& machine, const CompileOptions& 
 }
 
 Executable::Executable(Image image, const cpu::Objects& objects, const CompileOptions& options)
-    : image_(std::move(image)), keeper_(std::make_unique<Keeper>(image_.plan, image_.names)) {
+    : image_(std::move(image)) {
   if (options.gpu) {
-    gpu_binary_.bytes = objects.at(kGpuBinary);
-    load_into(*options.gpu);
+    device_code_ = std::make_unique<DeviceCode>(gpu::Binary{objects.at(kGpuBinary)}, image_.plan, image_.names, *options.gpu);
     return;
   }
+  keeper_ = std::make_unique<Keeper>(image_.plan, image_.names);
   const std::vector<passes::Launch>& launches = image_.plan.launches;
   for (const Hash& name : image_.names) {
     const CodePtr routine = codes_.size() < launches.size() ? routine_of(launches[codes_.size()].kernel) : nullptr;
@@ -147,7 +138,8 @@ Executable::Executable(Image image, const cpu::Objects& objects, const CompileOp
 }
 
 cpu::Objects Executable::objects() const {
-  cpu::Objects objects = {{kGpuBinary, gpu_binary_.bytes}};
+  if (device_code_) return {{kGpuBinary, device_code_->binary().bytes}};
+  cpu::Objects objects;
   for (size_t kernel = 0; kernel < codes_.size(); ++kernel) {
     objects.try_emplace(to_text(image_.names[kernel]), codes_[kernel]->object());
     for (const auto& [name, callee] : codes_[kernel]->callees()) objects.try_emplace(name, callee->object());

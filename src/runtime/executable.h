@@ -6,10 +6,9 @@
 #include <vector>
 
 #include "cpu/jit.h"
-#include "gpu/driver.h"
-#include "gpu/nvrtc.h"
 #include "passes/passes.h"
 #include "passes/repeat.h"
+#include "runtime/device_code.h"
 #include "runtime/keeper.h"
 
 namespace xlalite::runtime {
@@ -46,24 +45,21 @@ class Executable {
   const Image& image() const { return image_; }
   cpu::Objects objects() const;
   size_t kernel_count() const { return image_.names.size(); }
+  // Of one for a CPU.
   const cpu::Code& code(size_t kernel) const { return *codes_[kernel]; }
-  // Of the batch that starts with this launch.
-  void* gpu_function(size_t launch) const { return gpu_functions_[launch]; }
-  int spilled_gpu_bytes() const { return gpu_binary_.spilled_bytes; }
   Keeper& keeper() const { return *keeper_; }
+  // Of one for a GPU.
+  const DeviceCode& device_code() const { return *device_code_; }
 
  private:
   void compile_for_cpu(const ir::Graph& graph, const CompileOptions& options, const passes::Trace& trace);
   void compile_for_gpu(const ir::Graph& graph, const CompileOptions& options, const passes::Trace& trace);
-  void load_into(const gpu::Target& target);
   void add_loop(const passes::Machine& machine, const CompileOptions& options);
 
   Image image_;
   std::vector<std::shared_ptr<const cpu::Code>> codes_;
   std::unique_ptr<Keeper> keeper_;
-  gpu::Binary gpu_binary_;
-  std::unique_ptr<gpu::Module> gpu_module_;
-  std::vector<void*> gpu_functions_;
+  std::unique_ptr<DeviceCode> device_code_;
 };
 
 }  // namespace xlalite::runtime

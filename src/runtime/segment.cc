@@ -104,7 +104,7 @@ void Segment::note_miss(std::span<const ops::Argument> arguments) {
   if (is_part_ || ready_ > 0 || first_shapes_.size() == kShapesOfAServer) return;
   Hash& shapes = first_shapes_.emplace_back();
   for (const ops::Argument& argument : arguments) shapes.add(argument.dims);
-  sizes_vary_ = HashSet(first_shapes_.begin(), first_shapes_.end()).size() == kShapesOfAServer;
+  if (HashSet(first_shapes_.begin(), first_shapes_.end()).size() == kShapesOfAServer) expect_many_shapes();
 }
 
 ops::Generality Segment::next_generality() const {
@@ -154,7 +154,7 @@ std::unique_ptr<Program> Segment::build(ops::Assumptions& assumptions, ops::Gene
 }
 
 void Segment::compile(const std::vector<ops::Example>& examples, const Options& options) noexcept {
-  const ops::Generality generality = std::max(next_generality(), options.least_generality);
+  const ops::Generality generality = next_generality();
   ops::Assumptions assumptions(examples, generality);
   std::optional<Failure> failure;
   try {

@@ -35,7 +35,6 @@ class Segment {
     bool must_gain = false;  // By the estimate, or else it is a failure.
     // The program must be the one that this call would get with no cache, since others may sum in another order.
     bool is_deterministic = false;
-    ops::Generality least_generality = ops::Generality::kFixedSizes;
   };
 
   // `is_part` says that it is a part of a cluster. Sizes of which the graph says nothing then count as fixed until they
@@ -50,6 +49,7 @@ class Segment {
 
   // If the first calls all have shapes of their own, as a server's do, no program is made for fixed sizes.
   void note_miss(std::span<const ops::Argument> arguments);
+  void expect_many_shapes() { sizes_vary_ = true; }
 
   // Says that it is all of a loop's body, with the next condition. The feeds leave out variables.
   void set_carry(passes::Carry carry) { carry_ = std::move(carry); }

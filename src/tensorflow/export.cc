@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "bridge/bridge.h"
-#include "bridge/candidates.h"
 #include "bridge/collectives.h"
+#include "ops/gpu.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
 #include "tensorflow/gpu_device.h"
@@ -183,7 +183,7 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
   tf::AddNodeAttr("weights", weights, &definition);
   tf::AddNodeAttr("flags", flags, &definition);
   runs[0].insert(runs[0].end(), runs[1].begin(), runs[1].end());
-  if (bridge::is_on_gpu(node)) mark_host_memory(body, runs[0], definition);
+  if (ops::is_on_gpu(node)) mark_host_memory(body, runs[0], definition);
   return definition;
 }
 

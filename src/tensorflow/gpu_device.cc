@@ -48,7 +48,7 @@ tf::Tensor copy_of(tf::OpKernelContext* context, tf::DataType type, const tf::Te
     return copy;
   }
   const gpu::Stream stream = gpu_of(context).value().stream;
-  if (!is_on_gpu) stream.upload(to.data(), {data, to.size()});
+  if (!is_on_gpu) stream.upload(to.data(), {data, data + to.size()});
   if (is_on_gpu && goes_to_gpu) stream.copy(to.data(), data, to.size());
   if (!goes_to_gpu) stream.download(to, data);
   return copy;

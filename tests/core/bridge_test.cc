@@ -5,6 +5,7 @@
 #include "bridge/candidates.h"
 #include "bridge/collectives.h"
 #include "graph/text.h"
+#include "ops/gpu.h"
 
 namespace xlalite::bridge {
 namespace {
@@ -361,6 +362,42 @@ TEST(Gpus, GetFusibleOpsThatNeedNoWait) {
   EXPECT_THAT(bridged.reason("flat"), HasSubstr("a size from the GPU's memory"));
   EXPECT_THAT(bridged.reason("ratio"), HasSubstr("its errors depend on data"));
   EXPECT_EQ(bridged.reason("c"), "auto-clustering is off");
+}
+
+TEST(Gpus, GetFormsOfOpsThatCpusLack) {
+  const auto reason = [](std::string_view op, std::string_view device, std::string_view types) {
+    const std::string source =
+        text(R"(x = _Arg() {{index = 0}} : f32   y = {} @ "/device:{}:0" : {}   r = _Retval(y))", op, device, types);
+    return Bridged(source, "--xlalite_gpu").reason("y");
+  };
+  constexpr std::string_view kPool =
+      R"(MaxPool(x) {data_format = "NCHW", ksize = [1, 1, 2, 2], padding = "SAME", strides = [1, 1, 2, 2]})";
+  EXPECT_EQ(reason(kPool, "GPU", "f32"), "");
+  EXPECT_EQ(reason(kPool, "CPU", "f32"), "its channels come first");
+  const auto norm = [&](bool is_training, std::string_view device) {
+    return reason(
+        text(
+            R"(_FusedBatchNormEx(x, x, x, x, x, x) {{activation_mode = "Relu", data_format = "NHWC", is_training = {}}})",
+            is_training),
+        device, "f32, f32, f32, f32, f32, f32");
+  };
+  EXPECT_EQ(norm(false, "GPU"), "");
+  EXPECT_EQ(norm(false, "CPU"), "it has a side input");
+  EXPECT_THAT(norm(true, "GPU"), HasSubstr("cuDNN"));
+}
+
+TEST(Gpus, AssignSlicesOnlyOfSmallVariables) {
+  const auto reason = [](Dims shape) {
+    graph::Graph graph = graph::parse(R"(
+      v = _Arg() : handle   x = _Arg() : f32   i = _Arg() : i32[1]
+      y = ResourceStridedSliceAssign(v, i, i, i, x) {T = f32} !)")
+                             .main;
+    graph.nodes[0].outputs[0].shape = std::move(shape);
+    return ops::gpu_refusal_of(graph, 3);
+  };
+  EXPECT_EQ(reason({1000, 1000}), "");
+  EXPECT_EQ(reason({2000, 1000}), "TensorFlow's own kernel is faster");
+  EXPECT_EQ(reason({graph::Value::kOpen, 1000}), "TensorFlow's own kernel is faster");
 }
 
 }  // namespace

@@ -6,9 +6,12 @@ import re
 import subprocess
 import sysconfig
 
+import numpy as np
 import pytest
 import xlalite
 from support import ROOT, run_python, run_script
+
+import tensorflow as tf
 
 REPLAY = ROOT / "build/xlalite-replay"
 STAND_IN = str(ROOT / "build/stand_in")
@@ -44,6 +47,53 @@ def test_ops_match_the_interpreter(some_ops):
     lines = verdicts(STAND_IN, "--gpu", "--runs=0", *some_ops)
     assert len(lines) > 60
     assert all(line.endswith("it agrees with the interpreter") for line in lines)
+
+
+def dump_of(op, attributes, inputs, result, outputs=1):
+    def written(array):
+        return f'{array.dtype.kind}32{list(array.shape)} "{array.tobytes().hex()}"'
+
+    names = [f"x{place}" for place in range(len(inputs))]
+    lines = [f"x{at} = _Arg() {{index = {at}}} : {x.dtype.kind}32{list(x.shape)}" for at, x in enumerate(inputs)]
+    lines += [f'y = {op}({", ".join(names)}) {{{attributes}}} @ "/device:GPU:0" : {", ".join(["f32"] * outputs)}']
+    lines += ["r = _Retval(y) {index = 0})", *(f"input {written(x)}" for x in inputs), f"result {written(result)}"]
+    return "\n".join([f'xlalite dump 1 cluster {op} flags "" function (', *lines, "end\n"])
+
+
+def pooling_dumps(op, sizes, strides, padding):
+    """With the channels first, where TensorFlow's kernels for CPUs have them last."""
+    order = [0, len(sizes) - 1, *range(1, len(sizes) - 1)]
+    random = np.random.default_rng(0)
+    x = tf.constant(random.normal(size=(2, 6, 9, 7, 3)[-len(sizes) :]), tf.float32)
+    window = {"ksize": sizes, "strides": strides, "padding": padding}
+    text = f'data_format = "{"NCHW" if len(sizes) == 4 else "NCDHW"}", padding = "{padding}"'
+    text += f", ksize = {np.take(sizes, order).tolist()}, strides = {np.take(strides, order).tolist()}"
+    if padding == "EXPLICIT":
+        window["explicit_paddings"] = [0, 0, 2, 1, 0, 1, 0, 0]
+        text += ", explicit_paddings = [0, 0, 0, 0, 2, 1, 0, 1]"
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = getattr(tf.raw_ops, op)(**{"value" if op == "AvgPool" else "input": x}, **window)
+    dy = tf.constant(random.normal(size=y.shape), tf.float32)
+    x, y, dy, dx = (tensor.numpy().transpose(order) for tensor in (x, y, dy, tape.gradient(y, x, dy)))
+    gradient_inputs = [x, y, dy] if "Max" in op else [np.int32(x.shape), dy]
+    return dump_of(op, text, [x], y) + dump_of(f"{op}Grad", text, gradient_inputs, dx)
+
+
+def test_forms_that_only_gpus_have_agree_with_tensorflow(tmp_path):
+    dumps = pooling_dumps("MaxPool", [1, 3, 2, 1], [1, 1, 2, 1], "EXPLICIT")
+    for op in ("MaxPool", "AvgPool"):
+        dumps += pooling_dumps(op, [1, 3, 2, 1], [1, 2, 1, 1], "SAME")
+        dumps += pooling_dumps(f"{op}3D", [1, 2, 3, 2, 1], [1, 1, 2, 2, 1], "VALID")
+    random = np.random.default_rng(1)
+    x, side = random.normal(size=(2, 2, 3, 5, 4)).astype(np.float32)
+    scale, offset, mean, variance = random.uniform(0.5, 2, (4, 4)).astype(np.float32)
+    y = tf.nn.relu(tf.nn.batch_normalization(x, mean, variance, offset, scale, 0.5) + side).numpy()
+    text = 'activation_mode = "Relu", data_format = "NHWC", epsilon = float(0.5), is_training = false'
+    dumps += dump_of("_FusedBatchNormEx", text, [x, scale, offset, mean, variance, side], y, outputs=6)
+    (tmp_path / "forms.dump").write_text(dumps)
+    lines = verdicts(STAND_IN, "--gpu", "--runs=0", tmp_path / "forms.dump")
+    assert [line.split(": ")[-1] for line in lines] == ["it agrees with TensorFlow"] * 11
 
 
 def test_no_kernel_of_the_benchmark_spills_registers():
