@@ -80,15 +80,14 @@ def table(head: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def times(workloads: list[Workload]) -> str:
-    engines = list(max((workload.engines for workload in workloads), key=len))
+    engines = list(max(workloads, key=lambda workload: len(workload.engines)).engines)
 
     def cell(workload: Workload, engine: str) -> str:
         if engine not in workload.engines:
             return ""
         time = workload.time(engine)
-        return f"{time:,.{0 if time >= 100 else 1 if time >= 10 else 2}f}" + " (wrong)" * bool(
-            workload.engines[engine]["wrong"]
-        )
+        decimals = (time < 100) + (time < 10)
+        return f"{time:,.{decimals}f}{' (wrong)' if workload.engines[engine]['wrong'] else ''}"
 
     rows = ([f"`{w.name}`", *(cell(w, engine) for engine in engines), f"{w.lead:.2f}x"] for w in workloads)
     return table(["Workload", *(f"`{engine}`" for engine in engines), "Lead"], rows)
