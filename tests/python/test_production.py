@@ -203,6 +203,7 @@ def test_ctrl_c_gets_through_while_compiling_and_the_process_exits():
         import os, signal, threading
         from support import *
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs start with it ignored.
         start_a_long_compilation(steps=300, size=400)
         try:
             threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
