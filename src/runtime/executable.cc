@@ -125,7 +125,8 @@ void Executable::add_loop(const passes::Machine& machine, const CompileOptions& 
 Executable::Executable(Image image, const cpu::Objects& objects, const CompileOptions& options)
     : image_(std::move(image)) {
   if (options.gpu) {
-    device_code_ = std::make_unique<DeviceCode>(gpu::Binary{objects.at(kGpuBinary)}, image_.plan, image_.names, *options.gpu);
+    device_code_ =
+        std::make_unique<DeviceCode>(gpu::Binary{objects.at(kGpuBinary)}, image_.plan, image_.names, *options.gpu);
     return;
   }
   keeper_ = std::make_unique<Keeper>(image_.plan, image_.names);
