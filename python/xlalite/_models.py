@@ -54,16 +54,11 @@ def _keras_model(path: Path) -> Model:
     if not zipfile.is_zipfile(path):
         raise ValueError("it is no whole zip archive")
     model = keras.saving.load_model(path, compile=False)
-    structure = getattr(model, "_inputs_struct", None) or getattr(model, "inputs", None)
-    if structure is None:
+    if not getattr(model, "inputs", None):
         raise ValueError("it does not declare its inputs; export it as a SavedModel")
+    structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
     specs = {tensor.name: tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tf.nest.flatten(structure)}
-
-    def call(inputs: list[Any]) -> Any:
-        is_single = isinstance(model, keras.Sequential)
-        return model(inputs[0] if is_single else tf.nest.pack_sequence_as(structure, inputs), training=False)
-
-    return Model(call, specs)
+    return Model(lambda inputs: model(tf.nest.pack_sequence_as(structure, inputs), training=False), specs)
 
 
 def _graph_def(path: Path, outputs: Sequence[str]) -> Model:

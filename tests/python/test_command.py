@@ -44,6 +44,21 @@ def test_explain_reports_on_each_kind_of_model(models, model, tmp_path):
     assert "f32[40]" in cluster["kernels"][-1]["description"]
 
 
+@pytest.mark.parametrize("form", ["tensor", "list of one", "list", "dict"])
+def test_a_functional_keras_model_gets_its_inputs_in_their_own_form(form, tmp_path):
+    import keras
+
+    rows, bias = keras.Input([8], name="rows"), keras.Input([4], name="bias")
+    inputs = {"tensor": rows, "list of one": [rows], "list": [rows, bias], "dict": {"rows": rows, "bias": bias}}[form]
+    hidden, shapes = keras.layers.Dense(4)(rows), ["--shape=rows=5,8"]
+    if form in ("list", "dict"):
+        hidden, shapes = hidden + bias, [*shapes, "--shape=bias=5,4"]
+    keras.Model(inputs, keras.layers.LayerNormalization()(hidden)).save(tmp_path / "model.keras")
+    result = xlalite("bench", tmp_path / "model.keras", *shapes, "--rounds=1")
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"(?s)1 program compiled.*results agree", result.stdout)
+
+
 def test_bench_times_both_and_compares(models):
     result = xlalite(
         "bench",
