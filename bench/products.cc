@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstring>
+#include <ctime>
 #include <dnnl.hpp>
 #include <iostream>
 #include <random>
@@ -102,8 +103,25 @@ class SpinningPool {
   std::vector<std::jthread> threads_;
 };
 
+double seconds_of(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
+// A library's threads spin after its last call, for as long as its build says, and would take a core from the next.
+// This does not sleep, since some kernels put all threads of an idle machine on one core.
+void outlast_other_threads() {
+  const auto others = [] { return seconds_of(CLOCK_PROCESS_CPUTIME_ID) - seconds_of(CLOCK_THREAD_CPUTIME_ID); };
+  for (int tries = 0; tries < 100; ++tries) {
+    const double before = others();
+    for (const auto end = Clock::now() + std::chrono::milliseconds(20); Clock::now() < end;) std::this_thread::yield();
+    if (others() - before < 1e-4) return;
+  }
+  throw std::runtime_error("a library's threads spin for over 2 s; is OMP_WAIT_POLICY set?");
+}
+
 double median_seconds(const Work& work) {
-  std::this_thread::sleep_for(std::chrono::milliseconds(30));  // The last engine's threads stop spinning.
   std::vector<double> times;
   for (const auto end = Clock::now() + std::chrono::milliseconds(40); times.size() < 4 || Clock::now() < end;) {
     const auto start = Clock::now();
@@ -235,9 +253,12 @@ double compare(const Case& c) {
   const std::vector<float> expected(operands.y.data(), operands.y.data() + operands.y.count);
   std::array<std::vector<double>, 4> rates;
   for (int round = 0; round < kRounds; ++round) {
+    outlast_other_threads();
     rates[1].push_back(c.operations() / median_seconds(library));
+    outlast_other_threads();
     rates[2].push_back(c.side == 0 ? c.operations() / median_seconds([&] { openblas(c, operands); }) : 0);
     std::memset(operands.y.data(), 0, operands.y.count * sizeof(float));
+    outlast_other_threads();
     rates[0].push_back(c.operations() / ours.seconds());
     if (c.name == "large") rates[3].push_back(peak_operations_per_second());
   }
