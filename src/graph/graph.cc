@@ -92,6 +92,8 @@ std::vector<int> border_of(const Graph& function, std::string_view op) {
     const auto index = function[id].attribute<int64_t>("index");
     if (index < 0 || index >= std::ssize(ids) || ids[index] >= 0)
       throw InvalidInput("{} has a wrong index", function[id].name);
+    if (op == "_Arg" ? function[id].outputs.empty() : function[id].inputs.empty())
+      throw InvalidInput("{} passes no value", function[id].name);
     ids[index] = id;
   }
   return ids;

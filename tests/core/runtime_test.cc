@@ -255,6 +255,12 @@ TEST(Dumps, AnOpOnListsMayLackAnInput) {
   EXPECT_THAT(verdict_on(source), HasSubstr("lacks an input"));
 }
 
+TEST(Dumps, AnArgumentOrAResultMayLackItsValue) {
+  const std::string untyped = replaced(harness::kSeededDump, "y = Abs(x)", "z = _Arg() {index = 1} y = Abs(x)");
+  EXPECT_EQ(verdict_on(untyped), "z passes no value");
+  EXPECT_EQ(verdict_on(replaced(harness::kSeededDump, "_Retval(y)", "_Retval()")), "r passes no value");
+}
+
 TEST(Segments, TheFirstProgramIsForAnySizeIfTheFirstCallsAllDiffer) {
   for (const int64_t last : {1, 4}) {
     Segment segment(parse_dump(harness::kSeededDump).function, false, false);

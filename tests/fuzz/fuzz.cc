@@ -35,7 +35,9 @@ Seeds flag_seeds() {
 Seeds dump_seeds() {
   return {
       std::string(harness::kLoopDump), std::string(harness::kUpdateDump),
-      R"(xlalite dump 1 cluster c flags "" function () input list f32[-1] -1 {unset, optional {nothing}} error "e" end)"};
+      R"(xlalite dump 1 cluster c flags "" function () input list f32[-1] -1 {unset, optional {nothing}} error "e" end)",
+      std::string(harness::kSeededDump),
+      R"(xlalite dump 2 cluster c flags "" function () input f32[4, 5] random 7 -1.5 2 special interpreted end)"};
 }
 
 Seeds graph_seeds() {
