@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import os
 import socket
+import sys
 from typing import Any
 
 import keras
@@ -38,7 +39,8 @@ def train() -> None:
     batches = tf.data.Dataset.from_tensor_slices((x, np.abs(x[:, :1]))).batch(BATCH)
     losses = [float(all_steps(batch)) for batch in strategy.experimental_distribute_dataset(batches)]
     digest = hashlib.sha256(b"".join(w.tobytes() for w in model.get_weights())).hexdigest()[:12]
-    print(f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {digest}, {xlalite.stats().compiled_runs} compiled runs")
+    line = f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {digest}, {xlalite.stats().compiled_runs} compiled runs"
+    sys.stdout.write(line + "\n")  # In one piece, since the workers share the stream and finish together.
 
 
 def main() -> None:
