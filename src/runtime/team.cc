@@ -98,13 +98,24 @@ Team::~Team() {
   if (shared_) shared_->finished = true;
 }
 
+// They are counted once: those that find no work quit, and may do so as fast as new ones are scheduled.
+void Team::call_helpers(int wanted) noexcept {
+  try {
+    for (int missing = wanted - shared_->helpers; missing > 0; --missing) {
+      pool_.schedule([shared = shared_] { shared->help(); });
+      ++shared_->helpers;
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the job is out, and fewer threads can do it.
+  }
+}
+
 void Team::parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& work) {
   if (threads <= 1) return work(0, 0, tasks);
   if (!shared_) shared_ = std::make_shared<Shared>(pool_.size);
   Job job(std::span(shared_->shares).first(threads), tasks, chunk, work);
-  for (; shared_->helpers < threads - 1; ++shared_->helpers) pool_.schedule([shared = shared_] { shared->help(); });
   shared_->job = &job;
   ++shared_->jobs;
+  call_helpers(threads - 1);
   job.run(0);
   shared_->job = nullptr;
   while (!spin_until([&] { return shared_->inside == 0; })) std::this_thread::yield();

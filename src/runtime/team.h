@@ -30,6 +30,8 @@ class Team {
 
  private:
   struct Shared;
+
+  void call_helpers(int wanted) noexcept;
   const ThreadPool& pool_;
   std::shared_ptr<Shared> shared_;
 };
