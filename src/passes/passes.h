@@ -40,6 +40,8 @@ ir::Graph inline_maps(const ir::Graph& graph, const Machine& machine);
 // Cuts a long reduction into blocks of a fixed size and a reduction of their results. Threads share the blocks, and
 // the rounding error grows with the logarithm of the length.
 ir::Graph split_reductions(const ir::Graph& graph, const Machine& machine);
+// For each sum of open length that it has left whole, since the example is short: how much longer that may get.
+ir::Indices limits_of_whole_sums(const ir::Graph& graph, const Machine& machine);
 
 // Reads a small tensor that is used many times, against the grain of its layout, from a transposed copy.
 ir::Graph repack_operands(const ir::Graph& graph, const Machine& machine);

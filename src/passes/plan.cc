@@ -7,6 +7,7 @@
 
 #include "ir/rewrite.h"
 #include "passes/cost.h"
+#include "passes/passes.h"
 #include "passes/tiling.h"
 
 namespace xlalite::passes {
@@ -136,7 +137,9 @@ void assign_slots(Plan& plan) {
   };
 
   for (int id = 0; id < std::ssize(plan.buffers); ++id) {
-    if (!plan.buffers[id].sizes.empty()) place(id);
+    if (plan.buffers[id].sizes.empty()) continue;
+    place(id);
+    last_use[id] = never;  // A preparation may run ahead of all other launches, and must not get this slot.
   }
   std::vector<int> ended;  // The slots that are free after the batch.
   for (size_t step = 0; step < plan.launches.size(); ++step) {
@@ -204,6 +207,7 @@ Plan plan(std::vector<Group> groups, const Graph& graph, const Machine& machine,
   }
   form_batches(result, machine);
   assign_slots(result);
+  result.size_limits = limits_of_whole_sums(graph, machine);
   return result;
 }
 

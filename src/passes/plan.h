@@ -55,6 +55,8 @@ struct Plan {
   std::vector<int> outputs;  // Buffers; two outputs may have the same one, or an input's.
   std::vector<int> checks;
   size_t commit = 0;  // The launches before this compute all checks, and overwrite nothing.
+  // With sizes that make one of these negative, the results would be less exact than they should be.
+  ir::Indices size_limits;
 };
 
 Plan plan(std::vector<Group> groups, const ir::Graph& graph, const Machine& machine, std::span<const Overwrite> wishes,

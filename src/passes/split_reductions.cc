@@ -18,6 +18,8 @@ constexpr int64_t kBlockAcrossNarrowRows = 128;
 constexpr int64_t kBlockAcrossWideRows = 32;
 constexpr int64_t kNarrowRowElements = 256;
 constexpr int kMostLevels = 4;
+// Added one after another, this many random floats are still right to some 1e-6.
+constexpr int64_t kMostTermsOfALane = 4096;
 
 int64_t block_size(const Tensor& tensor, const Machine& machine) {
   const Profile profile = collapsed(profile_of(tensor));
@@ -62,18 +64,39 @@ int block_axis_place(const Tensor& tensor, int cut) {
   return place;
 }
 
+bool may_be_split(const Tensor& tensor) {
+  const auto depends_on_an_axis = [](const Index& extent) { return extent.axes() != 0; };
+  return tensor->kind == TensorKind::kReduce && !product_of(tensor) &&
+         std::ranges::none_of(extents_of(tensor->axes), depends_on_an_axis);
+}
+
+Index length_of(const Tensor& reduction) { return element_count(extents_of(reduced_axes(reduction))); }
+
+bool is_open_float_sum(const Tensor& tensor) {
+  return may_be_split(tensor) && tensor->fold == Op::kAdd && tensor.type() == DType::kF32 &&
+         !length_of(tensor).is_constant();
+}
+
+// Nothing bounds the number of blocks of an open length, so they are summed exactly enough for any.
+Tensor sum_of_blocks(const Tensor& total) {
+  if (!is_open_float_sum(total)) return total;
+  const Tensor wide = reduce(
+      Op::kAdd, total.shape(), extents_of(reduced_axes(total)),
+      [&](const Indices& i, const Indices& blocks) { return cast(DType::kF64, body_at(total, joined({i, blocks}))); });
+  return map(total.shape(), [&](const Indices& i) { return cast(DType::kF32, wide(i)); });
+}
+
 Tensor split(const Tensor& original, const Machine& machine, int levels_left) {
-  if (original->kind != TensorKind::kReduce || levels_left == 0 || product_of(original)) return original;
-  const auto all_extents = extents_of(original->axes);
-  if (std::ranges::any_of(all_extents, [](const Index& extent) { return extent.axes() != 0; })) return original;
-  const Index length = element_count(extents_of(reduced_axes(original)));
+  if (!may_be_split(original)) return original;
+  const Index length = length_of(original);
   int64_t block = block_size(original, machine);
   // A loop that is planned for a short example is not unrolled, and so has fewer accumulators.
   if (block == kBlockAlongVectors && !length.is_constant() && typical(length) < block / 4) block /= 4;
   // An open length that gives a fixed number of results is where the tensor will grow.
   const bool may_grow =
       levels_left == kMostLevels && !length.is_constant() && element_count(original.shape()).is_constant();
-  if (typical(length) <= 2 * block && !may_grow) return original;
+  if (levels_left == 0 || (typical(length) <= 2 * block && !may_grow))
+    return levels_left == kMostLevels ? original : sum_of_blocks(original);
 
   // Axes before the cut one go whole into the partial results, and those after it stay whole in each block.
   const Tensor tensor = merge_reduced_axes(original);
@@ -99,14 +122,10 @@ Tensor split(const Tensor& original, const Machine& machine, int levels_left) {
     position.insert(position.end(), reduced.begin() + 1, reduced.end());
     return body_at(tensor, position);
   });
-  // Nothing bounds the number of blocks then, so they are summed exactly enough for any.
-  const bool widens =
-      may_grow && typical(element_count(blocks)) == 1 && tensor.type() == DType::kF32 && tensor->fold == Op::kAdd;
   const Tensor total = reduce(tensor->fold, tensor.shape(), blocks, [&](Indices position, const Indices& reduced) {
     position.insert(position.begin() + place, reduced.begin(), reduced.end());
-    return cast(widens ? DType::kF64 : tensor.type(), partial(position));
+    return partial(position);
   });
-  if (widens) return map(tensor.shape(), [&](const Indices& i) { return cast(DType::kF32, total(i)); });
   return split(total, machine, levels_left - 1);
 }
 
@@ -115,6 +134,18 @@ Tensor split(const Tensor& original, const Machine& machine, int levels_left) {
 Graph split_reductions(const Graph& graph, const Machine& machine) {
   return rewrite_tensors(graph,
                          [&](const Tensor& tensor, const Tensor&) { return split(tensor, machine, kMostLevels); });
+}
+
+Indices limits_of_whole_sums(const Graph& graph, const Machine& machine) {
+  Indices limits;
+  HashSet known;
+  for (const Tensor& tensor : tensors_in_order(graph)) {
+    if (!is_open_float_sum(tensor)) continue;
+    const Index length = length_of(tensor);
+    const Index limit = std::max({2 * block_size(tensor, machine), kMostTermsOfALane, example(length)}) - length;
+    if (known.insert(Hash::of(limit)).second) limits.push_back(limit);
+  }
+  return limits;
 }
 
 }  // namespace xlalite::passes

@@ -20,7 +20,7 @@ XLALITE_FIELDS(passes::Overwrite, output, input)
 XLALITE_FIELDS(passes::Buffer, home, type, elements, index, literal, sizes, content, overwrites)
 XLALITE_FIELDS(passes::Launch, kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base,
                joins_previous)
-XLALITE_FIELDS(passes::Plan, buffers, slots, launches, outputs, checks, commit)
+XLALITE_FIELDS(passes::Plan, buffers, slots, launches, outputs, checks, commit, size_limits)
 XLALITE_FIELDS(passes::LoopLayout, bytes, outputs, condition)
 XLALITE_FIELDS(Image, plan, loop, names, descriptions, least_cycles_per_thread)
 XLALITE_FIELDS(Signature, guards, output_shapes, written, fixed_dims, feeds)

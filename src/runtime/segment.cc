@@ -22,22 +22,15 @@ bool is_empty(const ops::Argument& argument) { return element_count(argument.dim
 // The programs of one segment in the disk cache. Processes that met other sizes each add their own.
 class Shelf {
  public:
-  Shelf(const DiskCache& cache, const Hash& key, const Hash& origin) : cache_(cache), key_(key), origin_(origin) {}
+  Shelf(const DiskCache& cache, const Hash& key, ops::Generality generality, const Hash& origin)
+      : cache_(cache), key_(key), generality_(generality), origin_(origin) {}
 
+  // A program that is less general than wanted would take the place of the one that later calls need.
   std::unique_ptr<Program> find(std::span<const ops::Example> examples, const Segment::Options& options) {
-    for (size_t place = 0; place < kPlaces; ++place) {
-      try {
-        const std::optional<std::string> bytes = cache_.read(Hash::of(key_, place));
-        if (!bytes && !free_place_) free_place_ = place;
-        if (!bytes) continue;
-        CacheEntry entry = decode(*bytes);
-        if (!entry.signature.guards.admit(examples) || (options.is_deterministic && entry.origin != origin_)) continue;
-        cache_.touch(Hash::of(key_, place));
-        return std::make_unique<Program>(std::move(entry.signature),
-                                         Executable(std::move(entry.image), entry.objects, options.compile));
-      } catch (const std::exception&) {
-        free_place_ = place;
-      }
+    using enum ops::Generality;
+    for (const ops::Generality generality : {kFixedSizes, kOpenSizes, kAnySizes}) {
+      if (generality < generality_) continue;
+      if (std::unique_ptr<Program> program = find(generality, examples, options)) return program;
     }
     return nullptr;
   }
@@ -45,14 +38,36 @@ class Shelf {
   void add(const Program& program) const {
     const size_t place = free_place_.value_or(Hash::Bucket()(origin_) % kPlaces);
     const Executable& executable = program.executable;
-    cache_.write(Hash::of(key_, place), encode({origin_, program, executable.image(), executable.objects()}));
+    cache_.write(Hash::of(key_, generality_, place),
+                 encode({origin_, program, executable.image(), executable.objects()}));
   }
 
  private:
-  static constexpr size_t kPlaces = 2 * Segment::kMostPrograms;
+  static constexpr size_t kPlaces = 2 * Segment::kMostPrograms;  // For each generality.
+
+  std::unique_ptr<Program> find(ops::Generality generality, std::span<const ops::Example> examples,
+                                const Segment::Options& options) {
+    for (size_t place = 0; place < kPlaces; ++place) {
+      const Hash key = Hash::of(key_, generality, place);
+      try {
+        const std::optional<std::string> bytes = cache_.read(key);
+        if (!bytes && !free_place_ && generality == generality_) free_place_ = place;
+        if (!bytes) continue;
+        CacheEntry entry = decode(*bytes);
+        if (!entry.signature.guards.admit(examples) || (options.is_deterministic && entry.origin != origin_)) continue;
+        cache_.touch(key);
+        return std::make_unique<Program>(std::move(entry.signature),
+                                         Executable(std::move(entry.image), entry.objects, options.compile));
+      } catch (const std::exception&) {
+        if (generality == generality_) free_place_ = place;
+      }
+    }
+    return nullptr;
+  }
 
   const DiskCache& cache_;
   Hash key_;
+  ops::Generality generality_;
   Hash origin_;
   std::optional<size_t> free_place_;
 };
@@ -81,6 +96,12 @@ const Program* Segment::find(std::span<const ops::Argument> arguments, Dims& sym
     }
   }
   return nullptr;
+}
+
+bool Segment::takes_sizes_from_values() const {
+  return std::ranges::any_of(std::span(programs_).first(ready_), [](const std::unique_ptr<const Program>& program) {
+    return std::ranges::any_of(program->guards.symbols, &ops::Guards::Source::is_element);
+  });
 }
 
 std::optional<Failure> Segment::failure_for(std::span<const ops::Argument> arguments) const {
@@ -150,7 +171,10 @@ std::unique_ptr<Program> Segment::build(ops::Assumptions& assumptions, ops::Gene
     if (std::ranges::none_of(signature.guards.symbols, changes) && signature.output_shapes[carry_->condition].empty())
       compile.carry = {signature.feeds, carry_->condition};
   }
-  return std::make_unique<Program>(std::move(signature), Executable(lowered.graph, compile));
+  Executable executable(lowered.graph, compile);
+  for (const ir::Index& limit : executable.image().plan.size_limits)
+    signature.guards.conditions.push_back({ops::Guards::Condition::Kind::kNonNegative, limit});
+  return std::make_unique<Program>(std::move(signature), std::move(executable));
 }
 
 void Segment::compile(const std::vector<ops::Example>& examples, const Options& options) noexcept {
@@ -165,7 +189,7 @@ void Segment::compile(const std::vector<ops::Example>& examples, const Options& 
       for (const auto& [output, input] : carry_.value_or(passes::Carry()).feeds) key.add(Hash::of(output, input));
       Hash origin = Hash::of(generality);
       for (const ops::Example& example : examples) origin.add(example.dims);
-      shelf.emplace(*options.cache, Hash::of(key, carry_ ? carry_->condition : -1), origin);
+      shelf.emplace(*options.cache, Hash::of(key, carry_ ? carry_->condition : -1), generality, origin);
     }
     std::unique_ptr<Program> program = shelf ? shelf->find(examples, options) : nullptr;
     const bool is_from_disk = program != nullptr;

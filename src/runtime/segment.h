@@ -59,6 +59,8 @@ class Segment {
 
   int program_count() const { return ready_; }
   bool writes() const { return writes_; }
+  // Whether the elements of an argument set a size in one of its programs.
+  bool takes_sizes_from_values() const;
 
  private:
   ops::Generality next_generality() const;
