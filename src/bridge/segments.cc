@@ -65,6 +65,15 @@ Graph with_computed_results(Graph graph) {
   return sorted(std::move(graph));
 }
 
+// The gradient of a loop gets the matrix of a layer from a list, which holds the same one in each place.
+void mark_popped_matrices(Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (!node.op.ends_with("MatMul")) continue;
+    Node& source = graph.nodes[origin_of(graph, node.inputs.at(1)).node];
+    if (source.op == "TensorListPopBack") source.attributes["is_weight"] = true;
+  }
+}
+
 }  // namespace
 
 bool has_flow(const Graph& function) { return std::ranges::any_of(function.nodes, ops::is_flow); }
@@ -92,6 +101,7 @@ graph::Module segments_of(const Graph& function) {
   }
   std::vector<std::vector<int>> segments;
   for (auto& [at, ids] : members) segments.emplace_back(ids.rbegin(), ids.rend());
+  mark_popped_matrices(graph);
   const std::set<Port> weights = weights_of(graph);
   for (Node& node : graph.nodes) {
     if (node.functions.empty()) continue;

@@ -100,9 +100,6 @@ std::set<Port> weights_of(const Graph& graph) {
                                  : node.attribute<bool>("is_weight", node.op == "Const" || is_handle(graph[port]));
       if (is_weight && !written.contains(port)) weights.insert(port);
     }
-    // The gradient of a loop gets the matrix of a layer from a list, which holds the same one in each place.
-    if (node.op.ends_with("MatMul") && graph[origin_of(graph, node.inputs.at(1)).node].op == "TensorListPopBack")
-      weights.insert(node.inputs[1]);
   }
   return weights;
 }
@@ -121,9 +118,7 @@ bool polls_a_variable(const Node& loop) {
     for (const int place : deciders) nodes.push_back(results.at(place));
     add_arguments_behind(body, nodes, seen, deciders);
   }
-  const std::set<int> written = written_arguments(body);
-  return std::ranges::any_of(deciders,
-                             [&](int place) { return is_handle(loop.outputs.at(place)) && !written.contains(place); });
+  return std::ranges::any_of(deciders, [&](int place) { return is_handle(loop.outputs.at(place)); });
 }
 
 }  // namespace xlalite::bridge

@@ -26,7 +26,8 @@ std::set<int> written_arguments(const graph::Graph& function);
 // attribute `is_weight`.
 std::set<graph::Port> weights_of(const graph::Graph& graph);
 
-// Whether the loop's condition depends on a variable that it does not write. Another thread may mean to end it so.
+// Whether the loop's condition depends on a variable. Another thread may mean to end the loop through that, and
+// compiled code would not see it: it reads a variable once, and locks one that it writes.
 bool polls_a_variable(const graph::Node& loop);
 
 }  // namespace xlalite::bridge

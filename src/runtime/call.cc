@@ -15,6 +15,7 @@ using Clock = std::chrono::steady_clock;
 
 bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool is_final) {
   const auto start = call_.record != nullptr ? Clock::now() : Clock::time_point();
+  if (call_.is_dry && is_final && segment_.writes()) return false;
   values_ = arguments;
   is_final_ = is_final;
   overwrites_variables_ = false;
@@ -25,6 +26,7 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool 
   }
   if (std::exchange(program_, program) != program) frame_.reset();
 
+  if (call_.is_rehearsal && bytes_to_allocate() > static_cast<double>(call_.most_bytes)) return false;
   outputs_.resize(program->output_shapes.size());
   if (call_.record != nullptr) kernel_seconds_.assign(program->executable.kernel_count(), 0);
   if (!run_program() && !call_.is_rehearsal)
@@ -40,6 +42,16 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool 
     call_.record->note_compiled_run(program->number, std::chrono::duration<double>(Clock::now() - start).count(),
                                     kernel_seconds_);
   return true;
+}
+
+double SegmentRun::bytes_to_allocate() const {
+  const passes::Plan& plan = program_->executable.image().plan;
+  auto bytes = static_cast<double>(slot_offsets(plan, symbols_).back());
+  for (const passes::Buffer& buffer : plan.buffers) {
+    if (buffer.home == passes::Buffer::Home::kOutput)
+      bytes += static_cast<double>(evaluate(buffer.elements, symbols_)) * size_of(buffer.type);
+  }
+  return bytes;
 }
 
 bool SegmentRun::run_program() {
@@ -93,7 +105,13 @@ Dims SegmentRun::dims_of(int output) const { return ir::evaluate(program_->outpu
 Hold SegmentRun::hold_input(int input) {
   const Value& value = value_of(input);
   if (value.input >= 0) return call_.host.hold(value.input);
-  return value.storage && value.storage->outlasts_call() && !call_.is_rehearsal ? value.storage : nullptr;
+  return value.storage && value.storage->owner().is_constant ? value.storage : nullptr;
+}
+
+// What has no storage is the caller's, and nothing overwrites it.
+Hold SegmentRun::hold_input_for_call(int input) {
+  const std::shared_ptr<Storage>& storage = value_of(input).storage;
+  return storage ? storage : std::make_shared<Storage>();
 }
 
 void* SegmentRun::allocate_on(const Device* device, int output, DType type) {

@@ -16,6 +16,7 @@ class Host {
   virtual std::vector<Value> arguments(std::deque<Variable>& variables) const = 0;
   // Null for a call on the CPU.
   virtual const Device* device() const { return nullptr; }
+  // Null unless the input is a weight that stays as it is, also after the call, for as long as it is held.
   virtual Hold hold(int /*input*/) const { return nullptr; }
   // Whether the input is a variable whose elements nothing else refers to.
   virtual bool may_overwrite(int /*input*/) const { return false; }
@@ -40,8 +41,10 @@ struct Call {
   ClusterRecord* record = nullptr;
   // It runs on zeros, to find the shapes that each segment meets. Checks do not count, and loops end early.
   bool is_rehearsal = false;
-  bool has_committed = false;  // An input has changed, so the call cannot be handed back.
-  std::string refusal = {};    // Why it is handed back.
+  size_t most_bytes = SIZE_MAX;  // That one run of a segment may allocate in a rehearsal.
+  bool is_dry = false;           // It ends before it would write to variables in place.
+  bool has_committed = false;    // An input has changed, so the call cannot be handed back.
+  std::string refusal = {};      // Why it is handed back.
 };
 
 // Keeps its memory from one iteration of a loop to the next.
@@ -57,10 +60,12 @@ class SegmentRun : private Caller {
   const Value& value_of(int input) const;
   void note_arguments();
   Dims dims_of(int output) const;
+  double bytes_to_allocate() const;
   bool run_program();
   bool runs_whole_loop() const;
 
   Hold hold_input(int input) override;
+  Hold hold_input_for_call(int input) override;
   void* allocate(int output, DType type) override { return allocate_on(call_.host.device(), output, type); }
   void* allocate_on_host(int output, DType type) override { return allocate_on(nullptr, output, type); }
   void* allocate_on(const Device* device, int output, DType type);

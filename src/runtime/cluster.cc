@@ -86,8 +86,6 @@ Cluster::Ending Cluster::run(const Host& host, const ThreadPool& pool, std::dequ
   try {
     std::vector<Value> arguments = host.arguments(variables);
     if (flow_.run(call, arguments, results)) return Ending::kDone;
-  } catch (const CompileError&) {
-    throw;
   } catch (const std::exception& error) {
     // A bad list, no memory, or a size that overflows. TensorFlow has its own words for each.
     if (call.has_committed) throw;
@@ -95,6 +93,17 @@ Cluster::Ending Cluster::run(const Host& host, const ThreadPool& pool, std::dequ
   }
   if (record_) record_->note_hand_back(call.refusal);
   return ending;
+}
+
+void Cluster::run_dry(const Host& host, const ThreadPool& pool) const {
+  const FlushDenormals flush;
+  Team team(pool);
+  Call call{.host = host, .team = team, .is_dry = true};
+  call.on_miss = [](Segment&, std::span<const ops::Argument>) { return false; };
+  std::deque<Variable> variables;
+  std::vector<Value> arguments = host.arguments(variables);
+  std::vector<Value> results(flow_.result_count());
+  flow_.run(call, arguments, results);
 }
 
 std::string Cluster::why_no_program(const Segment& segment, std::span<const ops::Argument> arguments) const {
@@ -119,8 +128,8 @@ bool Cluster::ask_for_program(Segment& segment, std::span<const ops::Argument> a
   if (!is_compiling_) {
     if (Dims symbols; segment.find(arguments, symbols) != nullptr) return true;
     if (const std::optional<Failure> failure = segment.failure_for(arguments);
-        failure && !failure->is_invalid_input && !flags_.enable_lazy_compilation && !record_)
-      throw CompileError(text("xlalite cannot compile {}: {}", name_, failure->message));
+        failure && !failure->is_invalid_input && !is_lazy && !record_ && !std::exchange(has_warned_, true))
+      warn(text("{} stays with TensorFlow, since it cannot be compiled: {}", name_, failure->message));
     if (!segment.may_compile(arguments)) return false;
 
     std::optional<StandIns> stand_ins;
@@ -197,7 +206,7 @@ void Cluster::rehearse(const StandIns& stand_ins, const std::atomic<bool>& cance
     const FlushDenormals flush;
     const ThreadPool pool;
     Team team(pool);
-    Call call{.host = host, .team = team, .is_rehearsal = true};
+    Call call{.host = host, .team = team, .is_rehearsal = true, .most_bytes = stand_ins.most_bytes_of_a_run()};
     call.on_miss = [&](Segment& segment, std::span<const ops::Argument> own) {
       // Zeros may give sizes that no real call has, so the last program is left to one.
       if (cancelled || segment.program_count() + 1 >= Segment::kMostPrograms || !segment.may_compile(own)) return false;

@@ -12,11 +12,6 @@
 
 namespace xlalite::runtime {
 
-// With lazy compilation off, a failure of the compiler fails the call.
-struct CompileError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 class Cluster : public std::enable_shared_from_this<Cluster> {
  public:
   static constexpr int kNoProgram = -1;
@@ -35,10 +30,15 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
 
   // Unless it is done, TensorFlow must run the cluster; no variable has changed then. Otherwise the host commits
   // `variables`. A segment that lacks a program gets one, within the limits. With lazy compilation off the call waits
-  // for that, and throws CompileError if it fails where TensorFlow would not. A cluster with a record never throws
-  // that: the record tells.
+  // for that, and the cluster warns once if it fails where TensorFlow would not.
   Ending run(const Host& host, const ThreadPool& pool, std::deque<Variable>& variables, std::span<Value> results);
-
+  // Does the work of that call, short of writing to variables, and drops the results. It is for timing, and
+  // throws where TensorFlow might fail.
+  void run_dry(const Host& host, const ThreadPool& pool) const;
+  // If not, two calls with equal shapes may take any two times.
+  bool does_work_that_follows_from_shapes() const {
+    return flow_.only_segment() != nullptr && !flow_.only_segment()->takes_sizes_from_values();
+  }
   // Before the first call: makes no program for fixed sizes, unless it has loops, branches or lists.
   void expect_many_shapes() {
     if (Segment* segment = flow_.only_segment()) segment->expect_many_shapes();
@@ -74,6 +74,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   std::unique_ptr<Race> race_;
 
   std::atomic<bool> is_compiling_ = false;
+  bool has_warned_ = false;
   std::shared_ptr<std::atomic<int64_t>> nanoseconds_in_tensorflow_ = std::make_shared<std::atomic<int64_t>>();
   std::mutex mutex_;
   // These belong to the compile thread.

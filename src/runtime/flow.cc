@@ -95,6 +95,7 @@ void Flow::add_steps(const Graph& function, bool is_in_loop) {
     if (node.op == "Const") {
       step.kind = Step::Kind::kConstant;
       step.constant = Value::of(node.attribute<Literal>("value"));
+      step.constant.storage->is_constant = true;
     } else if (segments.contains(node.op)) {
       step.segment = std::make_shared<Segment>(segments.at(node.op), true, is_in_loop);
     } else if (node.functions.empty()) {

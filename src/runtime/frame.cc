@@ -23,15 +23,23 @@ bool Frame::run(std::span<const void* const> inputs, const Dims& symbols, Caller
   }
   const size_t count = plan_.launches.size();
   place_borders(inputs, caller);
-  const std::shared_ptr<const Keeper::Stock> stock = executable_.keeper().stock_for(
-      inputs, [&](int input) { return caller.hold_input(input); },
-      [&](const Keeper::Stock& fresh) { launch_all(0, count, &fresh, nullptr); });
+  const std::shared_ptr<const Keeper::Stock> stock = stock_for(inputs, caller);
   Caller* watcher = caller.is_watching() ? &caller : nullptr;
   launch_all(0, plan_.commit, stock.get(), watcher);
   if (!checks_hold(addresses_)) return false;
   caller.commit();
   launch_all(plan_.commit, count, stock.get(), watcher);
   return true;
+}
+
+std::shared_ptr<const Keeper::Stock> Frame::stock_for(std::span<const void* const> inputs, Caller& caller) {
+  if (!executable_.keeper().has_work()) return nullptr;
+  const Keeper::Fill fill = [&](const Keeper::Stock& fresh) { launch_all(0, plan_.launches.size(), &fresh, nullptr); };
+  auto lasting = executable_.keeper().stock_for(inputs, [&](int input) { return caller.hold_input(input); }, fill);
+  if (!std::exchange(has_run_, true) || (lasting && lasting->is_complete)) return lasting;
+  if (!keeper_) keeper_ = std::make_unique<Keeper>(plan_, executable_.image().names, Keeper::Scope::kOneCall);
+  auto own = keeper_->stock_for(inputs, [&](int input) { return caller.hold_input_for_call(input); }, fill);
+  return own ? own : lasting;
 }
 
 bool Frame::can_repeat(const Dims& symbols) const {

@@ -37,6 +37,7 @@ class Frame {
   int64_t size(const ir::Index& index) const {
     return index.is_constant() ? index.constant_term() : evaluate(index, symbols_);
   }
+  std::shared_ptr<const Keeper::Stock> stock_for(std::span<const void* const> inputs, Caller& caller);
   int threads_for(double cycles, int64_t tasks) const;
   void size_launches();
   void place_temporaries();
@@ -59,6 +60,8 @@ class Frame {
   std::vector<void*> arguments_;  // That many for each worker.
   Block arena_;
   char* scratch_ = nullptr;
+  bool has_run_ = false;
+  std::unique_ptr<Keeper> keeper_;  // For what a loop does not change, but the next call may.
 };
 
 }  // namespace xlalite::runtime

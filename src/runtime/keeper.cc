@@ -86,8 +86,8 @@ class Shared {
 
 }  // namespace
 
-Keeper::Keeper(const passes::Plan& plan, const std::vector<Hash>& names)
-    : buffer_count_(plan.buffers.size()), launch_count_(plan.launches.size()) {
+Keeper::Keeper(const passes::Plan& plan, const std::vector<Hash>& names, Scope scope)
+    : scope_(scope), buffer_count_(plan.buffers.size()), launch_count_(plan.launches.size()) {
   std::map<int, int> maker_of;
   std::map<int, int> watch_of;
   for (int at = 0; at < std::ssize(plan.launches); ++at) {
@@ -145,10 +145,18 @@ std::shared_ptr<const Keeper::Stock> Keeper::stock_for(std::span<const void* con
   return current();
 }
 
+// A keeper for one call misses the first iteration. So it settles with the other kind, and packs nothing a second time.
+bool Keeper::is_settled(const Watch& watch) const {
+  return watch.unchanged_calls >= kCallsToSettle - (scope_ == Scope::kOneCall ? 1 : 0);
+}
+
 // Returns whether the weight has just settled, or has just changed after that.
-bool Keeper::watch(Watch& watch, const void* address, const std::function<Hold(int)>& hold) {
-  if (watch.hold && address == watch.address) return ++watch.unchanged_calls == kCallsToSettle;
-  const bool was_settled = watch.unchanged_calls >= kCallsToSettle;
+bool Keeper::watch(Watch& watch, const void* address, const std::function<Hold(int)>& hold) const {
+  const bool was_settled = is_settled(watch);
+  if (watch.hold && address == watch.address) {
+    ++watch.unchanged_calls;
+    return is_settled(watch) != was_settled;
+  }
   if (watch.hold) {
     const int64_t pause = watch.unchanged_calls >= kCallsToForgive ? 0 : std::min(2 * watch.pause + 1, kLongestPause);
     watch = {.input = watch.input, .pause = pause};
@@ -165,8 +173,8 @@ void Keeper::restock(const Fill& fill) {
   size_t bytes = 0;
   for (size_t at = 0; at < preparations_.size(); ++at) {
     Preparation& preparation = preparations_[at];
-    const auto is_settled = [&](int weight) { return watches_[weight].unchanged_calls >= kCallsToSettle; };
-    const bool is_keepable = preparation.is_final && std::ranges::all_of(preparation.weights, is_settled);
+    const auto has_settled = [&](int weight) { return is_settled(watches_[weight]); };
+    const bool is_keepable = preparation.is_final && std::ranges::all_of(preparation.weights, has_settled);
     if (!is_keepable) preparation.kept = nullptr;
     if (!is_keepable || preparation.kept) continue;
     names[at] = preparation.recipe;
@@ -202,7 +210,7 @@ void Keeper::restock(const Fill& fill) {
     throw;
   }
   for (size_t at = 0; at < preparations_.size(); ++at) {
-    if (is_new[at]) Shared::global().add(names[at], preparations_[at].kept);
+    if (is_new[at] && scope_ == Scope::kAllCalls) Shared::global().add(names[at], preparations_[at].kept);
   }
   publish();
 }
@@ -213,6 +221,7 @@ Keeper::Stock Keeper::stock_of(std::vector<bool> wanted, bool runs_others) const
   for (size_t at = preparations_.size(); at-- > 0;) {
     const Preparation& preparation = preparations_[at];
     stock.skips[preparation.launch] = !wanted[at];
+    stock.is_complete &= !wanted[at];
     for (const int source : preparation.sources)
       wanted[source] = wanted[source] || (wanted[at] && !preparations_[source].kept);
     if (!preparation.kept) continue;

@@ -1,6 +1,6 @@
 // Keeps what a program computes from weights alone, such as packed matrices, for as long as those stay unchanged.
 //
-// While a tensor is held, TensorFlow writes to a copy. So a held weight that is at its old address has its old value.
+// A held weight that is at its old address has its old value. No other address says anything about a value.
 #pragma once
 
 #include <functional>
@@ -17,6 +17,10 @@ using Hold = std::shared_ptr<const void>;
 
 class Keeper {
  public:
+  // How long the promise of a hold lasts. A keeper for one call serves the iterations of a loop. It uses what others
+  // have kept, and gives them nothing.
+  enum class Scope : uint8_t { kAllCalls, kOneCall };
+
   // The results of one launch.
   struct Kept;
 
@@ -25,13 +29,16 @@ class Keeper {
     std::vector<bool> skips;       // For each launch.
     std::vector<std::shared_ptr<const Kept>> kept;
     std::vector<std::pair<int, const void*>> weights;  // The inputs that it was made from.
+    bool is_complete = true;                           // No preparation is left to run.
   };
 
   // Runs the launches that the stock does not skip, with its addresses.
   using Fill = std::function<void(const Stock&)>;
 
   // `names` has the content of each launch's kernel.
-  Keeper(const passes::Plan& plan, const std::vector<Hash>& names);
+  Keeper(const passes::Plan& plan, const std::vector<Hash>& names, Scope scope = Scope::kAllCalls);
+
+  bool has_work() const { return !preparations_.empty(); }
 
   // What is kept for these inputs; null if nothing is.
   std::shared_ptr<const Stock> stock_for(std::span<const void* const> inputs, const std::function<Hold(int)>& hold,
@@ -57,10 +64,12 @@ class Keeper {
     int64_t paused_calls = 0;
   };
 
-  bool watch(Watch& watch, const void* address, const std::function<Hold(int)>& hold);
+  bool is_settled(const Watch& watch) const;
+  bool watch(Watch& watch, const void* address, const std::function<Hold(int)>& hold) const;
   void restock(const Fill& fill);
   Stock stock_of(std::vector<bool> wanted, bool runs_others) const;
 
+  Scope scope_;
   std::vector<Preparation> preparations_;
   size_t buffer_count_;
   size_t launch_count_;

@@ -59,12 +59,15 @@ void narrow(PartialShape& shape, std::span<const int64_t> other) {
 
 bool is_whole(const PartialShape& shape) { return shape && std::ranges::count(*shape, kOpen) == 0; }
 
-// From what the op is told and what the list knows; failing that, from its items.
-Dims item_shape(const List& list, const Value& given) {
+// From what the op is told and what the list knows; failing that, from `items`.
+template <std::ranges::range Items>
+Dims item_shape(const List& list, const Value& given, Items&& items) {
   PartialShape shape = shape_in(given);
   if (list.element_shape) narrow(shape, *list.element_shape);
-  for (const Value& item : is_whole(shape) ? std::span<const Value>() : list.items) {
-    if (item.is_tensor()) narrow(shape, item.dims);
+  if (!is_whole(shape)) {
+    for (const Value& item : std::forward<Items>(items)) {
+      if (item.is_tensor()) narrow(shape, item.dims);
+    }
   }
   require(is_whole(shape) && list.type != DType::kOpaque, "lacks an item, and does not know its shape");
   return shape.value();
@@ -97,29 +100,36 @@ void require_fit(const List& list, const Value& item) {
           "cannot hold an item");
 }
 
-void resize(List& list, int64_t count) {
+size_t checked_length(int64_t count) {
   constexpr int64_t kMostItems = 1 << 24;
   require(count >= 0 && count <= kMostItems, "has a negative length, or more than 2^24 items");
-  list.items.resize(count);
+  return count;
 }
+
+void resize(List& list, int64_t count) { list.items.resize(checked_length(count)); }
 
 std::vector<Value> rows_of(const Value& tensor) {
   require(tensor.is_tensor() && !tensor.dims.empty(), "is made of a scalar");
-  std::vector<Value> rows(tensor.dims[0], tensor.viewed_as({tensor.dims.begin() + 1, tensor.dims.end()}));
+  std::vector<Value> rows(checked_length(tensor.dims[0]),
+                          tensor.viewed_as({tensor.dims.begin() + 1, tensor.dims.end()}));
   for (size_t offset = 0; Value & row : rows) row.data += std::exchange(offset, offset + row.bytes());
   return rows;
 }
 
 Value stacked(const List& list, const Dims& places, const Value& given_shape) {
-  const Dims shape = item_shape(list, given_shape);
+  std::vector<std::reference_wrapper<const Value>> items;
+  for (const int64_t place : places) {
+    require(place >= 0 && place < std::ssize(list.items), "has no such place");
+    items.emplace_back(list.items[place]);
+  }
+  const Dims shape = item_shape(list, given_shape, items);
   Dims dims = shape;
   dims.insert(dims.begin(), std::ssize(places));
   Value result = Value::allocated(list.type, std::move(dims));
   const size_t bytes = element_count(shape) * size_of(list.type);
-  for (char* to = result.data; const int64_t place : places) {
-    require(place >= 0 && place < std::ssize(list.items), "has no such place");
-    const Value& item = list.items[place];
-    require(!item.is_set() || std::ranges::equal(item.dims, shape), "has items of other shapes");
+  for (char* to = result.data; const Value& item : items) {
+    require(!item.is_set() || (item.type == list.type && std::ranges::equal(item.dims, shape)),
+            "has items of other shapes");
     to = item.is_set() ? std::copy_n(item.data, bytes, to) : std::fill_n(to, bytes, 0);
   }
   return result;
@@ -157,14 +167,15 @@ void pop_back(const Settings& settings, Values in, Values out) {
   List& list = changed(in, out);
   out[1] = std::move(list.items.back());
   list.items.pop_back();
-  if (!out[1].is_set()) out[1] = Value::zeros(list.type, item_shape({list.form, list.type, list.element_shape}, in[1]));
+  if (!out[1].is_set()) out[1] = Value::zeros(list.type, item_shape(list, in[1], std::span<Value>()));
 }
 
 void get_item(const Settings& settings, Values in, Values out) {
   const List& list = list_in(in[0], settings);
   const int64_t place = integer_in(in[1]);
   require(place >= 0 && place < std::ssize(list.items), "has no such place");
-  out[0] = list.items[place].is_set() ? list.items[place] : Value::zeros(list.type, item_shape(list, in[2]));
+  out[0] =
+      list.items[place].is_set() ? list.items[place] : Value::zeros(list.type, item_shape(list, in[2], list.items));
 }
 
 void set_item(const Settings& settings, Values in, Values out) {
@@ -194,11 +205,11 @@ void gather(const Settings& settings, Values in, Values out) {
 void scatter_rows(List& list, const Value& tensor, const Value& indices) {
   std::vector<Value> rows = rows_of(tensor);
   const Dims places = integers_in(indices);
+  require(!list.element_shape || fit(*list.element_shape, tensor.dims.subspan(1)), "cannot hold an item");
   require(indices.dims.size() == 1 && places.size() == rows.size() && tensor.type == list.type,
           "gets other rows than places");
   for (size_t at = 0; at < rows.size(); ++at) {
     require(places[at] >= 0, "has no such place");
-    require_fit(list, rows[at]);
     resize(list, std::max<int64_t>(std::ssize(list.items), places[at] + 1));
     list.items[places[at]] = std::move(rows[at]);
   }

@@ -12,6 +12,8 @@ class Caller {
  public:
   virtual ~Caller() = default;
   virtual Hold hold_input(int /*input*/) { return nullptr; }
+  // The same, but the promise ends with the call of the cluster.
+  virtual Hold hold_input_for_call(int /*input*/) { return nullptr; }
   // Where the kernels run.
   virtual void* allocate(int output, DType type) = 0;
   virtual void* allocate_on_host(int output, DType type) { return allocate(output, type); }

@@ -27,6 +27,8 @@ double median_of(std::span<const int64_t> times) {
   return static_cast<double>(sorted[sorted.size() / 2]);
 }
 
+double settled_time(std::span<const int64_t> compiled) { return median_of(compiled.last(kCompiledRuns / 2)); }
+
 }  // namespace
 
 int Race::class_of(int64_t elements) {
@@ -59,6 +61,15 @@ void Race::note(int size_class, Path path, int64_t nanoseconds) {
   }
 }
 
+void Race::note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds, int64_t nanoseconds_in_tensorflow) {
+  const std::scoped_lock lock(mutex_);
+  if (states_[size_class] != State::kProbing) return;
+  Times& times = times_[size_class];
+  const double scale = settled_time(times.compiled) / static_cast<double>(std::max<int64_t>(compiled_nanoseconds, 1));
+  times.probes.push_back(std::llround(scale * static_cast<double>(nanoseconds_in_tensorflow)));
+  judge(size_class, times);
+}
+
 // That speaks for half and twice the size too, which spares a server most of its probes.
 void Race::win_clearly(int size_class) {
   for (int near = std::max(size_class - 2, 0); near <= std::min(size_class + 2, kClasses - 1); ++near) {
@@ -69,7 +80,7 @@ void Race::win_clearly(int size_class) {
 // A probe is a slow call for a cluster that wins, so those stop as early as they can.
 void Race::judge(int size_class, const Times& times) {
   if (times.compiled.size() < kCompiledRuns) return;
-  const double ours = median_of(std::span(times.compiled).last(kCompiledRuns / 2));
+  const double ours = settled_time(times.compiled);
   const auto their_best = static_cast<double>(std::ranges::min(times.probes));
   const double theirs = median_of(times.probes);
   if (their_best > kClearRatio * ours) {

@@ -34,6 +34,8 @@ class Race {
     return state == State::kProbing || state == State::kLost;
   }
   void note(int size_class, Path path, int64_t nanoseconds);
+  // For a cluster whose work the sizes of its inputs do not tell, such as a loop: the times of one call on both paths.
+  void note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds, int64_t nanoseconds_in_tensorflow);
 
  private:
   enum class State : uint8_t { kWarming, kProbing, kWon, kLost };
@@ -41,7 +43,7 @@ class Race {
 
   struct Times {
     std::vector<int64_t> compiled;
-    std::vector<int64_t> probes;
+    std::vector<int64_t> probes;  // For the work of the median compiled call.
     int64_t best_with_no_code = INT64_MAX;
   };
 

@@ -22,6 +22,20 @@ std::vector<Value> StandIns::values(std::deque<Variable>& variables) const {
   return values;
 }
 
+size_t StandIns::most_bytes_of_a_run() const {
+  constexpr size_t kForAnyArguments = size_t{256} << 20;
+  constexpr size_t kTimesTheArguments = 4;
+  size_t bytes = kForAnyArguments;
+  for (const Sketch& sketch : sketches_) bytes += kTimesTheArguments * bytes_of(sketch);
+  return bytes;
+}
+
+size_t StandIns::bytes_of(const Sketch& sketch) {
+  size_t bytes = sketch.tensor ? element_count(sketch.tensor->dims) * size_of(sketch.tensor->type) : 0;
+  for (const Sketch& item : sketch.items) bytes += bytes_of(item);
+  return bytes;
+}
+
 StandIns::Sketch StandIns::sketch_of(const Value& value) {
   Sketch sketch;
   if (value.variable != nullptr) {

@@ -14,6 +14,9 @@ class StandIns {
   // Allocates them. They refer to `variables`.
   std::vector<Value> values(std::deque<Variable>& variables) const;
 
+  // Zeros may give sizes far beyond those of any real call, as in 1 / (x + 1e-9). A run that needs more is given up.
+  size_t most_bytes_of_a_run() const;
+
  private:
   struct Sketch {
     std::optional<ops::Example> tensor = std::nullopt;
@@ -24,6 +27,8 @@ class StandIns {
 
   static Sketch sketch_of(const Value& value);
   static Value value_of(const Sketch& sketch);
+
+  static size_t bytes_of(const Sketch& sketch);
 
   std::vector<Sketch> sketches_;
 };

@@ -9,6 +9,7 @@ Value Value::allocated(DType type, std::span<const int64_t> lasting_dims, const 
   const int64_t bytes = element_count(std::array<int64_t, 2>{element_count(lasting_dims), size_of(type)});
   auto storage = std::make_shared<Storage>();
   storage->block = device == nullptr ? allocate(bytes) : device->allocate(bytes);
+  storage->bytes = bytes;
   return {.type = type,
           .dims = lasting_dims,
           .data = storage->block.get(),
@@ -38,7 +39,8 @@ Value Value::viewed_as(Dims other) const {
   Value view = *this;
   if (std::ranges::equal(dims, other)) return view;
   if (element_count(other) != element_count(dims)) view.input = -1;
-  view.storage = std::make_shared<Storage>(std::move(other), nullptr, storage, storage && storage->outlasts_call());
+  view.storage = std::make_shared<Storage>(std::move(other));
+  view.storage->base = storage && storage->base ? storage->base : storage;
   view.dims = view.storage->dims;
   return view;
 }

@@ -11,15 +11,17 @@
 
 namespace xlalite::runtime {
 
-// What keeps a tensor's elements and sizes alive. It owns the elements, or holds something that does, or neither: they
-// are then the caller's, and last for the call.
+// What keeps a tensor's elements and sizes alive. If its owner has no block and no tensor, the elements are those of
+// an input, and last for the call.
 struct Storage {
-  bool outlasts_call() const { return block != nullptr || is_held; }
+  Storage& owner() { return base ? *base : *this; }
 
   Dims dims = {};
   Block block = nullptr;
-  Hold base = nullptr;
-  bool is_held = false;
+  size_t bytes = 0;                         // Those of the block that are in use.
+  std::shared_ptr<Storage> base = nullptr;  // Of a view. It is no view itself.
+  Hold tensor = nullptr;                    // The host's tensor that has the elements.
+  bool is_constant = false;                 // All calls share it.
 };
 
 struct List;

@@ -2,90 +2,15 @@
 
 #include <algorithm>
 
-#include "tensorflow/core/framework/allocation_description.pb.h"
 #include "tensorflow/core/framework/function.h"
 #include "tensorflow/core/framework/resource_mgr.h"
-#include "tensorflow/core/kernels/data/optional_ops_util.h"
-#include "tensorflow/core/kernels/tensor_list.h"
 #include "tensorflow/core/util/determinism.h"
+#include "tensorflow/values.h"
 #include "tsl/profiler/lib/traceme.h"
 
 namespace xlalite::plugin {
-namespace {
 
-using runtime::List;
 using runtime::Value;
-
-class StoredBuffer : public tf::TensorBuffer {
- public:
-  explicit StoredBuffer(Value value)
-      : TensorBuffer(value.data), bytes_(value.bytes()), storage_(std::move(value.storage)) {}
-
-  size_t size() const override { return bytes_; }
-  TensorBuffer* root_buffer() override { return this; }
-  // TensorFlow writes in place to what it alone refers to.
-  bool OwnsMemory() const override { return storage_.use_count() == 1 && storage_->block; }
-  void FillAllocationDescription(tf::AllocationDescription* description) const override {
-    description->set_requested_bytes(static_cast<int64_t>(bytes_));
-    description->set_allocator_name("xlalite");
-  }
-
- private:
-  size_t bytes_;
-  std::shared_ptr<runtime::Storage> storage_;
-};
-
-// Of a list, or of an item of one.
-Value held_value_of(const tf::Tensor& tensor) {
-  if (tensor.dtype() == tf::DT_INVALID) return {};
-  if (const DType type = dtype_of(tensor.dtype()); type != DType::kOpaque) {
-    const auto sizes = tensor.shape().dim_sizes();
-    auto storage = std::make_shared<runtime::Storage>(Dims(sizes.begin(), sizes.end()), nullptr,
-                                                      std::make_shared<const tf::Tensor>(tensor), true);
-    const std::span<const int64_t> dims = storage->dims;
-    return {.type = type, .dims = dims, .data = static_cast<char*>(tensor.data()), .storage = std::move(storage)};
-  }
-  if (tensor.dtype() != tf::DT_VARIANT || tensor.dims() != 0) throw Unsupported("a list holds no numbers");
-  const auto& variant = *static_cast<const tf::Variant*>(tensor.data());
-  Value value{.list = std::make_shared<List>()};
-  std::span<const tf::Tensor> items;
-  if (const auto* list = variant.get<tf::TensorList>()) {
-    items = list->tensors();
-    value.list->type = dtype_of(list->element_dtype);
-    if (value.list->type == DType::kOpaque && list->element_dtype != tf::DT_VARIANT)
-      throw Unsupported("a list holds no numbers");
-    value.list->most_items = list->max_num_elements;
-    const auto sizes = list->element_shape.dim_sizes();
-    if (!list->element_shape.unknown_rank()) value.list->element_shape.emplace(sizes.begin(), sizes.end());
-  } else if (const auto* optional = variant.get<tf::data::OptionalVariant>()) {
-    value.list->form = optional->has_value() ? List::Form::kOptional : List::Form::kEmptyOptional;
-    if (optional->has_value()) items = optional->get_values();
-  } else {
-    throw Unsupported("a variant is neither a list nor an optional");
-  }
-  std::ranges::transform(items, std::back_inserter(value.list->items), held_value_of);
-  return value;
-}
-
-tf::Tensor variant_of(const List& list, std::vector<tf::Tensor> items) {
-  tf::Tensor tensor(tf::DT_VARIANT, {});
-  tf::Variant& variant = *static_cast<tf::Variant*>(tensor.data());
-  if (list.form != List::Form::kList) {
-    variant =
-        list.form == List::Form::kOptional ? tf::data::OptionalVariant(std::move(items)) : tf::data::OptionalVariant();
-    return tensor;
-  }
-  tf::TensorList result;
-  result.element_dtype = list.type == DType::kOpaque ? tf::DT_VARIANT : tensorflow_type(list.type);
-  result.max_num_elements = static_cast<int>(list.most_items);
-  if (list.element_shape)
-    throw_if_failed(tf::PartialTensorShape::BuildPartialTensorShape(*list.element_shape, &result.element_shape));
-  result.tensors() = std::move(items);
-  variant = std::move(result);
-  return tensor;
-}
-
-}  // namespace
 
 Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_places) {
   Inputs inputs(frame_places.size());
@@ -100,8 +25,9 @@ Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_pl
   return inputs;
 }
 
-Arguments::Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written)
-    : context_(context), gpu_(gpu_of(context)), inputs_(std::move(inputs)), tensors_(inputs_) {
+Arguments::Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written,
+                     std::span<const int64_t> weights)
+    : context_(context), gpu_(gpu_of(context)), weights_(weights), inputs_(std::move(inputs)), tensors_(inputs_) {
   if (!inputs_.empty() && inputs_.back()->dtype() == tf::DT_RESOURCE) take_variables(written);
   view();
 }
@@ -183,8 +109,8 @@ std::vector<Value> Arguments::arguments(std::deque<runtime::Variable>& variables
     const ops::Argument& argument = arguments_[input];
     Value value{argument.type, input, argument.dims, static_cast<char*>(tensors_[input]->data())};
     value.is_on_device = is_on_gpu(input);
-    if (handles_.empty() || !handles_[input].variable) {
-      values[input] = value.is_tensor() ? std::move(value) : held_value_of(*tensors_[input]);
+    if (!is_variable(input)) {
+      values[input] = value.is_tensor() ? std::move(value) : value_of_variant(*tensors_[input]);
     } else if (const int first = handles_[input].first; first >= 0 && first < input) {
       values[input].variable = values[first].variable;
     } else {
@@ -199,8 +125,17 @@ bool Arguments::is_copied_on_read(int input) const {
   return !handles_.empty() && handles_[input].first >= 0 && handles_[input].variable->copy_on_read_mode;
 }
 
+// While a tensor is held, TensorFlow writes to a copy. A reference variable or the owner of a fed array does not, nor
+// does a variable in copy-on-read mode.
 runtime::Hold Arguments::hold(int input) const {
-  return is_copied_on_read(input) ? nullptr : std::make_shared<const tf::Tensor>(*tensors_[input]);
+  const bool is_locked = !handles_.empty() && handles_[input].first >= 0;
+  if (!is_weight(input) || is_locked || !owns_memory(*tensors_[input])) return nullptr;
+  return std::make_shared<const tf::Tensor>(*tensors_[input]);
+}
+
+// The caller may refill an array that it has fed, and TensorFlow's ops might have given a copy of that.
+bool Arguments::may_share(int input) const {
+  return !is_copied_on_read(input) && (is_variable(input) || is_weight(input) || owns_memory(*tensors_[input]));
 }
 
 bool Arguments::may_overwrite(int input) const {
@@ -235,14 +170,12 @@ tf::Tensor Arguments::tensor_of(Value value, bool goes_to_gpu) const {
   tf::TensorShape shape;
   throw_if_failed(tf::TensorShape::BuildTensorShape(value.dims, &shape));
   const bool stays = value.is_on_device == goes_to_gpu;
-  if (stays && value.input >= 0 && !is_copied_on_read(value.input)) {
+  if (stays && value.input >= 0 && may_share(value.input)) {
     tf::Tensor tensor;
     ensure(tensor.CopyFrom(*tensors_[value.input], shape), "a result shares a tensor of another size");
     return tensor;
   }
-  if (stays && value.storage && value.storage->outlasts_call() &&
-      reinterpret_cast<uintptr_t>(value.data) % runtime::kAlignment == 0)
-    return {type, shape, tf::core::RefCountPtr<tf::TensorBuffer>(new StoredBuffer(std::move(value)))};
+  if (std::optional<tf::Tensor> tensor = stays ? hand_over(value, shape) : std::nullopt) return *std::move(tensor);
   return copy_of(context_, type, shape, value.data, value.is_on_device, goes_to_gpu);
 }
 
@@ -257,12 +190,14 @@ std::vector<tf::Tensor> Arguments::commit(std::span<Value> results, std::deque<r
     const bool is_in_place = variable.value.input == variable.input &&
                              std::ranges::equal(variable.value.dims, arguments_[variable.input].dims);
     if (!variable.is_written || is_in_place) continue;
-    tf::Tensor tensor = tensor_of(std::move(variable.value), gpu_.has_value());
+    changes.emplace_back(handles_[variable.input].variable.get(),
+                         tensor_of(std::move(variable.value), gpu_.has_value()));
+  }
+  for (auto& [variable, tensor] : changes) {
     // Sparse updates write to such a variable without asking who else refers to it.
-    if (is_copied_on_read(variable.input) && !tensor.RefCountIsOne())
+    if (variable->copy_on_read_mode && !tensor.RefCountIsOne())
       tensor = copy_of(context_, tensor.dtype(), tensor.shape(), static_cast<const char*>(tensor.data()),
                        gpu_.has_value(), gpu_.has_value());
-    changes.emplace_back(handles_[variable.input].variable.get(), std::move(tensor));
   }
   for (auto& [variable, tensor] : changes) *variable->tensor() = std::move(tensor);
   return tensors;

@@ -1,6 +1,7 @@
 // The inputs of one call of a cluster as the runtime sees them, and its results as TensorFlow does.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "runtime/call.h"
@@ -19,8 +20,10 @@ Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_pl
 class Arguments : public runtime::Host {
  public:
   // For a handle it takes the variable's value, and throws Unsupported if there is none. The variables at the places
-  // `written` stay locked for as long as this lives, so that concurrent callers lose no update.
-  Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written = {});
+  // `written` stay locked for as long as this lives, so that concurrent callers lose no update. `weights`, which
+  // ascend, are the places of constants and of resource variables or their values.
+  Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written = {},
+            std::span<const int64_t> weights = {});
   explicit Arguments(const std::vector<tf::Tensor>& tensors);
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
@@ -49,11 +52,15 @@ class Arguments : public runtime::Host {
   void take_variables(std::span<const int> written);
   void view();
   bool is_copied_on_read(int input) const;
+  bool is_variable(int input) const { return !handles_.empty() && handles_[input].variable; }
+  bool is_weight(int input) const { return std::ranges::binary_search(weights_, input); }
+  bool may_share(int input) const;
   bool is_on_gpu(int input) const { return gpu_ && !is_kept_on_host(tensors_[input]->dtype()); }
   tf::Tensor tensor_of(runtime::Value value, bool goes_to_gpu) const;
 
   tf::OpKernelContext* context_ = nullptr;
   std::optional<runtime::Device> gpu_;
+  std::span<const int64_t> weights_;
   Inputs inputs_;
   Inputs tensors_;               // With the value in the place of each handle.
   std::vector<Handle> handles_;  // For each input, or empty.

@@ -208,6 +208,12 @@ tf::DataType tensorflow_type(DType type) {
   return found->first;
 }
 
+std::optional<Dims> known_dims(const tf::PartialTensorShape& shape) {
+  if (shape.unknown_rank()) return std::nullopt;  // To list its sizes would never end.
+  const auto sizes = shape.dim_sizes();
+  return Dims(sizes.begin(), sizes.end());
+}
+
 graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes) {
   return import_at(source, library, shapes, 0);
 }

@@ -20,6 +20,9 @@ inline tf::DataType tensorflow_type(const graph::Value& value) {
   return value.kind == graph::Value::Kind::kHandle ? tf::DT_RESOURCE : tensorflow_type(value.type);
 }
 
+// With -1 for an open size. Nothing if even the rank is open.
+std::optional<Dims> known_dims(const tf::PartialTensorShape& shape);
+
 enum class Shapes : uint8_t { kInfer, kLeaveOpen };
 
 // The order of the nodes depends on their names and edges alone. A Const keeps its value only if that is small.

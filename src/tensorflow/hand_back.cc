@@ -41,7 +41,8 @@ absl::Status HandBack::run(tf::OpKernelContext* context, const Inputs& inputs, s
     std::shared_ptr(errands)->add(std::move(errand));
   };
   tf::FunctionLibraryRuntime::Options options(context->step_id());
-  options.rendezvous = context->rendezvous();
+  // In the step's own, parallel iterations of a loop would send under the same keys.
+  options.create_rendezvous = true;
   options.cancellation_manager = context->cancellation_manager();
   options.step_container = context->step_container();
   options.stats_collector = context->stats_collector();

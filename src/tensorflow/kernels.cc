@@ -1,9 +1,11 @@
 // The two ops that stand for a cluster.
 #include <chrono>
 
+#include "bridge/collectives.h"
 #include "bridge/encapsulate.h"
 #include "bridge/segments.h"
 #include "runtime/cluster.h"
+#include "runtime/dump.h"
 #include "runtime/inspect.h"
 #include "runtime/stats.h"
 #include "tensorflow/arguments.h"
@@ -60,9 +62,7 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
     const auto index = node.attribute<int64_t>("index");
     node.attributes["tensor"] = tensors.at(node.op == "_Arg" ? index : shapes.size() + index);
     node.attributes["is_weight"] = node.op == "_Arg" && std::ranges::binary_search(weights, index);
-    if (node.op == "_Retval" || shapes.at(index).unknown_rank()) continue;
-    const auto dims = shapes[index].dim_sizes();
-    node.outputs[0].shape = Dims(dims.begin(), dims.end());
+    if (node.op == "_Arg" && !shapes.at(index).unknown_rank()) node.outputs[0].shape = known_dims(shapes[index]);
   }
   flags::Flags flags;
   flags::parse(flags, attribute<std::string>(context, "flags"));
@@ -72,14 +72,24 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   return std::make_shared<Cluster>(cluster, std::move(function), std::move(flags), record_for(cluster));
 }
 
+// Null if it cannot be made. TensorFlow then runs every call.
 std::shared_ptr<Cluster> cluster_of(tf::OpKernelConstruction* context) {
+  std::string name;
   try {
-    return Cluster::named(attribute<std::string>(context, "cluster"), [&] { return make_cluster(context); });
+    name = attribute<std::string>(context, "cluster");
+    return Cluster::named(name, [&] { return make_cluster(context); });
   } catch (const std::exception& error) {
-    context->CtxFailure(internal(error));
+    runtime::warn_once(text("{} stays with TensorFlow: {}", name, error.what()));
     return nullptr;
   }
 }
+
+runtime::ThreadPool intra_op_pool(tf::OpKernelContext* context) {
+  const tf::DeviceBase::CpuWorkerThreads* threads = context->device()->tensorflow_cpu_worker_threads();
+  return {threads->num_threads, [threads](std::function<void()> work) { threads->workers->Schedule(std::move(work)); }};
+}
+
+int64_t nanoseconds_since(Clock::time_point start) { return std::chrono::nanoseconds(Clock::now() - start).count(); }
 
 // The run op then looks for programs itself.
 constexpr int kNoKey = runtime::Segment::kMostPrograms;
@@ -107,22 +117,20 @@ class CompileKernel : public tf::OpKernel {
     OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
   }
 
-  bool IsExpensive() override { return !cluster_->flags().enable_lazy_compilation; }
+  bool IsExpensive() override { return cluster_ && !cluster_->flags().enable_lazy_compilation; }
 
   void Compute(tf::OpKernelContext* context) override {
+    int key = kNoKey;
     try {
-      int key = kNoKey;
-      if (cluster_->needs_key()) {
+      if (cluster_ && cluster_->needs_key()) {
         const Arguments arguments(context, inputs_of(context, frame_places_));
         if (!inspects_well(context, *cluster_, arguments)) return;
         key = cluster_->key_for(arguments.all(), arguments);
       }
-      context->set_output(0, keys_[key - Cluster::kNoProgram]);
-    } catch (const runtime::CompileError& error) {
-      context->SetStatus(absl::UnimplementedError(error.what()));
-    } catch (const std::exception& error) {
-      context->SetStatus(internal(error));
+    } catch (const std::exception&) {
+      key = Cluster::kNoProgram;
     }
+    context->set_output(0, keys_[key - Cluster::kNoProgram]);
   }
 
  private:
@@ -138,10 +146,11 @@ class RunKernel : public tf::AsyncOpKernel {
     if (!context->status().ok()) return;
     OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
     OP_REQUIRES_OK(context, context->GetAttr("weights", &weights_));
-    result_count_ = border_of(cluster_->function(), "_Retval").size();
     try {
-      if (const auto node = attribute<std::string>(context, "collective"); !node.empty())
-        collective_.emplace(context, node, cluster_->flags().collective_timeout);
+      const auto node = attribute<std::string>(context, "collective");
+      result_count_ = node.empty() ? context->num_outputs() : bridge::kCollectiveOperands;
+      if (!node.empty())
+        collective_.emplace(context, node, (cluster_ ? cluster_->flags() : flags::Flags()).collective_timeout);
     } catch (const std::exception& error) {
       context->CtxFailure(internal(error));
     }
@@ -178,6 +187,10 @@ class RunKernel : public tf::AsyncOpKernel {
       return {};
     }
     std::vector<tf::Tensor> results;
+    if (!cluster_) {
+      hand_back(context, inputs, results);
+      return results;
+    }
     if (!cluster_->flags().dump_directory.empty()) {
       if (const Dumper::Finish dump = dumper_.begin(*cluster_, context, inputs)) {
         hand_back(context, inputs, results);
@@ -189,18 +202,23 @@ class RunKernel : public tf::AsyncOpKernel {
     Race* const race = tf::OpDeterminismRequired() ? nullptr : cluster_->race();
     const int size_class = race == nullptr ? 0 : Race::class_of(elements_in(inputs));
     const bool is_timed = race != nullptr && race->is_open(size_class);
-    const auto start = is_timed ? Clock::now() : Clock::time_point();
     const bool is_probe = race != nullptr && race->wants_tensorflow(size_class);
+    std::optional<int64_t> dry_nanoseconds;
+    if (is_timed && is_probe && !cluster_->does_work_that_follows_from_shapes())
+      dry_nanoseconds = time_dry_run(context, inputs);
+    const auto start = is_timed ? Clock::now() : Clock::time_point();
     const Cluster::Ending ending = is_probe ? Cluster::Ending::kNoCode : run_compiled(context, inputs, results);
     if (ending == Cluster::Ending::kDone) {
       ++runtime::stats.compiled_runs;
     } else if (context->status().ok()) {
       hand_back(context, inputs, results);
     }
-    if (is_timed && context->status().ok()) {
+    if (!is_timed || !context->status().ok()) return results;
+    if (dry_nanoseconds) {
+      race->note_probe_on_both_paths(size_class, *dry_nanoseconds, nanoseconds_since(start));
+    } else {
       const Race::Path path = ending == Cluster::Ending::kNoCode ? Race::Path::kNoCode : Race::Path::kCompiled;
-      race->note(size_class, is_probe ? Race::Path::kProbe : path,
-                 std::chrono::nanoseconds(Clock::now() - start).count());
+      race->note(size_class, is_probe ? Race::Path::kProbe : path, nanoseconds_since(start));
     }
     return results;
   }
@@ -213,6 +231,15 @@ class RunKernel : public tf::AsyncOpKernel {
     return elements;
   }
 
+  int64_t time_dry_run(tf::OpKernelContext* context, const Inputs& inputs) const {
+    const auto start = Clock::now();
+    try {
+      cluster_->run_dry(Arguments(context, inputs, cluster_->written(), weights_), intra_op_pool(context));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): TensorFlow runs the call next, and meets that.
+    }
+    return nanoseconds_since(start);
+  }
+
   // It may also fail the op.
   Cluster::Ending run_compiled(tf::OpKernelContext* context, const Inputs& inputs,
                                std::vector<tf::Tensor>& results) const {
@@ -220,23 +247,18 @@ class RunKernel : public tf::AsyncOpKernel {
     const tsl::profiler::TraceMe event([&] { return "xlalite " + cluster_->name(); });
     std::optional<Arguments> arguments;
     try {
-      arguments.emplace(context, inputs, cluster_->written());
+      arguments.emplace(context, inputs, cluster_->written(), weights_);
     } catch (const std::exception& error) {
       if (cluster_->record() != nullptr) cluster_->record()->note_hand_back(error.what());
       return Cluster::Ending::kNoCode;
     }
     if (key_of(context) == kNoKey && !inspects_well(context, *cluster_, *arguments)) return Cluster::Ending::kNoCode;
     try {
-      const tf::DeviceBase::CpuWorkerThreads& threads = *context->device()->tensorflow_cpu_worker_threads();
-      const runtime::ThreadPool pool{threads.num_threads,
-                                     [&](std::function<void()> work) { threads.workers->Schedule(std::move(work)); }};
       std::deque<runtime::Variable> variables;
       std::vector<runtime::Value> values(result_count_);
-      const Cluster::Ending ending = cluster_->run(*arguments, pool, variables, values);
+      const Cluster::Ending ending = cluster_->run(*arguments, intra_op_pool(context), variables, values);
       if (ending == Cluster::Ending::kDone) results = arguments->commit(values, variables);
       return ending;
-    } catch (const runtime::CompileError& error) {
-      context->SetStatus(absl::UnimplementedError(error.what()));
     } catch (const std::bad_alloc&) {
       context->SetStatus(
           absl::ResourceExhaustedError(text("xlalite: no memory for the results of {}", cluster_->name())));
@@ -264,15 +286,14 @@ class RunKernel : public tf::AsyncOpKernel {
     int64_t nanoseconds = 0;
     results.resize(result_count_);
     context->SetStatus(hand_back_.run(context, inputs, results, nanoseconds));
-    cluster_->note_time_in_tensorflow(nanoseconds);
+    if (cluster_) cluster_->note_time_in_tensorflow(nanoseconds);
     if (context->status().ok() && context->device()->tensorflow_accelerator_device_info() != nullptr)
       upload_integers(context, results);
   }
 
   void finish(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) const {
     try {
-      const flags::Flags& flags = cluster_->flags();
-      if (flags.print_cluster_outputs || flags.check_cluster_output_numerics)
+      if (cluster_ && (cluster_->flags().print_cluster_outputs || cluster_->flags().check_cluster_output_numerics))
         runtime::inspect_outputs(*cluster_, Arguments(results).all());
     } catch (const std::exception& error) {
       return context->SetStatus(absl::InvalidArgumentError(error.what()));

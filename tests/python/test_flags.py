@@ -105,11 +105,15 @@ def test_lazy_compilation_runs_in_tensorflow_until_the_code_is_ready():
     assert grown.compile_seconds > 0
 
 
-def test_a_failure_to_compile_is_an_error_only_without_lazy_compilation():
+@pytest.mark.parametrize("is_lazy", [True, False])
+def test_a_failure_to_compile_is_a_hand_back_and_without_lazy_compilation_one_warning(is_lazy, capfd):
     past_the_rank_limit = np.ones([1] * 16 + [3], np.float32)
-    assert compare(tf.exp, past_the_rank_limit, enable_lazy_compilation=True).fallback_runs == 1
-    with pytest.raises(tf.errors.UnimplementedError, match="more than 16 axes"):
-        compare(tf.exp, past_the_rank_limit)
+    with counting(**EAGERLY | {"enable_lazy_compilation": is_lazy}) as grown:
+        function = fresh(tf.exp, past_the_rank_limit)
+        for _ in range(3):
+            np.testing.assert_allclose(function(past_the_rank_limit), np.e, rtol=1e-6)
+    assert (grown.fallback_runs, grown.compiled_runs) == (3, 0)
+    assert capfd.readouterr().err.count("more than 16 axes") == (0 if is_lazy else 1)
 
 
 def test_deferred_clusters_never_compile():

@@ -1,0 +1,24 @@
+// Tensors and lists as they cross a cluster's border.
+//
+// TensorFlow writes in place to whatever its reference counts show to be unshared. So one piece of memory has one
+// TensorBuffer, however often it crosses, and every other tensor on it refers to that buffer.
+#pragma once
+
+#include <optional>
+
+#include "runtime/value.h"
+#include "tensorflow/convert.h"
+
+namespace xlalite::plugin {
+
+// If not, someone may change the elements behind TensorFlow's back: they are in a NumPy array, or came through DLPack.
+bool owns_memory(const tf::Tensor& tensor);
+
+// Of a list or an optional. Its items hold their tensors. Throws Unsupported for any other variant.
+runtime::Value value_of_variant(const tf::Tensor& tensor);
+tf::Tensor variant_of(const runtime::List& list, std::vector<tf::Tensor> items);
+
+// A tensor on the value's own memory, which is TensorFlow's from then on. Nothing if the value must be copied.
+std::optional<tf::Tensor> hand_over(const runtime::Value& value, const tf::TensorShape& shape);
+
+}  // namespace xlalite::plugin
