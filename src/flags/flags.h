@@ -43,6 +43,8 @@ struct Flags {
   std::string cache_directory;
   bool cache_read_only = false;
   int64_t cache_megabytes = 1024;
+  double max_compile_seconds = 120;
+  int64_t max_compile_megabytes = 2048;
   std::string dump_directory;
   bool perf_map = false;
   bool gpu = false;

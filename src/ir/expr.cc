@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checkpoint.h"
 #include "base/error.h"
 #include "ir/range.h"
 #include "ir/tensor.h"
@@ -10,6 +11,7 @@ namespace xlalite::ir {
 namespace {
 
 Expr finish(ExprNode node) {
+  checkpoint();
   node.hash = Hash::of(node.op, node.type, node.operands, node.indices, node.constant);
   if (node.source) node.hash.add(node.source);
   node.reads_data = node.op == Op::kLoad;

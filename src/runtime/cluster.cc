@@ -4,9 +4,11 @@
 #include <chrono>
 #include <unordered_map>
 
+#include "base/checkpoint.h"
 #include "base/denormals.h"
 #include "bridge/candidates.h"
 #include "bridge/variables.h"
+#include "runtime/budget.h"
 #include "runtime/disk_cache.h"
 #include "runtime/dump.h"
 #include "runtime/queue.h"
@@ -174,11 +176,13 @@ void Cluster::compile(Segment& segment, const std::vector<ops::Example>& example
     ++(is_from_disk ? stats.disk_hits : stats.compiles);
   };
   const bool folds = !flags_.disable_constant_folding && !flags_.noresolve_compile_time_constants;
-  const auto stop_if_cancelled = [&] {
-    if (cancelled) throw Unsupported("the process is exiting");
+  const Budget budget(flags_.max_compile_seconds, flags_.max_compile_megabytes);
+  const auto look = [&] {
+    if (cancelled) throw Stopped("the process is exiting");
+    budget.check();
   };
   Segment::Options options{
-      .lower = {.fold_constants = folds}, .compile = {.gpu = gpu, .pause = stop_if_cancelled}, .on_ready = on_ready};
+      .lower = {.fold_constants = folds}, .compile = {.gpu = gpu}, .on_ready = on_ready, .look = look};
   const std::optional<DiskCache> cache = DiskCache::open(flags_);
   options.cache = cache ? &*cache : nullptr;
   options.must_gain = race_ != nullptr;

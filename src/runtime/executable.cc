@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/checkpoint.h"
 #include "base/denormals.h"
 #include "base/error.h"
 #include "gpu/emit.h"
@@ -24,9 +25,13 @@ CodePtr shared_code(const Hash& name, const std::function<std::string()>& object
                     const cpu::Objects& at_hand = {}) {
   static auto& mutex = *new std::mutex;
   static auto& known = *new HashMap<std::weak_ptr<const cpu::Code>>;
+  static size_t size_after_sweep = 0;
   const std::scoped_lock lock(mutex);
   if (CodePtr code = known[name].lock()) return code;
-  std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+  if (known.size() > 2 * size_after_sweep) {
+    std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+    size_after_sweep = known.size();
+  }
   const CodePtr code = std::make_shared<const cpu::Code>(object(), target, at_hand);
   known[name] = code;
   return code;
@@ -60,7 +65,7 @@ cpu::Target target_for(const ir::Graph& graph, const CompileOptions& options) {
 Executable::Executable(const ir::Graph& graph, const CompileOptions& options) {
   const FlushDenormals flush;  // Constants fold as they would at run time.
   const passes::Trace trace = [&](std::string_view pass, const ir::Graph& after) {
-    options.pause();
+    Supervision::look_now();
     if (options.dump) options.dump(pass, to_text(after));
   };
   trace("lower", graph);
@@ -82,7 +87,7 @@ void Executable::compile_for_gpu(const ir::Graph& graph, const CompileOptions& o
   const gpu::Target& target = options.gpu.value();
   gpu::Binary binary;
   if (!image_.names.empty()) {
-    options.pause();
+    Supervision::look_now();
     const std::string source = gpu::emit(image_.plan, image_.names);
     if (options.dump) options.dump("cuda", source);
     binary = gpu::compile(source, target.architecture);
@@ -96,7 +101,7 @@ void Executable::compile_for_cpu(const ir::Graph& graph, const CompileOptions& o
   image_.least_cycles_per_thread = machine.least_cycles_per_thread;
   image_.plan = passes::plan(passes::optimize(graph, machine, trace), machine, options.overwrites);
   for (const passes::Launch& launch : image_.plan.launches) {
-    options.pause();
+    Supervision::look_now();
     const ir::Kernel& kernel = launch.kernel;
     if (options.dump) {
       options.dump("kernel", to_text(kernel));
@@ -114,6 +119,7 @@ void Executable::compile_for_cpu(const ir::Graph& graph, const CompileOptions& o
 void Executable::add_loop(const passes::Machine& machine, const CompileOptions& options) {
   std::optional<passes::LoopPlan> loop = options.carry ? plan_loop(image_.plan, *options.carry, machine) : std::nullopt;
   if (!loop) return;
+  Supervision::look_now();
   if (options.dump) options.dump("assembly", cpu::generate(loop->repetition, options.target, cpu::Format::kAssembly));
   const std::string object = cpu::generate(loop->repetition, options.target);
   codes_.push_back(std::make_shared<const cpu::Code>(object, options.target));

@@ -16,8 +16,6 @@ namespace xlalite::runtime {
 struct CompileOptions {
   const cpu::Target& target = cpu::host_target();
   std::optional<gpu::Target> gpu = std::nullopt;  // If set, the code is for that.
-  // Is called between passes and kernels, and may throw to stop them.
-  std::function<void()> pause = [] {};
   // Gets the name and the text of each stage.
   std::function<void(std::string_view stage, const std::string& content)> dump = nullptr;
   std::vector<passes::Overwrite> overwrites = {};

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <condition_variable>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <list>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 namespace xlalite::runtime::queue {
 namespace {
@@ -17,6 +19,8 @@ namespace {
 constexpr size_t kStackBytes = size_t{512} << 20;
 
 constexpr std::chrono::milliseconds kHeadStart(100);
+// A cancelled job ends within milliseconds, unless it is in a call of LLVM or NVRTC. Exit has one second in all.
+constexpr std::chrono::milliseconds kPatienceAtExit(250);
 
 struct State {
   bool is_idle() const { return cancelled || (jobs.empty() && !is_busy); }
@@ -81,6 +85,27 @@ std::optional<pthread_t> start_thread(State& queue) {
   return started ? std::optional(thread) : std::nullopt;
 }
 
+// False if the thread is still in a job after the time.
+bool stop_thread(std::chrono::milliseconds patience) {
+  State& queue = *state();
+  std::unique_lock lock(queue.mutex);
+  queue.cancelled = true;
+  queue.changed.notify_all();
+  if (!queue.changed.wait_for(lock, patience, [&] { return !queue.is_busy; })) return false;
+  const std::optional<pthread_t> thread = std::exchange(queue.thread, std::nullopt);
+  lock.unlock();
+  if (thread) pthread_join(*thread, nullptr);
+  return true;
+}
+
+// The job would crash on the static objects that the rest of `exit` destroys. To suspend it instead could leave the
+// allocator locked.
+void exit_before_destructors(int status, void* /*unused*/) {
+  if (stop_thread(std::chrono::milliseconds(0))) return;
+  fcloseall();
+  std::_Exit(status);
+}
+
 }  // namespace
 
 bool add(Job job) {
@@ -113,15 +138,8 @@ bool wait_for_all(std::chrono::milliseconds patience) {
 }
 
 void shut_down() {
-  State& queue = *state();
-  std::optional<pthread_t> thread;
-  {
-    const std::scoped_lock lock(queue.mutex);
-    queue.cancelled = true;
-    thread.swap(queue.thread);
-    queue.changed.notify_all();
-  }
-  if (thread) pthread_join(*thread, nullptr);
+  // The last handler to be added runs first, even if `exit` has begun.
+  if (!stop_thread(kPatienceAtExit)) on_exit(exit_before_destructors, nullptr);
 }
 
 }  // namespace xlalite::runtime::queue

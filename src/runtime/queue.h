@@ -23,7 +23,8 @@ bool wait_until(const std::function<bool()>& is_done);
 // False if jobs are left after the time.
 bool wait_for_all(std::chrono::milliseconds patience);
 
-// Cancels the running job between two kernels, drops the others, and joins the thread.
+// Cancels the running job, drops the others, and joins the thread. It waits for a short time only: if the job is still
+// running when the process exits, that skips its static destructors.
 void shut_down();
 
 }  // namespace xlalite::runtime::queue

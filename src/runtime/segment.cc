@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checkpoint.h"
 #include "bridge/variables.h"
 #include "ir/interpret.h"
 #include "passes/gain.h"
@@ -146,6 +147,10 @@ graph::Graph Segment::function_for(ops::Generality generality) const {
 
 std::unique_ptr<Program> Segment::build(ops::Assumptions& assumptions, ops::Generality generality,
                                         Options options) const {
+  const Supervision supervision([&] {
+    options.look();
+    if (generality == ops::Generality::kFixedSizes && sizes_vary_) throw SizesVary();
+  });
   options.lower.is_for_gpu = options.compile.gpu.has_value();
   ops::Lowered lowered = ops::lower(function_for(generality), assumptions, options.lower);
   if (options.must_gain && passes::expected_gain(lowered.graph) < 0)
@@ -156,10 +161,6 @@ std::unique_ptr<Program> Segment::build(ops::Assumptions& assumptions, ops::Gene
   }
   CompileOptions& compile = options.compile;
   compile.is_in_loop = is_in_loop_;
-  compile.pause = [&, pause = compile.pause] {
-    pause();
-    if (generality == ops::Generality::kFixedSizes && sizes_vary_) throw SizesVary();
-  };
   compile.overwrites = overwrites_of(signature.output_shapes.size(), signature.written);
   if (carry_) {
     signature.feeds = carry_->feeds;
@@ -201,6 +202,8 @@ void Segment::compile(const std::vector<ops::Example>& examples, const Options& 
     return;
   } catch (const SizesVary&) {
     return compile(examples, options);
+  } catch (const Stopped& error) {
+    failure = {ops::Guards(), error.what(), false};  // With no guards, it is the failure of every call.
   } catch (const InvalidInput& error) {
     failure = {assumptions.guards(), error.what(), true};
   } catch (const std::exception& error) {

@@ -31,6 +31,8 @@ class Segment {
     ops::LowerOptions lower;
     CompileOptions compile;
     std::function<void(Program&, bool is_from_disk)> on_ready;
+    // Is called all through a compilation. If it throws Stopped, the segment gets no more programs.
+    std::function<void()> look = [] {};
     const DiskCache* cache = nullptr;
     bool must_gain = false;  // By the estimate, or else it is a failure.
     // The program must be the one that this call would get with no cache, since others may sum in another order.

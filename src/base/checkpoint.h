@@ -1,0 +1,33 @@
+// How long work is stopped. Every pass builds or walks expressions, and each step of that is a checkpoint.
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+
+namespace xlalite {
+
+// The work is given up, whatever its input. It is no Error, so that nothing which tries another way catches it.
+struct Stopped : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// While it lives, this thread calls `look` about once a millisecond. That may throw.
+class Supervision {
+ public:
+  explicit Supervision(std::function<void()> look);
+  ~Supervision();
+  Supervision(const Supervision&) = delete;
+  Supervision& operator=(const Supervision&) = delete;
+
+  // For a step that is too long to count as one, such as a call of LLVM.
+  static void look_now();
+
+ private:
+  std::function<void()> look_;
+  const Supervision* outer_;
+};
+
+// For a step of up to a microsecond or so.
+void checkpoint();
+
+}  // namespace xlalite
