@@ -31,7 +31,7 @@ int ContractibleDag::group_of(int node) {
   return node;
 }
 
-std::optional<int> ContractibleDag::join(int a, int b) {
+std::optional<int> ContractibleDag::join(int a, int b, size_t most_searched) {
   int early = group_of(a);
   int late = group_of(b);
   if (early == late) return early;
@@ -42,7 +42,7 @@ std::optional<int> ContractibleDag::join(int a, int b) {
   const Direction direction = forward ? kForward : kBackward;
   const int start = forward ? early : late;
   const int goal = forward ? late : early;
-  const std::optional<std::vector<int>> between = reached_before(start, goal, direction);
+  const std::optional<std::vector<int>> between = reached_before(start, goal, direction, most_searched);
   if (!between) return std::nullopt;
 
   move_past(*between, goal, direction);
@@ -62,7 +62,8 @@ std::vector<int> ContractibleDag::ordered_groups() const {
 }
 
 // The groups that `start` reaches and that are ranked between it and `goal`; nothing if one of them reaches `goal`.
-std::optional<std::vector<int>> ContractibleDag::reached_before(int start, int goal, Direction direction) {
+std::optional<std::vector<int>> ContractibleDag::reached_before(int start, int goal, Direction direction,
+                                                                size_t most_searched) {
   ++visit_;
   std::vector<int> reached;
   // The group nearest to the goal comes first, so that a path is found in few steps.
@@ -74,7 +75,7 @@ std::optional<std::vector<int>> ContractibleDag::reached_before(int start, int g
     for (const int next : neighbours) {
       const bool is_between = direction == kForward ? rank_[next] < rank_[goal] : rank_[next] > rank_[goal];
       if (!is_between || last_visit_[next] == visit_) continue;
-      if (neighbours_[next][direction].contains(goal)) return std::nullopt;
+      if (neighbours_[next][direction].contains(goal) || reached.size() == most_searched) return std::nullopt;
       last_visit_[next] = visit_;
       reached.push_back(next);
       open.emplace(-std::abs(rank_[goal] - rank_[next]), next);

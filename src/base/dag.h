@@ -20,8 +20,9 @@ class ContractibleDag {
   // The node that stands for the group that holds `node`.
   int group_of(int node);
 
-  // Joins two groups, unless a path between them passes through a third. Returns the joined group.
-  std::optional<int> join(int a, int b);
+  // Joins two groups, unless a path between them passes through a third, or the search for one meets more than
+  // `most_searched` groups. Returns the joined group.
+  std::optional<int> join(int a, int b, size_t most_searched = SIZE_MAX);
 
   const std::set<int>& successors(int group) const { return neighbours_[group][kForward]; }
 
@@ -31,7 +32,7 @@ class ContractibleDag {
  private:
   enum Direction : uint8_t { kForward, kBackward };
 
-  std::optional<std::vector<int>> reached_before(int start, int goal, Direction direction);
+  std::optional<std::vector<int>> reached_before(int start, int goal, Direction direction, size_t most_searched);
   void move_past(const std::vector<int>& groups, int anchor, Direction direction);
   void spread_ranks();
   void set_rank(int group, int64_t rank);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/checkpoint.h"
 #include "base/error.h"
 #include "ir/expr.h"
 #include "ir/range.h"
@@ -105,6 +106,7 @@ Index::Index(int64_t constant, std::vector<Term> terms) : constant_(constant) {
   std::ranges::sort(terms, factors_precede);
   Sum sum;
   for (Term& term : terms) {
+    checkpoint();
     if (term.factors.empty()) {
       constant_ = checked_add(constant_, term.coefficient);
     } else if (!sum.terms.empty() && !factors_precede(sum.terms.back(), term)) {
@@ -122,8 +124,10 @@ Index::Index(int64_t constant, std::vector<Term> terms) : constant_(constant) {
       sum.hash.add(factor->hash);
       sum.axes |= factor->axes;
       sum.reads_data |= factor->reads_data;
+      sum.atom_count += 1 + (factor->is_binary() ? factor->a.atom_count() + factor->b.atom_count() : 0);
     }
   }
+  if (sum.atom_count > kMostAtoms) throw Unsupported("a size or an index has more than {} parts", kMostAtoms);
   sum_ = std::make_shared<const Sum>(std::move(sum));
 }
 
@@ -268,18 +272,21 @@ std::optional<Index> stride_along(const Index& index, const Index& axis) {
 }
 
 Index map_atoms(const Index& index, const std::function<Index(const AtomPtr&)>& replace) {
-  Index sum = index.constant_term();
+  int64_t constant = index.constant_term();
+  std::vector<Term> terms;
   for (const Term& term : index.terms()) {
     Index product = term.coefficient;
     for (const AtomPtr& factor : term.factors) product = product * replace(factor);
-    sum = sum + product;
+    constant = checked_add(constant, product.constant_term());
+    terms.insert(terms.end(), product.terms().begin(), product.terms().end());
   }
-  return sum;
+  return {constant, std::move(terms)};
 }
 
 void for_each_atom(const Index& index, const std::function<void(const Atom&)>& visit) {
   for (const Term& term : index.terms()) {
     for (const AtomPtr& factor : term.factors) {
+      checkpoint();
       visit(*factor);
       if (!factor->is_binary()) continue;
       for_each_atom(factor->a, visit);

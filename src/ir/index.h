@@ -29,6 +29,10 @@ struct Term {
 // Equal polynomials have equal hashes. Arithmetic that overflows 64 bits throws Unsupported.
 class Index {
  public:
+  // Indices are walked as trees, which a chain of ops could double at each step. So lowering names long sizes
+  // (ops/assumptions.h), and passes store a tensor before its indices grow long. A longer one throws Unsupported.
+  static constexpr size_t kMostAtoms = 1 << 20;
+
   Index(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
   Index(int64_t constant, std::vector<Term> terms);
   explicit Index(AtomPtr atom) : Index(0, {Term{1, {std::move(atom)}}}) {}
@@ -50,6 +54,8 @@ class Index {
 
   AxisSet axes() const { return sum_ ? sum_->axes : 0; }
   bool reads_data() const { return sum_ && sum_->reads_data; }
+  // The steps of `for_each_atom`.
+  size_t atom_count() const { return sum_ ? sum_->atom_count : 0; }
 
   Hash hash() const { return sum_ ? Hash::of(constant_, sum_->hash) : Hash::of(constant_); }
   bool operator==(const Index& other) const;
@@ -60,6 +66,7 @@ class Index {
     Hash hash;
     AxisSet axes = 0;
     bool reads_data = false;
+    size_t atom_count = 0;
   };
 
   int64_t constant_;

@@ -73,20 +73,20 @@ std::string Printer::name_of(const Tensor& tensor) const {
 
 std::string Printer::atom(const Atom& atom) {
   const auto grouped = [&](const Index& part) {
-    return part.is_constant() || part.as_atom() != nullptr ? index(part) : text("({})", index(part));
+    return part.is_constant() || part.as_atom() != nullptr ? polynomial(part) : text("({})", polynomial(part));
   };
   switch (atom.kind) {
     case Kind::kAxis: return text("i{}", atom.id);
     case Kind::kValue: return text("value({})", operand(*atom.value));
     case Kind::kDiv: return text("({} / {})", grouped(atom.a), grouped(atom.b));
     case Kind::kMod: return text("({} % {})", grouped(atom.a), grouped(atom.b));
-    case Kind::kMin: return text("min({}, {})", index(atom.a), index(atom.b));
-    case Kind::kMax: return text("max({}, {})", index(atom.a), index(atom.b));
+    case Kind::kMin: return text("min({}, {})", polynomial(atom.a), polynomial(atom.b));
+    case Kind::kMax: return text("max({}, {})", polynomial(atom.a), polynomial(atom.b));
     default: return text("s{}", atom.id);
   }
 }
 
-std::string Printer::index(const Index& index) {
+std::string Printer::polynomial(const Index& index) {
   std::vector<std::pair<std::string, int64_t>> terms;
   for (const Term& term : index.terms()) {
     std::vector<std::string> factors;
@@ -111,8 +111,11 @@ std::string Printer::index(const Index& index) {
   return printed;
 }
 
-std::string Printer::indices(std::span<const Index> indices) {
-  return join(indices, ", ", [&](const Index& one) { return index(one); });
+std::string Printer::index(const Index& index) {
+  std::string printed = index.reads_data() ? name_shared(index_value(index)) : "";
+  printed += polynomial(index);
+  shared_.clear();
+  return printed;
 }
 
 std::string Printer::loops(std::span<const Index> axes) {
@@ -134,9 +137,10 @@ std::string Printer::definition(const Expr& expr) {
   switch (expr->op) {
     case Op::kConstant: return text("{}({})", expr.type(), expr->constant);
     case Op::kIndex:
-    case Op::kHolds: return text("{}({})", expr->op, index(expr->indices[0]));
+    case Op::kHolds: return text("{}({})", expr->op, polynomial(expr->indices[0]));
     case Op::kLoad:
-      return text("{}[{}]{}", name_of(expr->source), indices(expr->indices),
+      return text("{}[{}]{}", name_of(expr->source),
+                  join(expr->indices, ", ", std::bind_front(&Printer::polynomial, this)),
                   operands[0].is_true() ? "" : text(" if({})", arguments()));
     case Op::kCast:
     case Op::kBitcast: return text("{}({}, {})", expr->op, expr.type(), arguments());
@@ -146,11 +150,16 @@ std::string Printer::definition(const Expr& expr) {
   }
 }
 
-std::string Printer::expression(const Expr& root) {
+std::string Printer::name_shared(const Expr& root) {
   const std::vector<Expr> nodes = nodes_in(root);
   HashMap<int> uses;
   for (const Expr& node : nodes) {
     for (const Expr& used : node->operands) ++uses[used.hash()];
+    for (const Index& index : node->indices) {
+      for_each_atom(index, [&](const Atom& atom) {
+        if (atom.value) uses[atom.value->hash()] += 2;
+      });
+    }
   }
   std::string printed;
   for (const Expr& node : nodes) {
@@ -159,13 +168,18 @@ std::string Printer::expression(const Expr& root) {
     printed += text("let {} = {} in ", name, definition(node));
     shared_[node.hash()] = name;
   }
+  return printed;
+}
+
+std::string Printer::expression(const Expr& root) {
+  std::string printed = name_shared(root);
   printed += definition(root);
   shared_.clear();
   return printed;
 }
 
 std::string to_text(const Index& index) { return Printer().index(index); }
-std::string to_text(const Shape& shape) { return text("[{}]", Printer().indices(shape)); }
+std::string to_text(const Shape& shape) { return text("[{}]", join(shape)); }
 
 std::string to_text(const Graph& graph) {
   const std::vector<Tensor> tensors = tensors_in_order(graph);

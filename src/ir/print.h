@@ -18,14 +18,15 @@ class Printer {
   // One without a name is a kernel's buffer.
   std::string name_of(const Tensor& tensor) const;
 
-  // Shared subexpressions come first, as `let v0 = ... in`.
+  // Shared subexpressions and the values inside indices come first, as `let v0 = ... in`.
   std::string expression(const Expr& root);
   std::string index(const Index& index);
-  std::string indices(std::span<const Index> indices);
   // As in `i0 < n, i1 < 3`.
   std::string loops(std::span<const Index> axes);
 
  private:
+  std::string name_shared(const Expr& root);
+  std::string polynomial(const Index& index);
   std::string atom(const Atom& atom);
   std::string operand(const Expr& expr);
   std::string definition(const Expr& expr);

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "base/checkpoint.h"
+
 namespace xlalite::ir {
 namespace {
 
 void collect(const Expr& expr, HashSet& seen, std::vector<Expr>& nodes) {
   if (!seen.insert(expr.hash()).second) return;
+  checkpoint();
   for (const Expr& operand : expr->operands) collect(operand, seen, nodes);
   for (const Index& index : expr->indices) {
     if (!index.reads_data()) continue;
@@ -82,6 +85,14 @@ int cost_of(std::span<const Expr> roots) {
     if (decider.type() != DType::kBool || decider->reads_data) cost += info(node->op).cost;
   }
   return cost;
+}
+
+size_t count_atoms(const Expr& root) {
+  size_t count = 0;
+  for (const Expr& node : nodes_in(root)) {
+    for (const Index& index : node->indices) count += index.atom_count();
+  }
+  return count;
 }
 
 Expr Rewriter::operator()(const Expr& expr) {

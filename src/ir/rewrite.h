@@ -33,6 +33,9 @@ HashMap<int> count_readers(const Graph& graph);
 // The vector instructions that one evaluation takes, roughly.
 int cost_of(std::span<const Expr> roots);
 
+// The atoms in all indices of `root`, with those of the values inside them.
+size_t count_atoms(const Expr& root);
+
 // Rebuilds expressions from the leaves up. Each hook is optional, and gets parts that are already rebuilt.
 class Rewriter {
  public:

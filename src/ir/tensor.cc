@@ -58,7 +58,9 @@ size_t count_divisions(const Index& index) {
 Index without_remainders(const Index& index) {
   return map_atoms(index, [](const AtomPtr& atom) {
     if (atom->kind != Atom::Kind::kMod && atom->kind != Atom::Kind::kDiv) return Index(atom);
+    constexpr size_t kLongestDividend = 512;  // Each remainder inside another doubles it.
     const Index dividend = without_remainders(atom->a);
+    if (dividend.atom_count() > kLongestDividend) return Index(atom);
     const Index quotient = floor_div(dividend, atom->b);
     return atom->kind == Atom::Kind::kDiv ? quotient : dividend - atom->b * quotient;
   });

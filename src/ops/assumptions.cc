@@ -12,13 +12,26 @@ namespace xlalite::ops {
 using ir::Atom;
 using ir::Index;
 
+namespace {
+
+// A symbol hides how a size relates to others, which costs fusion. A flattened image after strided windows has about
+// 10 atoms, and its shape multiplies out to 4 terms.
+constexpr size_t kMostAtomsOfSize = 32;
+constexpr double kMostTermsOfShape = 128;
+
+size_t count_terms(const Index& index) { return index.terms().size() + (index.constant_term() != 0 ? 1 : 0); }
+
+}  // namespace
+
 bool Assumptions::restart() {
   if (!std::exchange(has_learned_, false)) return false;
   guards_.shapes.clear();
   guards_.types.clear();
   guards_.same_as.clear();
   guards_.conditions.clear();
+  guards_.definitions.clear();
   recorded_.clear();
+  names_.clear();
   return true;
 }
 
@@ -74,7 +87,8 @@ int64_t Assumptions::pin(const Index& index) {
 std::optional<Index> Assumptions::dimension(const Index& size) {
   if (!is_non_negative(size - 1)) return is_non_negative(size) ? std::optional(Index(0)) : std::nullopt;
   const Atom* atom = size.as_atom();
-  if (atom != nullptr && atom->kind == Atom::Kind::kInteger) has_learned_ |= positive_.insert(atom->id).second;
+  if (atom != nullptr && atom->kind == Atom::Kind::kInteger && !is_defined(*atom))
+    has_learned_ |= positive_.insert(atom->id).second;
   return size;
 }
 
@@ -82,6 +96,39 @@ Index Assumptions::clamp(const Index& index, const Index& low, const Index& high
   if (generality_ == Generality::kAnySizes) return min(max(index, low), high);
   if (!is_non_negative(index - low)) return low;
   return is_non_negative(high - index) ? index : high;
+}
+
+Index Assumptions::shortened(const Index& index) {
+  if (index.atom_count() <= kMostAtomsOfSize) return index;
+  if (ir::is_non_negative(index - 1)) return defined(index, true);
+  return ir::is_non_negative(index) ? defined(index + 1, true) - 1 : defined(index, false);
+}
+
+ir::Shape Assumptions::shortened(ir::Shape shape) {
+  double terms = 1;
+  for (const Index& size : shape) terms *= static_cast<double>(count_terms(size));
+  for (Index& size : shape) {
+    const bool is_long = size.atom_count() > kMostAtomsOfSize || (terms > kMostTermsOfShape && count_terms(size) > 1);
+    if (is_long && is_non_negative(size - 1)) size = defined(size, true);
+  }
+  return shape;
+}
+
+Index Assumptions::defined(const Index& value, bool is_positive) {
+  if (const auto found = names_.find(value.hash()); found != names_.end()) return found->second;
+  const int64_t in_example = example(value);
+  if (guards_.definitions.size() == defined_ids_.size()) {
+    defined_ids_.push_back(static_cast<int>(guards_.symbols.size()));
+    guards_.symbols.push_back({Guards::Source::kNoInput, false, 0});
+  }
+  const int id = defined_ids_[guards_.definitions.size()];
+  guards_.definitions.push_back({id, value});
+  return names_[value.hash()] = (is_positive ? Index::size_symbol : Index::integer_symbol)(id, in_example);
+}
+
+// Nothing is learned about such a symbol, since it stands for another size after a restart.
+bool Assumptions::is_defined(const Atom& atom) const {
+  return atom.is_symbol() && guards_.symbols[atom.id].input == Guards::Source::kNoInput;
 }
 
 Index Assumptions::broadcast_size(const Index& a, const Index& b) const {
@@ -100,9 +147,10 @@ std::optional<Index> Assumptions::broadcast_stride(const Index& from, const Inde
 }
 
 Index Assumptions::symbol(const Guards::Source& source, int64_t example) {
-  std::vector<Guards::Source>& sources = guards_.symbols;
-  const auto id = static_cast<int>(std::ranges::find(sources, source) - sources.begin());
-  if (id == std::ssize(sources)) sources.push_back(source);
+  const auto [entry, is_new] =
+      symbol_ids_.try_emplace(Hash::of(source.input, source.is_element, source.place), guards_.symbols.size());
+  const int id = entry->second;
+  if (is_new) guards_.symbols.push_back(source);
   const Index raw = source.is_element ? Index::integer_symbol(id, example) : Index::size_symbol(id, example);
   const Index known = resolved(raw);
   // What earlier lowerings showed must be guarded again, in terms that take nothing for granted.
@@ -117,9 +165,14 @@ Index Assumptions::symbol(const Guards::Source& source, int64_t example) {
   return known;
 }
 
-Index Assumptions::resolved(const Index& index) const {
+Index Assumptions::resolved(const Index& index) {
   const auto leaf = [&](const ir::AtomPtr& atom) {
-    if (const auto found = equal_to_.find(atom->id); found != equal_to_.end()) return resolved(found->second);
+    if (const auto found = equal_to_.find(atom->id); found != equal_to_.end()) {
+      // Storing the result keeps chains of equalities short. One that has grown long is forgotten.
+      found->second = resolved(found->second);
+      if (found->second.atom_count() <= kMostAtomsOfSize) return found->second;
+      equal_to_.erase(found);
+    }
     return positive_.contains(atom->id) ? Index::size_symbol(atom->id, atom->example) : Index(atom);
   };
   return ir::Rewriter({.leaf = leaf})(index);
@@ -128,11 +181,11 @@ Index Assumptions::resolved(const Index& index) const {
 // With one name for equal sizes, the passes see that two loops are the same.
 bool Assumptions::unify(const Index& symbol, const Index& value) {
   const Atom* atom = symbol.as_atom();
-  if (atom == nullptr || !atom->is_symbol()) return false;
+  if (atom == nullptr || !atom->is_symbol() || is_defined(*atom)) return false;
   bool is_usable = true;
   for_each_atom(value, [&](const Atom& part) {
     const bool loses_range = part.kind == Atom::Kind::kInteger && atom->kind == Atom::Kind::kSize;
-    if (loses_range || (part.is_symbol() && part.id == atom->id)) is_usable = false;
+    if (loses_range || is_defined(part) || (part.is_symbol() && part.id == atom->id)) is_usable = false;
   });
   if (!is_usable) return false;
   equal_to_[atom->id] = value;

@@ -43,6 +43,11 @@ class Assumptions {
   std::optional<ir::Index> dimension(const ir::Index& size);
   ir::Index clamp(const ir::Index& index, const ir::Index& low, const ir::Index& high);
 
+  // Sizes follow from sizes, so their expressions grow along a graph. These two put a new symbol in the place of a long
+  // one, which each call then evaluates once.
+  ir::Index shortened(const ir::Index& index);
+  ir::Shape shortened(ir::Shape shape);
+
   // The size that two sizes broadcast to, if they do.
   ir::Index broadcast_size(const ir::Index& a, const ir::Index& b) const;
   // 1 if `from` is `to`, and 0 if it is 1. Nothing if it is neither.
@@ -52,7 +57,9 @@ class Assumptions {
   using Kind = Guards::Condition::Kind;
 
   ir::Index symbol(const Guards::Source& source, int64_t example);
-  ir::Index resolved(const ir::Index& index) const;
+  ir::Index defined(const ir::Index& value, bool is_positive);
+  bool is_defined(const ir::Atom& atom) const;
+  ir::Index resolved(const ir::Index& index);
   bool unify(const ir::Index& symbol, const ir::Index& value);
   void record(Kind kind, const ir::Index& index);
 
@@ -60,6 +67,9 @@ class Assumptions {
   Generality generality_;
   Guards guards_;
   HashSet recorded_;
+  HashMap<int> symbol_ids_;       // By source.
+  HashMap<ir::Index> names_;      // Of the definitions.
+  std::vector<int> defined_ids_;  // They serve again after a restart.
 
   std::map<int, ir::Index> equal_to_;  // By symbol.
   std::set<int> positive_;

@@ -12,7 +12,7 @@ bool fits(int64_t wanted, int64_t dim) { return wanted == Guards::kAnySize ? dim
 
 template <typename Given>
 std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arguments) {
-  const auto& [shapes, types, same_as, symbols, conditions] = guards;
+  const auto& [shapes, types, same_as, symbols, definitions, conditions] = guards;
   using Kind = Guards::Condition::Kind;
   for (size_t input = 0; input < shapes.size(); ++input) {
     if (types[input] != arguments[input].type || same_as[input] != arguments[input].same_as ||
@@ -23,6 +23,10 @@ std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arg
   values.reserve(symbols.size());
   try {
     for (const auto& [input, is_element, place] : symbols) {
+      if (input == Guards::Source::kNoInput) {
+        values.push_back(0);
+        continue;
+      }
       const Given& argument = arguments[input];
       if (!is_element) {
         values.push_back(argument.dims[place]);
@@ -32,6 +36,7 @@ std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arg
       if (std::max(place, 0) >= count) return std::nullopt;
       values.push_back(argument.at(place == Guards::Source::kLastElement ? count - 1 : place).as_int());
     }
+    for (const auto& [symbol, value] : definitions) values[symbol] = evaluate(value, values);
     for (const auto& [kind, index] : conditions) {
       const int64_t value = evaluate(index, values);
       const bool holds = kind == Kind::kNonNegative ? value >= 0 : (value == 0) == (kind == Kind::kZero);

@@ -42,11 +42,17 @@ struct Guards {
   // Where a symbol gets its value: a size of an input, or the bits of one of its elements.
   struct Source {
     static constexpr int kLastElement = -1;
+    static constexpr int kNoInput = -1;  // The symbol has a definition, or is not in use.
 
     int input;
     bool is_element;
     int place;
-    bool operator==(const Source&) const = default;
+  };
+
+  // A name for a long size. It may use the symbols of earlier definitions.
+  struct Definition {
+    int symbol;
+    ir::Index value;
   };
 
   struct Condition {
@@ -65,6 +71,7 @@ struct Guards {
   std::vector<DType> types;  // The graph does not fix that of a variable.
   std::vector<int> same_as;
   std::vector<Source> symbols;
+  std::vector<Definition> definitions;
   std::vector<Condition> conditions;  // A later one may divide by what an earlier one shows to be positive.
 };
 

@@ -15,7 +15,8 @@ using namespace ir;
 // Evaluates expressions that have no loop axis left. Every value is an Index: a float is the constant of its bits.
 class Folder {
  public:
-  Folder(Assumptions& assumptions, bool may_guess) : assumptions_(assumptions), may_guess_(may_guess) {}
+  Folder(Assumptions& assumptions, bool may_guess, HostValues::Known& known)
+      : assumptions_(assumptions), may_guess_(may_guess), known_(known) {}
 
   Indices elements(const Tensor& tensor) {
     const Dims dims = pin(tensor.shape());
@@ -68,11 +69,11 @@ class Folder {
   }
 
   Index value(const Expr& expr) {
-    if (!values_.contains(expr.hash())) {
-      Index computed = compute_value(expr);
-      values_[expr.hash()] = std::move(computed);
-    }
-    return values_.at(expr.hash());
+    const auto [entry, is_new] = known_.try_emplace(expr.hash());
+    std::optional<Index>& result = entry->second;
+    if (result) return *result;
+    allow_guess(is_new);
+    return result.emplace(compute_value(expr));
   }
 
   Index compute_value(const Expr& expr) {
@@ -100,7 +101,8 @@ class Folder {
 
   Index operation(Op op, DType result, const std::vector<DType>& types, const Indices& operands) {
     if (is_signed(types[0]) && !std::ranges::all_of(operands, &Index::is_constant)) {
-      if (const std::optional<Index> symbolic = on_sizes(op, result, operands[0], operands.back())) return *symbolic;
+      if (const std::optional<Index> symbolic = on_sizes(op, result, operands[0], operands.back()))
+        return assumptions_.shortened(*symbolic);
     }
     std::vector<Scalar> scalars;
     scalars.reserve(types.size());
@@ -170,7 +172,7 @@ class Folder {
 
   Assumptions& assumptions_;
   bool may_guess_;
-  HashMap<Index> values_;
+  HostValues::Known& known_;
   int steps_ = 0;
 };
 
@@ -191,12 +193,14 @@ bool reads_inputs(const Tensor& tensor, HashMap<bool>& known) {
 
 }  // namespace
 
-Indices HostValues::integers(const Tensor& tensor) { return Folder(assumptions_, true).elements(tensor); }
+Indices HostValues::integers(const Tensor& tensor) {
+  return Folder(assumptions_, true, with_guesses_).elements(tensor);
+}
 
-Index HostValues::last_integer(const Tensor& vector) { return Folder(assumptions_, true).last(vector); }
+Index HostValues::last_integer(const Tensor& vector) { return Folder(assumptions_, true, with_guesses_).last(vector); }
 
 Literal HostValues::pinned(const Tensor& tensor) {
-  Folder folder(assumptions_, true);
+  Folder folder(assumptions_, true, with_guesses_);
   return literal_of(tensor.type(), folder.pin(tensor.shape()), folder.pin(folder.elements(tensor)));
 }
 
@@ -205,7 +209,7 @@ Tensor HostValues::settled(const Tensor& tensor) {
   const Index work = element_count(extents_of(tensor->axes));
   if (!is_within(work, kMostHostElements + 1) || !work.is_constant()) return tensor;
   try {
-    Folder folder(assumptions_, false);
+    Folder folder(assumptions_, false, without_guesses_);
     const Indices values = folder.elements(tensor);
     if (!std::ranges::all_of(values, &Index::is_constant)) return sizes(tensor.type(), tensor.shape(), values);
     return constant(literal_of(tensor.type(), folder.pin(tensor.shape()), folder.pin(values)));

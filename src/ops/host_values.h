@@ -20,9 +20,14 @@ class HostValues {
   // `tensor` as a constant or as sizes, if it is small and follows from those with no guess; else `tensor` itself.
   ir::Tensor settled(const ir::Tensor& tensor);
 
+  // What was evaluated, by expression, so that a chain of sizes is walked once. Nothing stands for a failure.
+  using Known = HashMap<std::optional<ir::Index>>;
+
  private:
   Assumptions& assumptions_;
   HashMap<bool> reads_inputs_;
+  Known with_guesses_;
+  Known without_guesses_;
 };
 
 }  // namespace xlalite::ops

@@ -4,6 +4,11 @@
 namespace xlalite::ops {
 namespace {
 
+// LLVM's time grows with the square of the pieces in one kernel: a thousand take minutes. More are joined in groups
+// first, which are small enough for two to share a kernel.
+constexpr size_t kMostPieces = 64;
+constexpr size_t kPiecesOfAGroup = 32;
+
 struct Piece {
   Tensor tensor;
   Index begin;
@@ -20,18 +25,31 @@ Expr element_of(std::span<const Piece> pieces, int axis, const Indices& i) {
                 element_of(pieces.first(half), axis, i));
 }
 
-Tensor concatenated(OpContext& op, std::span<const Tensor> tensors, int axis) {
-  const Shape& first = tensors[0].shape();
+Tensor side_by_side(OpContext& op, std::span<const Tensor> tensors, int axis) {
+  if (tensors.size() > kMostPieces) {
+    std::vector<Tensor> groups;
+    for (size_t at = 0; at < tensors.size(); at += kPiecesOfAGroup)
+      groups.push_back(side_by_side(op, tensors.subspan(at, std::min(kPiecesOfAGroup, tensors.size() - at)), axis));
+    return side_by_side(op, groups, axis);
+  }
   std::vector<Piece> pieces;
   Index end = 0;
   for (const Tensor& tensor : tensors) {
+    pieces.push_back({tensor, end});
+    end = op.assumptions().shortened(end + tensor.dim(axis));
+  }
+  return ir::map(with(tensors[0].shape(), axis, end), [&](const Indices& i) { return element_of(pieces, axis, i); });
+}
+
+Tensor concatenated(OpContext& op, std::span<const Tensor> tensors, int axis) {
+  const Shape& first = tensors[0].shape();
+  std::vector<Tensor> pieces;
+  for (const Tensor& tensor : tensors) {
     op.require(tensor.rank() == tensors[0].rank(), "the shapes {} and {} differ in rank", first, tensor.shape());
     op.require_equal(erased(first, axis), erased(tensor.shape(), axis), "the sizes beside the axis");
-    if (tensor.dim(axis) != 0) pieces.push_back({tensor, end});
-    end = end + tensor.dim(axis);
+    if (tensor.dim(axis) != 0) pieces.push_back(tensor);
   }
-  if (pieces.empty()) return tensors[0];
-  return ir::map(with(first, axis, end), [&](const Indices& i) { return element_of(pieces, axis, i); });
+  return pieces.empty() ? tensors[0] : side_by_side(op, pieces, axis);
 }
 
 template <bool kAxisIsFirst>

@@ -27,6 +27,11 @@ Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout&
       (node.attribute<bool>("is_weight", false) && may_be_kept ? ir::weight : ir::input)(id, type, stored), back);
 }
 
+Tensor with_short_sizes(const Tensor& tensor, Assumptions& assumptions) {
+  const Shape shape = assumptions.shortened(tensor.shape());
+  return shape == tensor.shape() ? tensor : ir::map(shape, tensor);
+}
+
 // Nodes are lowered in an order that the graph allows, so each sees a variable as the writes before it have left it.
 class Lowerer {
  public:
@@ -83,6 +88,7 @@ class Lowerer {
     Results results = OpContext::lower(node, node.op, std::move(inputs), lowering_);
     for (Tensor& result : results) {
       if (result.rank() > kMostRank) throw Unsupported("a tensor has more than {} axes", kMostRank);
+      result = with_short_sizes(result, lowering_.assumptions);
       if (options_.fold_constants) result = lowering_.host.settled(result);
     }
     if (!rule_for(node.op)->writes) {

@@ -53,7 +53,7 @@ Results concat_offset(OpContext& op) {
     op.require(shape.size() == first.size(), "the shapes {} and {} differ in rank", first, shape);
     op.require_equal(erased(first, axis), erased(shape, axis), "the sizes beside the axis");
     offsets.push_back(size_vector(op, with(Indices(first.size()), axis, begin)));
-    begin = begin + shape[axis];
+    begin = op.assumptions().shortened(begin + shape[axis]);
   }
   return offsets;
 }

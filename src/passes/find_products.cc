@@ -12,6 +12,9 @@ using namespace ir;
 
 // Below this depth a block costs more to enter than to sum. A stored border often makes blocks deeper.
 constexpr int64_t kLeastDepth = 12;
+// A padded convolution behind a transpose takes two views and some 30 atoms. Each view may multiply the atoms.
+constexpr int kMostViews = 16;
+constexpr size_t kMostAtomsOfProduct = 256;
 
 bool only_moves_data(const Tensor& tensor) {
   if (tensor->kind != TensorKind::kMap) return false;
@@ -27,8 +30,9 @@ std::optional<Product> looking_through(const Product& product, const Tensor& vie
   const auto read = [&](const Tensor& source, const Indices& position, const Expr& guard) {
     return source == view ? body_at(source, position, guard) : load(source, position, guard);
   };
-  const std::optional<Product> result =
-      product_of(with_simple_axes(with_body(product.tensor, Rewriter({.load = read})(product.tensor->body))));
+  const Expr body = Rewriter({.load = read})(product.tensor->body);
+  if (count_atoms(body) > kMostAtomsOfProduct) return std::nullopt;
+  const std::optional<Product> result = product_of(with_simple_axes(with_body(product.tensor, body)));
   if (!result) return result;
   const bool gains_border = result->left->operands[0] != product.left->operands[0];
   const int64_t least = gains_border ? kLeastDepth : std::min(points_of(product.depth()), kLeastDepth);
@@ -56,7 +60,11 @@ Graph find_products(const Graph& graph, const Machine& /*machine*/) {
     std::optional<Product> product = product_of(with_simple_axes(tensor));
     if (!product) return tensor;
     for (const Expr Product::* side : {&Product::left, &Product::right}) {
-      while (std::optional<Product> next = looking_through(*product, (*product.*side)->source)) product = next;
+      for (int views = 0; views < kMostViews; ++views) {
+        const std::optional<Product> next = looking_through(*product, (*product.*side)->source);
+        if (!next) break;
+        product = next;
+      }
     }
     return product->tensor;
   });

@@ -16,6 +16,35 @@ constexpr double kCostOfStoring = 16;
 // Bounds on one body. LLVM's time grows faster than the size of a block, and each load needs an address register.
 constexpr int kMostCost = 600;
 constexpr int kMostLoads = 48;
+// Tests of indices cost nothing in a loop's interior, but its border has them all. A pad has two for each axis.
+constexpr int kMostTests = 128;
+// Indices of reshapes and transposes in turn, or of gathers of gathers, grow exponentially. A view is copied into
+// all of its users, so it has the lower bound.
+constexpr size_t kMostAtomsOfView = 24;
+constexpr size_t kMostAtomsOfLoad = 128;
+
+struct Size {
+  int cost = 0;
+  int loads = 0;
+  int tests = 0;
+};
+
+Size size_of_body(const Tensor& tensor) {
+  Size size{.cost = cost_of(std::span(&tensor->body, 1))};
+  for (const Expr& node : nodes_in(tensor->body)) {
+    size.loads += node->op == Op::kLoad ? 1 : 0;
+    size.tests += node->op == Op::kHolds ? 1 : 0;
+  }
+  return size;
+}
+
+bool has_long_indices(const Expr& body) {
+  return std::ranges::any_of(nodes_in(body), [](const Expr& node) {
+    size_t atoms = 0;
+    for (const Index& index : node->indices) atoms += index.atom_count();
+    return atoms > kMostAtomsOfLoad;
+  });
+}
 
 // A place where an element is computed: in the body of `root`, which is stored.
 struct Site {
@@ -89,10 +118,7 @@ Graph inline_forward(const Graph& graph, const std::function<bool(const Tensor&,
 
 Graph inline_views(const Graph& graph) {
   Graph result = inline_forward(graph, [](const Tensor& tensor, const Tensor&) {
-    constexpr size_t kMostAtoms = 24;  // Indices of reshapes and transposes in turn grow exponentially.
-    size_t atoms = 0;
-    for (const Index& index : tensor->body->indices) for_each_atom(index, [&](const Atom&) { ++atoms; });
-    return tensor->body.is_constant() || (is_view(tensor) && atoms <= kMostAtoms);
+    return tensor->body.is_constant() || (is_view(tensor) && count_atoms(tensor->body) <= kMostAtomsOfView);
   });
   for (Tensor& output : result.outputs) {
     if (const Tensor source = aliased_by(output)) output = source;
@@ -118,35 +144,37 @@ HashSet single_site_maps(const Graph& graph) {
   const HashSet roots = roots_of(graph);
   const HashSet epilogues = epilogues_of(graph);
   HashMap<HashMap<Site>> sites;
-  struct Size {
-    int cost = 0;
-    int loads = 0;
-  };
   HashMap<Size> sizes;
   HashSet chosen;
   for (const std::vector<Tensor> order = tensors_in_order(graph); const Tensor& tensor : std::views::reverse(order)) {
     if (!tensor->body) continue;
     const HashMap<Site>& needed_at = sites[tensor.hash()];
-    const Size own{cost_of(std::span(&tensor->body, 1)), static_cast<int>(loads_in(tensor->body).size())};
-    Site site{tensor, tensor->axes, boolean(true)};
+    const Size own = size_of_body(tensor);
+    Tensor home = tensor;
+    Expr body = tensor->body;
     if (tensor->kind == TensorKind::kMap && !roots.contains(tensor.hash()) && needed_at.size() == 1) {
       const Site& only = needed_at.begin()->second;
       const Size& root = sizes[only.root.hash()];
-      const bool fits = root.cost + own.cost <= kMostCost && (own.loads < 2 || root.loads + own.loads <= kMostLoads);
+      const bool fits = root.cost + own.cost <= kMostCost && (own.loads < 2 || root.loads + own.loads <= kMostLoads) &&
+                        (own.tests == 0 || root.tests + own.tests <= kMostTests);
       const bool stays = (is_worth_keeping(tensor) && only.root->varies == Varies::kWithCalls) ||
                          (epilogues.contains(tensor.hash()) && !only.guard.is_true());
       if (fits && !stays && reads_once(only, tensor) && !std::ranges::any_of(only.position, &Index::reads_data)) {
-        site = only;
-        chosen.insert(tensor.hash());
+        if (const Expr at_site = body_at(tensor, only.position, only.guard); !has_long_indices(at_site)) {
+          home = only.root;
+          body = at_site;
+          chosen.insert(tensor.hash());
+        }
       }
     }
-    Size& root = sizes[site.root.hash()];
+    Size& root = sizes[home.hash()];
     root.cost += std::max(own.cost - own.loads, 1);
-    for (const Expr& read : loads_in(body_at(tensor, site.position, site.guard))) {
-      const Site read_at{site.root, read->indices, read->operands[0]};
+    root.tests += own.tests;
+    for (const Expr& read : loads_in(body)) {
+      const Site read_at{home, read->indices, read->operands[0]};
       root.loads += sites[read->source.hash()].emplace(read_at.hash(), read_at).second ? 1 : 0;
     }
-    if (site.root != tensor) --root.loads;
+    if (home != tensor) --root.loads;
   }
   return chosen;
 }
@@ -210,11 +238,14 @@ Graph inline_cheap_maps(const Graph& graph) {
     if (roots.contains(original.hash()) || epilogues.contains(original.hash()) || is_worth_keeping(tensor))
       return false;
     const Demand& demand = demands[original.hash()];
-    const int cost = cost_of(std::span(&tensor->body, 1));
-    const auto loads = std::ssize(loads_in(tensor->body));
+    const auto [cost, loads, tests] = size_of_body(tensor);
     // Each repetition takes the place of one load.
     const double repetitions = demand.elements / std::max(iterations_of(tensor), 1.0) - 1;
-    const bool stays_small = cost <= kCostOfStoring && loads * demand.most_per_user <= kMostLoads;
+    // Some operations are free, so the cost does not bound a chain of them.
+    constexpr size_t kMostNodes = 256;
+    const bool stays_small = cost <= kCostOfStoring && loads * demand.most_per_user <= kMostLoads &&
+                             tests * demand.most_per_user <= kMostTests &&
+                             nodes_in(tensor->body).size() <= kMostNodes && !has_long_indices(tensor->body);
     return stays_small && (cost - 1) * repetitions <= kCostOfStoring && (cost > 1 || loads == 0 || !is_view(tensor));
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "ir/rewrite.h"
 #include "passes/cost.h"
@@ -45,39 +46,44 @@ class Orderer {
         if (maker != makers_.end() && users_[maker->second].insert(id).second) ++waits_[id];
       }
       for (const Tensor& result : groups_[id].results) makers_[result.hash()] = id;
-      if (waits_[id] == 0) ready_.insert(id);
     }
     for (const Tensor& check : graph.checks) {
       if (makers_.contains(check.hash())) checkers_.insert(makers_.at(check.hash()));
     }
     for (const Tensor& output : graph.outputs) {
-      if (output->kind == TensorKind::kInput) taken_.insert(output->id);
+      if (output->kind == TensorKind::kInput) wishers_.emplace(output->id, kNoGroup);
     }
   }
 
   void wish(const Tensor& result, int input) {
-    if (!makers_.contains(result.hash()) || taken_.contains(input)) return;
+    if (!makers_.contains(result.hash()) || wishers_.contains(input)) return;
     Group& group = groups_[makers_.at(result.hash())];
     if (std::ranges::count(group.overwrites, result, &std::pair<Tensor, int>::first) > 0 ||
         !can_overwrite(group, result, input))
       return;
     group.overwrites.emplace_back(result, input);
-    taken_.insert(input);
+    wishers_[input] = makers_.at(result.hash());
   }
 
   // In the given order, but a kernel waits while it would lose an overwrite. If all would, the smallest loss goes
   // first.
   std::vector<Group> run() {
     std::vector<Group> ordered;
+    for (int id = 0; id < std::ssize(groups_); ++id) {
+      if (waits_[id] == 0) make_ready(id);
+    }
     while (!ready_.empty()) {
-      auto next = std::ranges::find_if(ready_, [&](int id) { return !is_small_update(id) && bytes_lost(id) == 0; });
-      if (next == ready_.end()) next = std::ranges::min_element(ready_, {}, [&](int id) { return bytes_lost(id); });
-      const int id = ready_.extract(next).value();
+      const int id = std::get<int>(ready_.extract(ready_.begin()).value());
+      turns_.erase(id);
       std::erase_if(groups_[id].overwrites, [&](const auto& overwrite) { return is_too_early(id, overwrite.second); });
-      checkers_.erase(id);
-      for (const int input : inputs_[id]) --readers_[input];
+      for (const int input : inputs_[id]) {
+        if (--readers_[input] <= 1 && wishers_.contains(input)) reconsider(wishers_.at(input));
+      }
+      if (checkers_.erase(id) > 0 && checkers_.empty()) {
+        for (const auto& [input, wisher] : wishers_) reconsider(wisher);
+      }
       for (const int user : users_[id]) {
-        if (--waits_[user] == 0) ready_.insert(user);
+        if (--waits_[user] == 0) make_ready(user);
       }
       ordered.push_back(std::move(groups_[id]));
     }
@@ -85,6 +91,21 @@ class Orderer {
   }
 
  private:
+  static constexpr int kNoGroup = -1;
+
+  using Turn = std::tuple<double, bool, int>;  // The least goes first. It ends with the group.
+
+  void make_ready(int id) {
+    const double lost = bytes_lost(id);
+    ready_.insert(turns_[id] = {lost, lost == 0 && is_small_update(id), id});
+  }
+
+  void reconsider(int id) {
+    if (!turns_.contains(id)) return;
+    ready_.erase(turns_.at(id));
+    make_ready(id);
+  }
+
   // These come last, where they can share one launch.
   bool is_small_update(int id) const {
     constexpr double kMostCycles = 8000;
@@ -110,8 +131,9 @@ class Orderer {
   HashMap<int> makers_;
   std::map<int, int> readers_;  // For each input, the groups that are yet to read it.
   std::set<int> checkers_;      // The groups that are yet to compute a check.
-  std::set<int> taken_;
-  std::set<int> ready_;
+  std::map<int, int> wishers_;  // For each input that is taken, the group that may overwrite it.
+  std::set<Turn> ready_;
+  std::map<int, Turn> turns_;  // Of the groups that are ready.
 };
 
 }  // namespace

@@ -84,6 +84,9 @@ class LoopPlanner {
 }  // namespace
 
 std::optional<LoopPlan> plan_loop(const Plan& body, const Carry& carry, const Machine& machine) {
+  // LLVM's time grows faster than a function, and the cycles do not bound the number of tiny kernels and copies.
+  constexpr size_t kMostSteps = 256;
+  if (body.launches.size() + carry.feeds.size() > kMostSteps) return std::nullopt;
   const auto is_routine = [](const Launch& launch) { return launch.kernel.routine.has_value(); };
   return std::ranges::any_of(body.launches, is_routine) ? std::nullopt : LoopPlanner(body, machine).run(carry);
 }

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/checkpoint.h"
 #include "base/dag.h"
 
 namespace xlalite::passes {
@@ -17,6 +18,10 @@ constexpr double kJoinTolerance = 0.05;
 // Bounds on one kernel, for LLVM's time and for the number of streams that hardware prefetchers follow.
 constexpr size_t kMostStages = 24;
 constexpr int kMostOperations = 1200;
+// Tests of indices count as no operations, but each may be a branch. A concatenation has two for each piece.
+constexpr int64_t kMostTests = 160;
+// A gradient reads tensors from the far end of the graph, and a full search for each would be quadratic.
+constexpr size_t kMostSearchedGroups = 1024;
 
 class Stitcher {
  public:
@@ -80,13 +85,24 @@ class Stitcher {
     return stages_[candidate.members[0]].tensor->varies == Varies::kWithWeights;
   }
 
+  int64_t tests_of(const Candidate& candidate) const {
+    int64_t tests = 0;
+    for (const int id : candidate.members)
+      tests += std::ranges::count(stages_[id].profile.accesses, Access::Kind::kIndex, &Access::kind);
+    return tests;
+  }
+
   bool try_join(ContractibleDag& dag, int a, int b) {
+    checkpoint();
     if (a == b) return false;
     Members members;
     std::ranges::merge(candidates_[a].members, candidates_[b].members, std::back_inserter(members));
     int operations = 0;
     for (const int id : members) operations += stages_[id].profile.operations;
     if (members.size() > kMostStages || operations > kMostOperations || refused_.contains(members)) return false;
+    const int64_t tests_of_a = tests_of(candidates_[a]);
+    const int64_t tests_of_b = tests_of(candidates_[b]);
+    if (std::min(tests_of_a, tests_of_b) > 0 && tests_of_a + tests_of_b > kMostTests) return false;
     if (follows_from_weights(candidates_[a]) != follows_from_weights(candidates_[b])) return false;
     std::optional<Candidate> joined = evaluate(members);
     const auto [shorter, longer] = std::minmax(candidates_[a].elapsed, candidates_[b].elapsed);
@@ -95,7 +111,7 @@ class Stitcher {
       refused_.insert(members);
       return false;
     }
-    const std::optional<int> id = dag.join(a, b);
+    const std::optional<int> id = dag.join(a, b, kMostSearchedGroups);
     if (id) candidates_[*id] = *std::move(joined);
     return id.has_value();
   }

@@ -15,7 +15,8 @@ namespace {
   }
 XLALITE_FIELDS(ops::Guards::Source, input, is_element, place)
 XLALITE_FIELDS(ops::Guards::Condition, kind, index)
-XLALITE_FIELDS(ops::Guards, shapes, types, same_as, symbols, conditions)
+XLALITE_FIELDS(ops::Guards::Definition, symbol, value)
+XLALITE_FIELDS(ops::Guards, shapes, types, same_as, symbols, definitions, conditions)
 XLALITE_FIELDS(passes::Overwrite, output, input)
 XLALITE_FIELDS(passes::Buffer, home, type, elements, index, literal, sizes, content, overwrites)
 XLALITE_FIELDS(passes::Launch, kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base,

@@ -30,13 +30,17 @@ void fill_on_host(const passes::Buffer& buffer, const Dims& symbols, void* addre
 void place_outputs(const passes::Plan& plan, const Dims& symbols, Caller& caller, std::span<void*> addresses) {
   // The plan numbers its buffers in the order of the outputs, so one that comes again has a number that was met.
   int next = 0;
+  std::vector<int> first_outputs;  // By buffer.
   for (int output = 0; output < std::ssize(plan.outputs); ++output) {
     const int id = plan.outputs[output];
     const passes::Buffer& buffer = plan.buffers[id];
     if (buffer.home == passes::Buffer::Home::kInput) {
       caller.share_input(output, buffer.index);
     } else if (id < next) {
-      caller.share_output(output, static_cast<int>(std::ranges::find(plan.outputs, id) - plan.outputs.begin()));
+      for (int earlier = first_outputs.empty() ? 0 : first_outputs.back(); std::ssize(first_outputs) <= id; ++earlier) {
+        if (plan.outputs[earlier] == std::ssize(first_outputs)) first_outputs.push_back(earlier);
+      }
+      caller.share_output(output, first_outputs[id]);
     } else if (buffer.is_from_host()) {
       fill_on_host(buffer, symbols, addresses[id] = caller.allocate_on_host(output, buffer.type));
     } else {

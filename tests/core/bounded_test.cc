@@ -1,0 +1,126 @@
+// Graphs whose expressions would grow without bound, and compilations that are stopped.
+#include <gmock/gmock.h>
+
+#include <future>
+#include <thread>
+
+#include "base/checkpoint.h"
+#include "base/error.h"
+#include "graph/text.h"
+#include "harness.h"
+#include "ops/lower.h"
+#include "runtime/budget.h"
+#include "runtime/queue.h"
+
+namespace xlalite {
+namespace {
+
+// `step` once for each k from 1 on, with k in the place of {1}, and k - 1 in that of {0}.
+std::string chain_of(int depth, const char* step) {
+  std::string lines;
+  for (int last = 0, k = 1; k <= depth; last = k++)
+    lines += format_arguments(step, fmt::make_format_args(last, k)) + "\n";
+  return lines;
+}
+
+size_t longest_kernel_text(const std::string& source) {
+  size_t longest = 0;
+  const auto measure = [&](std::string_view stage, const std::string& content) {
+    if (stage == "kernel") longest = std::max(longest, content.size());
+  };
+  const runtime::Executable executable(ir::parse(source).graph, {.dump = measure});
+  return longest;
+}
+
+ops::Guards guards_of(const std::string& function, const std::vector<ops::Example>& examples) {
+  ops::Assumptions assumptions(examples, ops::Generality::kOpenSizes);
+  ops::lower(graph::parse(function).main, assumptions);
+  return assumptions.guards();
+}
+
+// Each layer drops a third of the rows.
+std::string shrinking_layers(int depth) {
+  return "x0 = _Arg() {index = 0} : f32[?]  zero = Const() {value = i32[1] {0}} : i32[1]\n"
+         "three = Const() {value = i32[1] {3}} : i32[1]\n" +
+         chain_of(depth,
+                  "n{1} = Shape(x{0}) : i32  d{1} = Div(n{1}, three) : i32  m{1} = Sub(n{1}, d{1}) : i32 "
+                  "x{1} = Slice(x{0}, zero, m{1}) : f32") +
+         text("r = _Retval(x{}) {{index = 0}}", depth);
+}
+
+TEST(Bounded, AnIndexThatKeepsDoublingIsRefused) {
+  ir::Index n = ir::Index::size_symbol(0, 1000);
+  const auto double_it = [&] {
+    for (int k = 0; k < 60; ++k) n = n - floor_div(n, 10);
+  };
+  EXPECT_THROW(double_it(), Unsupported);
+}
+
+TEST(Bounded, GathersOfGathersCompile) {
+  const harness::Compiled program("p0 = input i32[n]\n" + chain_of(60, "p{1} = map [i < n] p{0}[value(p{0}[i]) % n]"));
+  EXPECT_EQ(program.difference_from_interpreter({{"n", 11}}), "");
+}
+
+TEST(Bounded, ShufflesOfShufflesCompile) {
+  const harness::Compiled program("x0 = input f32[35]\n" +
+                                  chain_of(60, "x{1} = map [i < 35] x{0}[(i % 5 * 7 + i / 5 + 3) % 35]"));
+  EXPECT_EQ(program.difference_from_interpreter(), "");
+}
+
+TEST(Bounded, ALadderOfDiamondsCanBeTheKeyOfAScatter) {
+  const harness::Compiled program("k0 = input i64[9]  v = input f32[9]\n" +
+                                  chain_of(60, "k{1} = map [i < 9] max(k{0}[i] - 1, k{0}[i])") +
+                                  "y = scatter add [row < 7, j < 1] [k < 9] put(k60[k], v[k], 0)");
+  EXPECT_EQ(program.difference_from_interpreter(), "");
+}
+
+TEST(Bounded, KernelsDoNotGrowWithAChainOfFreeOperations) {
+  const auto shifts = [](int depth) {
+    return "x0 = input f32[n]\n" +
+           chain_of(depth, "x{1} = map [i < n] select(holds(i - 1), x{0}[i - 1] if(holds(i - 1)), {1})");
+  };
+  EXPECT_LT(longest_kernel_text(shifts(900)), 2 * longest_kernel_text(shifts(300)));
+}
+
+TEST(Bounded, GuardsGrowInProportionToAChainOfSizes) {
+  const auto atoms = [](int depth) {
+    const ops::Guards guards = guards_of(shrinking_layers(depth), {{DType::kF32, {5000}, std::nullopt}});
+    size_t count = 0;
+    for (const auto& definition : guards.definitions) count += definition.value.atom_count();
+    for (const auto& condition : guards.conditions) count += condition.index.atom_count();
+    return count;
+  };
+  EXPECT_LT(atoms(600), 11 * atoms(60));
+}
+
+TEST(Bounded, LoweringCanBeStopped) {
+  const Supervision supervision([] { throw Stopped("enough"); });
+  EXPECT_THROW(guards_of(shrinking_layers(600), {{DType::kF32, {5000}, std::nullopt}}), Stopped);
+}
+
+TEST(Bounded, ABudgetCountsMemoryThatIsInUse) {
+  const runtime::Budget budget(1000, 32);
+  EXPECT_NO_THROW(budget.check());
+  const std::string ballast(size_t{64} << 20, 'x');
+  EXPECT_THAT([&] { budget.check(); }, testing::ThrowsMessage<Stopped>(testing::HasSubstr("32 MiB"))) << ballast[0];
+}
+
+[[noreturn]] void exit_during_an_endless_job() {
+  std::atexit(std::abort);  // As the destructor of what the job uses.
+  std::promise<void> started;
+  const auto run = [&](const std::atomic<bool>&) {
+    started.set_value();
+    std::this_thread::sleep_for(std::chrono::hours(1));
+  };
+  runtime::queue::add({[] { return 1; }, run});
+  started.get_future().wait();
+  std::exit(7);  // NOLINT(concurrency-mt-unsafe)
+}
+
+TEST(Bounded, ExitNeitherWaitsForALongCallNorDestroysWhatItUses) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(exit_during_an_endless_job(), testing::ExitedWithCode(7), "");
+}
+
+}  // namespace
+}  // namespace xlalite
