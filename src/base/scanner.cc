@@ -7,6 +7,8 @@
 namespace xlalite {
 namespace {
 
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_name_part(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '.'; }
 
@@ -24,14 +26,27 @@ size_t token_length(std::string_view rest) {
   return end;
 }
 
+// A line ends in LF, CR LF or CR.
+int64_t line_ends_in(std::string_view content) {
+  int64_t ends = 0;
+  char previous = 0;
+  for (const char letter : content) {
+    if (letter == '\r' || (letter == '\n' && previous != '\r')) ++ends;
+    previous = letter;
+  }
+  return ends;
+}
+
 }  // namespace
 
 void Scanner::skip_space() {
   while (at_ < source_.size()) {
     if (source_[at_] == '#') {
-      at_ = std::min(source_.find('\n', at_), source_.size());
+      at_ = std::min(source_.find_first_of("\r\n", at_), source_.size());
     } else if (std::isspace(static_cast<unsigned char>(source_[at_])) != 0) {
       ++at_;
+    } else if (source_.substr(at_).starts_with(kByteOrderMark)) {  // Files that were joined have one each.
+      at_ += kByteOrderMark.size();
     } else {
       return;
     }
@@ -107,11 +122,12 @@ Literal Scanner::literal() {
 }
 
 void Scanner::fail(std::string_view problem) const {
-  throw InvalidInput("line {}: {}", 1 + std::ranges::count(source_.substr(0, at_), '\n'), problem);
+  // In UTF-16, the first letter after the byte order mark has a zero byte.
+  if (source_.substr(0, 4).find('\0') != std::string_view::npos) throw InvalidInput("it is not UTF-8 text");
+  throw InvalidInput("line {}: {}", 1 + line_ends_in(source_.substr(0, at_)), problem);
 }
 
 std::string_view without_byte_order_mark(std::string_view content) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   return content.substr(content.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 

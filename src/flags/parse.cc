@@ -159,7 +159,7 @@ void set(Flags& flags, std::string_view name, std::string_view value) {
 void parse(Flags& flags, std::string_view source, Unknown unknown) {
   for (std::string_view rest = trimmed(source); !rest.empty(); rest = trimmed(rest)) {
     if (rest.starts_with('#')) {
-      rest.remove_prefix(std::min(rest.find('\n'), rest.size()));
+      rest.remove_prefix(std::min(rest.find_first_of("\r\n"), rest.size()));
       continue;
     }
     const std::string_view word = rest.substr(0, rest.find_first_of(kSpace));

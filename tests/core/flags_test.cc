@@ -79,6 +79,7 @@ TEST(Flags, ComeFromAFileAsPeopleSaveIt) {
   EXPECT_EQ(clean, R"(--tf_xla_auto_jit="2" --tf_xla_fusion_only="true")");
   EXPECT_EQ(to_text(from_file("\xEF\xBB\xBF# Mine\r\n\r\n  --tf_xla_auto_jit=2 \r\n\t--TF_XLA_FUSION_ONLY\r\n\r\n")),
             clean);
+  EXPECT_EQ(to_text(from_file("# Mine\r--tf_xla_auto_jit=2 # All ops\r\r--tf_xla_fusion_only\r")), clean);
   EXPECT_THAT([] { from_file(std::string("\xFF\xFE-\0-\0", 6)); }, fails_with("is not UTF-8 text"));
   EXPECT_THAT([] { from_file(std::string(2 << 20, ' ')); }, fails_with("larger than 1 MiB"));
 }
