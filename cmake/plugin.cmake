@@ -2,7 +2,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 execute_process(
   COMMAND ${CMAKE_COMMAND} -E env TF_CPP_MIN_LOG_LEVEL=3 ${Python_EXECUTABLE} -c
-          "import tensorflow as tf; s = tf.sysconfig; print(tf.__version__, s.get_include(), s.get_lib(), *[f for f in s.get_compile_flags() if f.startswith('-D')], sep=';', end='')"
+          "import tensorflow as tf; s = tf.sysconfig; print(tf.__version__, s.get_include(), s.get_lib(), *s.get_compile_flags(), sep=';', end='')"
   OUTPUT_VARIABLE tensorflow_facts
   ERROR_VARIABLE tensorflow_problem
   RESULT_VARIABLE tensorflow_status)
@@ -10,11 +10,14 @@ if(NOT tensorflow_status EQUAL 0)
   message(FATAL_ERROR "${Python_EXECUTABLE} cannot import TensorFlow:\n${tensorflow_problem}")
 endif()
 list(POP_FRONT tensorflow_facts tensorflow_version tensorflow_headers tensorflow_libraries)
+set(tensorflow_options ${tensorflow_facts})
+list(FILTER tensorflow_options INCLUDE REGEX "^-D")
+# TensorFlow's classes have another layout without NDEBUG.
+list(APPEND tensorflow_options -DNDEBUG -include tensorflow/abseil_options.h)
 
 file(GLOB plugin_sources CONFIGURE_DEPENDS src/tensorflow/*.cc)
 add_library(plugin_objects OBJECT ${plugin_sources})
-# TensorFlow's classes have another layout without NDEBUG.
-target_compile_options(plugin_objects PRIVATE ${tensorflow_facts} -DNDEBUG -include tensorflow/abseil_options.h)
+target_compile_options(plugin_objects PRIVATE ${tensorflow_options})
 target_include_directories(plugin_objects SYSTEM PRIVATE ${tensorflow_headers})
 target_link_options(plugin_objects INTERFACE -Wl,-z,defs
                     -Wl,--version-script=${PROJECT_SOURCE_DIR}/src/tensorflow/exports.map)
@@ -37,7 +40,22 @@ foreach(source ${python_sources})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/xlalite/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
+# By this record, enable() tells whether the build serves another patch release.
+set(interface ${package}/tensorflow_interface.json)
+set(recorder ${PROJECT_SOURCE_DIR}/python/xlalite/_interface.py)
+list(TRANSFORM plugin_sources PREPEND -include OUTPUT_VARIABLE every_source)
+add_custom_command(
+  OUTPUT ${interface}
+  COMMAND ${CMAKE_CXX_COMPILER} -M -MF plugin_headers.d -std=c++${CMAKE_CXX_STANDARD} -O2 -I${PROJECT_SOURCE_DIR}/src
+          -I${tensorflow_headers} -idirafter ${FMT_HEADERS} ${tensorflow_options} ${every_source} -x c++ /dev/null
+  COMMAND ${Python_EXECUTABLE} ${recorder} ${interface} ${tensorflow_headers} plugin_headers.d ${tensorflow_facts}
+  DEPENDS $<TARGET_OBJECTS:plugin_objects> ${recorder} ${package}/tensorflow_version.txt
+  VERBATIM)
+add_custom_target(tensorflow_interface DEPENDS ${interface})
+add_dependencies(tensorflow_interface plugin_objects)
+add_dependencies(plugin tensorflow_interface)
+
 # pip puts NVRTC there.
 set_target_properties(plugin PROPERTIES INSTALL_RPATH "$ORIGIN/../nvidia/cuda_nvrtc/lib")
 install(TARGETS plugin LIBRARY DESTINATION xlalite)
-install(FILES ${package}/tensorflow_version.txt DESTINATION xlalite)
+install(FILES ${package}/tensorflow_version.txt ${interface} DESTINATION xlalite)

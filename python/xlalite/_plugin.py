@@ -6,6 +6,8 @@ import functools
 import threading
 from pathlib import Path
 
+from xlalite import _interface
+
 FOLDER = Path(__file__).parent
 REBUILD = (
     "pip install scikit-build-core && "
@@ -42,13 +44,25 @@ def _load() -> ctypes.CDLL:
         import tensorflow as tf
     except ModuleNotFoundError as error:
         raise ImportError(f"xlalite needs TensorFlow: pip install tensorflow-cpu=={built_for}") from error
-    if tf.__version__ != built_for:
-        raise ImportError(
-            f"xlalite was built for TensorFlow {built_for}, but this is TensorFlow {tf.__version__}. "
+
+    def refusal(reason: str) -> ImportError:
+        return ImportError(
+            f"xlalite was built for TensorFlow {built_for}, but this is TensorFlow {tf.__version__}: {reason}. "
             f"To rebuild it for this one: {REBUILD}"
         )
+
+    if tf.__version__ != built_for:
+        # A minor release may change what an op or a pass does, which no header shows.
+        if tf.__version__.split(".")[:2] != built_for.split(".")[:2]:
+            raise refusal("a build serves only the patch releases of one version")
+        recorded = (FOLDER / "tensorflow_interface.json").read_text()
+        if change := _interface.first_change(recorded, tf.sysconfig.get_include(), tf.sysconfig.get_compile_flags()):
+            raise refusal(change)
     path = str(FOLDER / "libxlalite.so")
-    tf.load_op_library(path)
+    try:
+        tf.load_op_library(path)  # It binds every symbol now, so a missing one cannot end the process later.
+    except tf.errors.NotFoundError as error:
+        raise refusal(error.message) from error
     loaded = ctypes.CDLL(path)
     for name, (result, arguments) in _SIGNATURES.items():
         getattr(loaded, name).restype = result
