@@ -8,7 +8,7 @@ from typing import Any
 
 from xlalite._control import FlagValue, disable, enable, wait_for_compiles
 from xlalite._trial import Subject
-from xlalite._verify import differences, values_of
+from xlalite._verify import Reference, values_of
 
 _ROUND_SECONDS = 0.15
 
@@ -28,13 +28,15 @@ class Timing:
 class Comparison:
     plain: Timing
     compiled: Timing
-    differences: dict[str, str]
+    reference: Reference
+    differences: list[str]
 
 
 def compare(subject: Subject, flags: Mapping[str, FlagValue], rounds: int, step: Callable[[str], None]) -> Comparison:
     step("Running plain TensorFlow")
     disable()
     plain_call, plain, expected = _start(subject)
+    reference = Reference(expected, _start(subject)[2])
     step("Compiling")
     enable(**flags)
     compiled_call, compiled, actual = _start(subject)
@@ -46,7 +48,7 @@ def compare(subject: Subject, flags: Mapping[str, FlagValue], rounds: int, step:
             while sum(times) < _ROUND_SECONDS:
                 times.append(_seconds(call))
             timing.rounds.append(statistics.median(times))
-    return Comparison(plain, compiled, differences(actual, expected, None))
+    return Comparison(plain, compiled, reference, reference.differences(actual))
 
 
 def _start(subject: Subject) -> tuple[Callable[[], Any], Timing, dict[str, Any]]:

@@ -3,11 +3,13 @@
 import argparse
 import atexit
 import contextlib
+import logging
 import os
 import re
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,6 +24,7 @@ from xlalite._report import suffix_of
 from xlalite._run import run_program
 from xlalite._terminal import plain, table
 from xlalite._trial import Subject
+from xlalite._verify import not_compared
 from xlalite._wording import counted, duration
 
 Flags = dict[str, FlagValue]
@@ -80,7 +83,9 @@ def _parser() -> argparse.ArgumentParser:
     explained = command("explain", _explain, "Report what is compiled in a model, and why the rest is not.")
     timed = command("bench", _time, "Time a model with and without xlalite.")
     for made in (explained, timed):
-        made.add_argument("model", type=Path, help="a SavedModel, a .keras file, or a GraphDef (.pb or .pbtxt)")
+        made.add_argument(
+            "model", type=Path, help="a SavedModel, a Keras file (.keras, .h5), or a GraphDef (.pb, .pbtxt)"
+        )
         many: dict[str, Any] = {"action": "append", "default": []}
         made.add_argument("--shape", type=_shape, metavar="[NAME=]N,N,...", help="the sizes of an input", **many)
         made.add_argument("--signature", help="of a SavedModel (default: serving_default)")
@@ -179,10 +184,14 @@ def _enable_quietly(flags: Flags) -> None:
 
 def _load(options: argparse.Namespace) -> tuple[Any, list[Any]]:
     disable()  # The flags are checked and kept, and the functions that restore a model do not count.
+    # Loaders warn of old formats, which a user of the command cannot act on.
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     from xlalite import _models
 
     model = _models.load(options.model, options.signature, options.output)
-    return _models.as_function(model, options.model.resolve().name), _models.inputs_for(model, options.shape)
+    inputs = _models.inputs_for(model, options.shape, lambda note: print(f"xlalite: {note}", file=sys.stderr))
+    return _models.as_function(model, options.model.resolve().name), inputs
 
 
 def _explain(options: argparse.Namespace, flags: Flags) -> None:
@@ -211,9 +220,14 @@ def _time(options: argparse.Namespace, flags: Flags) -> None:
     ]
     Console().print(table("", ["", "One call", "First call", "Ready after"], rows, [1, 2, 3]))
     print(f"Speed-up: {found.plain.median / found.compiled.median:.2f}x\n{_totals()}.")
-    for name, how in found.differences.items():
-        raise ValueError(f"the results differ, in {name}: {how}")
-    print("The results agree.")
+    if found.differences:
+        raise ValueError(f"the results differ, in {found.differences[0]}")
+    unstable = found.reference.unstable
+    if not unstable:
+        print("The results agree.")
+    else:
+        others = " The other results agree." if len(unstable) < len(found.reference.values) else ""
+        print(f"{not_compared(unstable)}.{others}")
 
 
 def _list(options: argparse.Namespace, flags: Flags) -> None:

@@ -1,16 +1,16 @@
-"""Loads a SavedModel, a .keras file or a GraphDef as a function, with made-up inputs."""
+"""Loads a SavedModel, a Keras file or a GraphDef as a function, with made-up inputs."""
 
 import dataclasses
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 from google.protobuf import text_format
+from tensorflow.python.saved_model import load_v1_in_v2, loader_impl
 
 import tensorflow as tf
+from xlalite import _keras_files
 
 MOST_GRAPH_BYTES = 2**31 - 1  # Protocol buffers hold no more.
 MOST_INPUT_ELEMENTS = 2**30
@@ -29,7 +29,8 @@ def load(path: Path, signature: str | None, outputs: Sequence[str]) -> Model:
         path = path.parent
     if not path.is_dir() and not path.is_file():
         raise ValueError(f"{path}: it is neither a file nor a folder")
-    kind = "SavedModel" if path.is_dir() else "Keras model" if path.suffix.lower() == ".keras" else "GraphDef"
+    is_keras = path.suffix.lower() in _keras_files.SUFFIXES
+    kind = "SavedModel" if path.is_dir() else "Keras model" if is_keras else "GraphDef"
     if (signature and kind != "SavedModel") or (outputs and kind != "GraphDef"):
         raise ValueError(f"{path}: --signature is for a SavedModel and --output for a GraphDef, but this is a {kind}")
     try:
@@ -41,8 +42,17 @@ def load(path: Path, signature: str | None, outputs: Sequence[str]) -> Model:
 
 
 def _saved_model(path: Path, signature: str | None) -> Model:
-    loaded = tf.saved_model.load(str(path))
-    names = list(loaded.signatures)
+    graphs = loader_impl.parse_saved_model(str(path)).meta_graphs
+    if not graphs:
+        raise ValueError("it holds no graph")
+    graph = next((graph for graph in graphs if list(graph.meta_info_def.tags) == ["serve"]), graphs[0])
+    # Only Keras 2 can rebuild the objects of its optimizers. The loader for TensorFlow 1 reads just the graph.
+    has_slots = any(node.slot_variables for node in graph.object_graph_def.nodes)
+    loader = load_v1_in_v2.load if has_slots else tf.saved_model.load
+    loaded = loader(str(path), tags=list(graph.meta_info_def.tags))
+    names = [name for name in loaded.signatures if name != "__saved_model_init_op"]
+    if not names:
+        raise ValueError("it has no signature; save it with one, as in tf.saved_model.save(..., signatures=...)")
     name = signature or (names[0] if len(names) == 1 else "serving_default")
     if name not in names:
         raise ValueError(f"it has no signature {name!r}; --signature may name one of {names}")
@@ -51,12 +61,10 @@ def _saved_model(path: Path, signature: str | None) -> Model:
 
 
 def _keras_model(path: Path) -> Model:
-    if not zipfile.is_zipfile(path):
-        raise ValueError("it is no whole zip archive")
-    model = keras.saving.load_model(path, compile=False)
+    model = _keras_files.load(path)
     if not getattr(model, "inputs", None):
         raise ValueError("it does not declare its inputs; export it as a SavedModel")
-    structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
+    structure = model.inputs[0] if type(model).__name__ == "Sequential" else model.input
     specs = {tensor.name: tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tf.nest.flatten(structure)}
     return Model(lambda inputs: model(tf.nest.pack_sequence_as(structure, inputs), training=False), specs)
 
@@ -83,8 +91,8 @@ def _graph_def(path: Path, outputs: Sequence[str]) -> Model:
     )
 
 
-def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]]) -> list[Any]:
-    """Floats are normal, and integers 0 or 1, to suit any table. A shape with no name goes to the next open input."""
+def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]], note: Callable[[str], None]) -> list[Any]:
+    """A shape with no name goes to the next open input. An input that has no rank and gets no shape is a scalar."""
     given = {name: sizes for name, sizes in shapes if name}
     for name in given.keys() - model.inputs.keys():
         raise ValueError(f"--shape: the model has no input {name!r}, only {list(model.inputs)}")
@@ -93,12 +101,17 @@ def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]]) -> list[An
     unnamed = [sizes for name, sizes in shapes if not name]
     if len(unnamed) > len(waiting):
         raise ValueError(f"--shape: there are more shapes than inputs, which are {list(model.inputs)}")
+    if len(unnamed) < len(waiting):
+        waiting.sort(key=lambda name: model.inputs[name].shape.rank is None)
     given.update(zip(waiting, unnamed, strict=False))
 
     random = np.random.default_rng(0)
     inputs = []
     for name, spec in model.inputs.items():
         shape = tf.TensorShape(given.get(name, spec.shape))
+        if shape.rank is None:
+            note(f"the input {name!r} declares no shape, so it is a scalar unless you give --shape {name}=N,N,...")
+            shape = tf.TensorShape([])
         if not shape.is_fully_defined():
             raise ValueError(f"the input {name!r} has the shape {shape}: give its sizes with --shape {name}=N,N,...")
         if not shape.is_compatible_with(spec.shape):
@@ -107,12 +120,17 @@ def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]]) -> list[An
             raise ValueError(f"the input {name!r} of shape {shape} has more than {MOST_INPUT_ELEMENTS} elements")
         if not spec.dtype.is_numeric and not spec.dtype.is_bool:
             raise ValueError(f"cannot make up values for the input {name!r}, which is of type {spec.dtype.name}")
-        is_whole = spec.dtype.is_integer or spec.dtype.is_bool
-        values = (
-            random.integers(2, size=shape, dtype=np.int8) if is_whole else random.standard_normal(shape, np.float32)
-        )
-        inputs.append(tf.cast(values, spec.dtype))
+        inputs.append(tf.cast(_made_up(shape, spec.dtype, random), spec.dtype))
     return inputs
+
+
+def _made_up(shape: Any, dtype: Any, random: np.random.Generator) -> Any:
+    if shape.rank == 0:  # It may be a count, a divisor, a rate, or the switch for training.
+        return False if dtype.is_bool else 1 if dtype.is_integer else 0.5
+    # Both kinds must suit any table, since Keras declares floats for the indices of an embedding.
+    if dtype.is_integer or dtype.is_bool:
+        return random.integers(2, size=shape, dtype=np.int8)
+    return random.random(shape, np.float32)
 
 
 def as_function(model: Model, name: str) -> Any:

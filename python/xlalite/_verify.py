@@ -36,8 +36,25 @@ class Verdict:
             lines.append(f"The difference comes with compiling {self.op.name} ({self.op.type})")
             lines += [f"at {self.op.source}: {self.op.source.text}"] if self.op.source else []
         if self.unstable:
-            lines.append(f"Not compared, since TensorFlow's own runs differ: {', '.join(self.unstable)}")
+            lines.append(not_compared(self.unstable))
         return "\n  ".join(lines)
+
+
+class Reference:
+    """The values of plain TensorFlow. Those that differ between two of its runs can show no fault of ours."""
+
+    def __init__(self, first_run: Values, second_run: Values, tolerance: float | None = None) -> None:
+        self.values = first_run
+        self.unstable = tuple(differences(second_run, first_run, tolerance))
+        self._tolerance = tolerance
+
+    def differences(self, actual: Values) -> list[str]:
+        found = differences(actual, self.values, self._tolerance)
+        return [f"{name}: {how}" for name, how in found.items() if name not in self.unstable]
+
+
+def not_compared(unstable: tuple[str, ...]) -> str:
+    return f"Not compared, since TensorFlow's own runs differ: {', '.join(unstable)}"
 
 
 def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None, **kwargs: Any) -> Verdict:
@@ -49,19 +66,17 @@ def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"the tolerance must be 0 or more, not {tolerance}")
     subject = Subject(fn, args, kwargs)
-    expected = _outcome(subject, PLAIN)[0]
-    unstable = tuple(differences(_outcome(subject, PLAIN)[0], expected, tolerance))
+    reference = Reference(_outcome(subject, PLAIN)[0], _outcome(subject, PLAIN)[0], tolerance)
 
     def attempt(**flags: FlagValue) -> tuple[list[str], Any]:
         values, record = _outcome(subject, {**COMPILED, **flags})
-        found = differences(values, expected, tolerance)
-        return [f"{name}: {how}" for name, how in found.items() if name not in unstable], record
+        return reference.differences(values), record
 
     found, record = attempt()
     runs = sum(program["runs"] for cluster in record["clusters"].values() for program in cluster["programs"])
     # With no least size, an op is compiled as soon as it gets fuel.
     op = _culprit(subject, attempt, min_cluster_size=1) or _culprit(subject, attempt) if found else None
-    return Verdict(tuple(found), op, runs, unstable)
+    return Verdict(tuple(found), op, runs, reference.unstable)
 
 
 def _culprit(subject: Subject, attempt: Callable[..., tuple[list[str], Any]], **flags: FlagValue) -> Op | None:
