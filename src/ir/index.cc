@@ -6,6 +6,7 @@
 #include "base/checkpoint.h"
 #include "base/error.h"
 #include "ir/expr.h"
+#include "ir/overflow.h"
 #include "ir/range.h"
 
 namespace xlalite::ir {
@@ -15,13 +16,13 @@ using Kind = Atom::Kind;
 
 int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) throw Unsupported("the size {} + {} overflows", a, b);
+  if (__builtin_add_overflow(a, b, &sum)) throw Overflow("the size {} + {} overflows", a, b);
   return sum;
 }
 
 int64_t checked_multiply(int64_t a, int64_t b) {
   int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) throw Unsupported("the size {} * {} overflows", a, b);
+  if (__builtin_mul_overflow(a, b, &product)) throw Overflow("the size {} * {} overflows", a, b);
   return product;
 }
 

@@ -1,10 +1,29 @@
 #include "ops/context.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
+#include "ir/overflow.h"
 #include "ir/print.h"
+#include "ir/range.h"
 
 namespace xlalite::ops {
+namespace {
+
+int64_t memory_bytes(bool is_for_gpu) {
+  constexpr int64_t kAboveAnyGpu = int64_t{1} << 40;
+  static const int64_t kOfHost = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  return is_for_gpu || kOfHost <= 0 ? kAboveAnyGpu : kOfHost;
+}
+
+// The other sizes of an empty tensor still bound loops, and TensorFlow multiplies them too.
+Index points_in(Shape shape) {
+  std::erase(shape, Index(0));
+  return element_count(shape);
+}
+
+}  // namespace
 
 const Tensor& OpContext::input(int place, int rank) const {
   require(input(place).rank() == rank, "input {} of shape {} must have rank {}", place, input(place).shape(), rank);
@@ -62,7 +81,34 @@ Results OpContext::lower(const graph::Node& node, std::string_view name, std::ve
   const OpRule* rule = rule_for(name);
   if (rule == nullptr) throw Unsupported("{} is not supported", name);
   OpContext op(node, *rule, std::move(inputs), lowering);
-  return rule->lower(op);
+  try {
+    Results results = rule->lower(op);
+    for (const Tensor& result : results) op.require_room_for(result);
+    return results;
+  } catch (const ir::Overflow& error) {
+    op.pin_sizes();
+    throw InvalidInput("{}", error.what());
+  }
+}
+
+// TensorFlow stores every result. One that we would never store, or of which only the shape is used, must fail too.
+void OpContext::require_room_for(const Tensor& result) {
+  const Index points = points_in(result.shape());
+  const auto is_as_large = [&](const Tensor& input) { return ir::is_non_negative(points_in(input.shape()) - points); };
+  // Most results are no larger than one of the first two inputs, and so need no guard.
+  if (std::ranges::any_of(std::span(inputs_).first(std::min<size_t>(inputs_.size(), 2)), is_as_large)) return;
+  require(is_non_negative(memory_bytes(is_for_gpu()) / size_of(result.type()) - points),
+          "a result of the shape {} does not fit in memory", result.shape());
+}
+
+// No guard can say that a size overflows, so the failure is remembered for these very sizes.
+void OpContext::pin_sizes() {
+  for (int place = 0; const Tensor& tensor : inputs_) {
+    for (const Index& dim : tensor.shape()) assumptions().pin(dim);
+    const bool sets_sizes = rule_.sizes.contains(place, inputs_.size()) && is_integer(tensor.type());
+    if (sets_sizes && example(element_count(tensor.shape())) <= kMostHostElements) constants(place);
+    ++place;
+  }
 }
 
 void OpContext::check(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {

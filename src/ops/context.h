@@ -78,6 +78,8 @@ class OpContext {
       : node_(node), rule_(rule), inputs_(std::move(inputs)), lowering_(lowering) {}
 
   const Tensor& host_input(int place) const;
+  void require_room_for(const Tensor& result);
+  void pin_sizes();
 
   const graph::Node& node_;
   const OpRule& rule_;
