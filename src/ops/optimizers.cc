@@ -17,6 +17,8 @@ Expr sqrt(const Expr& x) { return ir::apply(Op::kSqrt, {x}); }
 Expr rsqrt(const Expr& x) { return ir::apply(Op::kRsqrt, {x}); }
 Expr signum(const Expr& x) { return select(x > 0.0, like(x, 1), select(x < 0.0, like(x, -1), x)); }
 bool is_nesterov(const OpContext& op) { return op.attribute<bool>("use_nesterov", false); }
+// Some of TensorFlow's sparse kernels have formulas of their own, which differ where a number is not finite.
+bool is_sparse(const OpContext& op) { return op.node().op.starts_with("ResourceSparse"); }
 
 template <size_t kCount>
 auto named(Elements& x) {
@@ -82,18 +84,27 @@ void adamax(const OpContext& /*op*/, Elements& x) {
   w = w - rate / (1.0 - power1) * (m / (v + epsilon));
 }
 
-void rms_prop(const OpContext& /*op*/, Elements& x) {
+Expr running_mean(const OpContext& op, const Expr& mean, const Expr& value, const Expr& keep) {
+  return is_sparse(op) ? mean * keep + value * (1.0 - keep) : towards(mean, value, keep);
+}
+
+Expr normalized_step(const OpContext& op, const Expr& g, const Expr& rate, const Expr& variance) {
+  return is_sparse(op) ? rsqrt(variance) * rate * g : g * rate / sqrt(variance);
+}
+
+void rms_prop(const OpContext& op, Elements& x) {
   auto [w, squares, step, rate, keep, inertia, epsilon, g] = named<8>(x);
-  squares = towards(squares, g * g, keep);
-  step = step * inertia + g * rate / sqrt(squares + epsilon);
+  squares = running_mean(op, squares, g * g, keep);
+  step = step * inertia + normalized_step(op, g, rate, squares + epsilon);
   w = w - step;
 }
 
-void centered_rms_prop(const OpContext& /*op*/, Elements& x) {
+void centered_rms_prop(const OpContext& op, Elements& x) {
   auto [w, mean, squares, step, rate, keep, inertia, epsilon, g] = named<9>(x);
-  squares = towards(squares, g * g, keep);
-  mean = towards(mean, g, keep);
-  step = step * inertia + g * rate / sqrt(squares - mean * mean + epsilon);
+  squares = running_mean(op, squares, g * g, keep);
+  mean = running_mean(op, mean, g, keep);
+  const Expr variance = is_sparse(op) ? squares + epsilon - mean * mean : squares - mean * mean + epsilon;
+  step = step * inertia + normalized_step(op, g, rate, variance);
   w = w - step;
 }
 
@@ -113,11 +124,16 @@ void proximal_adagrad(const OpContext& /*op*/, Elements& x) {
   w = shrunk(w - g * own_rate, own_rate, l1, l2);
 }
 
-void dual_averaging(const OpContext& /*op*/, Elements& x) {
+void dual_averaging(const OpContext& op, Elements& x) {
   auto [w, sum, squares, g, rate, l1, l2, step] = named<8>(x);
   sum = sum + g;
   squares = squares + g * g;
   const Expr steps = cast(w.type(), step);
+  if (is_sparse(op)) {
+    const Expr pull = select(l1 > 0.0, signum(sum) * max(abs(sum) / steps - l1, 0.0), sum / steps);
+    w = -pull / (l2 + sqrt(squares) / (steps * rate));
+    return;
+  }
   const Expr pull = select(l1 > 0.0, signum(sum) * max(abs(sum) - steps * l1, 0.0), sum);
   w = -rate * pull / (l2 * steps * rate + sqrt(squares));
 }
@@ -135,7 +151,8 @@ void ftrl(const OpContext& op, Elements& x) {
       linear + (is_scaled ? pull * rate - (root(squares) - before) * w : pull - (root(squares) - before) / rate * w);
   const Expr bound = is_scaled ? l1 * rate : l1;
   const Expr curvature = is_scaled ? root(squares) + 2.0 * l2 * rate : root(squares) / rate + 2.0 * l2;
-  w = select(abs(linear) > bound, (bound * signum(linear) - linear) / curvature, 0.0);
+  w = is_sparse(op) ? (max(min(linear, bound), -bound) - linear) / curvature
+                    : select(abs(linear) > bound, (bound * signum(linear) - linear) / curvature, 0.0);
 }
 
 void by_sign(const OpContext& op, Elements& x) {
@@ -210,8 +227,7 @@ Results updated_rows(OpContext& op, const Optimizer& optimizer) {
 template <const Optimizer& kOptimizer>
 constexpr OpRule rule(std::string_view name) {
   const auto lower = [](OpContext& op) {
-    return op.node().op.starts_with("ResourceSparse") ? updated_rows(op, kOptimizer)
-                                                      : updated(op, kOptimizer, op.inputs());
+    return is_sparse(op) ? updated_rows(op, kOptimizer) : updated(op, kOptimizer, op.inputs());
   };
   return {name, kNoCategory, kFloats, lower, Work::kData, {}, {}, nullptr, InputSet::first(kOptimizer.variables), true};
 }
