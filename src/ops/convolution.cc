@@ -81,6 +81,15 @@ Tensor Convolution::padded(const Tensor& x) const {
   Shape shape = x.shape();
   for (int axis = 1; axis <= spatial_axes(); ++axis)
     shape[axis] = op.dimension((window.output[axis] - 1) * window.strides[axis] + window.sizes[axis]);
+  // We store the border and TensorFlow does not. A dilation or a padding can make it far larger than the image.
+  constexpr int64_t kNarrow = 64;
+  constexpr int64_t kMostGrowth = 16;
+  constexpr int64_t kFewElements = 1 << 24;
+  const auto is_wide = [](int64_t size) { return size > kNarrow; };
+  if ((std::ranges::any_of(window.sizes, is_wide) ||
+       std::ranges::any_of(op.attribute<Dims>("explicit_paddings", Dims()), is_wide)) &&
+      !op.is_non_negative(kFewElements + kMostGrowth * element_count(x.shape()) - element_count(shape)))
+    throw Unsupported("the padded input of shape {} is mostly padding", shape);
   return zero_padded(x, window.before, shape);
 }
 

@@ -1,4 +1,7 @@
 // The gradients of convolutions. That of the input is also the transposed convolution.
+#include <algorithm>
+#include <cmath>
+
 #include "ops/convolution.h"
 
 namespace xlalite::ops {
@@ -96,6 +99,12 @@ Tensor gradient_for(OpContext& op, const Convolution& conv) {
   return converted(op.input(2), accumulation_type(op.output_type()));
 }
 
+// We and TensorFlow multiply by the zeros of borders and strides in different places, which only a number that is not
+// finite can show.
+void check_factor(OpContext& op, const Convolution& conv, const Tensor& factor) {
+  if (std::ranges::max(conv.taps) > 1 || std::ranges::max(conv.window.strides) > 1) check_below(op, factor, INFINITY);
+}
+
 Results input_gradient(OpContext& op) {
   Shape input = op.shape(0);
   // Conv2DBackpropInput takes the two sizes of the image alone, too.
@@ -103,6 +112,7 @@ Results input_gradient(OpContext& op) {
     input = {op.input(2, 4).dim(0), input[0], input[1], op.input(1, 4).dim(2)};
   const Convolution conv(op, input, op.input(1).shape());
   const Tensor gradient = gradient_for(op, conv);
+  check_factor(op, conv, op.input(1));
   return converted(TransposedConvolution(conv, converted(op.input(1), gradient.type()), gradient).result(),
                    op.output_type());
 }
@@ -114,6 +124,10 @@ Results filter_gradient(OpContext& op) {
   const Tensor gradient = gradient_for(op, conv);
   const Tensor x = conv.padded(converted(op.input(0), gradient.type()));
   const int spatial = conv.spatial_axes();
+  if (spatial == 3) {  // In two dimensions, TensorFlow pads as we do.
+    check_factor(op, conv, op.input(0));
+    check_factor(op, conv, gradient);
+  }
   const auto term = [&](const Indices& i, const Indices& r) {
     const Index& group = i[spatial];
     return x(joined({{r[0]}, conv.cell(tail(r, 1), i), {group * conv.inputs + i[spatial + 1]}})) *

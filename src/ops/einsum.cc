@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <regex>
+#include <set>
 
 #include "ops/helpers.h"
 
@@ -72,6 +73,10 @@ class Einsum {
 
  private:
   void note_sizes(const Operand& operand) {
+    constexpr size_t kMostAxesOfADiagonal = 6;  // TensorFlow has no kernel for more.
+    const size_t distinct = std::set(operand.labels.begin(), operand.labels.end()).size();
+    op_.require(distinct == operand.labels.size() || distinct <= kMostAxesOfADiagonal, "a diagonal has {} axes",
+                distinct);
     for (int axis = 0; axis < operand.tensor.rank(); ++axis) {
       const Index& size = operand.tensor.dim(axis);
       const auto [known, is_new] = sizes_.try_emplace(operand.labels[axis], size);

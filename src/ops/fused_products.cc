@@ -84,6 +84,8 @@ constexpr Attached kAttached[] = {
 const Attached* attached_named(std::string_view name) { return std::ranges::find(kAttached, name, &Attached::name); }
 
 Results take_apart(OpContext& op) {
+  // TensorFlow's fused kernels then give zeros, and skip what is attached.
+  op.require(!ir::is_empty(op.input(1).shape()), "the second factor is empty");
   std::vector<Tensor> inputs;
   for (const Tensor& input : op.inputs()) inputs.push_back(converted(input, accumulation_type(op.output_type())));
   const std::string& name = op.node().op;

@@ -11,11 +11,6 @@ Expr is_below(const Expr& index, const Index& size) { return (index >= 0.0) & (i
 // no masked loads along a row.
 Index clamped(const Expr& index, const Index& size) { return min(max(Index::of_value(index), 0), size - 1); }
 
-void require_countable(OpContext& op, const Index& size, DType type) {
-  op.require(size_of(type) == 8 || op.is_non_negative(Scalar::highest(type).as_int() - size),
-             "the size {} is too large for indices of {}", example(size), type);
-}
-
 // out[b..., o..., k..., r...] = x[b..., o..., indices[b..., k...], r...]
 Results gather(OpContext& op) {
   const Tensor& x = op.input(0);
@@ -31,9 +26,11 @@ Results gather(OpContext& op) {
   require_countable(op, size, indices.type());
 
   const Shape shape = joined({part(x.shape(), 0, axis), tail(indices.shape(), batch), tail(x.shape(), axis + 1)});
+  // Of TensorFlow's kernels, only that for variables looks at the indices of empty rows.
+  if (!ir::is_empty(shape) || op.node().op == "ResourceGather")
+    op.check(indices.shape(), [&](const Indices& k) { return is_below(indices(k), size); });
   if (ir::is_empty(shape)) return filled(shape, ir::constant(x.type(), 0));
   op.require(size != 0, "axis {} of the shape {} is empty", axis, x.shape());
-  op.check(indices.shape(), [&](const Indices& k) { return is_below(indices(k), size); });
   const int row = axis + indices.rank() - batch;
   return ir::map(shape, [&](const Indices& i) {
     const Expr index = indices(joined({part(i, 0, batch), part(i, axis, row)}));
@@ -73,19 +70,13 @@ Results gather_nd(OpContext& op) {
   });
 }
 
-std::string refuse_unknown_policy(const graph::Node& node) {
-  const auto policy = node.attribute<std::string>("bad_indices_policy", "");
-  const bool is_known = policy.empty() || policy == "DEFAULT" || policy == "ERROR" || policy == "IGNORE";
-  return is_known ? "" : text("its policy for bad indices, '{}', is unknown", policy);
-}
-
 // Reverses the first lengths[b] steps of each member b of the batch.
 Results reverse_sequence(OpContext& op) {
   const Tensor& x = op.input(0);
   const Tensor& lengths = op.input(1);
   const auto time_dim = op.attribute<int64_t>("seq_dim");
   const auto batch_dim = op.attribute<int64_t>("batch_dim", 0);
-  op.require(x.rank() <= 5, "the shape {} has more than 5 axes", x.shape());
+  require_rank_at_most(op, x.shape(), 5);
   op.require(time_dim >= 0 && batch_dim >= 0 && time_dim != batch_dim, "the axes are {} and {}", time_dim, batch_dim);
   const int time = op.axis(time_dim, x.rank());
   const int batch = op.axis(batch_dim, x.rank());
@@ -100,7 +91,7 @@ Results reverse_sequence(OpContext& op) {
 
 constexpr OpRule kGatherOps[] = {
     {"Gather", kNoCategory, kAnyType, gather, Work::kSizeMath},
-    {"GatherNd", kNoCategory, kAnyType, gather_nd, Work::kSizeMath, {}, {}, refuse_unknown_policy},
+    {"GatherNd", kNoCategory, kAnyType, gather_nd, Work::kSizeMath},
     {"GatherV2", kNoCategory, kAnyType, gather, Work::kSizeMath, {}, {2}},
     {"ReverseSequence", kMisc, kAnyType, reverse_sequence},
 };

@@ -34,7 +34,16 @@ Results gradient(OpContext& op) {
   return binary<kBody>(op);
 }
 
+constexpr int kMostActivationAxes = 8;
+
+template <Expr (*kBody)(const Expr&, const Expr&)>
+Results activation_gradient(OpContext& op) {
+  require_rank_at_most(op, op.input(0).shape(), kMostActivationAxes);
+  return gradient<kBody>(op);
+}
+
 Results leaky_relu_grad(OpContext& op) {
+  require_rank_at_most(op, op.input(0).shape(), kMostActivationAxes);
   const Tensor& dy = op.input(0);
   const Tensor& x = op.input(1);
   const auto alpha = op.attribute<double>("alpha");
@@ -43,17 +52,17 @@ Results leaky_relu_grad(OpContext& op) {
 }
 
 constexpr OpRule kGradientOps[] = {
-    {"EluGrad", kPointwise, kFloats, gradient<elu_grad>},
+    {"EluGrad", kPointwise, kFloats, activation_gradient<elu_grad>},
     {"InvGrad", kNoCategory, kFloats, gradient<reciprocal_grad>},
     {"LeakyReluGrad", kPointwise, kFloats, leaky_relu_grad},
     {"ReciprocalGrad", kPointwise, kFloats, gradient<reciprocal_grad>},
-    {"Relu6Grad", kPointwise, kNumbers, gradient<relu6_grad>},
-    {"ReluGrad", kPointwise, kNumbers, gradient<relu_grad>},
+    {"Relu6Grad", kPointwise, kNumbers, activation_gradient<relu6_grad>},
+    {"ReluGrad", kPointwise, kNumbers, activation_gradient<relu_grad>},
     {"RsqrtGrad", kPointwise, kFloats, gradient<rsqrt_grad>},
-    {"SeluGrad", kPointwise, kFloats, gradient<selu_grad>},
+    {"SeluGrad", kPointwise, kFloats, activation_gradient<selu_grad>},
     {"SigmoidGrad", kPointwise, kFloats, gradient<sigmoid_grad>},
-    {"SoftplusGrad", kPointwise, kFloats, gradient<softplus_grad>},
-    {"SoftsignGrad", kPointwise, kFloats, gradient<softsign_grad>},
+    {"SoftplusGrad", kPointwise, kFloats, activation_gradient<softplus_grad>},
+    {"SoftsignGrad", kPointwise, kFloats, activation_gradient<softsign_grad>},
     {"SqrtGrad", kPointwise, kFloats, gradient<sqrt_grad>},
     {"TanhGrad", kPointwise, kFloats, gradient<tanh_grad>},
 };

@@ -46,11 +46,38 @@ Tensor converted(const Tensor& tensor, DType type) {
 }
 
 Tensor size_tensor(OpContext& op, DType type, const Shape& shape, const Indices& values) {
-  for (const Index& value : values) {
-    op.require(size_of(type) == 8 || op.is_non_negative(Scalar::highest(type).as_int() - value),
-               "the size {} does not fit {}", example(value), type);
-  }
+  // TensorFlow's Shape refuses the highest number too.
+  for (const Index& value : values) require_countable(op, size_of(type) == 8 ? value : value + 1, type);
   return values.empty() ? filled(shape, ir::constant(type, 0)) : ir::sizes(type, shape, values);
+}
+
+void require_rank_at_most(OpContext& op, const Shape& shape, int most) {
+  op.require(std::ssize(shape) <= most, "the shape {} has more than {} axes", shape, most);
+}
+
+void require_countable(OpContext& op, const Index& size, DType type) {
+  op.require(size_of(type) == 8 || op.is_non_negative(Scalar::highest(type).as_int() - size),
+             "the size {} is too large for {}", example(size), type);
+}
+
+void require_few_runs(OpContext& op, const Shape& a, const Shape& b) {
+  constexpr size_t kMostRuns = 5;
+  const size_t rank = std::max(a.size(), b.size());
+  if (rank <= kMostRuns || ir::is_empty(a) || ir::is_empty(b)) return;
+  size_t runs = 0;
+  std::pair last(true, true);
+  for (size_t back = rank; back > 0; --back) {
+    const auto is_one = [&](const Shape& shape) {
+      return back > shape.size() || op.are_equal(shape[shape.size() - back], 1);
+    };
+    const std::pair ones{is_one(a), is_one(b)};
+    if ((!ones.first || !ones.second) && std::exchange(last, ones) != ones) ++runs;
+  }
+  op.require(runs <= kMostRuns, "the shapes {} and {} broadcast in more than {} runs of axes", a, b, kMostRuns);
+}
+
+void check_below(OpContext& op, const Tensor& tensor, double bound) {
+  op.check(tensor.shape(), [&](const Indices& i) { return abs(tensor(i)) < bound; });
 }
 
 Tensor one_hot(const Tensor& labels, const Index& depth, int axis, const Expr& on, const Expr& off) {
@@ -124,18 +151,7 @@ Tensor broadcast_to(OpContext& op, const Tensor& tensor, const Shape& shape) {
 Tensor elementwise(OpContext& op, std::span<const Tensor> tensors,
                    const std::function<Expr(std::span<const Expr>)>& body) {
   const Shape shape = broadcast_shape_of(op, tensors);
-  // TensorFlow merges neighbouring axes that broadcast alike, and rejects more than five of those.
-  constexpr int kMostRuns = 5;
-  int runs = 0;
-  std::vector<bool> last;
-  for (auto back = std::ssize(shape); back > 0 && std::ssize(shape) > kMostRuns && tensors.size() == 2; --back) {
-    std::vector<bool> is_one;
-    for (const Tensor& t : tensors)
-      is_one.push_back(back > t.rank() || op.are_equal(t.dim(t.rank() - static_cast<int>(back)), 1));
-    if (std::ranges::count(is_one, false) > 0 && std::exchange(last, is_one) != is_one) ++runs;
-  }
-  op.require(runs <= kMostRuns || ir::is_empty(shape), "the shapes broadcast in more than {} runs of axes", kMostRuns);
-
+  if (tensors.size() == 2) require_few_runs(op, tensors[0].shape(), tensors[1].shape());
   return ir::map(shape, [&](const Indices& i) {
     std::vector<Expr> elements;
     for (const Tensor& tensor : tensors) elements.push_back(tensor(broadcast_position(op, tensor.shape(), shape, i)));

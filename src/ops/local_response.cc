@@ -22,6 +22,15 @@ Tensor norm_of(OpContext& op, const Tensor& x) {
   });
 }
 
+// How far an infinity or a NaN spreads over the channels depends on the steps of TensorFlow's kernels.
+Tensor moderate_input(OpContext& op, int place) {
+  constexpr double kCubeIsFinite = 0x1p40;
+  const Tensor x = converted(op.input(place, 4), DType::kF32);
+  require_countable(op, element_count(x.shape()) + 1, DType::kI32);
+  if (!op.is_for_gpu()) check_below(op, x, kCubeIsFinite);
+  return x;
+}
+
 // x * norm ^ -beta
 Expr damped(const Expr& x, const Expr& norm, double beta) {
   if (beta == 1) return x / norm;
@@ -29,7 +38,7 @@ Expr damped(const Expr& x, const Expr& norm, double beta) {
 }
 
 Results local_response(OpContext& op) {
-  const Tensor x = converted(op.input(0, 4), DType::kF32);
+  const Tensor x = moderate_input(op, 0);
   const Tensor norm = norm_of(op, x);
   return ir::map(x.shape(), [&](const Indices& i) {
     return cast(op.output_type(), damped(x(i), norm(i), op.attribute<double>("beta")));
@@ -38,12 +47,13 @@ Results local_response(OpContext& op) {
 
 // As in TensorFlow, an output whose gradient is 0 contributes nothing, even where it is not finite.
 Results local_response_gradient(OpContext& op) {
-  const Tensor gradient = converted(op.input(0, 4), DType::kF32);
-  const Tensor x = converted(op.input(1), DType::kF32);
-  const Tensor y = converted(op.input(2), DType::kF32);
+  const Tensor gradient = moderate_input(op, 0);
+  const Tensor x = moderate_input(op, 1);
+  const Tensor y = moderate_input(op, 2);
   op.require_equal(gradient.shape(), x.shape(), "the shapes of the gradient and of the input");
   op.require_equal(gradient.shape(), y.shape(), "the shapes of the gradient and of the output");
   const auto beta = op.attribute<double>("beta");
+  const bool is_positive = op.attribute<double>("bias") > 0 && op.attribute<double>("alpha") >= 0;
   const auto unless_zero = [](const Expr& factor, const Expr& term) { return select(equal(factor, 0.0), 0.0, term); };
 
   const Tensor norm = norm_of(op, x);
@@ -52,7 +62,10 @@ Results local_response_gradient(OpContext& op) {
   });
   const Tensor pulls = sum_of_neighbours(op, pull);
   return ir::map(x.shape(), [&](const Indices& i) {
-    const Expr direct = unless_zero(gradient(i), damped(gradient(i), norm(i), beta));
+    // Unlike the forward op, TensorFlow takes a true power here, which a norm of 0 or less may have too.
+    const Expr scaled = is_positive ? damped(gradient(i), norm(i), beta)
+                                    : gradient(i) * ir::apply(Op::kPow, {norm(i), like(norm(i), -beta)});
+    const Expr direct = unless_zero(gradient(i), scaled);
     return cast(op.output_type(), direct + unless_zero(pulls(i), x(i) * pulls(i)));
   });
 }

@@ -23,6 +23,11 @@ Results select_v1(OpContext& op) {
                  [&](const Indices& i) { return select(condition({i.begin(), i.begin() + used}), a(i), b(i)); });
 }
 
+Results select_v2(OpContext& op) {
+  for (const Tensor& input : op.inputs()) require_rank_at_most(op, input.shape(), 8);
+  return primitive<Op::kSelect>(op);
+}
+
 Results clip_by_value(OpContext& op) {
   for (const Tensor& bound : {op.input(1), op.input(2)}) {
     if (bound.rank() > 0) op.require_equal(op.input(0).shape(), bound.shape(), "the shapes of the values and a bound");
@@ -57,9 +62,8 @@ Results approximate_equal(OpContext& op) {
 }
 
 Results check_numerics(OpContext& op) {
-  const Tensor& x = op.input(0);
-  op.check(x.shape(), [&](const Indices& i) { return is_finite(x(i)); });
-  return x;
+  check_below(op, op.input(0), INFINITY);
+  return op.input(0);
 }
 
 constexpr OpRule kLogicOps[] = {
@@ -86,7 +90,7 @@ constexpr OpRule kLogicOps[] = {
     {"NotEqual", kPointwise, kAnyType, equality<Op::kNotEqual>},
     {"RightShift", kPointwise, kIntegers, primitive<Op::kShiftRight>},
     {"Select", kPointwise, kAnyType, select_v1},
-    {"SelectV2", kPointwise, kAnyType, primitive<Op::kSelect>},
+    {"SelectV2", kPointwise, kAnyType, select_v2},
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ struct Padding {
 // TensorFlow has no kernels above `most_rank`.
 std::vector<Padding> paddings_of(OpContext& op, int most_rank) {
   const Tensor& x = op.input(0);
-  op.require(x.rank() <= most_rank, "the shape {} has more than {} axes", x.shape(), most_rank);
+  require_rank_at_most(op, x.shape(), most_rank);
   op.require_equal(op.input(1).shape(), {x.rank(), 2}, "the shape of the paddings and [rank, 2]");
   const Indices sizes = op.sizes(1);
   for (const Index& size : sizes) op.require(op.is_non_negative(size), "a padding is {}", example(size));
@@ -76,6 +76,7 @@ Results mirror_pad_grad(OpContext& op) {
   for (int axis = 0; axis < dy.rank(); ++axis) {
     const Padding& padding = paddings[axis];
     const Index size = op.dimension(dy.dim(axis) - padding.before - padding.after);
+    op.require(size != 0, "the paddings leave nothing of axis {}", axis);
     const Mirrors mirrors(op, size, padding);
     dy = ir::map(with(dy.shape(), axis, size), [&](const Indices& i) {
       const auto plus_image = [&](const Expr& sum, const Index& image, const Index& begin, const Index& width) {

@@ -52,6 +52,9 @@ Results avg_pool(OpContext& op) {
   const Tensor total = ir::reduce(Op::kAdd, window.output, window.extents, [&](const Indices& i, const Indices& r) {
     return element_or(x, window.cell(i, r), ir::constant(x.type(), 0));
   });
+  // In three dimensions TensorFlow takes the lowest finite number for padding, and in some channels NaN too.
+  if (x.rank() == 5 && !op.is_for_gpu())
+    op.check(window.output, [&](const Indices& i) { return total(i) > Scalar::largest_finite(type).as_double() / -2; });
   return ir::map(window.output,
                  [&](const Indices& i) { return cast(type, total(i) / number(x.type(), window.cells_inside(i))); });
 }
@@ -60,10 +63,11 @@ Results avg_pool(OpContext& op) {
 Results max_pool_3d(OpContext& op) {
   const Tensor x = converted(op.input(0), accumulation_type(op.output_type()));
   const Window window = pooling_window(op, x.shape());
-  const Tensor peak = ir::reduce(op.is_for_gpu() ? Op::kMaxNumber : Op::kMax, window.output, window.extents,
-                                 [&](const Indices& i, const Indices& r) {
-                                   return element_or(x, window.cell(i, r), ir::constant(Scalar::lowest(x.type())));
-                                 });
+  const Expr padding = op.is_for_gpu() ? ir::constant(Scalar::lowest(x.type()))
+                                       : -cast(x.type(), ir::constant(Scalar::largest_finite(op.output_type())));
+  const Tensor peak =
+      ir::reduce(op.is_for_gpu() ? Op::kMaxNumber : Op::kMax, window.output, window.extents,
+                 [&](const Indices& i, const Indices& r) { return element_or(x, window.cell(i, r), padding); });
   if (!op.is_for_gpu()) op.check(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
   return converted(peak, op.output_type());
 }

@@ -51,8 +51,7 @@ Results arg_best(OpContext& op) {
   op.input(1, 0);
   const int axis = op.axis(op.constant(1), x.rank());
   op.require(x.dim(axis) != 0, "the axis {} of the shape {} is empty", axis, x.shape());
-  constexpr int kMostRank = 7;
-  op.require(x.rank() <= kMostRank, "the shape {} has more than {} axes", x.shape(), kMostRank);
+  require_rank_at_most(op, x.shape(), 7);
   const DType place_type = op.is_non_negative(INT32_MAX - 1 - x.dim(axis)) ? DType::kI32 : DType::kI64;
   const Expr none = ir::constant(Scalar::highest(place_type));
 

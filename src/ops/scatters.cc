@@ -54,6 +54,7 @@ Deliveries segments(OpContext& op, const Index& count) {
   const auto slice = data.shape().begin() + ids.rank();
   op.require_equal(Shape(data.shape().begin(), slice), ids.shape(),
                    "the leading sizes of the data and the shape of the ids");
+  require_countable(op, count, ids.type());
   const Tensor keys = converted(reshaped(ids, {element_count(ids.shape())}), DType::kI64);
   op.check(keys.shape(), [&](const Indices& k) { return keys(k) < index_value(count); });
   return {inserted(Shape(slice, data.shape().end()), 0, count), 1, keys, data};
@@ -108,6 +109,8 @@ Deliveries places(OpContext& op, const Shape& shape, const Tensor& indices, cons
   expected.insert(expected.end(), shape.begin() + depth, shape.end());
   op.require_equal(expected, updates.shape(), "the shape that the indices ask for and that of the updates");
   op.require(count == 0 || !ir::is_empty(shape), "there are indices into an empty tensor");
+  require_countable(op, shape[0], indices.type());
+  require_countable(op, count * depth, indices.type());
 
   const Tensor rows = reshaped(indices, {count, depth});
   const auto position = [&](const Index& k) {
@@ -155,7 +158,7 @@ Results scatter_rows(OpContext& op) {
 }
 
 std::string refuse_ignored_indices(const graph::Node& node) {
-  return lower_case(node.attribute<std::string>("bad_indices_policy", "")) == "ignore" ? "it ignores bad indices" : "";
+  return node.attribute<std::string>("bad_indices_policy", "") == "IGNORE" ? "it ignores bad indices" : "";
 }
 
 template <Op kFold>

@@ -82,7 +82,7 @@ Results transpose(OpContext& op) {
 
 Tensor reversed(OpContext& op, const Axes& axes) {
   const Tensor& x = op.input(0);
-  op.require(x.rank() <= 8, "the shape {} has more than 8 axes", x.shape());
+  require_rank_at_most(op, x.shape(), 8);
   return ir::map(x.shape(), [&](Indices i) {
     for (const int axis : axes) i[axis] = x.dim(axis) - 1 - i[axis];
     return x(i);
@@ -91,6 +91,7 @@ Tensor reversed(OpContext& op, const Axes& axes) {
 
 Results reverse_by_mask(OpContext& op) {
   op.require_equal(op.input(1).shape(), {op.input(0).rank()}, "the shape of the mask and the rank");
+  op.require(op.input(0).rank() == 0 || op.input(0).dim(0) != 0, "the first axis is empty");
   const Dims mask = op.constants(1);
   Axes axes;
   for (int axis = 0; axis < std::ssize(mask); ++axis) {

@@ -30,6 +30,7 @@ Results strided_slice_grad(OpContext& op) {
 
 Results slice(OpContext& op) {
   const Tensor& x = op.input(0);
+  require_rank_at_most(op, x.shape(), 8);
   op.require_equal(op.input(1).shape(), {x.rank()}, "the shape of the beginnings and the rank");
   op.require_equal(op.input(2).shape(), {x.rank()}, "the shape of the sizes and the rank");
   const Indices begins = op.sizes(1);
@@ -64,6 +65,7 @@ Results split_v(OpContext& op) {
   const Tensor& x = op.input(0);
   const int axis = op.axis(op.constant(2), x.rank());
   op.require_equal(op.input(1).shape(), {op.attribute<int64_t>("num_split")}, "the numbers of sizes and of parts");
+  require_countable(op, x.dim(axis), op.input(1).type());
   Indices sizes = op.sizes(1);
   Index rest = x.dim(axis);
   Index* open = nullptr;
@@ -75,6 +77,7 @@ Results split_v(OpContext& op) {
     op.require(op.are_equal(size, -1) && open == nullptr, "only one size may be negative, and it must be -1");
     open = &size;
   }
+  op.require(open == nullptr || sizes.size() > 1, "the size of the only part is left open");
   if (open != nullptr) *open = rest;
   op.require(open != nullptr || op.are_equal(rest, 0), "the sizes do not add up to axis {} of {}", axis, x.shape());
   Results parts;

@@ -14,14 +14,14 @@ Results top_k(OpContext& op) {
   const Index& length = x.dim(last);
   const Index k = op.dimension(op.size(1));
   op.require(op.is_non_negative(length - k), "a row of the shape {} has fewer than {} elements", x.shape(), example(k));
-  op.require(op.is_non_negative(INT32_MAX - length) &&
-                 op.is_non_negative(Scalar::highest(op.output_type(1)).as_int() - length),
-             "the rows are too long");
+  const Index count = element_count(erased(x.shape(), last));
+  require_countable(op, length, DType::kI32);
+  require_countable(op, length, op.output_type(1));
+  require_countable(op, count, op.output_type(1));
   const Shape shape = with(x.shape(), last, k);
   if (ir::is_empty(shape))
     return {filled(shape, ir::constant(x.type(), 0)), filled(shape, ir::constant(op.output_type(1), 0))};
 
-  const Index count = element_count(erased(x.shape(), last));
   const Tensor rows = reshaped(x, {count, length});
   const Tensor keys = converted(rows, accumulation_type(x.type()));
   const Shape blocks = {count, ceil_div(length, ir::kTopKBlock)};
@@ -49,7 +49,7 @@ Results in_top_k(OpContext& op) {
   op.require_equal({scores.dim(0)}, targets.shape(), "the rows and the shape of the targets");
   const Index& classes = scores.dim(1);
   if (ir::is_empty(scores.shape())) return filled(targets.shape(), ir::boolean(false));
-  op.require(op.is_non_negative(INT32_MAX - classes), "the rows are too long");
+  require_countable(op, classes, DType::kI32);
   const Tensor own = ir::map(targets.shape(), [&](const Indices& i) {
     return scores({i[0], min(max(Index::of_value(targets(i)), 0), classes - 1)});
   });

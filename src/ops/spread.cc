@@ -14,7 +14,12 @@ Results filled_like(OpContext& op) {
 Results fill(OpContext& op) { return filled(op.shape(0), op.input(1, 0)({})); }
 // Zeros will do for elements that are left open.
 Results empty(OpContext& op) { return filled(op.shape(0), ir::constant(op.output_type(), 0)); }
-Results broadcast(OpContext& op) { return broadcast_to(op, op.input(0), op.shape(1)); }
+
+Results broadcast(OpContext& op) {
+  const Shape shape = op.shape(1);
+  require_few_runs(op, op.input(0).shape(), shape);
+  return broadcast_to(op, op.input(0), shape);
+}
 
 Results tile(OpContext& op) {
   const Tensor& x = op.input(0);

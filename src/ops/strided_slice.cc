@@ -5,6 +5,7 @@
 namespace xlalite::ops {
 
 StridedSlice::StridedSlice(OpContext& op, const Shape& whole) {
+  require_rank_at_most(op, whole, 8);
   for (const int place : {1, 2, 3}) op.input(place, 1);
   const Indices begins = op.sizes(1);
   const Indices ends = op.sizes(2);

@@ -3,6 +3,24 @@
 #include <algorithm>
 
 namespace xlalite::ops {
+namespace {
+
+// TensorFlow's kernels reject these attributes, whatever the op.
+std::string refuse_bad_attributes(const graph::Node& node) {
+  const auto is_wide = [](int64_t number) { return number < INT32_MIN || number > INT32_MAX; };
+  for (const auto& [key, value] : node.attributes) {
+    if (key.starts_with('_') || key == "shape") continue;
+    const auto* number = std::get_if<int64_t>(&value);
+    const auto* numbers = std::get_if<Dims>(&value);
+    if ((number != nullptr && is_wide(*number)) || (numbers != nullptr && std::ranges::any_of(*numbers, is_wide)))
+      return text("its attribute {} does not fit 32 bits", key);
+  }
+  const auto policy = node.attribute<std::string>("bad_indices_policy", "");
+  const bool is_known = policy.empty() || policy == "DEFAULT" || policy == "ERROR" || policy == "IGNORE";
+  return is_known ? "" : text("its policy for bad indices, '{}', is unknown", policy);
+}
+
+}  // namespace
 
 std::span<const CategoryName> category_names() {
   static constexpr CategoryName kNames[] = {
@@ -99,6 +117,7 @@ std::string refusal_of(const graph::Graph& graph, int id) {
                                                    !rule->types.contains(std::get<DType>(type->second))) {
     return text("the op is not supported for {}", node.attribute<DType>("T"));
   }
+  if (std::string reason = refuse_bad_attributes(node); !reason.empty()) return reason;
   return rule->refusal == nullptr ? "" : rule->refusal(node);
 }
 

@@ -16,7 +16,11 @@ Window::Window(OpContext& op, const Shape& input, Dims sizes, Dims strides)
     if (size > 1) extents.emplace_back(size);
     if (padding == "SAME") {
       output.push_back(ceil_div(input[axis], stride));
-      before.push_back(floor_div(max((output.back() - 1) * stride + size - input[axis], 0), 2));
+      const Index overhang = (output.back() - 1) * stride + size - input[axis];
+      // In three dimensions TensorFlow then moves the windows towards the middle, unless it uses oneDNN.
+      op.require(rank < 5 || stride <= size + 1 || op.is_non_negative(overhang + 1),
+                 "the windows leave out the last {} cells of an axis", -example(overhang));
+      before.push_back(floor_div(max(overhang, 0), 2));
     } else {
       before.emplace_back(given[2 * axis]);
       output.push_back(op.dimension(floor_div(before.back() + input[axis] + given[2 * axis + 1] - size, stride) + 1));
