@@ -13,6 +13,8 @@ Library::Library(const std::vector<std::string>& files, std::string_view remedy)
   if (handle_ == nullptr) throw Unsupported("{} cannot be loaded: {}", join(files, " or "), remedy);
 }
 
+bool Library::has(const char* function) const { return dlsym(handle_, function) != nullptr; }
+
 void* Library::address_of(const char* function) const {
   void* address = dlsym(handle_, function);
   if (address == nullptr) throw Unsupported("CUDA's libraries lack {}", function);

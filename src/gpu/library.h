@@ -11,6 +11,8 @@ class Library {
   // Opens the first of the files that it finds, for good. Throws Unsupported, with `remedy`, if there is none.
   Library(const std::vector<std::string>& files, std::string_view remedy);
 
+  bool has(const char* function) const;
+
   // The arguments must have the types of the function's parameters.
   template <typename Result = int, typename... Arguments>
   Result call(const char* function, Arguments... arguments) const {

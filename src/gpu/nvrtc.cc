@@ -1,9 +1,12 @@
 #include "gpu/nvrtc.h"
 
 #include <array>
+#include <atomic>
+#include <exception>
 #include <memory>
 #include <sstream>
 
+#include "base/checkpoint.h"
 #include "base/error.h"
 #include "gpu/driver.h"
 #include "gpu/library.h"
@@ -46,6 +49,23 @@ int spilled_bytes_in(const std::string& log) {
   return total;
 }
 
+// From version 12.8 on, NVRTC asks now and then whether to stop. No exception may pass through it.
+struct Interruption {
+  static int is_wanted(void* payload, void* /*reserved*/) {
+    Interruption& self = *static_cast<Interruption*>(payload);
+    try {
+      if (!self.has_reason) Supervision::look_now();
+    } catch (...) {
+      self.reason = std::current_exception();
+      self.has_reason = true;
+    }
+    return self.has_reason ? 1 : 0;
+  }
+
+  std::exception_ptr reason;
+  std::atomic<bool> has_reason = false;  // NVRTC may ask from threads of its own.
+};
+
 }  // namespace
 
 int nvrtc_version() {
@@ -56,17 +76,21 @@ int nvrtc_version() {
 }
 
 Binary compile(const std::string& source, int architecture) {
+  Interruption interruption;
   void* program = nullptr;
   const char* const* no_headers = nullptr;
   ensure(nvrtc().call("nvrtcCreateProgram", &program, source.c_str(), "xlalite.cu", 0, no_headers, no_headers) == 0,
          "NVRTC cannot start");
   const auto destroy = [](void* own) { nvrtc().call("nvrtcDestroyProgram", &own); };
   const std::unique_ptr<void, decltype(destroy)> owner(program, destroy);
+  if (nvrtc().has("nvrtcSetFlowCallback"))
+    nvrtc().call("nvrtcSetFlowCallback", program, &Interruption::is_wanted, static_cast<void*>(&interruption));
 
   // As TensorFlow's own kernels, ours flush denormals. No multiply-add is fused across two ops.
   const std::string target = text("--gpu-architecture=sm_{}", architecture);
   const std::array options = {target.c_str(), "--std=c++17", "--ftz=true", "--fmad=false", "--ptxas-options=-v"};
   const int result = nvrtc().call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
+  if (interruption.has_reason) std::rethrow_exception(interruption.reason);
   const std::string log = fetched(program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
   if (result != 0) throw Unsupported("NVRTC fails for sm_{}: {}", architecture, log.substr(0, log.find('\0')));
   return {fetched(program, "nvrtcGetCUBINSize", "nvrtcGetCUBIN"), spilled_bytes_in(log)};
