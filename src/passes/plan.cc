@@ -118,6 +118,7 @@ void assign_slots(Plan& plan) {
   std::vector<int64_t> slot_bytes;
   std::multimap<int64_t, int> free_slots;
   std::vector<bool> is_placed(plan.buffers.size());
+  HashSet listed;  // Slots with sizes.
   const auto place = [&](int id) {
     Buffer& buffer = plan.buffers[id];
     if (buffer.home != Home::kTemporary || is_placed[id]) return;
@@ -132,8 +133,7 @@ void assign_slots(Plan& plan) {
     if (best == free_slots.end()) --best;
     buffer.index = free_slots.extract(best).mapped();
     slot_bytes[buffer.index] = std::max(slot_bytes[buffer.index], typical(bytes));
-    Indices& sizes = plan.slots[buffer.index];
-    if (std::ranges::find(sizes, bytes) == sizes.end()) sizes.push_back(bytes);
+    if (listed.insert(Hash::of(buffer.index, bytes)).second) plan.slots[buffer.index].push_back(bytes);
   };
 
   for (int id = 0; id < std::ssize(plan.buffers); ++id) {

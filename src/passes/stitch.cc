@@ -37,9 +37,10 @@ class Stitcher {
     }
     // A join can make an earlier refusal pay, or remove the path that forbade it.
     const std::vector<std::pair<int, int>> pairs = pairs_to_try();
-    for (bool joined = true; joined;) {
-      joined = false;
+    for (size_t round = 0; round < kMostStages; ++round) {  // Enough for a kernel that grows by one stage in each.
+      bool joined = false;
       for (const auto& [a, b] : pairs) joined |= try_join(dag, dag.group_of(a), dag.group_of(b));
+      if (!joined) break;
     }
     std::vector<Group> groups;
     for (const int id : dag.ordered_groups())

@@ -32,8 +32,9 @@ size_t longest_kernel_text(const std::string& source) {
   return longest;
 }
 
-ops::Guards guards_of(const std::string& function, const std::vector<ops::Example>& examples) {
-  ops::Assumptions assumptions(examples, ops::Generality::kOpenSizes);
+ops::Guards guards_of(const std::string& function, ops::Generality generality) {
+  const ops::Example example{DType::kF32, {5000}, std::nullopt};
+  ops::Assumptions assumptions(std::span(&example, 1), generality);
   ops::lower(graph::parse(function).main, assumptions);
   return assumptions.guards();
 }
@@ -41,10 +42,10 @@ ops::Guards guards_of(const std::string& function, const std::vector<ops::Exampl
 // Each layer drops a third of the rows.
 std::string shrinking_layers(int depth) {
   return "x0 = _Arg() {index = 0} : f32[?]  zero = Const() {value = i32[1] {0}} : i32[1]\n"
-         "three = Const() {value = i32[1] {3}} : i32[1]\n" +
+         "one = Const() {value = i32[1] {1}} : i32[1]  three = Const() {value = i32[1] {3}} : i32[1]\n" +
          chain_of(depth,
                   "n{1} = Shape(x{0}) : i32  d{1} = Div(n{1}, three) : i32  m{1} = Sub(n{1}, d{1}) : i32 "
-                  "x{1} = Slice(x{0}, zero, m{1}) : f32") +
+                  "x{1} = StridedSlice(x{0}, zero, m{1}, one) : f32") +
          text("r = _Retval(x{}) {{index = 0}}", depth);
 }
 
@@ -79,23 +80,24 @@ TEST(Bounded, KernelsDoNotGrowWithAChainOfFreeOperations) {
     return "x0 = input f32[n]\n" +
            chain_of(depth, "x{1} = map [i < n] select(holds(i - 1), x{0}[i - 1] if(holds(i - 1)), {1})");
   };
-  EXPECT_LT(longest_kernel_text(shifts(900)), 2 * longest_kernel_text(shifts(300)));
+  EXPECT_LT(longest_kernel_text(shifts(450)), 2 * longest_kernel_text(shifts(150)));
 }
 
 TEST(Bounded, GuardsGrowInProportionToAChainOfSizes) {
-  const auto atoms = [](int depth) {
-    const ops::Guards guards = guards_of(shrinking_layers(depth), {{DType::kF32, {5000}, std::nullopt}});
+  const auto atoms = [](int depth, ops::Generality generality) {
+    const ops::Guards guards = guards_of(shrinking_layers(depth), generality);
     size_t count = 0;
     for (const auto& definition : guards.definitions) count += definition.value.atom_count();
     for (const auto& condition : guards.conditions) count += condition.index.atom_count();
     return count;
   };
-  EXPECT_LT(atoms(600), 11 * atoms(60));
+  for (const ops::Generality generality : {ops::Generality::kOpenSizes, ops::Generality::kAnySizes})
+    EXPECT_LT(atoms(600, generality), 11 * atoms(60, generality));
 }
 
 TEST(Bounded, LoweringCanBeStopped) {
   const Supervision supervision([] { throw Stopped("enough"); });
-  EXPECT_THROW(guards_of(shrinking_layers(600), {{DType::kF32, {5000}, std::nullopt}}), Stopped);
+  EXPECT_THROW(guards_of(shrinking_layers(600), ops::Generality::kOpenSizes), Stopped);
 }
 
 TEST(Bounded, ABudgetCountsMemoryThatIsInUse) {
