@@ -93,7 +93,8 @@ Results OpContext::lower(const graph::Node& node, std::string_view name, std::ve
 
 // TensorFlow stores every result. One that we would never store, or of which only the shape is used, must fail too.
 void OpContext::require_room_for(const Tensor& result) {
-  const Index points = points_in(result.shape());
+  // Long sizes would multiply out to very many terms.
+  const Index points = points_in(assumptions().shortened(result.shape()));
   const auto is_as_large = [&](const Tensor& input) { return ir::is_non_negative(points_in(input.shape()) - points); };
   // Most results are no larger than one of the first two inputs, and so need no guard.
   if (std::ranges::any_of(std::span(inputs_).first(std::min<size_t>(inputs_.size(), 2)), is_as_large)) return;

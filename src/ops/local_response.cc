@@ -25,7 +25,7 @@ Tensor norm_of(OpContext& op, const Tensor& x) {
 // How far an infinity or a NaN spreads over the channels depends on the steps of TensorFlow's kernels.
 Tensor moderate_input(OpContext& op, int place) {
   constexpr double kCubeIsFinite = 0x1p40;
-  const Tensor x = converted(op.input(place, 4), DType::kF32);
+  Tensor x = converted(op.input(place, 4), DType::kF32);
   require_countable(op, element_count(x.shape()) + 1, DType::kI32);
   if (!op.is_for_gpu()) check_below(op, x, kCubeIsFinite);
   return x;
