@@ -125,6 +125,8 @@ void* SegmentRun::overwrite(int output, DType type, int input) {
   const Value& value = value_of(input);
   if (value.type != type || value.storage.use_count() != 1 || value.is_on_device != (call_.host.device() != nullptr))
     return nullptr;
+  // A variable still needs its value, unless this program gives it a new one.
+  if (values_[input].variable != nullptr && !std::ranges::binary_search(program_->written, input)) return nullptr;
   const bool is_own = value.storage->block != nullptr;
   if (!is_own && !(is_final_ && values_[input].variable != nullptr && value.input == values_[input].variable->input &&
                    !value.storage->base && call_.host.may_overwrite(value.input)))

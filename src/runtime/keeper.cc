@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <unordered_map>
 #include <utility>
 
 #include "runtime/pool.h"
@@ -99,10 +100,11 @@ Keeper::Keeper(const passes::Plan& plan, const std::vector<Hash>& names, Scope s
       continue;
     }
     Preparation preparation{at, names[at]};
+    std::unordered_map<int, size_t> places;
     const auto reads_weight = [&](int weight) {
-      const auto place = std::ranges::find(preparation.weights, weight);
-      preparation.recipe.add(place - preparation.weights.begin());
-      if (place == preparation.weights.end()) preparation.weights.push_back(weight);
+      const auto [entry, is_new] = places.try_emplace(weight, places.size());
+      preparation.recipe.add(entry->second);
+      if (is_new) preparation.weights.push_back(weight);
     };
     for (size_t place = 0; place < launch.buffers.size(); ++place) {
       const int id = launch.buffers[place];
