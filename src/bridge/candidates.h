@@ -30,6 +30,8 @@ bool is_copied(const graph::Node& node);
 // TensorFlow prunes the rest later. In a cluster they would run, and might fail.
 std::vector<bool> nodes_that_run(const graph::Graph& graph);
 
+// Marks a loop or a branch that TensorFlow would have taken apart, but for us.
+inline constexpr const char* kKeptWhole = "_XlaliteKeptWhole";
 // The loops and branches of a graph that can be compiled as a whole, so that TensorFlow must not take them apart.
 std::vector<int> whole_control_ops(const graph::Graph& graph, const flags::Flags& flags, int level);
 

@@ -26,7 +26,7 @@ constexpr Flag kFlags[] = {
      "Joins ops that are not alive under the same conditions. Unsound."},
     {"tf_xla_enable_lazy_compilation", &Flags::enable_lazy_compilation,
      "True: a cluster runs in TensorFlow until its code is ready. False: the first call waits for the code, and a "
-     "failure to compile is an error."},
+     "failure to compile is a warning."},
     {"tf_xla_always_defer_compilation", &Flags::always_defer_compilation,
      "Clusters are built but never compiled: they always run in TensorFlow."},
     {"tf_xla_compile_on_demand", &Flags::compile_on_demand, "No clustering: each supported op is compiled on its own."},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/gpu.h"
+#include "ops/host_kernels.h"
 
 namespace xlalite::ops {
 namespace {
@@ -63,6 +64,8 @@ Results batch_norm(OpContext& op) {
                      used.mean,
                      passes_precision(op) ? precision : used.variance,
                      filled({}, ir::constant(DType::kF32, 0))};
+  if (!is_training && op.node().attribute<bool>(kLeavesReserveUnset, false))
+    results[3] = results[4] = filled(channels, ir::constant(DType::kF32, 0));
   results.resize(op.node().outputs.size());
   return results;
 }

@@ -1,9 +1,8 @@
 // Conversions between element types.
-#include "ops/casts.h"
-
 #include <bit>
 
 #include "ops/helpers.h"
+#include "ops/host_kernels.h"
 
 namespace xlalite::ops {
 namespace {

@@ -5,6 +5,7 @@
 #include "tensorflow/core/framework/function.h"
 #include "tensorflow/core/framework/resource_mgr.h"
 #include "tensorflow/core/util/determinism.h"
+#include "tensorflow/ownership.h"
 #include "tensorflow/values.h"
 #include "tsl/profiler/lib/traceme.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/table.h"
+#include "tensorflow/control.h"
 #include "tensorflow/core/common_runtime/function_def_utils.h"
 #include "tensorflow/core/common_runtime/shape_refiner.h"
 #include "tensorflow/core/framework/tensor.h"
@@ -96,19 +97,13 @@ bool is_grouped_convolution(const tf::Node& call) {
   return function != nullptr && function->func().name().starts_with("__inference__conv_xla_");
 }
 
-std::vector<tf::NameAttrList> functions_of(const tf::Node& node, int depth) {
-  const auto named = [&](const char* key) {
-    tf::NameAttrList function;
-    throw_if_failed(tf::GetNodeAttr(node.attrs(), key, &function));
-    return function;
-  };
-  if (node.IsWhileNode()) return {named("cond"), named("body")};
-  if (node.IsIfNode()) return {named("then_branch"), named("else_branch")};
-  // A call that TensorFlow has not inlined is a graph of its own to the bridge, unless it is in a loop or a branch.
-  if (node.IsPartitionedCall() && (depth > 0 || is_grouped_convolution(node))) return {named("f")};
-  std::vector<tf::NameAttrList> branches;
-  if (node.IsCaseNode()) throw_if_failed(tf::GetNodeAttr(node.attrs(), "branches", &branches));
-  return branches;
+// Grappler swaps such a function for the one of its group that prefers the device, but not within a whole loop.
+void require_final_choice(const std::string& name, const tf::FunctionLibraryDefinition& library) {
+  const tf::FunctionDef* function = library.Find(name);
+  if (function == nullptr || !function->attr().contains("api_implements")) return;
+  const auto device = function->attr().find("api_preferred_device");
+  if (device == function->attr().end() || device->second.s() != tf::DEVICE_CPU)
+    throw Unsupported("Grappler may choose another implementation of {}, which it calls", name);
 }
 
 // Shapes are hints: guards test every one that a program relies on.
@@ -148,10 +143,13 @@ void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinit
   }
   if (source.IsPartitionedCall() && is_grouped_convolution(source)) node.attributes.erase("_XlaMustCompile");
   if (depth > 0 && source.requested_device().find("GPU") != std::string::npos) node.device = source.requested_device();
+  // A call that TensorFlow has not inlined is a graph of its own to the bridge, unless it is in a loop or a branch.
+  if (source.IsPartitionedCall() && depth == 0 && !is_grouped_convolution(source)) return;
   try {
-    for (const tf::NameAttrList& function : functions_of(source, depth)) {
+    for (const tf::NameAttrList* function : functions_of(source.def())) {
       if (depth == graph::kMostNesting) throw Unsupported("its functions nest more than {} deep", depth);
-      const auto body = body_of(function.name(), library, tf::AttrSlice(&function.attr()));
+      require_final_choice(function->name(), library);
+      const auto body = body_of(function->name(), library, tf::AttrSlice(&function->attr()));
       node.functions.push_back(
           std::make_shared<const graph::Graph>(import_at(*body->graph, library, shapes, depth + 1)));
     }
@@ -216,6 +214,12 @@ std::optional<Dims> known_dims(const tf::PartialTensorShape& shape) {
 
 graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes) {
   return import_at(source, library, shapes, 0);
+}
+
+tf::Node* add_node(tf::Graph& graph, tf::NodeDef definition) {
+  absl::StatusOr<tf::Node*> node = graph.AddNode(std::move(definition));
+  throw_if_failed(node.status());
+  return *node;
 }
 
 std::unique_ptr<tf::FunctionBody> body_of(const std::string& function, const tf::FunctionLibraryDefinition& library,

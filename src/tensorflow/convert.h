@@ -32,6 +32,8 @@ graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefi
 std::unique_ptr<tf::FunctionBody> body_of(const std::string& function, const tf::FunctionLibraryDefinition& library,
                                           tf::AttrSlice attributes = {});
 
+tf::Node* add_node(tf::Graph& graph, tf::NodeDef definition);
+
 inline void throw_if_failed(const absl::Status& status) {
   if (!status.ok()) throw InternalError("{}", std::string(status.message()));
 }

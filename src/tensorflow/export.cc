@@ -16,12 +16,6 @@ namespace {
 
 using NodesByName = absl::flat_hash_map<std::string_view, tf::Node*>;
 
-tf::Node* add_node(tf::Graph& graph, tf::NodeDef definition) {
-  absl::StatusOr<tf::Node*> node = graph.AddNode(std::move(definition));
-  throw_if_failed(node.status());
-  return *node;
-}
-
 void connect(tf::Graph& target, const graph::Node& node, int id, const std::vector<tf::Node*>& nodes,
              const std::map<int, int64_t>& in_frame) {
   for (int place = 0; const auto [from, index] : node.inputs) {

@@ -9,7 +9,6 @@
 #include "runtime/inspect.h"
 #include "runtime/stats.h"
 #include "tensorflow/arguments.h"
-#include "tensorflow/cast_probe.h"
 #include "tensorflow/collective.h"
 #include "tensorflow/convert.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -19,6 +18,7 @@
 #include "tensorflow/core/util/determinism.h"
 #include "tensorflow/dumper.h"
 #include "tensorflow/hand_back.h"
+#include "tensorflow/host_kernels.h"
 #include "tensorflow/settings.h"
 #include "tsl/profiler/lib/traceme.h"
 
@@ -53,7 +53,7 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
     }
     function = import_graph(*body->graph, library, Shapes::kInfer);
   }
-  note_cast_behaviour(function);
+  note_kernel_behaviour(function, context->device_type() == tf::DEVICE_GPU);
 
   const auto tensors = attribute<std::vector<std::string>>(context, "tensors");
   const auto weights = attribute<std::vector<int64_t>>(context, "weights");

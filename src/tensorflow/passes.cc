@@ -6,14 +6,15 @@
 #include "ops/table.h"
 #include "runtime/dump.h"
 #include "runtime/stats.h"
-#include "tensorflow/core/common_runtime/device_set.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
 #include "tensorflow/core/graph/node_builder.h"
 #include "tensorflow/core/public/session_options.h"
 #include "tensorflow/core/util/util.h"
 #include "tensorflow/export.h"
 #include "tensorflow/prepare.h"
+#include "tensorflow/prune.h"
 #include "tensorflow/settings.h"
+#include "tensorflow/simplify.h"
 #include "tsl/platform/cpu_info.h"
 #include "tsl/profiler/lib/traceme.h"
 
@@ -46,6 +47,13 @@ void leave_onednn_pairs(graph::Graph& graph) {
     if (forward.op != "MaxPool3D") continue;
     node.attributes[ops::kHostRefusal] = forward.attributes[ops::kHostRefusal] =
         std::string("oneDNN breaks the ties of this pooling in its own way");
+  }
+}
+
+void leave_remote_ops(graph::Graph& graph, const Devices& devices) {
+  for (graph::Node& node : graph.nodes) {
+    if (devices.is_remote(node.device))
+      node.attributes[ops::kHostRefusal] = std::string("it runs in another process, which may lack xlalite");
   }
 }
 
@@ -91,11 +99,17 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
                                  .fuel_spent = *settings.fuel_spent,
                                  .name_call = name_and_keep};
   if (settings.flags.clustering_debug) bridge_options.dump = runtime::dump;
+  const bool is_session = options.function_def == nullptr;
+  // In a session, Grappler has been through the functions too.
+  if (!is_session && options.session_options != nullptr)
+    simplify_control(target, *options.flib_def, options.session_options->config);
+  prune_control(target, *options.flib_def, is_session);
   graph::Graph graph = import_graph(target, *options.flib_def, Shapes::kInfer);
+  leave_remote_ops(graph, Devices(options.device_set));
   leave_onednn_pairs(graph);
   note_faster_kernels(graph);
   const bridge::Outcome outcome = bridge::run(graph, bridge_options);
-  const int parameters = options.function_def == nullptr ? -1 : options.function_def->signature().input_arg_size();
+  const int parameters = is_session ? -1 : options.function_def->signature().input_arg_size();
   // The clusters need the level that holds for them, which may be the session's.
   flags::Flags flags = settings.flags;
   const int level = bridge::level_for(graph, flags, session_level(options));
@@ -125,23 +139,19 @@ class BridgePass : public tf::GraphOptimizationPass {
   }
 };
 
-// Ops have no devices yet, and a loop may get one for which we do not compile.
-bool has_other_devices(const tf::GraphOptimizationPassOptions& options) {
-  const auto is_other = [](const tf::Device* device) { return !device->device_type().ends_with(tf::DEVICE_CPU); };
-  return options.device_set != nullptr && std::ranges::any_of(options.device_set->devices(), is_other);
-}
-
 class PreparePass : public tf::GraphOptimizationPass {
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
     if (options.graph == nullptr || options.flib_def == nullptr || is_eager_op(options)) return absl::OkStatus();
     const std::shared_ptr<const Settings> settings = settings_for(function_name(options));
     try {
       if (settings) mention_keras_steps_in_xla(**options.graph);
+      const Devices devices(options.device_set);
       if (is_handed_back(options)) {
         release_control(**options.graph, *options.flib_def);
-      } else if (settings && !has_other_devices(options)) {
-        keep_control_whole(**options.graph, *options.flib_def, settings->flags,
-                           bridge::level_for({}, settings->flags, session_level(options)));
+      } else if (settings && devices.are_all_cpus()) {  // Or a loop may get a device for which we do not compile.
+        const int level = bridge::level_for({}, settings->flags, session_level(options));
+        keep_control_whole(**options.graph, *options.flib_def,
+                           {settings->flags, level, devices, options.function_def == nullptr});
       }
     } catch (const std::exception& error) {
       runtime::warn(text("the loops of a graph stay with TensorFlow: {}", error.what()));

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "tensorflow/core/common_runtime/dma_helper.h"
 #include "tensorflow/core/framework/allocation_description.pb.h"
 #include "tensorflow/core/kernels/data/optional_ops_util.h"
 #include "tensorflow/core/kernels/tensor_list.h"
+#include "tensorflow/ownership.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -52,12 +52,6 @@ Value value_of_item(const tf::Tensor& tensor) {
 }
 
 }  // namespace
-
-// A slice claims to own its memory whatever it is a slice of.
-bool owns_memory(const tf::Tensor& tensor) {
-  auto* buffer = const_cast<tf::TensorBuffer*>(tf::DMAHelper::buffer(&tensor));
-  return buffer == nullptr || buffer->root_buffer()->OwnsMemory();
-}
 
 Value value_of_variant(const tf::Tensor& tensor) {
   if (tensor.dtype() != tf::DT_VARIANT || tensor.dims() != 0) throw Unsupported("a list holds no numbers");

@@ -11,9 +11,6 @@
 
 namespace xlalite::plugin {
 
-// If not, someone may change the elements behind TensorFlow's back: they are in a NumPy array, or came through DLPack.
-bool owns_memory(const tf::Tensor& tensor);
-
 // Of a list or an optional. Its items hold their tensors. Throws Unsupported for any other variant.
 runtime::Value value_of_variant(const tf::Tensor& tensor);
 tf::Tensor variant_of(const runtime::List& list, std::vector<tf::Tensor> items);

@@ -1,12 +1,13 @@
-#include "tensorflow/cast_probe.h"
+#include "tensorflow/host_kernels.h"
 
 #include <algorithm>
 #include <map>
 
-#include "ops/casts.h"
+#include "ops/host_kernels.h"
 #include "tensorflow/convert.h"
 #include "tensorflow/core/common_runtime/graph_runner.h"
 #include "tensorflow/core/graph/node_builder.h"
+#include "tensorflow/core/util/util.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -28,6 +29,7 @@ Literal cast_by_tensorflow(const Literal& values, DType to) {
   return {to, values.dims(), results.at(0).data()};
 }
 
+// C++ leaves open what becomes of a float that an integer cannot hold, and builds of TensorFlow differ. So we ask.
 std::optional<int64_t> saturating_lanes(DType from, DType to) {
   // Each is exact in its type, and wraps to no end of an integer's range.
   const double large = from == DType::kF16 ? 65504 : 70144;
@@ -49,14 +51,16 @@ std::optional<int64_t> saturating_lanes(DType from, DType to) {
 
 }  // namespace
 
-void note_cast_behaviour(graph::Graph& function) {
+void note_kernel_behaviour(graph::Graph& function, bool is_on_gpu) {
   std::map<std::pair<DType, DType>, std::optional<int64_t>> known;
   for (graph::Node& node : function.nodes) {
     for (std::shared_ptr<const graph::Graph>& inner : node.functions) {
       graph::Graph noted = *inner;
-      note_cast_behaviour(noted);
+      note_kernel_behaviour(noted, is_on_gpu);
       inner = std::make_shared<const graph::Graph>(std::move(noted));
     }
+    if (node.op.starts_with("FusedBatchNorm") && !tf::IsMKLEnabled() && !is_on_gpu)
+      node.attributes[ops::kLeavesReserveUnset] = true;
     if (node.op != "Cast") continue;
     const std::pair types(node.attribute<DType>("SrcT"), node.attribute<DType>("DstT"));
     if (!is_float(types.first) || !is_integer(types.second) || size_of(types.second) > 2) continue;

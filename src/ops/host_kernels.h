@@ -1,0 +1,13 @@
+// Attributes by which the plug-in tells a lowering how the running TensorFlow's kernel behaves.
+#pragma once
+
+namespace xlalite::ops {
+
+// Of a Cast from floats to integers of 8 or 16 bits: how many elements at a time the kernel saturates, or 0 if it
+// always wraps. Absent if it does neither.
+inline constexpr char kSaturatingLanes[] = "_saturating_lanes";
+
+// Of FusedBatchNorm: outside training, the kernel writes nothing to its reserve spaces. It is so without oneDNN.
+inline constexpr char kLeavesReserveUnset[] = "_leaves_reserve_unset";
+
+}  // namespace xlalite::ops

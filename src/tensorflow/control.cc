@@ -1,0 +1,59 @@
+#include "tensorflow/control.h"
+
+#include <set>
+
+namespace xlalite::plugin {
+
+std::vector<const tf::NameAttrList*> functions_of(const tf::NodeDef& node) {
+  const auto attribute = [&](const char* key) -> const tf::AttrValue& {
+    const auto found = node.attr().find(key);
+    ensure(found != node.attr().end(), "{} has no attribute '{}'", node.name(), key);
+    return found->second;
+  };
+  std::string_view op = node.op();
+  for (const std::string_view prefix : {"Stateless", "Stateful"}) {
+    if (op.starts_with(prefix)) op.remove_prefix(prefix.size());
+  }
+  if (op == "While") return {&attribute("cond").func(), &attribute("body").func()};
+  if (op == "If") return {&attribute("then_branch").func(), &attribute("else_branch").func()};
+  if (op == "PartitionedCall") return {&attribute("f").func()};
+  if (op != "Case") return {};
+  const auto& branches = attribute("branches").list().func();
+  return {branches.pointer_begin(), branches.pointer_end()};
+}
+
+std::vector<tf::NameAttrList*> functions_of(tf::NodeDef& node) {
+  std::vector<tf::NameAttrList*> functions;
+  for (const tf::NameAttrList* function : functions_of(std::as_const(node)))
+    functions.push_back(const_cast<tf::NameAttrList*>(function));
+  return functions;
+}
+
+void for_each_inner_function(const tf::NodeDef& outermost, const tf::FunctionLibraryDefinition& library,
+                             const std::function<void(const tf::FunctionDef&)>& visit) {
+  std::set<const tf::FunctionDef*> seen;
+  for (std::vector<const tf::NodeDef*> nodes = {&outermost}; !nodes.empty();) {
+    const tf::NodeDef& node = *nodes.back();
+    nodes.pop_back();
+    for (const tf::NameAttrList* name : functions_of(node)) {
+      const tf::FunctionDef* function = library.Find(name->name());
+      if (function == nullptr || !seen.insert(function).second) continue;
+      visit(*function);
+      for (const tf::NodeDef& inner : function->node_def()) nodes.push_back(&inner);
+    }
+  }
+}
+
+void replace_function(tf::FunctionLibraryDefinition& library, const tf::FunctionDef& function) {
+  const std::string& name = function.signature().name();
+  const tf::StackTracesMap* traces = library.GetStackTraces(name);
+  throw_if_failed(
+      library.ReplaceFunction(name, function, traces == nullptr ? tf::StackTracesMap() : tf::StackTracesMap(*traces)));
+}
+
+bool has_mark(const tf::NodeDef& node, const char* key) {
+  const auto found = node.attr().find(key);
+  return found != node.attr().end() && found->second.b();
+}
+
+}  // namespace xlalite::plugin

@@ -1,0 +1,31 @@
+// The devices that a graph may be placed on.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tensorflow/convert.h"
+#include "tensorflow/core/common_runtime/device_set.h"
+
+namespace xlalite::plugin {
+
+class Devices {
+ public:
+  explicit Devices(const tf::DeviceSet* set);
+
+  bool are_all_cpus() const;
+  bool has_several_cpus() const;
+  // Another process need not have xlalite.
+  bool is_remote(const std::string& name) const;
+  // The full name of the first CPU of this process that fits the request.
+  std::optional<std::string> local_cpu_for(const std::string& request) const;
+
+ private:
+  std::vector<tf::Device*> all_;
+  const tf::DeviceSet* set_;
+};
+
+// A node in a function gets the parts of its device that it leaves open from the node that calls the function.
+std::string inherited_request(const std::string& own, const std::string& of_caller);
+
+}  // namespace xlalite::plugin
