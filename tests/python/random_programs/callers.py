@@ -1,0 +1,219 @@
+"""Runs a program's calls and changes, and notes all that its user could see."""
+
+import concurrent.futures
+import contextlib
+
+import numpy as np
+import xlalite
+
+import tensorflow as tf
+
+from .draws import Call
+from .graphs import Variables, build, signature_of, sparse_matrix
+
+# The rows of the inputs, and the iterations of outermost loops.
+SIZES = {
+    "usual": (4, 4),
+    "other": (7, 5),
+    "one": (1, 1),
+    "zero": (0, 0),
+    "many_rows": (4000, 2),
+    "many_steps": (2, 4000),
+}
+THREADS = 4
+
+
+class Buffers:
+    """Arrays that are refilled for each use. TensorFlow does not copy one that is aligned to 64 bytes."""
+
+    def __init__(self):
+        self.arrays = {}
+
+    def fill(self, name, values):
+        if (name, values.shape) not in self.arrays:
+            raw = np.zeros(values.size + 16, np.float32)
+            self.arrays[name, values.shape] = raw[-raw.ctypes.data % 64 // 4 :][: values.size].reshape(values.shape)
+        self.arrays[name, values.shape][...] = values
+        return self.arrays[name, values.shape]
+
+
+def change_weight(weight, kind, matrix):
+    ways = {
+        "assign": lambda: weight.assign(matrix * 1, read_value=False),
+        "assign_add": lambda: weight.assign_add(matrix - weight, read_value=False),
+        "assign_refilled": lambda: weight.assign(matrix, read_value=False),
+        "scatter": lambda: weight.scatter_update(tf.IndexedSlices(matrix[:2], [0, 2])),
+        "scatter_nd": lambda: weight.scatter_nd_update([[1], [3]], matrix[:2]),
+        "slice": lambda: weight[1:3].assign(matrix[:2]),
+        "optimizer": lambda: tf.raw_ops.ResourceApplyGradientDescent(
+            var=weight.handle, alpha=1.0, delta=weight - matrix
+        ),
+    }
+    return ways[kind]()
+
+
+class FunctionCaller:
+    def __init__(self, program, stack):
+        self.variables = Variables(program.width)
+        self.graph = lambda *inputs: build(program, self.variables, *inputs)
+        self.function = tf.function(self.graph, input_signature=signature_of(program), autograph=False)
+
+    def lend(self, array):
+        return tf.experimental.dlpack.from_dlpack(array.__dlpack__()) if array.size else tf.constant(array)
+
+    def copy(self, array):
+        return tf.constant(array)
+
+    def call(self, inputs, fetches):
+        return list(self.function(*inputs))
+
+    def change(self, kind, matrix):
+        change_weight(self.variables.weight, kind, matrix)
+
+    def adopt(self, tensor):
+        tf.Variable(tensor).assign_add(tf.ones_like(tensor))
+
+    def read_variables(self):
+        return [variable.numpy() for variable in self.variables.all]
+
+
+class DatasetCaller(FunctionCaller):
+    """One iterator serves all calls until one fails, as it serves all elements of an epoch."""
+
+    def __init__(self, program, stack):
+        super().__init__(program, stack)
+        self.inputs = None
+        specs = signature_of(program)
+
+        def element(_):
+            inputs = tf.py_function(lambda: self.inputs, [], [spec.dtype for spec in specs])
+            return self.function(*(tf.ensure_shape(x, spec.shape) for x, spec in zip(inputs, specs, strict=True)))
+
+        options = tf.data.Options()
+        options.autotune.enabled = options.experimental_optimization.inject_prefetch = False
+        options.experimental_optimization.map_parallelization = False
+        mapped = tf.data.Dataset.range(1000).map(tf.autograph.experimental.do_not_convert(element))
+        self.elements = iter(mapped.with_options(options))
+
+    def call(self, inputs, fetches):
+        self.inputs = inputs
+        return list(next(self.elements))
+
+
+class ThreadsCaller(FunctionCaller):
+    def __init__(self, program, stack):
+        super().__init__(program, stack)
+        self.function = self.function.get_concrete_function()
+        self.threads = stack.enter_context(concurrent.futures.ThreadPoolExecutor(THREADS))
+
+    def call(self, inputs, fetches):
+        x, y, matrix, steps = inputs
+        variants = [inputs, (y, x, matrix, steps), (x, y, -matrix, steps), (x[1:], y[1:], matrix, steps + 1)]
+        running = [self.threads.submit(self.function, *variant) for variant in variants]
+        concurrent.futures.wait(running)
+        return [result for call in running for result in call.result()]
+
+
+class SessionCaller:
+    def __init__(self, program, stack):
+        with tf.Graph().as_default() as self.graph:
+            self.variables = Variables(program.width)
+            self.places = [tf.compat.v1.placeholder(spec.dtype, spec.shape) for spec in signature_of(program)]
+            self.results = build(program, self.variables, *self.places)
+            self.new_weight = tf.compat.v1.placeholder(tf.float32, [program.width] * 2)
+            kinds = {action.kind for action in program.actions if not isinstance(action, Call)}
+            kinds -= {"refill", "adopt_a_slice"}
+            self.changes = {
+                kind: tf.group(change_weight(self.variables.weight, kind, self.new_weight)) for kind in kinds
+            }
+            config = tf.compat.v1.ConfigProto(device_count={"CPU": 2})
+            options = tf.config.optimizer.get_experimental_options()
+            config.graph_options.rewrite_options.disable_meta_optimizer = options.get("disable_meta_optimizer", False)
+            self.session = tf.compat.v1.Session(config=config)
+            stack.callback(self.session.close)
+            self.session.run(tf.compat.v1.global_variables_initializer())
+
+    def lend(self, array):
+        return array
+
+    def copy(self, array):
+        return array
+
+    def call(self, inputs, fetches):
+        feeds = dict(zip(self.places, inputs, strict=True))
+        if fetches == {1}:  # The run fails if it needs this one.
+            del feeds[self.places[1]]
+        return self.session.run([self.results[place] for place in sorted(fetches)], feeds)
+
+    def change(self, kind, matrix):
+        self.session.run(self.changes[kind], {self.new_weight: matrix})
+
+    def adopt(self, tensor):
+        """A fetched array is the user's own."""
+
+    def read_variables(self):
+        return [np.array(value) for value in self.session.run(self.variables.all)]
+
+
+CALLERS = {"function": FunctionCaller, "session": SessionCaller, "dataset": DatasetCaller, "threads": ThreadsCaller}
+
+
+class Run:
+    """`history` has a name and what was seen for each event. That is a list of arrays, or the name of an error."""
+
+    def __init__(self, program, sizes=SIZES):
+        self.program, self.sizes = program, sizes
+        self.rng, self.buffers = np.random.default_rng(2), Buffers()
+        self.history, self.kept = [], []
+        self.calls = self.compiled_calls = 0
+        with contextlib.ExitStack() as stack:
+            self.caller = CALLERS[program.caller](program, stack)
+            for number, action in enumerate(program.actions):
+                if not self.act(f"action {number}", action):
+                    break
+            self.history.append(("the results that were kept", [np.array(result) for result in self.kept]))
+
+    def act(self, name, action):
+        if isinstance(action, Call):
+            return all(self.call(f"call {again} of {name}", action) for again in range(action.times))
+        matrix = sparse_matrix(self.rng, self.program.width)
+        if action.kind == "adopt_a_slice":
+            if self.kept:
+                self.caller.adopt(self.kept.pop()[:2])
+        elif action.kind == "refill":  # A variable that has adopted the array changes with it.
+            self.buffers.fill("weight", matrix)
+        elif action.kind == "assign_refilled":
+            self.caller.change(action.kind, self.caller.lend(self.buffers.fill("weight", matrix)))
+        else:
+            self.caller.change(action.kind, self.caller.copy(matrix))
+        return True
+
+    def inputs_for(self, action):
+        (rows, steps), width = self.sizes[action.size], self.program.width
+        x, y = self.rng.integers(-4, 5, (2, rows, width)).astype(np.float32)
+        arrays = {"x": x, "y": y, "matrix": sparse_matrix(self.rng, width)}
+        if action.source == "refilled":
+            x, y, matrix = (self.caller.lend(self.buffers.fill(name, array)) for name, array in arrays.items())
+        else:
+            x, y, matrix = map(self.caller.copy, arrays.values())
+        if action.source == "earlier_result" and self.kept and len(self.kept[-1]) >= rows:
+            x = self.kept[-1][:rows]
+        return x, x if action.source == "twice" else y, matrix, self.caller.copy(np.int32(steps))
+
+    def call(self, name, action):
+        """Returns whether later calls still have one right answer."""
+        inputs, before = self.inputs_for(action), xlalite.stats().compiled_runs
+        try:
+            results = self.caller.call(inputs, action.fetches)
+        except tf.errors.OpError as error:
+            results = type(error).__name__
+        self.calls += 1
+        self.compiled_calls += xlalite.stats().compiled_runs > before
+        xlalite.wait_for_compiles()
+        has_failed = isinstance(results, str)
+        self.history.append((name, results if has_failed else [np.array(result) for result in results]))
+        if has_failed and self.program.holds("write", "random"):  # Which other ops ran first is a matter of timing.
+            return False
+        self.kept += [] if has_failed else results
+        self.history.append((f"the variables after {name}", self.caller.read_variables()))
+        return True

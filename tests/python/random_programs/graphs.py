@@ -1,0 +1,255 @@
+"""Builds a program's graph.
+
+Every tensor of the pool has the shape [rows, width] and holds small whole numbers, so sums are exact in any order.
+"""
+
+import dataclasses
+
+import numpy as np
+
+import tensorflow as tf
+
+from .draws import RESULTS
+
+MAPPED_ROWS = 6
+
+
+def sparse_matrix(rng, width):
+    """With two entries in a row, a gradient stays a small whole number too."""
+    return sum(np.diag(rng.choice([-1, 1], width))[rng.permutation(width)] for _ in range(2)).astype(np.float32)
+
+
+def bounded(x):
+    return tf.maximum(tf.minimum(x, 8.0), -8.0)
+
+
+class Variables:
+    def __init__(self, width):
+        rng = np.random.default_rng(0)
+        self.weight = tf.Variable(sparse_matrix(rng, width) + tf.zeros([]))
+        self.state = tf.Variable(tf.zeros([width]))
+        self.counter = tf.Variable(0.0)
+        self.latest = tf.Variable(tf.zeros([0, width]), shape=[None, width])
+        with tf.device("CPU:1"):
+            self.far = tf.Variable(tf.ones([width]))
+        self.all = [self.weight, self.state, self.counter, self.latest, self.far]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scope:
+    """Each method that is named after a kind of step takes the step and its two operands."""
+
+    variables: Variables
+    matrix: tf.Tensor
+    steps: tf.Tensor | None  # The count of an outermost loop, which may be large.
+    is_ordered: bool  # Whether reads and writes of a call have one order, and no other call runs beside it.
+    pool: tuple = ()
+
+    def grow(self, steps, *operands):
+        pool = [*self.pool, *operands]
+        for step in steps:
+            x, y = (pool[-1 - back % len(pool)] for back in (step.first, step.second))
+            made = getattr(dataclasses.replace(self, pool=tuple(pool)), step.kind)(step, x, y)
+            made = bounded(made)
+            made.set_shape([None, self.width])
+            pool.append(made)
+        return pool
+
+    def inner(self, step, *operands):
+        return dataclasses.replace(self, steps=None).grow(step.body, *operands)[-1]
+
+    @property
+    def width(self):
+        return self.matrix.shape[0]
+
+    def add(self, step, x, y):
+        return x - y + 1 if step.choice % 2 else x + y
+
+    def multiply(self, step, x, y):
+        return x * (y % 3 - 1)
+
+    def maximum(self, step, x, y):
+        return tf.where(x > y, x, 1 - y) if step.choice % 2 else tf.maximum(x, -y)
+
+    def rotate(self, step, x, y):
+        return tf.concat([x[:, 1:], y[:, :1]], 1) if step.choice % 2 else x[::-1]
+
+    def row_sum(self, step, x, y):
+        return x + tf.reduce_sum(y, 1, keepdims=True) % 5 - 2
+
+    def column_sum(self, step, x, y):
+        return x + tf.stop_gradient(tf.reduce_sum(y, 0)) % 5 - 2
+
+    def cumulate(self, step, x, y):
+        return tf.cumsum(x, 1) % 7 - 3
+
+    def matrix_for(self, step):
+        constant = sparse_matrix(np.random.default_rng(1), self.width)
+        return [self.variables.weight, self.matrix, self.variables.weight, constant][step.choice % 4]
+
+    def product(self, step, x, y):
+        return tf.matmul(x, self.matrix_for(step), transpose_b=step.choice >= 8)
+
+    def top_product(self, step, x, y):
+        matrix = self.matrix_for(step)[:3]
+        return tf.stop_gradient(tf.math.top_k(x, 3).values @ (matrix - tf.reduce_max(matrix)))
+
+    def gather(self, step, x, y):
+        """Some variants fail on some data."""
+        places = tf.cast(tf.abs(y[:, 0]), tf.int32)
+        return tf.gather(x, places // 2 if step.choice % 4 == 3 else places % tf.maximum(tf.shape(x)[0], 1))
+
+    def divide(self, step, x, y):
+        divisor = tf.cast(tf.reduce_sum(y), tf.int32) % 4 + (0 if step.choice % 4 == 3 else 1)
+        return x + tf.cast(tf.cast(y, tf.int32) // divisor, tf.float32)
+
+    def part(self, step, x, y):
+        """TensorFlow slices with no copy, and negates in place what it takes to be unshared."""
+        count = tf.shape(x)[0] // 2
+        with tf.xla.experimental.jit_scope(compile_ops=False):
+            first = -x[:count]
+        return tf.concat([first, tf.reshape(tf.reshape(x, [-1]), tf.shape(y))[count:]], 0)
+
+    def read(self, step, x, y):
+        if step.choice % 3 == 2:
+            return x + tf.gather(self.variables.weight, 1)
+        return x + (self.variables.far if step.choice % 3 else self.variables.state)
+
+    def write(self, step, x, y):
+        variables, total = self.variables, tf.stop_gradient(tf.reduce_sum(y, 0)) % 3
+        if not self.is_ordered:
+            with tf.control_dependencies([variables.counter.assign_add(total[0] + 1)]):
+                return tf.identity(x)
+        writes = [
+            lambda: variables.state.assign(total),
+            lambda: variables.state.assign_sub(bounded(variables.state + total)),
+            lambda: variables.latest.assign(bounded(x)),
+            lambda: variables.far.assign(total),
+            lambda: variables.weight.assign(variables.weight[::-1]),
+            lambda: variables.weight.scatter_update(tf.IndexedSlices(total[None] // 2, [1])),
+        ]
+        writes[step.choice % len(writes)]()
+        return x
+
+    def unsupported(self, step, x, y):
+        return tf.math.imag(tf.complex(y, x))
+
+    def random(self, step, x, y):
+        if self.is_ordered:
+            return x + tf.floor(3 * tf.random.uniform([self.width], seed=step.choice + 1))
+        return x + tf.floor(3 * tf.random.stateless_uniform([self.width], [step.choice, 1]))
+
+    def count_for(self, step):
+        return self.steps if self.steps is not None and step.choice % 2 == 0 else tf.constant(1 + step.choice % 4)
+
+    def repeat(self, step, count, body, *state):
+        # A random op has no order across parallel iterations.
+        parallel = 1 if step.holds("random") or step.choice % 3 == 2 else 16
+        shapes = [tf.TensorShape([None, self.width] if tf.is_tensor(value) else None) for value in state]
+        return tf.while_loop(
+            lambda i, *_: i < count,
+            lambda i, *values: (i + 1, *body(i, *values)),
+            (0, *state),
+            shape_invariants=(tf.TensorShape([]), *shapes),
+            parallel_iterations=parallel,
+        )[1:]
+
+    def loop(self, step, x, y):
+        """Only one of its two results is used."""
+
+        def body(i, main, side):
+            return self.inner(step, main), bounded(side + tf.cast(i % 2, tf.float32))
+
+        return self.repeat(step, self.count_for(step), body, x, y)[step.choice == 11]
+
+    def is_even(self, x):
+        return tf.reduce_sum(x) % 2 == 0
+
+    def branch(self, step, x, y):
+        def taken():
+            return self.inner(step, x), x + y
+
+        results = tf.cond(self.is_even(y) | (step.choice % 2 == 1), taken, lambda: (x, y))
+        return results[step.choice % 3 == 2]
+
+    def case(self, step, x, y):
+        index = tf.cast(tf.reduce_sum(y), tf.int32) % 4
+        return tf.switch_case(index, [lambda: -x, lambda: y, lambda: self.inner(step, x)])
+
+    def new_list(self, step, count):
+        shape = [None, self.width] if step.choice % 4 == 1 else None
+        grows = step.choice % 4 == 3
+        options = {"element_shape": shape, "infer_shape": step.choice < 6, "clear_after_read": False}
+        return tf.TensorArray(tf.float32, 0 if grows else count, dynamic_size=grows, **options)
+
+    def lists(self, step, x, y):
+        """One loop fills a list, and another reads it."""
+
+        def fill(i, value, items):
+            value = self.inner(step, value)
+            return value, items.write(i, value)
+
+        count = self.count_for(step)
+        _, items = self.repeat(step, count, fill, x, self.new_list(step, count))
+        return self.repeat(step, count, lambda i, total: [bounded(items.read(i) - total)], y)[0]
+
+    def list_in_branch(self, step, x, y):
+        """Some places are never written."""
+
+        def fill(i, value, items):
+            value = self.inner(step, value)
+            return value, tf.cond(i % 3 == 0, lambda: items.write(i % 2, value + 1), lambda: items)
+
+        _, items = self.repeat(step, self.count_for(step), fill, x, self.new_list(step, 4).write(2, y))
+        stacked = items.gather([2, 2]) if step.choice % 4 == 3 else items.stack()
+        return tf.reduce_sum(tf.reshape(stacked, [tf.shape(stacked)[0], tf.shape(x)[0], self.width]), 0)
+
+    def on_first_rows(self, step, x, run):
+        scope = dataclasses.replace(self, pool=())
+        rows = run(scope, x[:MAPPED_ROWS, None], parallel_iterations=1 if step.holds("random") else 16)
+        return tf.concat([tf.reshape(rows, [-1, self.width]), x[MAPPED_ROWS:]], 0)
+
+    def one_row(self, step, *operands):
+        return tf.reshape(self.inner(step, *operands), [1, self.width])
+
+    def map_rows(self, step, x, y):
+        def run(scope, rows, **options):
+            return tf.map_fn(lambda row: scope.one_row(step, row), rows, **options)
+
+        return self.on_first_rows(step, x, run)
+
+    def scan(self, step, x, y):
+        def run(scope, rows, **options):
+            start = tf.zeros([1, self.width])
+            return tf.scan(lambda last, row: scope.one_row(step, row, last), rows, start, **options)
+
+        return self.on_first_rows(step, x, run)
+
+    def gradient(self, step, x, y):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            total = tf.reduce_sum(self.inner(step, x) * tf.stop_gradient(y))
+        return x + tf.convert_to_tensor(tape.gradient(total, x, unconnected_gradients="zero"))
+
+    def outside(self, step, x, y):
+        with tf.xla.experimental.jit_scope(compile_ops=False):
+            return self.inner(step, x)
+
+    def elsewhere(self, step, x, y):
+        with tf.device("CPU:1"):
+            return self.inner(step, x)
+
+    def nested_function(self, step, x, y):
+        scope = dataclasses.replace(self, pool=())
+        return tf.function(lambda x, y: scope.inner(step, y, x), autograph=False)(x, y)
+
+
+def signature_of(program):
+    rows = tf.TensorSpec([None, program.width])
+    return [rows, rows, tf.TensorSpec([program.width] * 2), tf.TensorSpec([], tf.int32)]
+
+
+def build(program, variables, x, y, matrix, steps):
+    scope = Scope(variables, matrix, steps, is_ordered=program.caller in ("function", "dataset"))
+    made = scope.grow(program.steps, y, x)[2:]
+    return tuple(made[-1 - back % len(made)] for back in range(RESULTS))
