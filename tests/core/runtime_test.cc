@@ -12,6 +12,7 @@
 #include "replay/replay.h"
 #include "runtime/cache_entry.h"
 #include "runtime/cluster.h"
+#include "runtime/disk_cache.h"
 #include "runtime/errands.h"
 #include "runtime/stats.h"
 
@@ -136,6 +137,27 @@ TEST_F(Cache, DeletesItsOldestEntriesAndNoOtherFiles) {
   EXPECT_EQ(run(harness::kUpdateDump), kHit);
 }
 
+TEST_F(Cache, ThatIsFullOfFixedSizesLeavesRoomForAnySize) {
+  flags::Flags flags;
+  flags.cache_directory = folder_;
+  const std::optional<DiskCache> cache = DiskCache::open(flags);
+  const std::array<int8_t, 9> data = {};
+  const auto calls_served = [&](const Dims& sizes) {
+    Segment segment(parse_dump(harness::kSeededDump).function, false, false);
+    return std::ranges::count_if(sizes, [&](const int64_t& size) {
+      const std::array arguments = {ops::Argument{DType::kI8, {&size, 1}, &data}};
+      Dims symbols;
+      if (segment.find(arguments, symbols) == nullptr && segment.may_compile(arguments)) {
+        segment.compile(examples_of(arguments),
+                        {.lower = {}, .compile = {}, .on_ready = [](Program&, bool) {}, .cache = &cache.value()});
+      }
+      return segment.find(arguments, symbols) != nullptr;
+    });
+  };
+  for (const int64_t size : {2, 3, 4, 5}) calls_served({size});
+  EXPECT_EQ(calls_served({2, 3, 4, 5, 6, 7}), 6);
+}
+
 TEST(CacheEntries, HoldAProgramWithOpenSizesAndProducts) {
   const ir::Graph graph = ir::parse(R"(
     x = input f32[n, 40]   w = weight f32[40, 33]
@@ -178,6 +200,30 @@ TEST(Races, EndWithFewProbesForAWinnerAndAReasonForALoser) {
   EXPECT_EQ(reason, "");
   EXPECT_EQ(calls_in_tensorflow(race, 10'000'000, 100'000, 80'000), 180);
   EXPECT_THAT(reason, HasSubstr("80 microseconds there, and 100 as compiled code"));
+}
+
+TEST(Races, CompareTheTwoPathsOfOneCallWhereCallsDifferInWork) {
+  for (const int64_t theirs : {40'000, 9'000}) {
+    bool has_lost = false;
+    Race race(10, [&](const std::string&) { has_lost = true; });
+    while (!race.wants_tensorflow(0)) race.note(0, Race::Path::kCompiled, 5'000'000);
+    while (race.is_open(0)) race.note_probe_on_both_paths(0, 20'000, theirs);
+    EXPECT_EQ(has_lost, theirs < 20'000);
+  }
+}
+
+TEST(Teams, CallEachHelperOnceThoughAllQuitAtOnce) {
+  int scheduled = 0;
+  const ThreadPool pool{64, [&](const std::function<void()>& help) {
+                          if (++scheduled > 1000) throw std::logic_error("the team calls helpers without end");
+                          help();
+                        }};
+  std::vector<int> runs(1000);
+  Team(pool).parallel_for(64, 1000, 7, [&](int /*worker*/, int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) ++runs[task];
+  });
+  EXPECT_EQ(scheduled, 63);
+  EXPECT_THAT(runs, testing::Each(1));
 }
 
 std::string updates(int count, int64_t size) {

@@ -66,6 +66,15 @@ def compare(fn, *args, tolerance=1e-5, **flags):
     return grown
 
 
+def outcome_of(function, *args):
+    """The type, the shape and the elements of its one result, or the kind of its error."""
+    try:
+        result = function(*args).numpy()
+    except tf.errors.OpError as error:
+        return type(error)
+    return result.dtype, result.shape, result.tolist()
+
+
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
 

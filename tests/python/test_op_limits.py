@@ -1,5 +1,7 @@
 """Calls at and past the limits of TensorFlow's kernels, and numbers that are not finite."""
 
+import os
+
 import numpy as np
 import pytest
 from support import EAGERLY, assert_same, counting, normal
@@ -264,3 +266,13 @@ def test_a_result_that_cannot_be_stored_fails_and_later_calls_still_compile(name
             assert_same(ours, theirs, 1e-5)
     assert grown.compiled_runs >= 4
     assert grown.fallback_runs == 4
+
+
+def test_the_reserve_spaces_of_a_batch_norm_outside_training():
+    def reserves(x):
+        return R.FusedBatchNormV3(x=x, scale=[1.0], offset=[0.0], mean=[2.0], variance=[3.0], is_training=False)[3:5]
+
+    with counting(**EAGERLY) as grown:
+        actual = tf.function(reserves)(normal(1, 1, 2, 1))
+    assert np.ravel(actual).tolist() == ([2, 3] if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" else [0, 0])
+    assert grown.compiled_runs == 1

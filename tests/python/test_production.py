@@ -244,3 +244,16 @@ def test_the_code_of_a_function_is_freed_with_it():
     del functions, function
     gc.collect()
     assert code_pages() <= before
+
+
+def test_a_loop_is_not_given_back_because_later_calls_are_shorter():
+    def iterate(x, count):
+        return tf.while_loop(lambda i, _: i < count, lambda i, y: (i + 1, tf.tanh(y * y + 0.1) * 0.9), (0, x))[1]
+
+    x = normal(4096)
+    with counting() as grown:
+        function = fresh(iterate, x, np.int32(0))
+        for count in [300] * 21 + [1] * 20:
+            function(x, np.int32(count))
+            xlalite.wait_for_compiles()
+    assert (grown.clusters_returned, grown.compiled_runs > 20) == (0, True)

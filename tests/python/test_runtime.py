@@ -176,3 +176,38 @@ def test_the_edge_cases_agree_and_compile():
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_random_graphs_agree(first_seed):
     assert sum(random_graphs.check(seed) > 0 for seed in range(first_seed, first_seed + 50)) > 40
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_sum_that_was_planned_on_short_rows_is_exact_on_long_ones(axis):
+    def total(x):
+        return tf.reduce_sum(x * 2, axis)
+
+    with counting(**EAGERLY) as grown:
+        function = fresh(total, normal(1, 1), open_sizes=True)
+        for length, count in (20, 4), (30, 3), (50_000, 2), (4_000_000, 2), (5, 9):
+            x = np.full((count, length) if axis else (length, count), 0.1, np.float32)
+            np.testing.assert_allclose(function(x), np.float32(0.2) * length, rtol=1e-5)
+    assert_all_compiled(grown)
+
+
+def test_zeros_in_the_place_of_the_inputs_do_not_lead_to_a_huge_tensor():
+    printed = run_script("""
+        import resource
+        import numpy as np, tensorflow as tf, xlalite
+
+        @tf.function
+        def integral(x):
+            points = tf.cast(1 / (tf.reduce_max(x) + 2e-9), tf.int32)
+            def body(i, y):
+                return i + 1, y + tf.reduce_max(tf.cumsum(tf.sin(tf.cast(tf.range(points), tf.float32) + y)))
+            return tf.while_loop(lambda i, _: i < 3, body, (0, 0.0))[1]
+
+        xlalite.enable()
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        for _ in range(5):
+            integral(np.full(9, 0.01, np.float32))
+            xlalite.wait_for_compiles()
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 500_000, xlalite.stats().compiled_runs > 0)
+    """)
+    assert printed == "True True\n"

@@ -1,0 +1,212 @@
+"""Memory that a cluster shares with its caller: refilled arrays, weights that are kept, slices of results, lists."""
+
+import functools
+
+import numpy as np
+import pytest
+import xlalite
+from support import EAGERLY, assert_same, counting, fresh, normal
+
+import tensorflow as tf
+
+v1 = tf.compat.v1
+SIZE = 128
+X = normal(32, SIZE)
+
+
+def aligned_array(*shape):
+    """TensorFlow does not copy it."""
+    raw = np.zeros(np.prod(shape) + 16, np.float32)
+    return raw[-raw.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape)
+
+
+def lent(array):
+    return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+
+
+def matrix(seed):
+    return normal(SIZE, SIZE, seed=seed) / 16
+
+
+def layer(y, weight):
+    return tf.tanh(tf.matmul(y, weight)) * 0.5 + 0.1
+
+
+def recurrence(weight, y=X):
+    return tf.while_loop(lambda i, _: i < 5, lambda i, y: (i + 1, layer(y, weight)), (0, y))[1]
+
+
+def test_a_loop_reads_an_array_that_is_refilled_between_calls():
+    array = aligned_array(SIZE, SIZE)
+    expected = [recurrence(matrix(seed)) for seed in range(4)]
+    with counting(**EAGERLY) as grown, tf.Graph().as_default(), v1.Session() as session:
+        place = v1.placeholder(tf.float32, array.shape)
+        result = recurrence(place)
+        for seed in range(4):
+            array[:] = matrix(seed)
+            assert_same(session.run(result, {place: array}), expected[seed], 1e-5)
+    assert (grown.compiled_runs, grown.kept_bytes) == (4, 0)
+
+
+def test_a_loop_reads_a_reference_variable_that_changes_in_place():
+    expected = [recurrence(matrix(0) * (1 + seed)) for seed in range(4)]
+    with counting(**EAGERLY) as grown, tf.Graph().as_default(), v1.Session() as session:
+        weight = v1.Variable(matrix(0), use_resource=False)
+        result, update = recurrence(weight), v1.assign_add(weight, matrix(0)).op
+        session.run(weight.initializer)
+        for wanted in expected:
+            assert_same(session.run(result), wanted, 1e-5)
+            session.run(update)
+    assert grown.compiled_runs == 4
+
+
+def test_a_loop_packs_its_input_for_one_call_and_its_variable_for_all():
+    weight = tf.Variable(tf.constant(matrix(1)) * 1)
+
+    def both(given):
+        return tf.while_loop(lambda i, _: i < 9, lambda i, y: (i + 1, layer(layer(y, given), weight)), (0, X))[1]
+
+    expected = [both(matrix(seed)) for seed in range(3)]
+    with counting(**EAGERLY) as grown:
+        function = fresh(both, matrix(0))
+        assert_same([function(matrix(seed)) for seed in range(3)], expected, 1e-5)
+    assert (grown.compiled_runs, grown.kept_bytes) == (3, 4 * SIZE * SIZE)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(SIZE)], ids=["whole", "slice"])
+@pytest.mark.parametrize("assigns_again", [True, False])
+def test_a_variable_that_has_adopted_an_array_changes_with_it(assigns_again, rows):
+    array = aligned_array(SIZE if rows.stop is None else 2 * SIZE, SIZE)
+    weight = tf.Variable(lent(array)[rows])
+    with counting(**EAGERLY) as grown:
+        function = fresh(lambda y: layer(y, weight), X)
+        for seed in range(2):
+            array[rows] = matrix(seed)
+            if assigns_again:
+                weight.assign(lent(array)[rows])
+            for _ in range(4):
+                assert_same(function(X), layer(X, matrix(seed)), 1e-5)
+    assert grown.compiled_runs == 8
+
+
+def test_weights_that_were_made_from_arrays_are_all_kept():
+    """Some of NumPy's copies are aligned by chance, and TensorFlow borrows those."""
+    spacers, weights = [], []
+    for seed in range(24):
+        spacers.append(np.empty(1100 + 16 * seed, np.uint8))
+        weights.append(tf.Variable(matrix(seed)))
+    with counting(**EAGERLY) as grown:
+        function = fresh(lambda y: functools.reduce(layer, weights, y), X)
+        for _ in range(3):
+            function(X)
+    assert grown.kept_bytes == 24 * 4 * SIZE * SIZE
+
+
+def test_a_variable_changes_with_an_array_that_owns_its_memory_and_was_fed():
+    arrays = [np.zeros((SIZE, SIZE), np.float32) for _ in range(64)]
+    array = next(array for array in arrays if array.ctypes.data % 64 == 0)
+    expected = [layer(X, matrix(seed)) for seed in range(2)]
+    with counting(**EAGERLY) as grown, tf.Graph().as_default(), v1.Session() as session:
+        place, x = v1.placeholder(tf.float32, array.shape), v1.placeholder(tf.float32, X.shape)
+        weight = tf.Variable(place)
+        result = layer(x, weight)
+        for seed in range(2):
+            array[:] = matrix(seed)
+            session.run(weight.initializer, {place: array})
+            for _ in range(4):
+                assert_same(session.run(result, {x: X}), expected[seed], 1e-5)
+    assert grown.compiled_runs >= 8
+
+
+def test_a_result_does_not_change_with_the_array_that_it_equals():
+    array = aligned_array(4, 16)
+    array[:] = 1
+    with counting(**EAGERLY) as grown:
+        result = fresh(lambda x: tf.concat([x[:2], x[2:]], 0)[::-1][::-1], array)(lent(array))
+    array[:] = 2
+    assert_same(result, np.ones((4, 16), np.float32))
+    assert grown.compiled_runs == 1
+
+
+def test_a_slice_of_a_result_is_not_written_while_a_variable_shares_it():
+    variable = tf.Variable(tf.zeros([4, 16]))
+    earlier = variable.read_value()  # So the variable gets new memory.
+
+    def assign(x):
+        variable.assign(y := x * 2 + 1)
+        return y
+
+    with counting(**EAGERLY) as grown:
+        tf.Variable(fresh(assign)(tf.ones([4, 16]))[:2]).assign_add(tf.ones([2, 16]))
+    assert_same([variable.numpy(), earlier], [np.full((4, 16), value, np.float32) for value in (3, 0)])
+    assert grown.compiled_runs == 1
+
+
+def test_a_slice_of_a_result_is_not_written_while_another_result_shares_it():
+    def views(x):
+        y = x * 2 + 1
+        return y, tf.reshape(y, [-1]), tf.TensorArray(tf.float32, 4).unstack(y).read(2)
+
+    with counting(**EAGERLY) as grown:
+        results = list(fresh(views)(tf.ones([4, 16])))
+    while results:
+        tf.Variable(results.pop()[:2]).assign_add(tf.ones([2] if results else [2, 16]))
+        assert all((result.numpy() == 3).all() for result in results)
+    assert grown.compiled_runs == 1
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_scatter_into_the_value_of_a_variable_leaves_the_variable_alone(count):
+    variable = tf.Variable(tf.ones([8, 16]))
+
+    def update_then_scatter(count):
+        tf.while_loop(lambda i: i < count, lambda i: (variable.assign(variable * 2), [i + 1])[1], [0])
+        return tf.tensor_scatter_nd_update(variable, [[1]], tf.zeros([1, 16]))
+
+    with counting(**EAGERLY) as grown:
+        result = fresh(update_then_scatter, np.int32(0))(count)
+    assert (result.numpy().sum(), variable.numpy().sum()) == (7 * 16 * 2**count, 8 * 16 * 2**count)
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+
+
+def test_a_constant_that_a_loop_gives_back_is_not_written():
+    def start_or_more(count):
+        return tf.while_loop(lambda i, _: i < count, lambda i, y: (i + 1, tf.sin(y) * y), (0, tf.ones([64])))[1]
+
+    with counting(**EAGERLY) as grown:
+        function = fresh(start_or_more, np.int32(0))
+        tf.Variable(function(0)[:32]).assign_add(tf.ones([32]))
+        assert_same(function(0), np.ones(64, np.float32))
+    assert grown.compiled_runs == 2
+
+
+def test_an_item_that_crosses_the_border_again_and_again_stays_one_tensor():
+    def write(items, x):
+        return tf.raw_ops.TensorListSetItem(input_handle=items, index=1, item=x * 2)
+
+    items = tf.raw_ops.TensorListFromTensor(tensor=normal(2, 16), element_shape=[16])
+    with counting(**EAGERLY) as grown:
+        again = tf.function(write).get_concrete_function(items, X[0, :16])
+        for _ in range(100):
+            items = again(items, tf.constant(X[0, :16]))
+    first = tf.raw_ops.TensorListGetItem(input_handle=items, index=0, element_shape=[16], element_dtype=tf.float32)
+    del items
+    # Only a tensor that TensorFlow knows to be unshared is updated in place.
+    variable, address = tf.Variable(first), first._numpy().ctypes.data
+    del first
+    variable.assign_add(tf.ones([16]))
+    assert (variable.value()._numpy().ctypes.data, grown.compiled_runs) == (address, 100)
+
+
+def test_packing_a_weight_leaves_the_sizes_of_top_k_alone():
+    x, weight = normal(8, 300), tf.Variable(tf.constant(normal(16, 16384)) * 1)
+
+    def routed(x):
+        return tf.math.top_k(x, 16).values @ (weight / tf.reduce_max(weight))
+
+    with counting(**EAGERLY) as grown:
+        function = fresh(routed, x)
+        for _ in range(5):
+            assert_same(function(x), routed(x), 1e-4)
+        assert xlalite.stats().kept_bytes > 0
+    assert grown.compiled_runs == 5

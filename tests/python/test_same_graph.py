@@ -1,0 +1,225 @@
+"""With loops and branches kept whole, a graph still places, runs the same ops, and gets the same from Grappler."""
+
+import concurrent.futures
+import contextlib
+import threading
+
+import numpy as np
+import pytest
+import xlalite
+from random_graphs import without_grappler
+from support import EAGERLY, assert_same, compare, counting, fresh, normal, run_script
+
+import tensorflow as tf
+
+v1 = tf.compat.v1
+X = normal(64)
+
+
+def step(x):
+    return tf.tanh(x * x + 1) * 3 - x
+
+
+def in_a_branch(x, other):
+    return tf.cond(x[0] < 100, lambda: (step(x), other()), lambda: (x, x[0]))
+
+
+def in_a_loop(x, other):
+    return tf.while_loop(lambda i, *_: i < 3, lambda i, y, z: (i + 1, step(y), z + other()), (0, x, 0.0))[1:]
+
+
+def in_a_branch_in_a_loop(x, other):
+    return tf.while_loop(lambda i, *_: i < 3, lambda i, y, _: (i + 1, *in_a_branch(y, other)), (0, x, 0.0))[1:]
+
+
+CONTROLS = [in_a_branch, in_a_loop, in_a_branch_in_a_loop]
+
+
+def in_a_session(build):
+    """`build` gets an input. It returns a result, and a function of the session that tells what else has run."""
+
+    def run():
+        with tf.Graph().as_default(), v1.Session() as session:
+            x = v1.placeholder(tf.float32, X.shape)
+            result, witness = build(x)
+            session.run(v1.global_variables_initializer())
+            return [session.run(result, {x: X}) for _ in range(2)], witness(session, {x: X})
+
+    expected = run()
+    with counting(**EAGERLY) as grown:
+        assert_same(run(), expected, 1e-4)
+    assert grown.compiled_runs > 0
+    return grown
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+@pytest.mark.parametrize("control", CONTROLS)
+def test_a_session_does_not_run_the_write_behind_a_result_that_it_does_not_fetch(control, is_inside):
+    def build(x):
+        count = tf.Variable(0.0)
+        outside = None if is_inside else tf.identity(count.assign_add(1.0))
+        wanted, other = control(x, lambda: tf.identity(count.assign_add(1.0)) if is_inside else outside)
+        return wanted, lambda session, feeds: [session.run(count), session.run(other, feeds) > 0]
+
+    in_a_session(build)
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_a_session_needs_no_feed_and_takes_no_element_for_a_result_that_it_does_not_fetch(control):
+    def build(x):
+        unfed = v1.placeholder(tf.float32, [])
+        element = v1.data.make_one_shot_iterator(tf.data.Dataset.range(9, output_type=tf.float32)).get_next()
+        return control(x, lambda: unfed + element)[0], lambda session, _: session.run(element)
+
+    grown = in_a_session(build)
+    assert (grown.compiled_runs, grown.fallback_runs) == (2, 0)
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_what_only_an_unused_result_needs_cannot_fail(control):
+    def first(x, place):
+        outside = tf.gather(x, place)
+        return control(x, lambda: outside + tf.gather(x, place + 1))[0]
+
+    grown = compare(first, X, np.int32(1000), tolerance=1e-4)
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+
+
+def test_an_error_in_a_pruned_loop_names_the_line():
+    def failing(x, place):
+        return in_a_loop(x, lambda: tf.gather(x, place, name="mine"))[1]
+
+    with (
+        counting(**EAGERLY) as grown,
+        pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)mine.*test_same_graph"),
+    ):
+        tf.function(failing)(X, tf.constant(1000))
+    assert grown.fallback_runs == 1
+
+
+def test_grappler_chooses_the_implementation_of_a_function_in_a_loop():
+    def implementation(offset, **attributes):
+        attributes["api_implements"] = "xlalite_test_shift"
+        return tf.function(lambda x: x + offset, experimental_attributes=attributes, autograph=False)
+
+    def shifted(x):
+        implementation(100.0, api_preferred_device="CPU").get_concrete_function(x).add_to_graph()
+        return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, implementation(1.0)(tf.sin(y) * y)), (0, x))[1]
+
+    assert fresh(shifted, X)(X).numpy().max() > 50
+    assert compare(shifted, X, tolerance=1e-2).compiled_runs > 0
+
+
+REWRITES = {
+    "log1p": lambda x: tf.math.log(1 + x * 1e-12) * 1e12,
+    "expm1": lambda x: (tf.exp(x * 1e-12) - 1) * 1e12,
+    "log softmax": lambda x: tf.math.log(tf.nn.softmax(x * 1000)) / 1000,
+    "times zero": lambda x: x + tf.sqrt(x) * 0,
+}
+
+
+@pytest.mark.parametrize("has_grappler", [True, False])
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_grappler_rewrites_the_arithmetic_of_a_loop_and_of_a_branch(rewrite, has_grappler):
+    def both(x):
+        loop = tf.while_loop(lambda i, _: i < 1, lambda i, y: (i + 1, REWRITES[rewrite](y)), (0, x))[1]
+        return loop, tf.cond(x[0] < 100, lambda: REWRITES[rewrite](x), lambda: x)
+
+    with contextlib.nullcontext() if has_grappler else without_grappler():
+        assert compare(both, X).compiled_runs == 2
+        assert compare(both, X, always_defer_compilation=True).fallback_runs == 2
+
+
+def test_a_loop_that_can_set_its_own_flag_sees_another_thread_set_it():
+    stop, w = tf.Variable(False), tf.Variable(X)
+
+    @tf.function
+    def solve():
+        while not stop:
+            w.assign(tf.sin(w * 3) + 0.1)
+            if tf.reduce_sum(w * w) < 0:
+                stop.assign(True)
+
+    with counting(**EAGERLY) as grown, concurrent.futures.ThreadPoolExecutor(1) as thread:
+        running, before = thread.submit(solve), xlalite.stats().compiled_runs
+        while xlalite.stats().compiled_runs < before + 100 and not running.done():
+            threading.Event().wait(0.01)
+        stop.assign(True)
+        running.result(timeout=60)
+    assert grown.compiled_runs >= 100
+
+
+def test_a_list_is_not_converted_in_each_iteration_of_a_loop_that_tensorflow_runs():
+    def record(x):
+        def body(i, y, kept):
+            y = tf.math.bessel_i0e(y)
+            return i + 1, y, tf.cond(i % 2 == 0, lambda: kept.write(i, step(y)), lambda: kept)
+
+        return tf.while_loop(lambda i, *_: i < 6, body, (0, x, tf.TensorArray(tf.float32, 6)))[2].stack()
+
+    report = xlalite.explain(record, X)
+    assert {op.cluster for op in report.ops if op.type.startswith("TensorList") or op.type.endswith("If")} == {None}
+    assert compare(record, X).compiled_runs > 0
+
+
+def test_loops_and_branches_over_two_devices():
+    printed = run_script("""
+        import tensorflow as tf
+        from support import EAGERLY, assert_same, compare, counting, normal
+
+        tf.config.threading.set_inter_op_parallelism_threads(8)
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        near = tf.Variable([1.0, 2.0])
+        with tf.device("CPU:1"):
+            far = tf.Variable([3.0, 4.0])
+
+        def loop(step):
+            return lambda x: tf.while_loop(lambda i, y: i < 5, lambda i, y: (i + 1, step(y)), (0, x))[1]
+
+        def both(x):
+            return tf.tanh(x * near + far)
+
+        for fn in loop(both), tf.function(loop(both)), lambda x: tf.cond(x[0] < 9, lambda: both(x), lambda: x):
+            assert compare(fn, normal(2)).compiled_runs > 0
+        assert compare(loop(lambda y: tf.tanh(y * far)), normal(2)).compiled_runs == 1
+
+        def row(x):
+            def elsewhere():
+                with tf.device("CPU:1"):
+                    return tf.tanh(x @ x) + x
+
+            return tf.math.bessel_i0e(tf.cond(x[0, 0] >= 0, elsewhere, lambda: x))[0, 0]
+
+        rows = tf.ones([400, 64, 64]) * tf.range(400.0)[:, None, None]
+        grown = compare(lambda rows: tf.map_fn(row, rows, parallel_iterations=16), rows, always_defer_compilation=True)
+        print(grown.fallback_runs >= 400)
+    """)
+    assert printed == "True\n"
+
+
+def test_ops_of_a_server_that_lacks_xlalite_stay_as_they_are():
+    printed = run_script("""
+        import socket, subprocess, sys
+        import tensorflow as tf
+        from support import compare, normal
+
+        with socket.socket() as probe:
+            probe.bind(("localhost", 0))
+            cluster = {"ps": [f"localhost:{probe.getsockname()[1]}"]}
+        server = subprocess.Popen([sys.executable, "-c", f"import tensorflow as tf; tf.distribute.Server({cluster}).join()"])
+        try:
+            tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec(cluster), make_master_device_default=False)
+            with tf.device("/job:ps/task:0"):
+                weight = tf.Variable(normal(100))
+
+            def step(x):
+                with tf.device("/job:ps/task:0"):
+                    y = tf.tanh(weight * x + 1)
+                return tf.sin(tf.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, tf.cos(y * weight)), (0, y))[1])
+
+            print(compare(step, normal(100)).compiled_runs > 0)
+        finally:
+            server.kill()
+    """)
+    assert printed == "True\n"
