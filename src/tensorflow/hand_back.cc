@@ -1,6 +1,7 @@
 #include "tensorflow/hand_back.h"
 
 #include <chrono>
+#include <optional>
 
 #include "runtime/errands.h"
 #include "tensorflow/core/framework/device.h"
@@ -43,7 +44,10 @@ absl::Status HandBack::run(tf::OpKernelContext* context, const Inputs& inputs, s
   tf::FunctionLibraryRuntime::Options options(context->step_id());
   // In the step's own, parallel iterations of a loop would send under the same keys.
   options.create_rendezvous = true;
-  options.cancellation_manager = context->cancellation_manager();
+  // An op that fails cancels its manager. In the step's own, another cluster could then report that before our error.
+  std::optional<tf::CancellationManager> cancellation;
+  tf::CancellationManager* of_step = context->cancellation_manager();
+  options.cancellation_manager = of_step == nullptr ? nullptr : &cancellation.emplace(of_step);
   options.step_container = context->step_container();
   options.stats_collector = context->stats_collector();
   options.runner = &runner;

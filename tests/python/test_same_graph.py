@@ -97,6 +97,27 @@ def test_an_error_in_a_pruned_loop_names_the_line():
     assert grown.fallback_runs == 1
 
 
+def test_the_error_of_one_cluster_is_not_hidden_by_those_that_it_cancels():
+    printed = run_script("""
+        import tensorflow as tf
+        from support import EAGERLY, counting, outcome_of
+
+        tf.config.threading.set_inter_op_parallelism_threads(8)
+
+        @tf.function
+        def side_by_side(x, place):
+            def spin(count, k):
+                return tf.while_loop(lambda i, _: i < count, lambda i, y: (i + 1, tf.tanh(y * y + k)), (0, x))[1]
+
+            return tf.gather(spin(20, 0.0), place), [spin(10**9, k) for k in (1.0, 2.0, 3.0)]
+
+        with counting(**EAGERLY, always_defer_compilation=True) as grown:
+            print({outcome_of(side_by_side, tf.ones([9]), tf.constant(99)).__name__ for _ in range(200)})
+        assert grown.fallback_runs > 200
+    """)
+    assert printed == "{'InvalidArgumentError'}\n"
+
+
 def test_grappler_chooses_the_implementation_of_a_function_in_a_loop():
     def implementation(offset, **attributes):
         attributes["api_implements"] = "xlalite_test_shift"
@@ -207,7 +228,8 @@ def test_ops_of_a_server_that_lacks_xlalite_stay_as_they_are():
         with socket.socket() as probe:
             probe.bind(("localhost", 0))
             cluster = {"ps": [f"localhost:{probe.getsockname()[1]}"]}
-        server = subprocess.Popen([sys.executable, "-c", f"import tensorflow as tf; tf.distribute.Server({cluster}).join()"])
+        serve = f"import tensorflow as tf; tf.distribute.Server({cluster}).join()"
+        server = subprocess.Popen([sys.executable, "-c", serve])
         try:
             tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec(cluster), make_master_device_default=False)
             with tf.device("/job:ps/task:0"):
