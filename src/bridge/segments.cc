@@ -16,7 +16,8 @@ using graph::Graph;
 using graph::Node;
 using graph::Port;
 
-// An Identity between two ops of the runtime would be a segment of its own.
+// An Identity between two ops of the runtime would be a segment of its own. Nothing waits for a constant either, which
+// stands outside all segments, and may itself wait for an op of the same one.
 Graph without_identities(Graph graph) {
   for (Node& node : graph.nodes) {
     for (Port& input : node.inputs) {
@@ -26,9 +27,14 @@ Graph without_identities(Graph graph) {
       input = source.inputs.at(0);
     }
     std::set<int> waits;
-    for (const int from : node.control_inputs) {
-      const std::vector<int> sources = graph[from].op == "Identity" ? predecessors(graph[from]) : std::vector{from};
-      waits.insert(sources.begin(), sources.end());
+    for (std::vector<int> sources = node.control_inputs; !sources.empty();) {
+      const int from = sources.back();
+      sources.pop_back();
+      if (graph[from].op == "Identity" || graph[from].op == "Const") {
+        std::ranges::copy(predecessors(graph[from]), std::back_inserter(sources));
+      } else {
+        waits.insert(from);
+      }
     }
     node.control_inputs.assign(waits.begin(), waits.end());
   }

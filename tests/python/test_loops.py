@@ -123,6 +123,20 @@ def test_one_call_in_tensorflow_is_enough_to_compile_every_part():
     assert (grown.fallback_runs, grown.compiled_runs, grown.compiles) == (1, 1, 1)
 
 
+def test_a_branch_whose_folded_constants_wait_for_each_other():
+    def masked(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.cond(x[0, 0] < 9, lambda: tf.minimum(x * (x % 3 - 1), 8), lambda: x)
+        return tape.gradient(y, x)
+
+    x = normal(4, 16)
+    with counting(**EAGERLY) as grown:
+        actual = tf.function(masked, input_signature=[tf.TensorSpec([None, 16])])(x)
+    assert_same(actual, masked(tf.constant(x)), 1e-6)
+    assert_all_compiled(grown)
+
+
 def test_a_list_crosses_the_border_between_two_clusters():
     def parted(x):
         with tf.GradientTape() as tape:
