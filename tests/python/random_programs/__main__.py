@@ -13,7 +13,7 @@ options = parser.parse_args()
 end, seed, findings = time.monotonic() + 60 * options.minutes, options.seed, 0
 with Search(options.shrink_seconds) as search:
     while time.monotonic() < end:
-        if finding := search.run(seed, programs=100, until=end):
+        if finding := search.run(seed, programs=40, until=end):
             findings += 1
             print(f"Seed {seed}: {finding}\n", flush=True)
         print(f"After seed {seed}: {search.tally}, {findings} findings", flush=True)

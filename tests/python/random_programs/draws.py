@@ -1,6 +1,7 @@
 """Programs as plain data, and how Hypothesis draws them. The first choice of each kind is the plainest."""
 
 import dataclasses
+import random
 
 from hypothesis import strategies as st
 
@@ -66,24 +67,32 @@ def tuples_of(items, least, most):
     return st.lists(items, min_size=least, max_size=most).map(tuple)
 
 
-def steps(depth, most):
-    operand, choice = st.integers(0, 3), st.integers(0, 11)
-    step = st.builds(Step, st.sampled_from(SIMPLE_STEPS), operand, operand, choice)
-    if depth > 0:
-        step |= st.builds(Step, st.sampled_from(STEPS_WITH_A_BODY), operand, operand, choice, steps(depth - 1, 3))
-    return tuples_of(step, 1, most)
+def programs(seed):
+    """Each seed has a few of the kinds. They then meet each other often, and a common fault hides no rare one."""
+    choose = random.Random(seed)
 
+    def some_of(kinds, least, most):
+        places = choose.sample(range(len(kinds)), choose.randint(least, most))
+        return st.sampled_from([kinds[place] for place in sorted(places)])
 
-def programs():
-    seldom = st.sampled_from([False, False, False, True])
+    simple, with_a_body = some_of(SIMPLE_STEPS, 3, 9), some_of(STEPS_WITH_A_BODY, 1, 5)
+
+    def steps(depth, most):
+        operand, choice = st.integers(0, 3), st.integers(0, 11)
+        step = st.builds(Step, simple, operand, operand, choice)
+        if depth > 0:
+            step |= st.builds(Step, with_a_body, operand, operand, choice, steps(depth - 1, 3))
+        return tuples_of(step, 1, most)
+
     call = st.builds(
         Call,
         st.sampled_from(["usual", "usual", "usual", "other", "one", "zero", "many_rows", "many_steps"]),
-        st.sampled_from(SOURCES),
+        some_of(SOURCES, 1, 4),
         st.sampled_from([1, 2, 4]),  # What follows from a weight is kept from the third call.
         st.frozensets(st.integers(0, RESULTS - 1), min_size=1),
     )
-    rounds = st.tuples(tuples_of(st.builds(Change, st.sampled_from(CHANGES)), 0, 2), call)
+    rounds = st.tuples(tuples_of(st.builds(Change, some_of(CHANGES, 2, 5)), 0, 2), call)
     actions = tuples_of(rounds, 2, 5).map(lambda drawn: tuple(a for changes, call in drawn for a in (*changes, call)))
+    seldom = st.sampled_from([False, False, False, True])
     flags = st.builds(Flags, st.sampled_from([2, 1]), st.sampled_from([1, 4]), st.booleans(), seldom, seldom)
-    return st.builds(Program, steps(2, 5), actions, st.sampled_from(CALLERS), st.sampled_from([16, 5, 48]), flags)
+    return st.builds(Program, steps(2, 5), actions, st.sampled_from(CALLERS), st.sampled_from([16, 5, 128]), flags)

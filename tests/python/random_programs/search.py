@@ -101,7 +101,7 @@ class Search(contextlib.AbstractContextManager):
             phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-        @hypothesis.given(drawn_programs())
+        @hypothesis.given(drawn_programs(seed))
         def agrees_with_tensorflow(program):
             nonlocal until
             if program not in findings and time.monotonic() < until and (finding := self.check(program)):

@@ -1,6 +1,8 @@
 """Compares programs with plain TensorFlow. It has a process of its own, so that a crash or a hang is a finding too."""
 
+import contextlib
 import multiprocessing.connection
+import os
 import sys
 import tempfile
 
@@ -25,6 +27,19 @@ def difference(actual, expected):
             if a.shape != b.shape or not np.array_equal(a, b, equal_nan=True):
                 return f"value {place} of {name} differs: {a.shape} {a.ravel()[:8]}, not {b.shape} {b.ravel()[:8]}"
     return None
+
+
+@contextlib.contextmanager
+def catching_warnings(warnings):
+    """They come from C++, so the file descriptor itself is redirected."""
+    with tempfile.TemporaryFile("w+") as file, open(os.dup(2)) as original:
+        os.dup2(file.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
+            file.seek(0)
+            warnings += [line.strip() for line in file if line.startswith("xlalite: ")]
 
 
 def run_with_xlalite(program):
@@ -52,15 +67,17 @@ def check(program):
         expected = Run(program)
     except (ValueError, TypeError, LookupError, tf.errors.OpError):  # TensorFlow cannot build it.
         return None, 0, 0
+    warnings = []  # Each says that TensorFlow had to run what should have been compiled.
     try:
-        actual = run_with_xlalite(program)
+        with catching_warnings(warnings):
+            actual = run_with_xlalite(program)
     except tf.errors.OpError as error:
         return f"it fails outside its calls: {error.message[:300]}", 0, 0
     finding = difference(actual, expected)
     if finding:  # Grappler sometimes gets the sizes in a loop wrong once that is taken apart: see docs/numbers.md.
         with without_grappler():
             finding = difference(actual, Run(program)) and finding
-    return finding, actual.calls, actual.compiled_calls
+    return finding or next(iter(warnings), None), actual.calls, actual.compiled_calls
 
 
 def serve(connection):
