@@ -110,7 +110,7 @@ std::vector<Value> Arguments::arguments(std::deque<runtime::Variable>& variables
     const ops::Argument& argument = arguments_[input];
     Value value{argument.type, input, argument.dims, static_cast<char*>(tensors_[input]->data())};
     value.is_on_device = is_on_gpu(input);
-    if (!is_variable(input)) {
+    if (handles_.empty() || !handles_[input].variable) {
       values[input] = value.is_tensor() ? std::move(value) : value_of_variant(*tensors_[input]);
     } else if (const int first = handles_[input].first; first >= 0 && first < input) {
       values[input].variable = values[first].variable;
@@ -130,13 +130,8 @@ bool Arguments::is_copied_on_read(int input) const {
 // does a variable in copy-on-read mode.
 runtime::Hold Arguments::hold(int input) const {
   const bool is_locked = !handles_.empty() && handles_[input].first >= 0;
-  if (!is_weight(input) || is_locked || !owns_memory(*tensors_[input])) return nullptr;
+  if (!std::ranges::binary_search(weights_, input) || is_locked || !owns_memory(*tensors_[input])) return nullptr;
   return std::make_shared<const tf::Tensor>(*tensors_[input]);
-}
-
-// The caller may refill an array that it has fed, and TensorFlow's ops might have given a copy of that.
-bool Arguments::may_share(int input) const {
-  return !is_copied_on_read(input) && (is_variable(input) || is_weight(input) || owns_memory(*tensors_[input]));
 }
 
 bool Arguments::may_overwrite(int input) const {
@@ -158,7 +153,7 @@ void Arguments::trace(const std::string& kernel, const std::function<void()>& la
   launch();
 }
 
-tf::Tensor Arguments::tensor_of(Value value, bool goes_to_gpu) const {
+tf::Tensor Arguments::tensor_of(const Value& value, bool goes_to_gpu) const {
   if (value.variable != nullptr) return *inputs_[value.variable->input];
   if (value.list) {
     std::vector<tf::Tensor> items;
@@ -171,7 +166,7 @@ tf::Tensor Arguments::tensor_of(Value value, bool goes_to_gpu) const {
   tf::TensorShape shape;
   throw_if_failed(tf::TensorShape::BuildTensorShape(value.dims, &shape));
   const bool stays = value.is_on_device == goes_to_gpu;
-  if (stays && value.input >= 0 && may_share(value.input)) {
+  if (stays && value.input >= 0 && !is_copied_on_read(value.input)) {
     tf::Tensor tensor;
     ensure(tensor.CopyFrom(*tensors_[value.input], shape), "a result shares a tensor of another size");
     return tensor;
@@ -180,19 +175,24 @@ tf::Tensor Arguments::tensor_of(Value value, bool goes_to_gpu) const {
   return copy_of(context_, type, shape, value.data, value.is_on_device, goes_to_gpu);
 }
 
-std::vector<tf::Tensor> Arguments::commit(std::span<Value> results, std::deque<runtime::Variable>& variables) const {
+std::vector<tf::Tensor> Arguments::commit(std::span<Value> results, std::deque<runtime::Variable>& variables,
+                                          const std::vector<bool>& are_views) const {
   std::vector<tf::Tensor> tensors;
   tensors.reserve(results.size());
-  for (int output = 0; output < std::ssize(results); ++output)
-    tensors.push_back(
-        tensor_of(std::move(results[output]), gpu_ && context_->output_memory_type(output) == tf::DEVICE_MEMORY));
+  for (int output = 0; output < std::ssize(results); ++output) {
+    Value result = std::move(results[output]);
+    // The compiler has found it equal to an array that its owner may refill. TensorFlow would give a copy.
+    if (result.input >= 0 && !are_views[output] && !owns_memory(*tensors_[result.input])) result.input = -1;
+    tensors.push_back(tensor_of(result, gpu_ && context_->output_memory_type(output) == tf::DEVICE_MEMORY));
+  }
+
   std::vector<std::pair<tf::Var*, tf::Tensor>> changes;
   for (runtime::Variable& variable : variables) {
     const bool is_in_place = variable.value.input == variable.input &&
                              std::ranges::equal(variable.value.dims, arguments_[variable.input].dims);
     if (!variable.is_written || is_in_place) continue;
     changes.emplace_back(handles_[variable.input].variable.get(),
-                         tensor_of(std::move(variable.value), gpu_.has_value()));
+                         tensor_of(std::exchange(variable.value, {}), gpu_.has_value()));
   }
   for (auto& [variable, tensor] : changes) {
     // Sparse updates write to such a variable without asking who else refers to it.

@@ -1,7 +1,6 @@
 // The inputs of one call of a cluster as the runtime sees them, and its results as TensorFlow does.
 #pragma once
 
-#include <algorithm>
 #include <span>
 
 #include "runtime/call.h"
@@ -39,8 +38,10 @@ class Arguments : public runtime::Host {
   bool is_traced() const override;
   void trace(const std::string& kernel, const std::function<void()>& launch) const override;
 
-  // Converts the results, and then gives each written variable its new value.
-  std::vector<tf::Tensor> commit(std::span<runtime::Value> results, std::deque<runtime::Variable>& variables) const;
+  // Converts the results, and then gives each written variable its new value. `are_views` tells the results that
+  // TensorFlow too may give with no copy.
+  std::vector<tf::Tensor> commit(std::span<runtime::Value> results, std::deque<runtime::Variable>& variables,
+                                 const std::vector<bool>& are_views) const;
 
  private:
   struct Handle {
@@ -52,11 +53,8 @@ class Arguments : public runtime::Host {
   void take_variables(std::span<const int> written);
   void view();
   bool is_copied_on_read(int input) const;
-  bool is_variable(int input) const { return !handles_.empty() && handles_[input].variable; }
-  bool is_weight(int input) const { return std::ranges::binary_search(weights_, input); }
-  bool may_share(int input) const;
   bool is_on_gpu(int input) const { return gpu_ && !is_kept_on_host(tensors_[input]->dtype()); }
-  tf::Tensor tensor_of(runtime::Value value, bool goes_to_gpu) const;
+  tf::Tensor tensor_of(const runtime::Value& value, bool goes_to_gpu) const;
 
   tf::OpKernelContext* context_ = nullptr;
   std::optional<runtime::Device> gpu_;

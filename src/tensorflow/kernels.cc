@@ -4,6 +4,7 @@
 #include "bridge/collectives.h"
 #include "bridge/encapsulate.h"
 #include "bridge/segments.h"
+#include "ops/table.h"
 #include "runtime/cluster.h"
 #include "runtime/dump.h"
 #include "runtime/inspect.h"
@@ -84,6 +85,20 @@ std::shared_ptr<Cluster> cluster_of(tf::OpKernelConstruction* context) {
   }
 }
 
+// Those that come from an argument, a variable, a loop or a list through ops that move no data.
+std::vector<bool> results_that_are_views(const graph::Graph& function) {
+  std::vector<bool> is_view;
+  for (const graph::Node& node : function.nodes) {
+    const ops::OpRule* rule = ops::rule_for(node.op);
+    const bool passes_on = rule == nullptr || rule->work == ops::Work::kView;
+    is_view.push_back(node.op == "_Arg" || ops::is_flow(node) ||
+                      (passes_on && !node.inputs.empty() && is_view[node.inputs[0].node]));
+  }
+  std::vector<bool> results;
+  for (const int id : border_of(function, "_Retval")) results.push_back(is_view[id]);
+  return results;
+}
+
 runtime::ThreadPool intra_op_pool(tf::OpKernelContext* context) {
   const tf::DeviceBase::CpuWorkerThreads* threads = context->device()->tensorflow_cpu_worker_threads();
   return {threads->num_threads, [threads](std::function<void()> work) { threads->workers->Schedule(std::move(work)); }};
@@ -148,6 +163,7 @@ class RunKernel : public tf::AsyncOpKernel {
     OP_REQUIRES_OK(context, context->GetAttr("weights", &weights_));
     try {
       const auto node = attribute<std::string>(context, "collective");
+      if (cluster_) are_views_ = results_that_are_views(cluster_->function());
       result_count_ = node.empty() ? context->num_outputs() : bridge::kCollectiveOperands;
       if (!node.empty())
         collective_.emplace(context, node, (cluster_ ? cluster_->flags() : flags::Flags()).collective_timeout);
@@ -257,7 +273,7 @@ class RunKernel : public tf::AsyncOpKernel {
       std::deque<runtime::Variable> variables;
       std::vector<runtime::Value> values(result_count_);
       const Cluster::Ending ending = cluster_->run(*arguments, intra_op_pool(context), variables, values);
-      if (ending == Cluster::Ending::kDone) results = arguments->commit(values, variables);
+      if (ending == Cluster::Ending::kDone) results = arguments->commit(values, variables, are_views_);
       return ending;
     } catch (const std::bad_alloc&) {
       context->SetStatus(
@@ -308,6 +324,7 @@ class RunKernel : public tf::AsyncOpKernel {
   size_t result_count_ = 0;
   std::vector<int64_t> frame_places_;
   std::vector<int64_t> weights_;
+  std::vector<bool> are_views_;
   Dumper dumper_;
 };
 

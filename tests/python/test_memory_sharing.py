@@ -128,6 +128,19 @@ def test_a_result_does_not_change_with_the_array_that_it_equals():
     assert grown.compiled_runs == 1
 
 
+def test_what_tensorflow_passes_on_with_no_copy_changes_with_the_array():
+    def seen_after_a_refill():
+        array, variable = aligned_array(4, 16), tf.Variable(tf.zeros([4, 16]))
+        _, flat = fresh(lambda x: (variable.assign(x), tf.reshape(x, [-1])), array)(lent(array))
+        array[:] = 2
+        return variable.numpy(), flat.numpy()
+
+    expected = seen_after_a_refill()
+    with counting(**EAGERLY) as grown:
+        assert_same(seen_after_a_refill(), expected)
+    assert (grown.compiled_runs > 0, grown.fallback_runs) == (True, 0)
+
+
 def test_a_slice_of_a_result_is_not_written_while_a_variable_shares_it():
     variable = tf.Variable(tf.zeros([4, 16]))
     earlier = variable.read_value()  # So the variable gets new memory.
