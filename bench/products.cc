@@ -15,7 +15,7 @@
 
 #include "base/text.h"
 #include "ir/parse.h"
-#include "runtime/frame.h"
+#include "runtime/cpu_run.h"
 #include "runtime/pool.h"
 
 namespace xlalite {

@@ -15,7 +15,7 @@ list(FILTER tensorflow_options INCLUDE REGEX "^-D")
 # TensorFlow's classes have another layout without NDEBUG.
 list(APPEND tensorflow_options -DNDEBUG -include tensorflow/abseil_options.h)
 
-file(GLOB plugin_sources CONFIGURE_DEPENDS src/tensorflow/*.cc)
+file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/tensorflow/*.cc)
 add_library(plugin_objects OBJECT ${plugin_sources})
 target_compile_options(plugin_objects PRIVATE ${tensorflow_options})
 target_include_directories(plugin_objects SYSTEM PRIVATE ${tensorflow_headers})

@@ -115,5 +115,5 @@ class Trial:
         return times
 
     def record(self) -> Any:
-        """What src/runtime/graph_record.cc writes."""
+        """What src/report/graph_record.cc writes."""
         return json.loads(_plugin.library().xlalite_trial_record(self.name).decode(errors="replace"))

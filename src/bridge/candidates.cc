@@ -5,9 +5,9 @@
 
 #include "bridge/collectives.h"
 #include "bridge/frames.h"
+#include "bridge/gpu_policy.h"
 #include "bridge/variables.h"
-#include "ops/gpu.h"
-#include "ops/table.h"
+#include "ops/core/table.h"
 
 namespace xlalite::bridge {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "bridge/candidates.h"
-#include "ops/table.h"
+#include "ops/core/table.h"
 
 namespace xlalite::bridge {
 namespace {

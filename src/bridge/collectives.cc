@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/table.h"
+#include "ops/core/table.h"
 
 namespace xlalite::bridge {
 

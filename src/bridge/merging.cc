@@ -9,7 +9,7 @@
 #include "bridge/collectives.h"
 #include "bridge/deadness.h"
 #include "bridge/waits.h"
-#include "ops/table.h"
+#include "ops/core/table.h"
 
 namespace xlalite::bridge {
 namespace {

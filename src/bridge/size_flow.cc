@@ -4,8 +4,8 @@
 #include <ranges>
 #include <set>
 
-#include "ops/assumptions.h"
-#include "ops/table.h"
+#include "ops/core/assumptions.h"
+#include "ops/core/table.h"
 
 namespace xlalite::bridge {
 namespace {

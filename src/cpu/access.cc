@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "cpu/emitter.h"
-#include "cpu/multiply.h"
 #include "ir/range.h"
+#include "runtime/multiply.h"
 
 namespace xlalite::cpu {
 namespace {

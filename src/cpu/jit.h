@@ -7,9 +7,9 @@
 #include <span>
 #include <string>
 
-#include "cpu/multiply.h"
 #include "cpu/target.h"
 #include "ir/loop.h"
+#include "runtime/multiply.h"
 
 namespace xlalite::cpu {
 

@@ -3,8 +3,8 @@
 
 #include <llvm/IR/Module.h>
 
-#include "cpu/multiply.h"
 #include "cpu/target.h"
+#include "runtime/multiply.h"
 
 namespace xlalite::cpu {
 

@@ -5,7 +5,7 @@
 
 #include "cpu/emitter.h"
 #include "cpu/math.h"
-#include "cpu/multiply.h"
+#include "runtime/multiply.h"
 
 namespace xlalite::cpu {
 namespace {

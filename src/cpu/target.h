@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "passes/machine.h"
+#include "ir/machine.h"
 
 namespace xlalite::cpu {
 

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "base/error.h"
-#include "gpu/geometry.h"
 #include "gpu/operations.h"
 #include "gpu/prelude.h"
 #include "gpu/straight_code.h"
+#include "ir/gpu_geometry.h"
 #include "ir/rewrite.h"
 
 namespace xlalite::gpu {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "passes/plan.h"
+#include "plan/plan.h"
 
 namespace xlalite::gpu {
 

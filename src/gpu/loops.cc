@@ -4,10 +4,10 @@
 #include <ranges>
 #include <utility>
 
-#include "gpu/geometry.h"
+#include "ir/gpu_geometry.h"
 #include "ir/range.h"
 #include "ir/rewrite.h"
-#include "passes/cost.h"
+#include "schedule/cost.h"
 
 namespace xlalite::gpu {
 namespace {

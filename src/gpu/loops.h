@@ -1,7 +1,7 @@
 // The loops of one nest, in each of the ways in which threads can share them.
 #pragma once
 
-#include "passes/vectorize.h"
+#include "schedule/vectorize.h"
 
 namespace xlalite::gpu {
 

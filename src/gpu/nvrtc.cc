@@ -8,8 +8,8 @@
 
 #include "base/checkpoint.h"
 #include "base/error.h"
-#include "gpu/driver.h"
-#include "gpu/library.h"
+#include "base/shared_library.h"
+#include "runtime/cuda_driver.h"
 
 namespace xlalite::gpu {
 namespace {

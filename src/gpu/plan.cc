@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "gpu/geometry.h"
 #include "gpu/schedule.h"
 #include "gpu/teams.h"
+#include "ir/gpu_geometry.h"
 
 namespace xlalite::gpu {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "gpu/geometry.h"
 #include "gpu/loops.h"
 #include "gpu/teams.h"
+#include "ir/gpu_geometry.h"
 #include "ir/rewrite.h"
 #include "ir/verify.h"
 

@@ -1,9 +1,9 @@
 // From the tensor IR to launches of kernels for a GPU (geometry.h).
 #pragma once
 
-#include "passes/passes.h"
-#include "passes/plan.h"
-#include "passes/schedule.h"
+#include "plan/plan.h"
+#include "rewrite/passes.h"
+#include "schedule/schedule.h"
 
 namespace xlalite::gpu {
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "gpu/geometry.h"
 #include "gpu/operations.h"
+#include "ir/gpu_geometry.h"
 #include "ir/range.h"
 #include "ir/rewrite.h"
 

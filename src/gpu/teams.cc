@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "gpu/geometry.h"
+#include "ir/gpu_geometry.h"
 #include "ir/rewrite.h"
 
 namespace xlalite::gpu {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "passes/stitch.h"
+#include "schedule/stitch.h"
 
 namespace xlalite::gpu {
 

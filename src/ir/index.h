@@ -30,7 +30,7 @@ struct Term {
 class Index {
  public:
   // Indices are walked as trees, which a chain of ops could double at each step. So lowering names long sizes
-  // (ops/assumptions.h), and passes store a tensor before its indices grow long. A longer one throws Unsupported.
+  // (ops/core/assumptions.h), and passes store a tensor before its indices grow long. A longer one throws Unsupported.
   static constexpr size_t kMostAtoms = 1 << 20;
 
   Index(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)

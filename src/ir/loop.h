@@ -102,7 +102,7 @@ struct Kernel {
   std::vector<std::pair<int, int>> overwrites = {};
   // Takes the place of the body, with the type of its first argument.
   std::optional<std::pair<Routine, DType>> routine = std::nullopt;
-  int team = 1;  // On a GPU, the threads that share a point of the grid (gpu/geometry.h).
+  int team = 1;  // On a GPU, the threads that share a point of the grid (ir/gpu_geometry.h).
 };
 
 // Kernels as one function, which runs those of `body` in turn until `goes_on` is false after them.

@@ -1,8 +1,8 @@
 // What a dumped call should give, and how another outcome differs from that.
 #pragma once
 
-#include "ops/lower.h"
-#include "runtime/cluster_dump.h"
+#include "ops/core/lower.h"
+#include "report/cluster_dump.h"
 
 namespace xlalite::replay {
 

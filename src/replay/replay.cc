@@ -5,13 +5,13 @@
 #include <thread>
 
 #include "bridge/candidates.h"
-#include "ops/gpu.h"
-#include "ops/table.h"
+#include "bridge/gpu_policy.h"
+#include "jit/cluster.h"
+#include "ops/core/table.h"
 #include "replay/first_gpu.h"
 #include "replay/op_by_op.h"
 #include "replay/reference.h"
-#include "runtime/cluster.h"
-#include "runtime/dump.h"
+#include "report/debug_files.h"
 
 namespace xlalite::replay {
 namespace {

@@ -1,7 +1,7 @@
 // Runs, checks and times a dumped call of a cluster.
 #pragma once
 
-#include "runtime/cluster_dump.h"
+#include "report/cluster_dump.h"
 
 namespace xlalite::replay {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "ir/interpret.h"
-#include "runtime/device_frame.h"
+#include "runtime/gpu_run.h"
 
 namespace xlalite::runtime {
 

@@ -1,9 +1,9 @@
 // One call of a cluster, and the runs of a segment within it.
 #pragma once
 
-#include "runtime/cluster_record.h"
-#include "runtime/frame.h"
-#include "runtime/segment.h"
+#include "jit/segment_programs.h"
+#include "report/cluster_record.h"
+#include "runtime/cpu_run.h"
 #include "runtime/value.h"
 
 namespace xlalite::runtime {

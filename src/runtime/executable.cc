@@ -8,10 +8,10 @@
 #include "gpu/emit.h"
 #include "gpu/schedule.h"
 #include "ir/print.h"
-#include "passes/cost.h"
-#include "passes/product.h"
-#include "runtime/describe.h"
-#include "runtime/routines.h"
+#include "plan/describe.h"
+#include "runtime/top_k.h"
+#include "schedule/cost.h"
+#include "schedule/product.h"
 
 namespace xlalite::runtime {
 namespace {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "cpu/jit.h"
-#include "passes/passes.h"
-#include "passes/repeat.h"
-#include "runtime/device_code.h"
-#include "runtime/keeper.h"
+#include "plan/loops.h"
+#include "rewrite/passes.h"
+#include "runtime/gpu_code.h"
+#include "runtime/weight_cache.h"
 
 namespace xlalite::runtime {
 

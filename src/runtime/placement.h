@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "runtime/keeper.h"
+#include "runtime/weight_cache.h"
 
 namespace xlalite::runtime {
 

@@ -1,7 +1,7 @@
 // The code of a segment for the calls that pass its guards.
 #pragma once
 
-#include "ops/guards.h"
+#include "ir/guards.h"
 #include "runtime/executable.h"
 
 namespace xlalite::runtime {

@@ -5,9 +5,9 @@
 #include <memory>
 #include <optional>
 
-#include "ops/guards.h"
-#include "runtime/device.h"
-#include "runtime/keeper.h"
+#include "ir/guards.h"
+#include "runtime/gpu.h"
+#include "runtime/weight_cache.h"
 
 namespace xlalite::runtime {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/table.h"
+#include "ops/core/table.h"
 #include "tensorflow/control.h"
 #include "tensorflow/core/common_runtime/function_def_utils.h"
 #include "tensorflow/core/common_runtime/shape_refiner.h"

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "flags/flags.h"
-#include "runtime/graph_record.h"
+#include "report/graph_record.h"
 
 namespace xlalite::plugin {
 

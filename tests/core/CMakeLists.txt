@@ -7,7 +7,9 @@ target_link_libraries(harness PUBLIC replay)
 # Only the tests carry the back ends of other processors.
 llvm_map_components_to_libnames(other_back_ends AArch64CodeGen X86CodeGen)
 file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
-add_executable(core_tests ${tests})
+# These two parts of the plug-in include nothing of TensorFlow's.
+set(kernels ${PROJECT_SOURCE_DIR}/src/tensorflow/kernels)
+add_executable(core_tests ${tests} ${kernels}/caller_runs_executor.cc ${kernels}/device_assignment.cc)
 target_link_libraries(core_tests PRIVATE harness ${other_back_ends} GTest::gmock GTest::gtest_main)
 target_compile_definitions(core_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 add_test(NAME core COMMAND core_tests)

@@ -8,9 +8,9 @@
 #include "base/error.h"
 #include "graph/text.h"
 #include "harness.h"
-#include "ops/lower.h"
-#include "runtime/budget.h"
-#include "runtime/queue.h"
+#include "jit/budget.h"
+#include "jit/queue.h"
+#include "ops/core/lower.h"
 
 namespace xlalite {
 namespace {

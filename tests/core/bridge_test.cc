@@ -4,8 +4,8 @@
 
 #include "bridge/candidates.h"
 #include "bridge/collectives.h"
+#include "bridge/gpu_policy.h"
 #include "graph/text.h"
-#include "ops/gpu.h"
 
 namespace xlalite::bridge {
 namespace {

@@ -1,5 +1,5 @@
 // Linked with --wrap, this makes Tanh compute a sine.
-#include "ops/table.h"
+#include "ops/core/table.h"
 
 #define RULE_FOR "_ZN7xlalite3ops8rule_forESt17basic_string_viewIcSt11char_traitsIcEE"
 

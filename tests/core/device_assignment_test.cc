@@ -1,4 +1,4 @@
-#include "runtime/device_assignment.h"
+#include "tensorflow/kernels/device_assignment.h"
 
 #include <gmock/gmock.h>
 

@@ -7,7 +7,7 @@
 
 #include "ir/interpret.h"
 #include "ir/parse.h"
-#include "runtime/frame.h"
+#include "runtime/cpu_run.h"
 
 namespace xlalite::harness {
 

@@ -5,7 +5,7 @@
 
 #include "cpu/jit.h"
 #include "math_error.h"
-#include "passes/plan.h"
+#include "plan/plan.h"
 
 namespace xlalite {
 namespace {

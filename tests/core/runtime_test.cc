@@ -7,14 +7,14 @@
 #include <thread>
 
 #include "base/scanner.h"
+#include "compiler/serialize.h"
 #include "dumps.h"
 #include "harness.h"
+#include "jit/cluster.h"
+#include "jit/disk_cache.h"
+#include "jit/stats.h"
 #include "replay/replay.h"
-#include "runtime/cache_entry.h"
-#include "runtime/cluster.h"
-#include "runtime/disk_cache.h"
-#include "runtime/errands.h"
-#include "runtime/stats.h"
+#include "tensorflow/kernels/caller_runs_executor.h"
 
 namespace xlalite::runtime {
 namespace {

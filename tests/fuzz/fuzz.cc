@@ -2,13 +2,13 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "compiler/serialize.h"
 #include "dumps.h"
 #include "graph/text.h"
 #include "ir/parse.h"
 #include "ir/print.h"
 #include "programs.h"
-#include "runtime/cache_entry.h"
-#include "runtime/cluster_dump.h"
+#include "report/cluster_dump.h"
 
 namespace xlalite {
 namespace {

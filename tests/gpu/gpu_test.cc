@@ -6,12 +6,12 @@
 
 #include "dumps.h"
 #include "harness.h"
+#include "jit/cluster.h"
+#include "jit/stats.h"
 #include "programs.h"
 #include "replay/first_gpu.h"
 #include "replay/replay.h"
-#include "runtime/cluster.h"
-#include "runtime/device_frame.h"
-#include "runtime/stats.h"
+#include "runtime/gpu_run.h"
 
 extern "C" int stand_in_launches, stand_in_waits;
 

@@ -1,0 +1,147 @@
+#include "compiler/segments.h"
+
+#include <algorithm>
+#include <map>
+
+#include "bridge/candidates.h"
+#include "bridge/encapsulate.h"
+#include "bridge/size_flow.h"
+#include "bridge/variables.h"
+#include "ops/core/table.h"
+
+namespace xlalite::bridge {
+namespace {
+
+using graph::Graph;
+using graph::Node;
+using graph::Port;
+
+// An Identity between two ops of the runtime would be a segment of its own. Nothing waits for a constant either, which
+// stands outside all segments, and may itself wait for an op of the same one.
+Graph without_identities(Graph graph) {
+  for (Node& node : graph.nodes) {
+    for (Port& input : node.inputs) {
+      const Node& source = graph[input.node];
+      if (source.op != "Identity") continue;
+      node.control_inputs.insert(node.control_inputs.end(), source.control_inputs.begin(), source.control_inputs.end());
+      input = source.inputs.at(0);
+    }
+    std::set<int> waits;
+    for (std::vector<int> sources = node.control_inputs; !sources.empty();) {
+      const int from = sources.back();
+      sources.pop_back();
+      if (graph[from].op == "Identity" || graph[from].op == "Const") {
+        std::ranges::copy(predecessors(graph[from]), std::back_inserter(sources));
+      } else {
+        waits.insert(from);
+      }
+    }
+    node.control_inputs.assign(waits.begin(), waits.end());
+  }
+  return graph;
+}
+
+// Arguments stay, and so do NoOps, for the order that they keep.
+Graph without_unused_nodes(Graph graph) {
+  const std::vector<bool> runs = nodes_that_run(graph);
+  Graph result;
+  std::vector<int> place(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!runs[id] && graph[id].op != "_Arg") continue;
+    place[id] = result.size();
+    Node& node = result.nodes.emplace_back(std::move(graph.nodes[id]));
+    for (Port& input : node.inputs) input.node = place[input.node];
+    for (int& input : node.control_inputs) input = place[input];
+  }
+  return result;
+}
+
+// Each result of a loop's body that changes then comes from its segment, which can so run the loop by itself.
+Graph with_computed_results(Graph graph) {
+  for (const int id : border_of(graph, "_Retval")) {
+    const Port value = graph[id].inputs.at(0);
+    const Node& source = graph[value.node];
+    const bool is_other_argument =
+        source.op == "_Arg" && source.attribute<int64_t>("index") != graph[id].attribute<int64_t>("index");
+    if ((source.op != "Const" && !is_other_argument) || graph[value].kind != graph::Value::Kind::kTensor) continue;
+    graph.nodes[id].inputs[0] = {graph.size(), 0};
+    graph.nodes.push_back(
+        {.name = graph[id].name + "/copy", .op = "Snapshot", .inputs = {value}, .outputs = {graph[value]}});
+  }
+  return sorted(std::move(graph));
+}
+
+// The gradient of a loop gets the matrix of a layer from a list, which holds the same one in each place.
+void mark_popped_matrices(Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (!node.op.ends_with("MatMul")) continue;
+    Node& source = graph.nodes[origin_of(graph, node.inputs.at(1)).node];
+    if (source.op == "TensorListPopBack") source.attributes["is_weight"] = true;
+  }
+}
+
+}  // namespace
+
+bool has_flow(const Graph& function) { return std::ranges::any_of(function.nodes, ops::is_flow); }
+
+graph::Module segments_of(const Graph& function) {
+  Graph graph = without_unused_nodes(without_identities(function));
+  std::vector<bool> is_compiled(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    is_compiled[id] = node.op != "_Arg" && node.op != "_Retval" && node.op != "Const" && !ops::is_flow(node);
+  }
+  std::multimap<int, int> cuts;
+  for (const auto& [from, to] : SizeFlow(graph).edges_to_cut(is_compiled)) cuts.emplace(to, from);
+
+  // Counted from the end. Segments have the odd depths.
+  std::vector<int> depth(graph.size());
+  std::map<int, std::vector<int>> members;
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    const bool is_free = !is_compiled[id] && !ops::is_flow(graph[id]);
+    if (!is_free && depth[id] % 2 != (is_compiled[id] ? 1 : 0)) ++depth[id];
+    if (is_compiled[id]) members[depth[id]].push_back(id);
+    for (const int from : predecessors(graph[id])) depth[from] = std::max(depth[from], depth[id]);
+    for (auto [cut, end] = cuts.equal_range(id); cut != end; ++cut)
+      depth[cut->second] = std::max(depth[cut->second], depth[id] + 2);
+  }
+  std::vector<std::vector<int>> segments;
+  for (auto& [at, ids] : members) segments.emplace_back(ids.rbegin(), ids.rend());
+  mark_popped_matrices(graph);
+  const std::set<Port> weights = weights_of(graph);
+  for (Node& node : graph.nodes) {
+    if (node.functions.empty()) continue;
+    Dims places;
+    for (int64_t place = 0; place < std::ssize(node.inputs); ++place) {
+      if (weights.contains(node.inputs[place])) places.push_back(place);
+    }
+    node.attributes[kWeightInputs] = places;
+  }
+  return encapsulate(graph, segments, [](const std::string& name) { return name; });
+}
+
+Graph body_then_condition(const Node& loop) {
+  const Graph& condition = *loop.functions.at(0);
+  Graph graph = *loop.functions.at(1);
+  const std::vector<int> results = border_of(graph, "_Retval");
+  std::vector<int> effects;
+  for (int id = 0; id < graph.size(); ++id) {
+    if (graph[id].is_stateful && is_counted(graph[id])) effects.push_back(id);
+  }
+  const int first = graph.size();
+  for (Node node : condition.nodes) {
+    for (Port& input : node.inputs) input.node += first;
+    for (int& input : node.control_inputs) input += first;
+    if (node.op == "_Arg") {
+      const Port value = graph[results.at(node.attribute<int64_t>("index"))].inputs.at(0);
+      node = {.name = node.name, .op = "Identity", .inputs = {value}, .outputs = node.outputs};
+    }
+    if (node.op == "_Retval") node.attributes["index"] = std::ssize(results);
+    if (node.is_stateful && is_counted(node))
+      node.control_inputs.insert(node.control_inputs.end(), effects.begin(), effects.end());
+    graph.nodes.push_back(std::move(node));
+  }
+  return has_flow(graph) ? graph : with_computed_results(without_identities(std::move(graph)));
+}
+
+}  // namespace xlalite::bridge

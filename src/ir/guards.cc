@@ -1,0 +1,87 @@
+#include "ir/guards.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace xlalite::ops {
+namespace {
+
+bool fits(int64_t wanted, int64_t dim) { return wanted == Guards::kAnySize ? dim > 0 : dim == wanted; }
+
+template <typename Given>
+std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arguments) {
+  const auto& [shapes, types, same_as, symbols, definitions, conditions] = guards;
+  using Kind = Guards::Condition::Kind;
+  for (size_t input = 0; input < shapes.size(); ++input) {
+    if (types[input] != arguments[input].type || same_as[input] != arguments[input].same_as ||
+        !std::ranges::equal(shapes[input], arguments[input].dims, fits))
+      return std::nullopt;
+  }
+  Dims values;
+  values.reserve(symbols.size());
+  try {
+    for (const auto& [input, is_element, place] : symbols) {
+      if (input == Guards::Source::kNoInput) {
+        values.push_back(0);
+        continue;
+      }
+      const Given& argument = arguments[input];
+      if (!is_element) {
+        values.push_back(argument.dims[place]);
+        continue;
+      }
+      const int64_t count = element_count(argument.dims);
+      if (std::max(place, 0) >= count) return std::nullopt;
+      values.push_back(argument.at(place == Guards::Source::kLastElement ? count - 1 : place).as_int());
+    }
+    for (const auto& [symbol, value] : definitions) values[symbol] = evaluate(value, values);
+    for (const auto& [kind, index] : conditions) {
+      const int64_t value = evaluate(index, values);
+      const bool holds = kind == Kind::kNonNegative ? value >= 0 : (value == 0) == (kind == Kind::kZero);
+      if (!holds) return std::nullopt;
+    }
+  } catch (const Unsupported&) {  // A size overflowed, or an example lacks an element.
+    return std::nullopt;
+  }
+  return values;
+}
+
+}  // namespace
+
+Scalar Argument::at(int64_t offset) const {
+  if (data == nullptr) throw Unsupported("a value that sets a size is on the GPU");
+  uint64_t bits = 0;
+  std::memcpy(&bits, static_cast<const char*>(data) + offset * size_of(type), size_of(type));
+  return Scalar::from_bits(type, bits);
+}
+
+Example Example::of(const Argument& argument) {
+  Example example{argument.type, Dims(argument.dims.begin(), argument.dims.end()), std::nullopt};
+  example.same_as = argument.same_as;
+  const int64_t count = element_count(argument.dims);
+  if (count > 0 && argument.data == nullptr) return example;
+  if (count > 0) example.last = argument.at(count - 1).as_int();
+  if (count <= (is_float(argument.type) ? 1 : kMostHostElements)) {
+    example.values = Literal(argument.type, example.dims, argument.data);
+  }
+  return example;
+}
+
+std::vector<Example> examples_of(std::span<const Argument> arguments) {
+  std::vector<Example> examples;
+  std::ranges::transform(arguments, std::back_inserter(examples), Example::of);
+  return examples;
+}
+
+Scalar Example::at(int64_t offset) const {
+  if (values) return values->at(offset);
+  if (!last || offset + 1 != element_count(dims)) throw Unsupported("element {} was not kept", offset);
+  return Scalar::from_int(DType::kI64, *last);
+}
+
+std::optional<Dims> Guards::bind(std::span<const Argument> arguments) const { return symbols_for(*this, arguments); }
+bool Guards::admit(std::span<const Example> examples) const { return symbols_for(*this, examples).has_value(); }
+
+}  // namespace xlalite::ops

@@ -1,0 +1,99 @@
+#include "jit/speed_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <utility>
+
+#include "base/text.h"
+#include "jit/stats.h"
+
+namespace xlalite::runtime {
+namespace {
+
+// The first compiled runs fill the pool and pack weights, so only the last half of these count.
+constexpr size_t kCompiledRuns = 20;
+constexpr size_t kMostProbes = 9;
+constexpr double kLosingRatio = 0.93;  // Two equal paths differ by about this much.
+// Above what cold caches, or a compiler on the other core, can explain.
+constexpr double kClearRatio = 2.5;
+// TensorFlow takes more than this to call a function, and to dispatch an op.
+constexpr int64_t kNanosecondsPerCall = 5000;
+constexpr int64_t kNanosecondsPerOp = 250;
+
+double median_of(std::span<const int64_t> times) {
+  std::vector<int64_t> sorted(times.begin(), times.end());
+  std::ranges::sort(sorted);
+  return static_cast<double>(sorted[sorted.size() / 2]);
+}
+
+double settled_time(std::span<const int64_t> compiled) { return median_of(compiled.last(kCompiledRuns / 2)); }
+
+}  // namespace
+
+int Race::class_of(int64_t elements) {
+  return std::min(static_cast<int>(2 * std::log2(static_cast<double>(elements) + 1)), kClasses - 1);
+}
+
+void Race::note(int size_class, Path path, int64_t nanoseconds) {
+  const std::scoped_lock lock(mutex_);
+  if (!is_open(size_class)) return;
+  Times& times = times_[size_class];
+  if (path == Path::kNoCode) {
+    // TensorFlow's first run builds its kernels.
+    if (std::exchange(has_run_in_tensorflow_, true))
+      times.best_with_no_code = std::min(times.best_with_no_code, nanoseconds);
+  } else if (path == Path::kProbe) {
+    times.probes.push_back(nanoseconds);
+    judge(size_class, times);
+  } else if (states_[size_class] == State::kWarming) {
+    times.compiled.push_back(nanoseconds);
+    const bool beats_early_runs =
+        times.best_with_no_code != INT64_MAX &&
+        static_cast<double>(times.best_with_no_code) > kClearRatio * static_cast<double>(nanoseconds);
+    if (nanoseconds < kNanosecondsPerCall + ops_ * kNanosecondsPerOp) {
+      states_[size_class] = State::kWon;
+    } else if (beats_early_runs) {
+      win_clearly(size_class);
+    } else if (times.compiled.size() == kCompiledRuns) {
+      states_[size_class] = State::kProbing;
+    }
+  }
+}
+
+void Race::note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds, int64_t nanoseconds_in_tensorflow) {
+  const std::scoped_lock lock(mutex_);
+  if (states_[size_class] != State::kProbing) return;
+  Times& times = times_[size_class];
+  const double scale = settled_time(times.compiled) / static_cast<double>(std::max<int64_t>(compiled_nanoseconds, 1));
+  times.probes.push_back(std::llround(scale * static_cast<double>(nanoseconds_in_tensorflow)));
+  judge(size_class, times);
+}
+
+// That speaks for half and twice the size too, which spares a server most of its probes.
+void Race::win_clearly(int size_class) {
+  for (int near = std::max(size_class - 2, 0); near <= std::min(size_class + 2, kClasses - 1); ++near) {
+    if (is_open(near)) states_[near] = State::kWon;
+  }
+}
+
+// A probe is a slow call for a cluster that wins, so those stop as early as they can.
+void Race::judge(int size_class, const Times& times) {
+  if (times.compiled.size() < kCompiledRuns) return;
+  const double ours = settled_time(times.compiled);
+  const auto their_best = static_cast<double>(std::ranges::min(times.probes));
+  const double theirs = median_of(times.probes);
+  if (their_best > kClearRatio * ours) {
+    win_clearly(size_class);
+  } else if ((times.probes.size() > 2 && their_best > ours) ||
+             (times.probes.size() >= kMostProbes && theirs >= kLosingRatio * ours)) {
+    states_[size_class] = State::kWon;
+  } else if (times.probes.size() >= kMostProbes) {
+    states_[size_class] = State::kLost;
+    if (!std::exchange(has_lost_, true)) ++stats.clusters_returned;
+    on_loss_(text("on inputs of about {:.0f} elements it takes {:.0f} microseconds there, and {:.0f} as compiled code",
+                  std::exp2(size_class / 2.0), theirs / 1e3, ours / 1e3));
+  }
+}
+
+}  // namespace xlalite::runtime

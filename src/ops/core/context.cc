@@ -1,0 +1,121 @@
+#include "ops/core/context.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "ir/overflow.h"
+#include "ir/print.h"
+#include "ir/range.h"
+
+namespace xlalite::ops {
+namespace {
+
+int64_t memory_bytes(bool is_for_gpu) {
+  constexpr int64_t kAboveAnyGpu = int64_t{1} << 40;
+  static const int64_t kOfHost = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  return is_for_gpu || kOfHost <= 0 ? kAboveAnyGpu : kOfHost;
+}
+
+// The other sizes of an empty tensor still bound loops, and TensorFlow multiplies them too.
+Index points_in(Shape shape) {
+  std::erase(shape, Index(0));
+  return element_count(shape);
+}
+
+}  // namespace
+
+const Tensor& OpContext::input(int place, int rank) const {
+  require(input(place).rank() == rank, "input {} of shape {} must have rank {}", place, input(place).shape(), rank);
+  return input(place);
+}
+
+const Tensor& OpContext::host_input(int place) const {
+  // The bridge reads the same row to keep data that sets a size out of the cluster.
+  ensure(rule_.sizes.contains(place, inputs_.size()) || rule_.constants.contains(place, inputs_.size()),
+         "the row of {} does not list input {}", rule_.name, place);
+  return input(place);
+}
+
+Indices OpContext::sizes(int place) { return lowering_.host.integers(host_input(place)); }
+Index OpContext::last_size(int place) { return lowering_.host.last_integer(host_input(place)); }
+Literal OpContext::literal(int place) { return lowering_.host.pinned(host_input(place)); }
+
+Index OpContext::size(int place) {
+  const Indices values = sizes(place);
+  require(values.size() == 1, "input {} of shape {} must have one element", place, input(place).shape());
+  return values[0];
+}
+
+Shape OpContext::shape(int place) {
+  input(place, 1);
+  Shape dims = sizes(place);
+  for (Index& dim : dims) dim = dimension(dim);
+  return dims;
+}
+
+Dims OpContext::constants(int place) {
+  Dims values;
+  for (const Index& value : sizes(place)) values.push_back(assumptions().pin(value));
+  return values;
+}
+
+Index OpContext::dimension(const Index& size) {
+  const std::optional<Index> dim = assumptions().dimension(size);
+  if (!dim) throw InvalidInput("the size {} is negative", example(size));
+  return *dim;
+}
+
+int OpContext::axis(int64_t number, int rank) const {
+  require(number >= -rank && number < rank, "the axis {} is out of range for rank {}", number, rank);
+  return static_cast<int>(number < 0 ? number + rank : number);
+}
+
+void OpContext::require_equal(const Shape& a, const Shape& b, std::string_view what) {
+  require(std::ranges::equal(a, b, [&](const Index& x, const Index& y) { return are_equal(x, y); }),
+          "{} must be equal, but are {} and {}", what, a, b);
+}
+
+Results OpContext::lower(const graph::Node& node, std::string_view name, std::vector<Tensor> inputs,
+                         Lowering& lowering) {
+  const OpRule* rule = rule_for(name);
+  if (rule == nullptr) throw Unsupported("{} is not supported", name);
+  OpContext op(node, *rule, std::move(inputs), lowering);
+  try {
+    Results results = rule->lower(op);
+    for (const Tensor& result : results) op.require_room_for(result);
+    return results;
+  } catch (const ir::Overflow& error) {
+    op.pin_sizes();
+    throw InvalidInput("{}", error.what());
+  }
+}
+
+// TensorFlow stores every result. One that we would never store, or of which only the shape is used, must fail too.
+void OpContext::require_room_for(const Tensor& result) {
+  // Long sizes would multiply out to very many terms.
+  const Index points = points_in(assumptions().shortened(result.shape()));
+  const auto is_as_large = [&](const Tensor& input) { return ir::is_non_negative(points_in(input.shape()) - points); };
+  // Most results are no larger than one of the first two inputs, and so need no guard.
+  if (std::ranges::any_of(std::span(inputs_).first(std::min<size_t>(inputs_.size(), 2)), is_as_large)) return;
+  require(is_non_negative(memory_bytes(is_for_gpu()) / size_of(result.type()) - points),
+          "a result of the shape {} does not fit in memory", result.shape());
+}
+
+// No guard can say that a size overflows, so the failure is remembered for these very sizes.
+void OpContext::pin_sizes() {
+  for (int place = 0; const Tensor& tensor : inputs_) {
+    for (const Index& dim : tensor.shape()) assumptions().pin(dim);
+    const bool sets_sizes = rule_.sizes.contains(place, inputs_.size()) && is_integer(tensor.type());
+    if (sets_sizes && example(element_count(tensor.shape())) <= kMostHostElements) constants(place);
+    ++place;
+  }
+}
+
+void OpContext::check(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
+  const Tensor all = ir::reduce(Op::kAnd, {}, extents, [&](const Indices&, const Indices& at) { return holds(at); });
+  if (ir::is_empty(extents) || all->body.is_true() || lowering_.host.settled(all)({}).is_true()) return;
+  lowering_.checks.push_back(all);
+}
+
+}  // namespace xlalite::ops

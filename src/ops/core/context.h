@@ -1,0 +1,90 @@
+// What a lowering sees of its node. Whatever it asks about sizes is answered from the example, and guarded.
+#pragma once
+
+#include "graph/graph.h"
+#include "ir/tensor.h"
+#include "ops/core/host_values.h"
+#include "ops/core/table.h"
+
+namespace xlalite::ops {
+
+using ir::Expr;
+using ir::Index;
+using ir::Indices;
+using ir::Op;
+using ir::Shape;
+using ir::Tensor;
+
+// What all nodes of one cluster share.
+struct Lowering {
+  Assumptions& assumptions;
+  bool is_for_gpu = false;
+  HostValues host{assumptions};
+  std::vector<Tensor> checks = {};
+};
+
+class OpContext {
+ public:
+  // Runs the lowering of the op `name` with the attributes of `node`.
+  static Results lower(const graph::Node& node, std::string_view name, std::vector<Tensor> inputs, Lowering& lowering);
+
+  const graph::Node& node() const { return node_; }
+  template <typename T>
+  T attribute(std::string_view key, const std::optional<T>& otherwise = std::nullopt) const {
+    return node_.attribute<T>(key, otherwise);
+  }
+  // Where TensorFlow's kernels for CPUs and GPUs differ, a lowering follows those of its device.
+  bool is_for_gpu() const { return lowering_.is_for_gpu; }
+  DType output_type(int output = 0) const { return node_.outputs.at(output).type; }
+
+  const std::vector<Tensor>& inputs() const { return inputs_; }
+  const Tensor& input(int place) const { return inputs_.at(place); }
+  // The input, which must have this rank.
+  const Tensor& input(int place, int rank) const;
+
+  // The elements of an input that the op's row lists under `sizes` or `constants`.
+  Indices sizes(int place);
+  Index size(int place);
+  Index last_size(int place);
+  Shape shape(int place);
+  Dims constants(int place);
+  int64_t constant(int place) { return assumptions().pin(size(place)); }
+  Literal literal(int place);
+
+  Assumptions& assumptions() { return lowering_.assumptions; }
+  bool is_non_negative(const Index& index) { return assumptions().is_non_negative(index); }
+  bool are_equal(const Index& a, const Index& b) { return assumptions().are_equal(a, b); }
+  // Every size that a lowering computes goes through this before it is used in a shape.
+  Index dimension(const Index& size);
+  // An axis in [-rank, rank), counted from the front.
+  int axis(int64_t number, int rank) const;
+
+  // For what TensorFlow rejects too. The cluster is then handed back, so that TensorFlow raises its own error.
+  template <typename... Args>
+  void require(bool holds, fmt::format_string<const Args&...> pattern, const Args&... arguments) const {
+    if (!holds) throw InvalidInput(pattern, arguments...);
+  }
+  void require_equal(const Shape& a, const Shape& b, std::string_view what);
+  // The same for what depends on data: hands the cluster back unless `holds` is true over all of `extents`.
+  void check(const Shape& extents, const std::function<Expr(const Indices&)>& holds);
+
+  // The results of another op with this node's attributes, for ops that Grappler has put together.
+  Results lower_as(std::string_view name, std::vector<Tensor> inputs) {
+    return lower(node_, name, std::move(inputs), lowering_);
+  }
+
+ private:
+  OpContext(const graph::Node& node, const OpRule& rule, std::vector<Tensor> inputs, Lowering& lowering)
+      : node_(node), rule_(rule), inputs_(std::move(inputs)), lowering_(lowering) {}
+
+  const Tensor& host_input(int place) const;
+  void require_room_for(const Tensor& result);
+  void pin_sizes();
+
+  const graph::Node& node_;
+  const OpRule& rule_;
+  std::vector<Tensor> inputs_;
+  Lowering& lowering_;
+};
+
+}  // namespace xlalite::ops

@@ -1,0 +1,103 @@
+// What lowerings share. Literals are ir::constant and Scalar; converting an element is ir::cast.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "ir/print.h"
+#include "ops/core/context.h"
+
+namespace xlalite::ops {
+
+using Axes = std::vector<int>;
+
+Axes all_axes(int rank);
+
+template <typename Item>
+std::vector<Item> with(std::vector<Item> items, int place, const std::type_identity_t<Item>& item) {
+  items[place] = item;
+  return items;
+}
+
+template <typename Item>
+std::vector<Item> inserted(std::vector<Item> items, int place, const std::type_identity_t<Item>& item) {
+  items.insert(items.begin() + place, item);
+  return items;
+}
+
+template <typename Item>
+std::vector<Item> erased(std::vector<Item> items, int place) {
+  items.erase(items.begin() + place);
+  return items;
+}
+
+using ir::joined;
+using ir::part;
+using ir::tail;
+
+inline Expr like(const Expr& x, double value) { return ir::constant(x.type(), value); }
+// A size as a number of any type.
+inline Expr number(DType type, const Index& size) { return cast(type, index_value(size)); }
+
+// The element at `position`, or `otherwise` where that lies outside the tensor.
+Expr element_or(const Tensor& tensor, const Indices& position, const Expr& otherwise);
+
+Tensor filled(const Shape& shape, const Expr& value);
+// `shape` must have as many elements.
+Tensor reshaped(const Tensor& tensor, const Shape& shape);
+// Axis k of the result is axis order[k] of the tensor.
+Tensor transposed(const Tensor& tensor, const Axes& order);
+Tensor converted(const Tensor& tensor, DType type);
+// A tensor that the host fills, with a guard that each size fits the type.
+Tensor size_tensor(OpContext& op, DType type, const Shape& shape, const Indices& values);
+
+// The limits of TensorFlow's kernels, past which the cluster is handed back.
+void require_rank_at_most(OpContext& op, const Shape& shape, int most);
+void require_countable(OpContext& op, const Index& size, DType type);
+// TensorFlow merges neighbouring axes that broadcast alike, and has kernels for five of those runs.
+void require_few_runs(OpContext& op, const Shape& a, const Shape& b);
+// Hands the call back unless each element is a number of less magnitude than `bound`.
+void check_below(OpContext& op, const Tensor& tensor, double bound);
+
+// Compares the labels with the position along a new axis. A label out of range gives `off` throughout.
+Tensor one_hot(const Tensor& labels, const Index& depth, int axis, const Expr& on, const Expr& off);
+
+// The type that a sum of `type` is kept in.
+DType accumulation_type(DType type);
+
+// Folds `element` over `axes` of `shape`, which must ascend. The result lacks those axes.
+Tensor reduce_axes(Op fold, const Shape& shape, const Axes& axes, const std::function<Expr(const Indices&)>& element);
+// `position` without `axes`.
+Indices outside(const Indices& position, const Axes& axes);
+
+Shape broadcast_shape(OpContext& op, const std::vector<Shape>& shapes);
+Shape broadcast_shape_of(OpContext& op, std::span<const Tensor> tensors);
+// Where a tensor of the shape `from` has the element that belongs at `position` of `shape`.
+Indices broadcast_position(OpContext& op, const Shape& from, const Shape& shape, const Indices& position);
+Tensor broadcast_to(OpContext& op, const Tensor& tensor, const Shape& shape);
+// Broadcasts the tensors against each other, and maps `body` over their elements.
+Tensor elementwise(OpContext& op, std::span<const Tensor> tensors,
+                   const std::function<Expr(std::span<const Expr>)>& body);
+
+// The axis of the channels, by the attribute `data_format`.
+int channel_axis(const OpContext& op, const Tensor& tensor);
+
+// Lowerings from a function of elements.
+template <Expr (*kBody)(const Expr&)>
+Results unary(OpContext& op) {
+  return elementwise(op, op.inputs(), [](std::span<const Expr> x) { return kBody(x[0]); });
+}
+
+template <Expr (*kBody)(const Expr&, const Expr&)>
+Results binary(OpContext& op) {
+  return elementwise(op, op.inputs(), [](std::span<const Expr> x) { return kBody(x[0], x[1]); });
+}
+
+// The lowering of an op that is one operation of the IR.
+template <Op kOp>
+Results primitive(OpContext& op) {
+  return elementwise(op, op.inputs(), [](std::span<const Expr> x) { return ir::apply(kOp, {x.begin(), x.end()}); });
+}
+
+}  // namespace xlalite::ops

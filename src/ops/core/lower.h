@@ -1,0 +1,33 @@
+// From a cluster's function and an example call to the tensor IR.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ops/core/assumptions.h"
+
+namespace xlalite::ops {
+
+// The order in memory of a tensor's axes at a cluster's border, outermost first.
+using Layout = std::function<std::vector<int>(DType type, int rank)>;
+// TensorFlow's layout.
+std::vector<int> row_major(DType type, int rank);
+
+struct LowerOptions {
+  bool fold_constants = true;
+  Layout layout = row_major;
+  bool is_for_gpu = false;
+};
+
+struct Lowered {
+  ir::Graph graph;
+  std::vector<ir::Shape> output_shapes;
+  std::vector<int> written;  // Variables among the inputs. Their new values are the last outputs.
+};
+
+// Throws InvalidInput where TensorFlow would fail too. `assumptions` has the guards, after a failure as well.
+Lowered lower(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options = {});
+
+}  // namespace xlalite::ops

@@ -1,0 +1,124 @@
+#include "ops/core/table.h"
+
+#include <algorithm>
+
+namespace xlalite::ops {
+namespace {
+
+// TensorFlow's kernels reject these attributes, whatever the op.
+std::string refuse_bad_attributes(const graph::Node& node) {
+  const auto is_wide = [](int64_t number) { return number < INT32_MIN || number > INT32_MAX; };
+  for (const auto& [key, value] : node.attributes) {
+    if (key.starts_with('_') || key == "shape") continue;
+    const auto* number = std::get_if<int64_t>(&value);
+    const auto* numbers = std::get_if<Dims>(&value);
+    if ((number != nullptr && is_wide(*number)) || (numbers != nullptr && std::ranges::any_of(*numbers, is_wide)))
+      return text("its attribute {} does not fit 32 bits", key);
+  }
+  const auto policy = node.attribute<std::string>("bad_indices_policy", "");
+  const bool is_known = policy.empty() || policy == "DEFAULT" || policy == "ERROR" || policy == "IGNORE";
+  return is_known ? "" : text("its policy for bad indices, '{}', is unknown", policy);
+}
+
+}  // namespace
+
+std::span<const CategoryName> category_names() {
+  static constexpr CategoryName kNames[] = {
+      {"PW", kPointwise},
+      {"RED", kReduction},
+      {"PWRED", kPointwiseReduction},
+      {"REDUCEWINDOW", kWindow},
+      {"REDUCEWINDOWPW", kWindowPointwise},
+      {"BN", kBatchNorm},
+      {"SORT", kSort},
+      {"MISC", kMisc},
+      {"FUSIBLE", kNoCategory - 1},
+  };
+  return kNames;
+}
+
+const std::vector<const OpRule*>& all_rules() {
+  static const auto* const kRules = [] {
+    auto* rules = new std::vector<const OpRule*>;
+    for (const std::span<const OpRule> family : {
+             activation_ops(),
+             arithmetic_ops(),
+             batch_norm_ops(),
+             block_ops(),
+             cast_ops(),
+             convolution_ops(),
+             convolution_gradient_ops(),
+             einsum_ops(),
+             flow_ops(),
+             fused_product_ops(),
+             gather_ops(),
+             gradient_ops(),
+             grappler_ops(),
+             image_ops(),
+             join_ops(),
+             local_response_ops(),
+             logic_ops(),
+             math_ops(),
+             optimizer_ops(),
+             pad_ops(),
+             pooling_ops(),
+             pooling_gradient_ops(),
+             product_ops(),
+             random_ops(),
+             reduction_ops(),
+             scan_ops(),
+             scatter_ops(),
+             shape_ops(),
+             size_math_ops(),
+             slice_ops(),
+             softmax_ops(),
+             sort_ops(),
+             spread_ops(),
+             variable_ops(),
+         }) {
+      for (const OpRule& rule : family) rules->push_back(&rule);
+    }
+    std::ranges::sort(*rules, {}, &OpRule::name);
+    return rules;
+  }();
+  return *kRules;
+}
+
+const OpRule* rule_for(std::string_view op) {
+  const auto found = std::ranges::lower_bound(all_rules(), op, {}, &OpRule::name);
+  return found != all_rules().end() && (*found)->name == op ? *found : nullptr;
+}
+
+bool is_flow(const graph::Node& node) {
+  const OpRule* rule = rule_for(node.op);
+  if (rule != nullptr && rule->work == Work::kFlow) return true;
+  const auto kind = node.outputs.empty() ? graph::Value::Kind::kTensor : node.outputs[0].kind;
+  if (node.op == "Identity") return kind == graph::Value::Kind::kVariant || kind == graph::Value::Kind::kHandle;
+  return kind == graph::Value::Kind::kVariant && (node.op == "AddN" || node.op == "ZerosLike");
+}
+
+std::string refusal_of(const graph::Graph& graph, int id) {
+  const graph::Node& node = graph[id];
+  const OpRule* rule = rule_for(node.op);
+  if (rule == nullptr) return "the op is not supported";
+  if (node.attributes.contains(kHostRefusal)) return node.attribute<std::string>(kHostRefusal);
+  std::vector<const graph::Value*> values;
+  for (int place = 0; const graph::Port input : node.inputs) {
+    if (!rule->handles.contains(place++, node.inputs.size())) values.push_back(&graph[input]);
+  }
+  for (const graph::Value& output : node.outputs) values.push_back(&output);
+  for (const graph::Value* value : values) {
+    if (value->kind == graph::Value::Kind::kReference) return "it reads a reference variable";
+    if (value->kind != graph::Value::Kind::kTensor && is_flow(node)) continue;
+    if (value->type == DType::kOpaque) return "it has a tensor that is no real number, integer or boolean";
+  }
+  if (const auto type = node.attributes.find("T"); type != node.attributes.end() && !is_flow(node) &&
+                                                   std::holds_alternative<DType>(type->second) &&
+                                                   !rule->types.contains(std::get<DType>(type->second))) {
+    return text("the op is not supported for {}", node.attribute<DType>("T"));
+  }
+  if (std::string reason = refuse_bad_attributes(node); !reason.empty()) return reason;
+  return rule->refusal == nullptr ? "" : rule->refusal(node);
+}
+
+}  // namespace xlalite::ops

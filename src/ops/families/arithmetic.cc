@@ -1,0 +1,131 @@
+// Point-wise arithmetic, which gives TensorFlow's bits.
+#include "ops/core/helpers.h"
+
+namespace xlalite::ops {
+namespace {
+
+Expr square(const Expr& x) { return x * x; }
+Expr squared_difference(const Expr& a, const Expr& b) { return square(a - b); }
+Expr reciprocal(const Expr& x) { return 1.0 / x; }
+Expr round(const Expr& x) { return is_float(x.type()) ? ir::apply(Op::kRint, {x}) : x; }
+Expr remainder(const Expr& a, const Expr& b) { return ir::apply(Op::kRem, {a, b}); }
+Expr signs_differ(const Expr& a, const Expr& b) { return not_equal(a < 0.0, b < 0.0); }
+
+Expr sign(const Expr& x) {
+  const Expr of_number = cast(x.type(), x > 0.0) - cast(x.type(), x < 0.0);
+  return is_float(x.type()) ? select(is_nan(x), x, of_number) : of_number;
+}
+
+Expr divide(const Expr& a, const Expr& b) { return a / b; }
+Expr div_no_nan(const Expr& a, const Expr& b) { return select(equal(b, 0.0), 0.0, a / b); }
+Expr mul_no_nan(const Expr& a, const Expr& b) { return select(equal(b, 0.0), 0.0, a * b); }
+Expr xdivy(const Expr& a, const Expr& b) { return select(equal(a, 0.0), a, a / b); }
+
+Expr truncate_div(const Expr& a, const Expr& b) {
+  const Expr quotient = a / b;
+  if (!is_float(a.type())) return quotient;
+  return select(quotient < 0.0, ir::apply(Op::kCeil, {quotient}), ir::apply(Op::kFloor, {quotient}));
+}
+
+Expr floor_div(const Expr& a, const Expr& b) {
+  if (is_float(a.type())) return ir::apply(Op::kFloor, {a / b});
+  return select(signs_differ(a, b) & not_equal(remainder(a, b), 0.0), a / b - 1.0, a / b);
+}
+
+Expr floor_mod(const Expr& a, const Expr& b) {
+  const Expr rest = remainder(a, b);
+  return select(signs_differ(rest, b) & not_equal(rest, 0.0), rest + b, rest);
+}
+
+// An integer divisor of 0 is an error. On a GPU, divisors and exponents are known to be positive (gpu.cc).
+template <Expr (*kBody)(const Expr&, const Expr&)>
+Results division(OpContext& op) {
+  Results quotient = binary<kBody>(op);
+  const Tensor& divisor = op.input(1);
+  if (is_integer(divisor.type()) && !op.is_for_gpu() && !ir::is_empty(quotient[0].shape())) {
+    op.check(divisor.shape(), [&](const Indices& i) { return not_equal(divisor(i), 0.0); });
+  }
+  return quotient;
+}
+
+Expr integer_power(const Expr& base, const Expr& exponent) {
+  Expr result = like(base, 1);
+  Expr squared = base;
+  for (int bit = 0; bit < bits_of(base.type()) - 1; ++bit, squared = square(squared)) {
+    result = select(not_equal((exponent >> bit) & 1.0, 0.0), result * squared, result);
+  }
+  return result;
+}
+
+Results power(OpContext& op) {
+  const Tensor& exponent = op.input(1);
+  if (is_float(exponent.type())) return primitive<Op::kPow>(op);
+  Results result = binary<integer_power>(op);
+  if (!op.is_for_gpu() && !ir::is_empty(result[0].shape()))
+    op.check(exponent.shape(), [&](const Indices& i) { return exponent(i) >= 0.0; });
+  return result;
+}
+
+// TensorFlow adds the first n % 8 inputs (8 or 9 if that is 0 or 1), and then the sum of each further eight.
+Results add_n(OpContext& op) {
+  for (const Tensor& input : op.inputs()) op.require_equal(op.input(0).shape(), input.shape(), "the shapes");
+  const auto count = static_cast<int>(op.inputs().size());
+  Tensor total;
+  for (int begin = 0, end = std::min((count + 6) % 8 + 2, count); begin < count; begin = end, end += 8) {
+    total = ir::map(op.input(0).shape(), [&](const Indices& i) {
+      Expr sum = op.input(begin)(i);
+      for (int next = begin + 1; next < end; ++next) sum = sum + op.input(next)(i);
+      return total ? total(i) + sum : sum;
+    });
+  }
+  return total;
+}
+
+// out[..., c, ...] = value[..., c, ...] + bias[c]
+Results bias_add(OpContext& op) {
+  const Tensor& value = op.input(0);
+  const Tensor& bias = op.input(1);
+  op.require(value.rank() >= 2, "the input of shape {} must have rank 2 or more", value.shape());
+  const int channel = channel_axis(op, value);
+  op.require_equal({value.dim(channel)}, bias.shape(), "the channels and the shape of the bias");
+  return ir::map(value.shape(), [&](const Indices& i) { return value(i) + bias({i[channel]}); });
+}
+
+constexpr OpRule kArithmeticOps[] = {
+    {"Abs", kPointwise, kNumbers, primitive<Op::kAbs>, Work::kSizeMath},
+    {"Add", kPointwise, kNumbers, primitive<Op::kAdd>, Work::kSizeMath},
+    {"AddN", kPointwise, kNumbers, add_n, Work::kSizeMath},
+    {"AddV2", kPointwise, kNumbers, primitive<Op::kAdd>, Work::kSizeMath},
+    {"BiasAdd", kMisc, kNumbers, bias_add},
+    {"Ceil", kPointwise, kFloats, primitive<Op::kCeil>},
+    {"Div", kPointwise, kNumbers, division<divide>, Work::kSizeMath},
+    {"DivNoNan", kPointwise, kFloats, binary<div_no_nan>},
+    {"Floor", kPointwise, kFloats, primitive<Op::kFloor>},
+    {"FloorDiv", kPointwise, kNumbers, division<floor_div>, Work::kSizeMath},
+    {"FloorMod", kPointwise, kNumbers, division<floor_mod>, Work::kSizeMath},
+    {"Inv", kPointwise, kFloats, unary<reciprocal>},
+    {"Maximum", kPointwise, kNumbers, primitive<Op::kMax>, Work::kSizeMath},
+    {"Minimum", kPointwise, kNumbers, primitive<Op::kMin>, Work::kSizeMath},
+    {"Mod", kPointwise, kNumbers, division<remainder>, Work::kSizeMath},
+    {"Mul", kPointwise, kNumbers, primitive<Op::kMul>, Work::kSizeMath},
+    {"MulNoNan", kPointwise, kFloats, binary<mul_no_nan>},
+    {"Neg", kPointwise, kNumbers, primitive<Op::kNeg>, Work::kSizeMath},
+    {"Pow", kPointwise, kFloats | kSigned, power},
+    {"RealDiv", kPointwise, kNumbers, division<divide>},
+    {"Reciprocal", kPointwise, kFloats, unary<reciprocal>},
+    {"Rint", kPointwise, kFloats, primitive<Op::kRint>},
+    {"Round", kPointwise, kNumbers, unary<round>},
+    {"Sign", kPointwise, kNumbers, unary<sign>},
+    {"Square", kPointwise, kNumbers, unary<square>, Work::kSizeMath},
+    {"SquaredDifference", kPointwise, kNumbers, binary<squared_difference>},
+    {"Sub", kPointwise, kNumbers, primitive<Op::kSub>, Work::kSizeMath},
+    {"TruncateDiv", kPointwise, kNumbers, division<truncate_div>, Work::kSizeMath},
+    {"TruncateMod", kPointwise, kNumbers, division<remainder>, Work::kSizeMath},
+    {"Xdivy", kPointwise, kFloats, binary<xdivy>},
+};
+
+}  // namespace
+
+std::span<const OpRule> arithmetic_ops() { return kArithmeticOps; }
+
+}  // namespace xlalite::ops

@@ -1,0 +1,173 @@
+// Resizing images. Coordinates are computed in f32, step by step as TensorFlow does, since they choose the pixels.
+#include <array>
+
+#include "ops/core/helpers.h"
+
+namespace xlalite::ops {
+namespace {
+
+constexpr int kRows = 1;
+constexpr int kColumns = 2;
+
+Expr floor(const Expr& x) { return ir::apply(Op::kFloor, {x}); }
+Expr ceil(const Expr& x) { return ir::apply(Op::kCeil, {x}); }
+
+// How one axis of the result lies over that of the images.
+struct Stretch {
+  Stretch(OpContext& op, int axis) : axis(axis), has_half_pixels(op.attribute<bool>("half_pixel_centers", false)) {
+    const Tensor& images = op.input(0, 4);
+    const Shape size = op.shape(1);
+    op.require(size.size() == 2, "the size {} must have two elements", size);
+    from = images.dim(axis);
+    to = size[axis - kRows];
+    op.require(from != 0 && to != 0 && images.dim(3) != 0, "cannot resize the shape {} to {}", images.shape(), size);
+    constexpr int64_t kLastExact = (1 << 24) - 1;
+    if (!op.is_non_negative(kLastExact - max(from, to))) throw Unsupported("the coordinates do not fit f32");
+    const bool aligns_corners = op.attribute<bool>("align_corners");
+    op.require(!aligns_corners || !has_half_pixels, "it both aligns corners and has half-pixel centres");
+    ends = aligns_corners ? min(min(from, to) - 1, 1) : 0;
+    scale = number(DType::kF32, from - ends) / number(DType::kF32, to - ends);
+  }
+
+  Index change() const { return max(from, to) - min(from, to); }
+  // A table with one entry for each pixel of the result.
+  Tensor table(const std::function<Expr(const Expr& pixel)>& entry) const {
+    return ir::map({to}, [&](const Indices& i) { return entry(number(DType::kF32, i[0])); });
+  }
+  Expr center(const Expr& pixel) const { return has_half_pixels ? (pixel + 0.5) * scale - 0.5 : pixel * scale; }
+  Expr clamped(const Expr& source) const { return min(max(source, 0.0), number(DType::kF32, from - 1)); }
+  Tensor sources(const std::function<Expr(const Expr& pixel)>& source) const {
+    return table([&](const Expr& pixel) { return cast(DType::kI32, clamped(source(pixel))); });
+  }
+  // `position`, moved along the axis to its entry in `sources`.
+  Indices moved(const Indices& position, const Tensor& sources) const {
+    return with(position, axis, Index::of_value(sources({position[axis]})));
+  }
+
+  int axis;
+  bool has_half_pixels;
+  Index from;
+  Index to;
+  Index ends;  // 1 if the first and the last pixels are aligned, else 0.
+  Expr scale;
+};
+
+Shape resized_shape(const Tensor& images, const Stretch& rows, const Stretch& columns) {
+  return {images.dim(0), rows.to, columns.to, images.dim(3)};
+}
+
+Results resize_nearest(OpContext& op) {
+  const Stretch rows(op, kRows);
+  const Stretch columns(op, kColumns);
+  const auto nearest = [&](const Stretch& stretch) {
+    return stretch.sources([&](const Expr& pixel) {
+      const Expr source = (stretch.has_half_pixels ? pixel + 0.5 : pixel) * stretch.scale;
+      if (!op.attribute<bool>("align_corners")) return floor(source);
+      return select(source - floor(source) < 0.5, floor(source), ceil(source));
+    });
+  };
+  return ir::map(resized_shape(op.input(0), rows, columns), [&](const Indices& i) {
+    return op.input(0)(columns.moved(rows.moved(i, nearest(rows)), nearest(columns)));
+  });
+}
+
+using Pixels = std::function<Expr(const Indices&)>;
+
+Expr linear(const Stretch& stretch, const Pixels& element, const Indices& position) {
+  const Tensor lower = stretch.sources([&](const Expr& pixel) { return floor(stretch.center(pixel)); });
+  const Tensor upper = stretch.sources([&](const Expr& pixel) { return ceil(stretch.center(pixel)); });
+  const Tensor weight =
+      stretch.table([&](const Expr& pixel) { return stretch.center(pixel) - floor(stretch.center(pixel)); });
+  const Expr low = element(stretch.moved(position, lower));
+  return low + (element(stretch.moved(position, upper)) - low) * weight({position[stretch.axis]});
+}
+
+Results resize_bilinear(OpContext& op) {
+  const Stretch rows(op, kRows);
+  const Stretch columns(op, kColumns);
+  const Pixels pixel = [&](const Indices& i) { return cast(DType::kF32, op.input(0)(i)); };
+  const Shape shape = resized_shape(op.input(0), rows, columns);
+  // TensorFlow then only converts, so an infinity does not turn into NaN.
+  if (op.are_equal(rows.change() + columns.change(), 0)) return ir::map(shape, pixel);
+  const Pixels along_row = [&](const Indices& i) { return linear(columns, pixel, i); };
+  return ir::map(shape, [&](const Indices& i) { return linear(rows, along_row, i); });
+}
+
+constexpr int kCubicTaps = 4;
+
+// Keys's cubic at the two pixels on each side of `center`, which TensorFlow rounds to 1/1024.
+std::array<Expr, kCubicTaps> cubic_weights(const Stretch& stretch, const Expr& center) {
+  constexpr double kSteps = 1024;
+  const double a = stretch.has_half_pixels ? -0.5 : -0.75;
+  const Expr t = cast(DType::kF64, ir::apply(Op::kRint, {(center - floor(center)) * kSteps})) / kSteps;
+  const auto near = [&](const Expr& d) { return cast(DType::kF32, ((a + 2) * d - (a + 3)) * d * d + 1.0); };
+  const auto far = [&](const Expr& d) { return cast(DType::kF32, ((a * d - 5 * a) * d + 8 * a) * d - 4 * a); };
+  std::array weights = {far(t + 1.0), near(t), near(1.0 - t), far(2.0 - t)};
+  if (!stretch.has_half_pixels) return weights;
+
+  // Pixels beyond the border count for nothing, and the others make up for them.
+  for (int tap = 0; tap < kCubicTaps; ++tap) {
+    const Expr source = floor(center) + (tap - 1.0);
+    weights[tap] = select(equal(source, stretch.clamped(source)), weights[tap], 0.0);
+  }
+  const Expr correction = 1.0 / (weights[0] + weights[1] + weights[2] + weights[3]);
+  for (Expr& weight : weights) weight = weight * correction;
+  return weights;
+}
+
+Tensor cubic(const Stretch& stretch, const Tensor& images) {
+  return ir::map(with(images.shape(), stretch.axis, stretch.to), [&](const Indices& i) {
+    Expr total;
+    for (int tap = 0; tap < kCubicTaps; ++tap) {
+      const Tensor sources =
+          stretch.sources([&](const Expr& pixel) { return floor(stretch.center(pixel)) + (tap - 1.0); });
+      const Tensor weights =
+          stretch.table([&](const Expr& pixel) { return cubic_weights(stretch, stretch.center(pixel))[tap]; });
+      const Expr term = cast(DType::kF32, images(stretch.moved(i, sources))) * weights({i[stretch.axis]});
+      total = total ? total + term : term;
+    }
+    return total;
+  });
+}
+
+Results resize_bicubic(OpContext& op) { return cubic(Stretch(op, kColumns), cubic(Stretch(op, kRows), op.input(0))); }
+
+// Sums the pixels under each pixel of the result, each weighted by how much of it is covered.
+Tensor covered_sum(const Stretch& stretch, const Tensor& images) {
+  // One more for a span that starts inside a pixel, and one for the rounding of its ends.
+  const Index taps = ceil_div(stretch.from - stretch.ends, max(stretch.to - stretch.ends, 1)) + 2;
+  const auto edge = [&](const Index& pixel) { return number(DType::kF32, pixel) * stretch.scale; };
+  const auto source = [&](const Indices& i) { return floor(edge(i[0])) + number(DType::kF32, i[1]); };
+  const Tensor sources =
+      ir::map({stretch.to, taps}, [&](const Indices& i) { return cast(DType::kI32, stretch.clamped(source(i))); });
+  const Tensor weights = ir::map({stretch.to, taps}, [&](const Indices& i) {
+    const Expr spans_both_edges = (source(i) < edge(i[0])) & (source(i) + 1.0 > edge(i[0] + 1));
+    return select(spans_both_edges, stretch.scale, min(source(i) + 1.0, edge(i[0] + 1)) - max(source(i), edge(i[0])));
+  });
+  const Shape shape = with(images.shape(), stretch.axis, stretch.to);
+  return ir::reduce(Op::kAdd, shape, {taps}, [&](const Indices& i, const Indices& r) {
+    const Indices tap = {i[stretch.axis], r[0]};
+    const Expr pixel = cast(DType::kF32, images(with(i, stretch.axis, Index::of_value(sources(tap)))));
+    return select(weights(tap) > 0.0, pixel * weights(tap), 0.0);
+  });
+}
+
+Results resize_area(OpContext& op) {
+  const Stretch rows(op, kRows);
+  const Stretch columns(op, kColumns);
+  const Tensor total = covered_sum(columns, covered_sum(rows, op.input(0)));
+  return ir::map(total.shape(), [&](const Indices& i) { return total(i) * (1.0 / (rows.scale * columns.scale)); });
+}
+
+constexpr OpRule kImageOps[] = {
+    {"ResizeArea", kNoCategory, kNumbers, resize_area, Work::kData, {1}},
+    {"ResizeBicubic", kNoCategory, kNumbers, resize_bicubic, Work::kData, {1}},
+    {"ResizeBilinear", kNoCategory, kNumbers, resize_bilinear, Work::kData, {1}},
+    {"ResizeNearestNeighbor", kNoCategory, kNumbers, resize_nearest, Work::kData, {1}},
+};
+
+}  // namespace
+
+std::span<const OpRule> image_ops() { return kImageOps; }
+
+}  // namespace xlalite::ops

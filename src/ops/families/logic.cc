@@ -1,0 +1,100 @@
+// Comparisons, selections, and operations on booleans and bits.
+#include <cmath>
+
+#include "ops/core/helpers.h"
+
+namespace xlalite::ops {
+namespace {
+
+Expr greater(const Expr& a, const Expr& b) { return a > b; }
+Expr greater_equal(const Expr& a, const Expr& b) { return a >= b; }
+Expr is_infinite(const Expr& x) { return equal(abs(x), INFINITY); }
+Expr is_finite(const Expr& x) { return abs(x) < INFINITY; }
+
+// The condition is a scalar, has the shape of the values, or chooses whole rows.
+Results select_v1(OpContext& op) {
+  const Tensor& condition = op.input(0);
+  const Tensor& a = op.input(1);
+  const Tensor& b = op.input(2);
+  op.require_equal(a.shape(), b.shape(), "the shapes of the values");
+  const int used = condition.rank() <= 1 ? std::min(condition.rank(), a.rank()) : a.rank();
+  op.require_equal(Shape(a.shape().begin(), a.shape().begin() + used), condition.shape(), "the shapes");
+  return ir::map(a.shape(),
+                 [&](const Indices& i) { return select(condition({i.begin(), i.begin() + used}), a(i), b(i)); });
+}
+
+Results select_v2(OpContext& op) {
+  for (const Tensor& input : op.inputs()) require_rank_at_most(op, input.shape(), 8);
+  return primitive<Op::kSelect>(op);
+}
+
+Results clip_by_value(OpContext& op) {
+  for (const Tensor& bound : {op.input(1), op.input(2)}) {
+    if (bound.rank() > 0) op.require_equal(op.input(0).shape(), bound.shape(), "the shapes of the values and a bound");
+  }
+  return elementwise(op, op.inputs(), [](std::span<const Expr> x) {
+    return ir::apply(Op::kMaxNumber, {ir::apply(Op::kMinNumber, {x[0], x[2]}), x[1]});
+  });
+}
+
+// If asked to, gives one scalar for shapes that do not broadcast.
+template <Op kComparison>
+Results equality(OpContext& op) {
+  const Shape& a = op.input(0).shape();
+  const Shape& b = op.input(1).shape();
+  if (op.attribute<bool>("incompatible_shape_error", true)) return primitive<kComparison>(op);
+  for (auto m = a.rbegin(), n = b.rbegin(); m != a.rend() && n != b.rend(); ++m, ++n) {
+    // Asking the example first spares shapes that do broadcast the guards.
+    if (example(*m) == 1 || example(*n) == 1 || example(*m) == example(*n)) continue;
+    if (!op.are_equal(*m, 1) && !op.are_equal(*n, 1) && !op.are_equal(*m, *n)) {
+      return filled({}, ir::boolean(kComparison == Op::kNotEqual));
+    }
+  }
+  return primitive<kComparison>(op);
+}
+
+Results approximate_equal(OpContext& op) {
+  const Tensor& a = op.input(0);
+  const Tensor& b = op.input(1);
+  const auto tolerance = op.attribute<double>("tolerance");
+  op.require_equal(a.shape(), b.shape(), "the shapes");
+  return ir::map(a.shape(), [&](const Indices& i) { return abs(a(i) - b(i)) <= tolerance; });
+}
+
+Results check_numerics(OpContext& op) {
+  check_below(op, op.input(0), INFINITY);
+  return op.input(0);
+}
+
+constexpr OpRule kLogicOps[] = {
+    {"ApproximateEqual", kPointwise, kFloats, approximate_equal},
+    {"BitwiseAnd", kPointwise, kIntegers, primitive<Op::kAnd>},
+    {"BitwiseOr", kPointwise, kIntegers, primitive<Op::kOr>},
+    {"BitwiseXor", kPointwise, kIntegers, primitive<Op::kXor>},
+    {"CheckNumerics", kNoCategory, kFloats, check_numerics},
+    {"CheckNumericsV2", kNoCategory, kFloats, check_numerics},
+    {"ClipByValue", kPointwise, kNumbers, clip_by_value},
+    {"Equal", kPointwise, kAnyType, equality<Op::kEqual>},
+    {"Greater", kPointwise, kNumbers, binary<greater>},
+    {"GreaterEqual", kPointwise, kNumbers, binary<greater_equal>},
+    {"Invert", kPointwise, kIntegers, primitive<Op::kNot>},
+    {"IsFinite", kPointwise, kFloats, unary<is_finite>},
+    {"IsInf", kPointwise, kFloats, unary<is_infinite>},
+    {"IsNan", kPointwise, kFloats, unary<ir::is_nan>},
+    {"LeftShift", kPointwise, kIntegers, primitive<Op::kShiftLeft>},
+    {"Less", kPointwise, kNumbers, primitive<Op::kLess>},
+    {"LessEqual", kPointwise, kNumbers, primitive<Op::kLessEqual>},
+    {"LogicalAnd", kPointwise, kBoolean, primitive<Op::kAnd>},
+    {"LogicalNot", kPointwise, kBoolean, primitive<Op::kNot>},
+    {"LogicalOr", kPointwise, kBoolean, primitive<Op::kOr>},
+    {"NotEqual", kPointwise, kAnyType, equality<Op::kNotEqual>},
+    {"RightShift", kPointwise, kIntegers, primitive<Op::kShiftRight>},
+    {"Select", kPointwise, kAnyType, select_v1},
+    {"SelectV2", kPointwise, kAnyType, select_v2},
+};
+
+}  // namespace
+
+std::span<const OpRule> logic_ops() { return kLogicOps; }
+
+}  // namespace xlalite::ops

@@ -1,0 +1,113 @@
+// Pooling.
+#include "ops/families/pooling.h"
+
+#include "bridge/gpu_policy.h"
+
+namespace xlalite::ops {
+namespace {
+
+bool has_channels_first(const graph::Node& node) {
+  return node.attribute<std::string>("data_format", "NHWC").starts_with("NC");
+}
+
+bool is_spatial(const graph::Node& node, const Dims& numbers) {
+  return numbers.size() >= 2 && numbers[0] == 1 && (has_channels_first(node) ? numbers[1] : numbers.back()) == 1;
+}
+
+Window checked_window(OpContext& op, const Shape& input, const Dims& sizes, const Dims& strides) {
+  const int rank = op.node().op.find("3D") == std::string::npos ? 4 : 5;
+  op.require(std::ssize(input) == rank, "the input of shape {} must have rank {}", input, rank);
+  if (!is_spatial(op.node(), sizes) || !is_spatial(op.node(), strides))
+    throw Unsupported("it pools across the batch or the channels");
+  Window window(op, input, sizes, strides);
+  for (int axis = 0; axis < rank; ++axis) {
+    // Our loops visit the padding and TensorFlow's do not.
+    constexpr int64_t kSmallWindow = 8;
+    if (!op.is_non_negative(2 * input[axis] + kSmallWindow - sizes[axis])) {
+      throw Unsupported("a window of {} cells is mostly padding", sizes[axis]);
+    }
+  }
+  return window;
+}
+
+// As in TensorFlow, a NaN is skipped, and no result is below the lowest finite number.
+template <Window (*kWindowOf)(OpContext&, const Shape&)>
+Results max_pool(OpContext& op) {
+  const DType type = op.input(0).type();
+  const Tensor x = converted(op.input(0), is_half(type) ? DType::kF32 : type);
+  const Expr least =
+      is_float(type) ? -cast(x.type(), ir::constant(Scalar::largest_finite(type))) : ir::constant(Scalar::lowest(type));
+  const Window window = kWindowOf(op, x.shape());
+  const Tensor peak =
+      ir::reduce(Op::kMaxNumber, window.output, window.extents,
+                 [&](const Indices& i, const Indices& r) { return element_or(x, window.cell(i, r), least); });
+  return ir::map(window.output,
+                 [&](const Indices& i) { return cast(type, ir::apply(Op::kMaxNumber, {least, peak(i)})); });
+}
+
+Results avg_pool(OpContext& op) {
+  const DType type = op.input(0).type();
+  const Tensor x = converted(op.input(0), accumulation_type(type));
+  const Window window = pooling_window(op, x.shape());
+  const Tensor total = ir::reduce(Op::kAdd, window.output, window.extents, [&](const Indices& i, const Indices& r) {
+    return element_or(x, window.cell(i, r), ir::constant(x.type(), 0));
+  });
+  // In three dimensions TensorFlow takes the lowest finite number for padding, and in some channels NaN too.
+  if (x.rank() == 5 && !op.is_for_gpu())
+    op.check(window.output, [&](const Indices& i) { return total(i) > Scalar::largest_finite(type).as_double() / -2; });
+  return ir::map(window.output,
+                 [&](const Indices& i) { return cast(type, total(i) / number(x.type(), window.cells_inside(i))); });
+}
+
+// What TensorFlow makes of a NaN here depends on its channel, so only it can give that answer. cuDNN skips it.
+Results max_pool_3d(OpContext& op) {
+  const Tensor x = converted(op.input(0), accumulation_type(op.output_type()));
+  const Window window = pooling_window(op, x.shape());
+  const Expr padding = op.is_for_gpu() ? ir::constant(Scalar::lowest(x.type()))
+                                       : -cast(x.type(), ir::constant(Scalar::largest_finite(op.output_type())));
+  const Tensor peak =
+      ir::reduce(op.is_for_gpu() ? Op::kMaxNumber : Op::kMax, window.output, window.extents,
+                 [&](const Indices& i, const Indices& r) { return element_or(x, window.cell(i, r), padding); });
+  if (!op.is_for_gpu()) op.check(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
+  return converted(peak, op.output_type());
+}
+
+constexpr OpRule kPoolingOps[] = {
+    {"AvgPool", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows},
+    {"AvgPool3D", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows},
+    {"MaxPool", kWindow, kNumbers, max_pool<pooling_window>, Work::kData, {}, {}, refuse_other_windows},
+    {"MaxPool3D", kWindow, kFloats, max_pool_3d, Work::kData, {}, {}, refuse_other_windows},
+    {"MaxPoolV2", kWindow, kNumbers, max_pool<pooling_window_v2>, Work::kData, {}, {1, 2}, refuse_other_windows},
+};
+
+}  // namespace
+
+Window pooling_window(OpContext& op, const Shape& input) {
+  return checked_window(op, input, op.attribute<Dims>("ksize"), op.attribute<Dims>("strides"));
+}
+
+Window pooling_window_v2(OpContext& op, const Shape& input) {
+  const int last = static_cast<int>(op.inputs().size()) - 1;
+  op.input(last - 1, 1);
+  op.input(last, 1);
+  return checked_window(op, input, op.constants(last - 1), op.constants(last));
+}
+
+std::string refuse_other_windows(const graph::Node& node) {
+  // TensorFlow's own kernels for CPUs reject that. On a GPU, Grappler puts them there.
+  if (has_channels_first(node) && !is_on_gpu(node)) return "its channels come first";
+  const auto sizes = node.attribute<Dims>("ksize", Dims{1, 1});
+  if (!is_spatial(node, sizes) || !is_spatial(node, node.attribute<Dims>("strides", Dims{1, 1}))) {
+    return "it pools across the batch or the channels";
+  }
+  const auto paddings = node.attribute<Dims>("explicit_paddings", Dims());
+  if (!paddings.empty() && node.attribute<std::string>("padding") != "EXPLICIT") return "it has two kinds of padding";
+  for (size_t side = 0; side < std::min(paddings.size(), 2 * sizes.size()); ++side) {
+    if (paddings[side] < 0 || paddings[side] >= sizes[side / 2]) return "its padding is negative or fills a window";
+  }
+  return "";
+}
+
+std::span<const OpRule> pooling_ops() { return kPoolingOps; }
+
+}  // namespace xlalite::ops

@@ -1,0 +1,117 @@
+// Ops that take parts of a tensor.
+#include "ops/families/strided_slice.h"
+
+namespace xlalite::ops {
+namespace {
+
+Tensor part_along(const Tensor& x, int axis, const Index& begin, const Index& size) {
+  return ir::map(with(x.shape(), axis, size), [&](const Indices& i) { return x(with(i, axis, begin + i[axis])); });
+}
+
+Results strided_slice(OpContext& op) {
+  const Tensor& x = op.input(0);
+  const StridedSlice slice(op, x.shape());
+  return ir::map(slice.shape, [&](const Indices& i) {
+    Indices position;
+    for (const auto& [begin, stride, axis] : slice.axes)
+      position.push_back(axis < 0 ? begin : begin + i[axis] * stride);
+    return x(position);
+  });
+}
+
+// Puts dy where the slice came from, and zeros everywhere else.
+Results strided_slice_grad(OpContext& op) {
+  const Shape whole = op.shape(0);
+  const StridedSlice slice(op, whole);
+  const Tensor& dy = op.input(4);
+  op.require_equal(slice.shape, dy.shape(), "the shapes of the slice and its gradient");
+  return slice.put_into(filled(whole, ir::constant(dy.type(), 0)), dy);
+}
+
+Results slice(OpContext& op) {
+  const Tensor& x = op.input(0);
+  require_rank_at_most(op, x.shape(), 8);
+  op.require_equal(op.input(1).shape(), {x.rank()}, "the shape of the beginnings and the rank");
+  op.require_equal(op.input(2).shape(), {x.rank()}, "the shape of the sizes and the rank");
+  const Indices begins = op.sizes(1);
+  Shape shape = op.sizes(2);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Index rest = x.dim(axis) - begins[axis];
+    const bool takes_rest = !op.is_non_negative(shape[axis]) && op.are_equal(shape[axis], -1);
+    shape[axis] = op.dimension(takes_rest ? rest : shape[axis]);
+    op.require(op.is_non_negative(begins[axis]) && op.is_non_negative(rest - shape[axis]),
+               "the slice leaves axis {} of the shape {}", axis, x.shape());
+  }
+  return ir::map(shape, [&](Indices i) {
+    for (int axis = 0; axis < x.rank(); ++axis) i[axis] = i[axis] + begins[axis];
+    return x(i);
+  });
+}
+
+Results split(OpContext& op) {
+  const Tensor& x = op.input(1);
+  op.input(0, 0);
+  const int axis = op.axis(op.constant(0), x.rank());
+  const auto count = op.attribute<int64_t>("num_split");
+  op.require(op.are_equal(floor_mod(x.dim(axis), count), 0), "axis {} of the shape {} does not divide by {}", axis,
+             x.shape(), count);
+  const Index size = op.dimension(floor_div(x.dim(axis), count));
+  Results parts;
+  for (int64_t part = 0; part < count; ++part) parts.push_back(part_along(x, axis, size * part, size));
+  return parts;
+}
+
+Results split_v(OpContext& op) {
+  const Tensor& x = op.input(0);
+  const int axis = op.axis(op.constant(2), x.rank());
+  op.require_equal(op.input(1).shape(), {op.attribute<int64_t>("num_split")}, "the numbers of sizes and of parts");
+  require_countable(op, x.dim(axis), op.input(1).type());
+  Indices sizes = op.sizes(1);
+  Index rest = x.dim(axis);
+  Index* open = nullptr;
+  for (Index& size : sizes) {
+    if (op.is_non_negative(size)) {
+      rest = rest - size;
+      continue;
+    }
+    op.require(op.are_equal(size, -1) && open == nullptr, "only one size may be negative, and it must be -1");
+    open = &size;
+  }
+  op.require(open == nullptr || sizes.size() > 1, "the size of the only part is left open");
+  if (open != nullptr) *open = rest;
+  op.require(open != nullptr || op.are_equal(rest, 0), "the sizes do not add up to axis {} of {}", axis, x.shape());
+  Results parts;
+  Index begin = 0;
+  for (const Index& size : sizes) {
+    parts.push_back(part_along(x, axis, begin, op.dimension(size)));
+    begin = begin + size;
+  }
+  return parts;
+}
+
+Results unpack(OpContext& op) {
+  const Tensor& x = op.input(0);
+  const int axis = op.axis(op.attribute<int64_t>("axis", 0), x.rank());
+  const auto count = op.attribute<int64_t>("num");
+  op.require_equal({x.dim(axis)}, {count}, "the size of the axis and the number of parts");
+  Results parts;
+  for (int64_t part = 0; part < count; ++part) {
+    parts.push_back(ir::map(erased(x.shape(), axis), [&](const Indices& i) { return x(inserted(i, axis, part)); }));
+  }
+  return parts;
+}
+
+constexpr OpRule kSliceOps[] = {
+    {"Slice", kMisc, kAnyType, slice, Work::kSizeMath, {1, 2}},
+    {"Split", kMisc, kAnyType, split, Work::kSizeMath, {}, {0}},
+    {"SplitV", kMisc, kAnyType, split_v, Work::kSizeMath, {1}, {2}},
+    {"StridedSlice", kMisc, kAnyType, strided_slice, Work::kSizeMath, {1, 2, 3}},
+    {"StridedSliceGrad", kMisc, kAnyType, strided_slice_grad, Work::kData, {0, 1, 2, 3}},
+    {"Unpack", kMisc, kAnyType, unpack, Work::kSizeMath},
+};
+
+}  // namespace
+
+std::span<const OpRule> slice_ops() { return kSliceOps; }
+
+}  // namespace xlalite::ops

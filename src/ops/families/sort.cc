@@ -1,0 +1,82 @@
+// The largest elements of each row.
+#include <cmath>
+
+#include "ops/core/helpers.h"
+
+namespace xlalite::ops {
+namespace {
+
+Results top_k(OpContext& op) {
+  const Tensor& x = op.input(0);
+  op.input(1, 0);
+  op.require(x.rank() >= 1, "the input is a scalar");
+  const int last = x.rank() - 1;
+  const Index& length = x.dim(last);
+  const Index k = op.dimension(op.size(1));
+  op.require(op.is_non_negative(length - k), "a row of the shape {} has fewer than {} elements", x.shape(), example(k));
+  const Index count = element_count(erased(x.shape(), last));
+  require_countable(op, length, DType::kI32);
+  require_countable(op, length, op.output_type(1));
+  require_countable(op, count, op.output_type(1));
+  const Shape shape = with(x.shape(), last, k);
+  if (ir::is_empty(shape))
+    return {filled(shape, ir::constant(x.type(), 0)), filled(shape, ir::constant(op.output_type(1), 0))};
+
+  const Tensor rows = reshaped(x, {count, length});
+  const Tensor keys = converted(rows, accumulation_type(x.type()));
+  const Shape blocks = {count, ceil_div(length, ir::kTopKBlock)};
+  const Index start = ir::axes_of(blocks)[1] * ir::kTopKBlock;
+  // The kernel for GPUs has no use for them.
+  const Tensor peaks = op.is_for_gpu()
+                           ? keys
+                           : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
+                                        [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
+  // TensorFlow's order among NaNs comes from the steps of its heap.
+  if (is_float(x.type()) && !op.is_for_gpu()) op.check(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
+
+  const Tensor places =
+      ir::call(ir::Routine::kTopK, DType::kI32, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
+  const Tensor values =
+      ir::map(places.shape(), [&](const Indices& i) { return rows({i[0], Index::of_value(places(i))}); });
+  return {reshaped(values, shape), converted(reshaped(places, shape), op.output_type(1))};
+}
+
+// False for a target that is out of range, and for a row that is not finite.
+Results in_top_k(OpContext& op) {
+  const Tensor& scores = op.input(0, 2);
+  const Tensor& targets = op.input(1, 1);
+  const Expr k = cast(DType::kI64, op.input(2, 0)({}));
+  op.require_equal({scores.dim(0)}, targets.shape(), "the rows and the shape of the targets");
+  const Index& classes = scores.dim(1);
+  if (ir::is_empty(scores.shape())) return filled(targets.shape(), ir::boolean(false));
+  require_countable(op, classes, DType::kI32);
+  const Tensor own = ir::map(targets.shape(), [&](const Indices& i) {
+    return scores({i[0], min(max(Index::of_value(targets(i)), 0), classes - 1)});
+  });
+  const auto count = [&](const std::function<Expr(const Expr& score, const Expr& own)>& holds) {
+    return reduce_axes(Op::kAdd, scores.shape(), {1},
+                       [&](const Indices& i) { return cast(DType::kI32, holds(scores(i), own({i[0]}))); });
+  };
+  const Tensor better = count([](const Expr& score, const Expr& mine) { return score > mine; });
+  const Tensor infinite = count([](const Expr& score, const Expr&) { return ~(abs(score) < INFINITY); });
+  return ir::map(targets.shape(), [&](const Indices& i) {
+    const Expr target = cast(DType::kI64, targets(i));
+    return (target >= 0.0) & (target < index_value(classes)) & equal(infinite(i), 0.0) &
+           (cast(DType::kI64, better(i)) < k);
+  });
+}
+
+std::string refuse_unsorted(const graph::Node& node) {
+  return node.attribute<bool>("sorted", true) ? "" : "only TensorFlow knows the order that sorted=False gives";
+}
+
+constexpr OpRule kSortOps[] = {
+    {"InTopKV2", kNoCategory, kSizeTypes, in_top_k},
+    {"TopKV2", kSort, kNumbers, top_k, Work::kData, {1}, {}, refuse_unsorted},
+};
+
+}  // namespace
+
+std::span<const OpRule> sort_ops() { return kSortOps; }
+
+}  // namespace xlalite::ops

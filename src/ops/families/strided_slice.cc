@@ -1,0 +1,79 @@
+#include "ops/families/strided_slice.h"
+
+#include <bit>
+
+namespace xlalite::ops {
+
+StridedSlice::StridedSlice(OpContext& op, const Shape& whole) {
+  require_rank_at_most(op, whole, 8);
+  for (const int place : {1, 2, 3}) op.input(place, 1);
+  const Indices begins = op.sizes(1);
+  const Indices ends = op.sizes(2);
+  const Dims strides = op.constants(3);
+  const auto count = static_cast<int>(strides.size());
+  op.require(std::ssize(begins) == count && std::ssize(ends) == count && count < 32,
+             "begin, end and strides differ in length");
+  const auto has = [&](const char* mask, int item) { return (op.attribute<int64_t>(mask, 0) >> item & 1) != 0; };
+  op.require(std::popcount(static_cast<uint64_t>(op.attribute<int64_t>("ellipsis_mask", 0))) <= 1, "two ellipses");
+
+  const auto take = [&](const Index& begin, int64_t stride, const Index& size) {
+    axes.push_back({begin, stride, static_cast<int>(shape.size())});
+    shape.push_back(size);
+  };
+  const auto take_all_but = [&](size_t left) {
+    while (axes.size() + left < whole.size()) take(0, 1, whole[axes.size()]);
+  };
+  for (int item = 0; item < count; ++item) {
+    if (has("ellipsis_mask", item)) {
+      size_t left = 0;
+      for (int later = item + 1; later < count; ++later) left += has("new_axis_mask", later) ? 0 : 1;
+      take_all_but(left);
+      continue;
+    }
+    if (has("new_axis_mask", item)) {
+      shape.emplace_back(1);
+      continue;
+    }
+    const int64_t stride = strides[item];
+    op.require(axes.size() < whole.size(), "too many indices for the shape {}", whole);
+    op.require(stride != 0 && stride != INT64_MIN, "a stride is {}", stride);
+    const Index& dim = whole[axes.size()];
+    const auto from_front = [&](const Index& at) { return op.is_non_negative(at) ? at : at + dim; };
+    if (has("shrink_axis_mask", item)) {
+      const Index at = from_front(begins[item]);
+      op.require(stride > 0 && op.is_non_negative(at) && op.is_non_negative(dim - 1 - at),
+                 "the index {} is out of range for the shape {}", example(at), whole);
+      axes.push_back({at, 1, -1});
+      continue;
+    }
+    const Index low = stride > 0 ? 0 : -1;
+    const Index high = dim + low;
+    const auto bound = [&](const char* mask, const Index& given, bool open_is_low) {
+      if (has(mask, item)) return open_is_low ? low : high;
+      return op.assumptions().clamp(from_front(given), low, high);
+    };
+    const Index begin = bound("begin_mask", begins[item], stride > 0);
+    const Index end = bound("end_mask", ends[item], stride < 0);
+    const Index span = stride > 0 ? end - begin : begin - end;
+    take(begin, stride, op.is_non_negative(span - 1) ? op.dimension(floor_div(span - 1, std::abs(stride)) + 1) : 0);
+  }
+  take_all_but(0);
+}
+
+Tensor StridedSlice::put_into(const Tensor& whole, const Tensor& values) const {
+  return ir::map(whole.shape(), [&](const Indices& i) {
+    Indices position(values.rank());
+    Expr is_taken = ir::boolean(true);
+    for (size_t k = 0; k < i.size(); ++k) {
+      const auto& [begin, stride, axis] = axes[k];
+      const Index distance = stride > 0 ? i[k] - begin : begin - i[k];
+      const Index steps = floor_div(distance, std::abs(stride));
+      is_taken =
+          is_taken & holds(-floor_mod(distance, std::abs(stride))) & within(steps, axis < 0 ? 1 : values.dim(axis));
+      if (axis >= 0) position[axis] = steps;
+    }
+    return select(is_taken, load(values, position, is_taken), whole(i));
+  });
+}
+
+}  // namespace xlalite::ops

@@ -1,0 +1,26 @@
+// The meaning of the masks and bounds of StridedSlice.
+#pragma once
+
+#include "ops/core/helpers.h"
+
+namespace xlalite::ops {
+
+struct StridedSlice {
+  // What is taken of one axis of the whole tensor.
+  struct Axis {
+    Index begin = 0;
+    int64_t stride = 1;
+    int result_axis = -1;  // None if the axis is dropped.
+  };
+
+  // Reads begin, end and strides from the inputs 1 to 3.
+  StridedSlice(OpContext& op, const Shape& whole);
+
+  // `whole`, with `values` where the slice is.
+  Tensor put_into(const Tensor& whole, const Tensor& values) const;
+
+  std::vector<Axis> axes;
+  Shape shape;
+};
+
+}  // namespace xlalite::ops

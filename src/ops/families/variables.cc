@@ -1,0 +1,93 @@
+// Ops on resource variables. A lowering sees a handle as the value that the variable has at that point, and one that
+// writes returns the new value.
+#include "ops/core/helpers.h"
+#include "ops/families/strided_slice.h"
+
+namespace xlalite::ops {
+namespace {
+
+Tensor value_of(OpContext& op) {
+  op.require(op.input(0).type() == op.attribute<DType>("dtype"), "the variable holds {}", op.input(0).type());
+  return op.input(0);
+}
+
+Results read(OpContext& op) { return value_of(op); }
+Results shape(OpContext& op) { return op.lower_as("Shape", op.inputs()); }
+Results gather_of_variable(OpContext& op) { return op.lower_as("Gather", {value_of(op), op.input(1)}); }
+Results gather_nd_of_variable(OpContext& op) { return op.lower_as("GatherNd", {value_of(op), op.input(1)}); }
+
+Results assign(OpContext& op) {
+  if (op.attribute<bool>("validate_shape", false))
+    op.require_equal(op.input(0).shape(), op.input(1).shape(), "the shapes");
+  value_of(op);
+  return op.input(1);
+}
+
+template <Op kOp>
+Results increment(OpContext& op) {
+  op.require_equal(value_of(op).shape(), op.input(1).shape(), "the shapes of the variable and of its update");
+  return primitive<kOp>(op);
+}
+
+// Each row of the scatter is a run of elements that lie together in the variable. A GPU has no scatters.
+Results assign_slice(OpContext& op) {
+  const Tensor& variable = op.input(0);
+  op.require(variable.type() == op.input(4).type(), "the variable holds {}", variable.type());
+  const StridedSlice slice(op, variable.shape());
+  const Tensor values = broadcast_to(op, op.input(4), slice.shape);
+  if (op.is_for_gpu()) return slice.put_into(variable, values);
+  Shape taken;
+  for (const StridedSlice::Axis& axis : slice.axes)
+    taken.push_back(axis.result_axis < 0 ? 1 : slice.shape[axis.result_axis]);
+  int outer = variable.rank();
+  while (outer > 0 && slice.axes[outer - 1].stride == 1 && taken[outer - 1] == variable.dim(outer - 1)) --outer;
+
+  const Shape rows = part(variable.shape(), 0, outer);
+  const Shape extents = {element_count(rows), element_count(tail(taken, outer)), element_count(part(taken, 0, outer))};
+  const Tensor before = reshaped(variable, {extents[0], extents[1]});
+  const Tensor runs = reshaped(values, {extents[2], extents[1]});
+  const auto put = [&](const Indices& i) {
+    Indices at = unflatten(i[2], part(taken, 0, outer));
+    for (int axis = 0; axis < outer; ++axis) at[axis] = slice.axes[axis].begin + at[axis] * slice.axes[axis].stride;
+    return ir::apply(Op::kPut, {index_value(flat_offset(at, rows)), runs({i[2], i[1]}), before({i[0], i[1]})});
+  };
+  return reshaped(ir::scatter(Op::kPut, extents, put), variable.shape());
+}
+
+std::string refuse_batches(const graph::Node& node) {
+  return node.attribute<int64_t>("batch_dims", 0) == 0 ? "" : "it gathers in batches";
+}
+
+constexpr OpRule kVariableOps[] = {
+    {.name = "AssignAddVariableOp",
+     .categories = kNoCategory,
+     .lower = increment<Op::kAdd>,
+     .handles = {0},
+     .writes = true},
+    {.name = "AssignSubVariableOp",
+     .categories = kNoCategory,
+     .lower = increment<Op::kSub>,
+     .handles = {0},
+     .writes = true},
+    {.name = "AssignVariableOp",
+     .categories = kNoCategory,
+     .lower = assign,
+     .work = Work::kView,
+     .handles = {0},
+     .writes = true},
+    {.name = "ReadVariableOp", .categories = kNoCategory, .lower = read, .work = Work::kView, .handles = {0}},
+    {.name = "ResourceGather",
+     .categories = kNoCategory,
+     .lower = gather_of_variable,
+     .refusal = refuse_batches,
+     .handles = {0}},
+    {.name = "ResourceGatherNd", .categories = kNoCategory, .lower = gather_nd_of_variable, .handles = {0}},
+    {"ResourceStridedSliceAssign", kMisc, kAnyType, assign_slice, Work::kData, {1, 2, 3}, {}, nullptr, {0}, true},
+    {.name = "VariableShape", .categories = kNoCategory, .lower = shape, .work = Work::kShapeOnly, .handles = {0}},
+};
+
+}  // namespace
+
+std::span<const OpRule> variable_ops() { return kVariableOps; }
+
+}  // namespace xlalite::ops

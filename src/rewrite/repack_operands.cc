@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "ir/rewrite.h"
+#include "rewrite/passes.h"
+#include "schedule/cost.h"
+#include "schedule/product.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+
+constexpr double kLeastUsesOfACopy = 16;  // Then the copy takes a small share of the time, even as scalar code.
+
+template <typename Item>
+std::vector<Item> moved(std::vector<Item> items, int from, int to) {
+  Item item = items[from];
+  items.erase(items.begin() + from);
+  items.insert(items.begin() + to, std::move(item));
+  return items;
+}
+
+// `tensor` with each much-reused operand that `axis` walks across laid out along it.
+Tensor repacked_along(const Tensor& tensor, const Index& axis) {
+  const auto repack = [&](const Tensor& source, const Indices& position, const Expr& guard) {
+    const auto walks = [&](const Index& index) { return (index.axes() & axis.axes()) != 0; };
+    const auto walked = static_cast<int>(std::ranges::find_if(position, walks) - position.begin());
+    const bool is_reused = bytes_of(source) / size_of(source.type()) * kLeastUsesOfACopy <= iterations_of(tensor);
+    const bool is_strided = stride_along(flat_offset(position, source.shape()), axis) != Index(1);
+    const int last = source.rank() - 1;
+    if (!is_reused || !is_strided || std::ranges::count_if(position, walks) != 1 || walked == last) {
+      return load(source, position, guard);
+    }
+    const Tensor copy =
+        map(moved(source.shape(), walked, last), [&](const Indices& i) { return source(moved(i, last, walked)); });
+    return load(copy, moved(position, walked, last), guard);
+  };
+  return with_body(tensor, Rewriter({.load = repack})(tensor->body));
+}
+
+Tensor repack(const Tensor& tensor, const Machine& machine) {
+  constexpr double kLeastIterations = 16384;  // Fewer do not pay for a second kernel.
+  if (!tensor->has_free_loops() || iterations_of(tensor) < kLeastIterations || product_of(tensor)) return tensor;
+  const auto cycles = [&](const Tensor& t) { return choose_vector_axis(collapsed(profile_of(t)), machine).cycles; };
+  Tensor best = tensor;
+  double cycles_to_beat = 0.8 * cycles(tensor);
+  // The last of equals wins, so that all users of an operand tend to agree on the inner axis.
+  for (const Index& axis : tensor->axes) {
+    const Tensor candidate = repacked_along(tensor, axis);
+    if (candidate == tensor || cycles(candidate) > cycles_to_beat) continue;
+    best = candidate;
+    cycles_to_beat = cycles(candidate);
+  }
+  return best;
+}
+
+}  // namespace
+
+Graph repack_operands(const Graph& graph, const Machine& machine) {
+  return rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) { return repack(tensor, machine); });
+}
+
+}  // namespace xlalite::passes

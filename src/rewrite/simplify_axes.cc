@@ -1,0 +1,73 @@
+#include "ir/rewrite.h"
+#include "rewrite/passes.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+
+// A divisor of the axis's extent that the body divides the axis by.
+std::optional<Index> divisor_of(const Index& axis, const Expr& body) {
+  const Index& extent = axis.as_atom()->extent();
+  std::optional<Index> divisor;
+  for (const Expr& node : nodes_in(body)) {
+    for (const Index& index : node->indices) {
+      for_each_atom(index, [&](const Atom& atom) {
+        const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
+        if (divisor || !divides || atom.b == extent || atom.b.axes() != 0) return;
+        if (stride_along(atom.a, axis) == Index(1) && exact_quotient(extent, atom.b)) divisor = atom.b;
+      });
+    }
+  }
+  return divisor;
+}
+
+// `tensor` with each axis replaced by as many axes as `parts` has extents for it, outermost first.
+Tensor with_axes(const Tensor& tensor, const std::vector<Shape>& parts) {
+  Shape shape;
+  Shape extents;
+  for (int axis = 0; axis < std::ssize(parts); ++axis) {
+    Shape& into = axis < tensor.rank() ? shape : extents;
+    into.insert(into.end(), parts[axis].begin(), parts[axis].end());
+  }
+  return reduce(tensor->fold, shape, extents, [&](Indices axes, const Indices& reduced) {
+    axes.insert(axes.end(), reduced.begin(), reduced.end());
+    Indices position;
+    std::span<const Index> rest = axes;
+    for (const Shape& part : parts) {
+      position.push_back(flat_offset(rest.first(part.size()), part));
+      rest = rest.subspan(part.size());
+    }
+    return body_at(tensor, position);
+  });
+}
+
+}  // namespace
+
+Tensor with_simple_axes(Tensor tensor) {
+  constexpr size_t kMostAxes = 16;  // Leaves ids for the axes that tiling adds.
+  for (bool changed = tensor->has_free_loops(); changed;) {
+    changed = false;
+    std::vector<Shape> parts;
+    for (const Index& axis : tensor->axes) {
+      const Index& extent = axis.as_atom()->extent();
+      if (extent.axes() != 0 || extent == 0) return tensor;
+      const bool may_split = !changed && tensor->axes.size() < kMostAxes;
+      const std::optional<Index> divisor = may_split ? divisor_of(axis, tensor->body) : std::nullopt;
+      if (divisor) {
+        parts.push_back({exact_quotient(extent, *divisor).value(), *divisor});
+      } else {
+        parts.push_back(extent == 1 ? Shape{} : Shape{extent});
+      }
+      changed |= parts.back().size() != 1;
+    }
+    if (changed) tensor = with_axes(tensor, parts);
+  }
+  return tensor;
+}
+
+Graph simplify_axes(const Graph& graph, const Machine& /*machine*/) {
+  return rewrite_tensors(graph, [](const Tensor& tensor, const Tensor&) { return with_simple_axes(tensor); });
+}
+
+}  // namespace xlalite::passes

@@ -1,0 +1,125 @@
+#include "runtime/cuda_driver.h"
+
+#include "base/error.h"
+#include "base/shared_library.h"
+#include "ir/gpu_geometry.h"
+
+namespace xlalite::gpu {
+namespace {
+
+// The values of cuda.h.
+constexpr int kOutOfMemory = 2;
+constexpr int kMajorCapability = 75;
+constexpr int kMinorCapability = 76;
+constexpr int kMostDynamicSharedBytes = 8;
+
+const Library& driver() {
+  static const Library library({"libcuda.so.1"}, "NVIDIA's driver is not installed");
+  return library;
+}
+
+void require_success(const char* function, int result) {
+  if (result == 0) return;
+  const char* words = nullptr;
+  driver().call("cuGetErrorString", result, &words);
+  throw Unsupported("{} failed: {}", function, words == nullptr ? "an unknown error" : words);
+}
+
+template <typename... Arguments>
+void cuda(const char* function, Arguments... arguments) {
+  require_success(function, driver().call(function, arguments...));
+}
+
+class InContext {
+ public:
+  explicit InContext(void* context) { cuda("cuCtxPushCurrent_v2", context); }
+  ~InContext() {
+    void* popped = nullptr;
+    driver().call("cuCtxPopCurrent_v2", &popped);
+  }
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+};
+
+}  // namespace
+
+int driver_version() {
+  cuda("cuInit", 0U);
+  int version = 0;
+  cuda("cuDriverGetVersion", &version);
+  return version / 1000;
+}
+
+Target current_target() {
+  Target target;
+  int device = 0;
+  int minor = 0;
+  cuda("cuCtxGetCurrent", &target.context);
+  cuda("cuCtxGetDevice", &device);
+  cuda("cuDeviceGetAttribute", &target.architecture, kMajorCapability, device);
+  cuda("cuDeviceGetAttribute", &minor, kMinorCapability, device);
+  target.architecture = 10 * target.architecture + minor;
+  return target;
+}
+
+void use_first_gpu() {
+  driver_version();
+  int device = 0;
+  void* context = nullptr;
+  cuda("cuDeviceGet", &device, 0);
+  cuda("cuDevicePrimaryCtxRetain", &context, device);
+  cuda("cuCtxSetCurrent", context);
+}
+
+void* allocate_memory(size_t bytes) {
+  void* address = nullptr;
+  const int result = driver().call("cuMemAlloc_v2", &address, bytes);
+  if (result != kOutOfMemory) require_success("cuMemAlloc", result);
+  return result == 0 ? address : nullptr;
+}
+
+void free_memory(void* address) noexcept { driver().call("cuMemFree_v2", address); }
+
+void Stream::launch(void* function, Geometry geometry, std::span<int64_t> parameters) const {
+  void* only_parameter = parameters.data();
+  cuda("cuLaunchKernel", function, geometry.blocks, 1U, 1U, geometry.threads, 1U, 1U, geometry.shared_bytes, handle,
+       &only_parameter, static_cast<void**>(nullptr));
+}
+
+void Stream::upload(void* to, const std::vector<char>& from) const {
+  if (!from.empty()) cuda("cuMemcpyHtoDAsync_v2", to, from.data(), from.size(), handle);
+}
+
+void Stream::copy(void* to, const void* from, size_t bytes) const {
+  if (bytes > 0) cuda("cuMemcpyDtoDAsync_v2", to, from, bytes, handle);
+}
+
+void Stream::download(std::span<char> to, const void* from) const {
+  if (!to.empty()) cuda("cuMemcpyDtoHAsync_v2", to.data(), from, to.size(), handle);
+  wait();
+}
+
+void Stream::wait() const { cuda("cuStreamSynchronize", handle); }
+
+Module::Module(const std::string& binary, void* context) : context_(context) {
+  const InContext current(context);
+  cuda("cuModuleLoadData", &handle_, binary.data());
+}
+
+void* Module::function(const std::string& kernel) const {
+  const InContext current(context_);
+  void* function = nullptr;
+  cuda("cuModuleGetFunction", &function, handle_, kernel.c_str());
+  cuda("cuFuncSetAttribute", function, kMostDynamicSharedBytes, static_cast<int>(kMostSharedBytes));
+  return function;
+}
+
+Module::~Module() {
+  try {
+    const InContext current(context_);
+    cuda("cuModuleUnload", handle_);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): at exit the driver may be gone already.
+  }
+}
+
+}  // namespace xlalite::gpu

@@ -1,0 +1,77 @@
+// Runs a Multiply of the loop IR: cuts it into pieces that fit the caches, and gives them to the micro-kernel.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "base/dtype.h"
+#include "ir/machine.h"
+
+namespace xlalite::cpu {
+
+// What a family of micro-kernels is generated for. It has one member for each number of rows.
+struct TileShape {
+  DType type;
+  int vectors;
+  bool is_dense;  // Neither operand has gaps along the depth, so all steps are constants.
+};
+
+// The name under which generated code asks for a family's MicroKernels.
+std::string symbol_for(const TileShape& shape);
+std::optional<TileShape> tile_shape_named(std::string_view symbol);
+
+// The argument of a micro-kernel: `tiles` register tiles below each other, against one panel. Steps are in bytes.
+struct Tiles {
+  int64_t tiles;
+  int64_t blocks;
+  int64_t depth;
+  const char* const* rows;  // [block][row]
+  int64_t block_step;
+  int64_t left_offset;
+  int64_t left_step;
+  const char* right;
+  int64_t right_step;
+  char* result;
+  int64_t result_step;
+  int64_t adds;  // To the result, or else replaces it.
+  // Meanwhile it prefetches from here on, a cache line for each kTermsPerPrefetch lines that it reads of `right`.
+  const char* ahead;
+  int64_t ahead_step;
+};
+inline constexpr int kTermsPerPrefetch = 4;
+inline constexpr int kLineBytes = 64;
+
+using MicroKernel = void(const Tiles*);
+
+struct MicroKernels {
+  static constexpr int64_t kWidestPanelBytes = 256;
+  static constexpr int64_t kDeepest = 384;
+
+  int64_t element_bytes;
+  int64_t panel_bytes;
+  int64_t most_rows;
+  int64_t most_depth;
+  std::array<MicroKernel*, passes::kMostTileRows + 1> by_rows = {};
+};
+
+// The places and then the sizes of an ir::Multiply.
+struct Multiplication {
+  const char* left;
+  int64_t* starts;
+  const char* right;
+  char* result;
+  int64_t rows;
+  int64_t columns;
+  int64_t blocks;
+  int64_t depth;
+  int64_t left_step;
+  int64_t right_step;
+  int64_t panel_step;
+  int64_t result_step;
+};
+
+inline constexpr const char* kMultiplySymbol = "xlalite_multiply";
+void multiply(const MicroKernels& kernels, const Multiplication& product) noexcept;
+
+}  // namespace xlalite::cpu

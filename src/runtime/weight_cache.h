@@ -1,0 +1,83 @@
+// Keeps what a program computes from weights alone, such as packed matrices, for as long as those stay unchanged.
+//
+// A held weight that is at its old address has its old value. No other address says anything about a value.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace xlalite::runtime {
+
+// Keeps an input alive and unchanged. Null if the caller cannot promise that.
+using Hold = std::shared_ptr<const void>;
+
+class Keeper {
+ public:
+  // How long the promise of a hold lasts. A keeper for one call serves the iterations of a loop. It uses what others
+  // have kept, and gives them nothing.
+  enum class Scope : uint8_t { kAllCalls, kOneCall };
+
+  // The results of one launch.
+  struct Kept;
+
+  struct Stock {
+    std::vector<void*> addresses;  // For each buffer of the plan; null if it is not kept.
+    std::vector<bool> skips;       // For each launch.
+    std::vector<std::shared_ptr<const Kept>> kept;
+    std::vector<std::pair<int, const void*>> weights;  // The inputs that it was made from.
+    bool is_complete = true;                           // No preparation is left to run.
+  };
+
+  // Runs the launches that the stock does not skip, with its addresses.
+  using Fill = std::function<void(const Stock&)>;
+
+  // `names` has the content of each launch's kernel.
+  Keeper(const passes::Plan& plan, const std::vector<Hash>& names, Scope scope = Scope::kAllCalls);
+
+  bool has_work() const { return !preparations_.empty(); }
+
+  // What is kept for these inputs; null if nothing is.
+  std::shared_ptr<const Stock> stock_for(std::span<const void* const> inputs, const std::function<Hold(int)>& hold,
+                                         const Fill& fill);
+
+ private:
+  struct Preparation {
+    int launch;
+    Hash recipe;                    // With the addresses of the weights, this names the results.
+    std::vector<int> weights = {};  // Places in `watches_`, in the order in which the recipe reads them.
+    std::vector<int> sources = {};  // Earlier preparations.
+    std::vector<std::pair<int, size_t>> results = {};  // Buffers, with their bytes.
+    bool is_final = false;                             // Launches of every call read it.
+    std::shared_ptr<const Kept> kept = nullptr;
+  };
+
+  struct Watch {
+    int input;
+    Hold hold = nullptr;
+    const void* address = nullptr;
+    int64_t unchanged_calls = 0;
+    int64_t pause = 0;
+    int64_t paused_calls = 0;
+  };
+
+  bool is_settled(const Watch& watch) const;
+  bool watch(Watch& watch, const void* address, const std::function<Hold(int)>& hold) const;
+  void restock(const Fill& fill);
+  Stock stock_of(std::vector<bool> wanted, bool runs_others) const;
+
+  Scope scope_;
+  std::vector<Preparation> preparations_;
+  size_t buffer_count_;
+  size_t launch_count_;
+
+  std::mutex watch_mutex_;
+  std::vector<Watch> watches_;
+  std::mutex stock_mutex_;
+  std::shared_ptr<const Stock> stock_;
+};
+
+}  // namespace xlalite::runtime

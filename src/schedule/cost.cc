@@ -1,0 +1,253 @@
+#include "schedule/cost.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "ir/rewrite.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+using Kind = Access::Kind;
+
+constexpr double kCyclesPerOperation = 0.5;
+constexpr double kCyclesToEnterLoop = 2;
+constexpr double kCyclesToFoldLanes = 8;
+constexpr double kCyclesPerScalarFold = 4;  // The latency of an addition.
+
+Access access_of(Kind kind, const Index& offset, const Indices& axes) {
+  Access access{kind, {}};
+  for (const Index& axis : axes) {
+    const std::optional<Index> stride = stride_along(offset, axis);
+    // The only unknown stride with a fast path is that of a possible broadcast, which is 0 or 1.
+    access.strides.push_back(stride && !stride->reads_data() ? typical(*stride) : Access::kIrregular);
+  }
+  return access;
+}
+
+double access_cycles(const Access& access, const VectorChoice& choice, int lanes) {
+  const int64_t stride = access.strides[choice.axis];
+  if (stride == Access::kIrregular) return 4.0 * lanes;
+  if (access.kind == Kind::kIndex || stride == 0) return 0;
+  const bool writes = access.kind != Kind::kLoad;
+  if (stride == 1) return writes ? 1 : 0.5;
+  if (stride == -1 && !writes) return 1.5;
+  const bool in_block = choice.jam_axis >= 0 && access.strides[choice.jam_axis] == 1;
+  if (in_block && (stride == choice.jam || (!writes && choice.jam == kWidestShuffle))) return 4;
+  if (!writes && stride > 0 && stride <= kWidestShuffle) return 1.5 * static_cast<double>(stride);
+  return (writes ? 2.0 : 1.25) * lanes;
+}
+
+double points_in(const Profile& profile, int loops) {
+  double count = 1;
+  for (int axis = 0; axis < loops; ++axis) count *= static_cast<double>(profile.extents[axis]);
+  return count;
+}
+
+double vector_cycles(const Profile& profile, const VectorChoice& choice, int lanes) {
+  const auto loops = static_cast<int>(profile.extents.size());
+  const auto extent = static_cast<double>(std::max<int64_t>(profile.extents[choice.axis], 1));
+  const double vectors = std::ceil(extent / lanes);
+  const double results = points_in(profile, profile.spatial);
+  const bool folds_lanes = choice.axis >= profile.spatial;
+  double per_vector = profile.operations * kCyclesPerOperation;
+  double once = folds_lanes ? results * kCyclesToFoldLanes : 0;
+  for (const Access& access : profile.accesses) {
+    const double cycles = access_cycles(access, choice, lanes);
+    if (access.kind == Kind::kResult) {
+      once += results / extent * vectors * cycles;
+    } else {
+      per_vector += cycles;
+    }
+  }
+  const double masked_tail = std::fmod(extent, lanes) == 0 ? 0 : 2;
+  const double entries = points_in(profile, loops) / extent;
+  const bool reduces_inside = !folds_lanes && profile.spatial < loops;
+  return once + entries * (vectors * per_vector + masked_tail + (reduces_inside ? 0 : kCyclesToEnterLoop));
+}
+
+}  // namespace
+
+int64_t typical(const Index& index) {
+  static constexpr int64_t kLeastOpenSize = 16;
+  const auto grown = [](const Atom& atom) {
+    return atom.kind == Atom::Kind::kSize ? std::max(atom.example, kLeastOpenSize) : atom.example;
+  };
+  try {
+    const int64_t value = evaluate(index, grown);
+    return value > 0 ? value : example(index);
+  } catch (const Unsupported&) {  // A difference of sizes is no divisor any more.
+    return example(index);
+  }
+}
+
+Shape loops_of(const Tensor& tensor) {
+  if (tensor->kind == TensorKind::kCall) return tensor->operands[0].shape();
+  return extents_of(std::span(tensor->axes).subspan(tensor->kind == TensorKind::kScatter ? 1 : 0));
+}
+
+double iterations_of(const Tensor& tensor) {
+  double count = 1;
+  for (const Index& extent : loops_of(tensor)) count *= static_cast<double>(typical(extent));
+  return count;
+}
+
+Machine machine_for(const Graph& graph, Machine machine, bool is_in_loop) {
+  constexpr double kLeastCyclesPerAwakeThread = 4000;
+  double vectors = 0;
+  for (const Tensor& tensor : tensors_in_order(graph))
+    vectors += tensor->is_computed() ? iterations_of(tensor) * size_of(tensor.type()) / machine.vector_bytes : 0;
+  if (is_in_loop || vectors > 10 * machine.least_cycles_per_thread)
+    machine.least_cycles_per_thread = kLeastCyclesPerAwakeThread;
+  return machine;
+}
+
+double bytes_of(const Tensor& tensor) {
+  return static_cast<double>(typical(element_count(tensor.shape()))) * size_of(tensor.type());
+}
+
+Profile profile_of(const Indices& axes, int spatial, const std::vector<Expr>& values, const Indices& stores,
+                   const Indices& results) {
+  Profile profile{.extents = {}, .spatial = spatial, .accesses = {}, .operations = cost_of(values)};
+  for (const Index& extent : extents_of(axes)) {
+    profile.extents.push_back(typical(extent));
+    if (extent.axes() != 0) profile.accesses.push_back(access_of(Kind::kBound, extent, axes));
+  }
+  for (const Expr& node : nodes_in(values)) {
+    if (node->op == Op::kLoad) {
+      profile.accesses.push_back(access_of(Kind::kLoad, flat_offset(node->indices, node->source.shape()), axes));
+    } else if (!node->indices.empty()) {
+      profile.accesses.push_back(access_of(Kind::kIndex, node->indices[0], axes));
+    }
+    if (node.type() == DType::kF64) profile.element_bytes = 8;
+  }
+  for (const Expr& value : values) profile.element_bytes = std::max(profile.element_bytes, size_of(value.type()));
+  for (const Index& offset : stores) profile.accesses.push_back(access_of(Kind::kStore, offset, axes));
+  for (const Index& offset : results) profile.accesses.push_back(access_of(Kind::kResult, offset, axes));
+  return profile;
+}
+
+Profile profile_of(const Tensor& tensor) {
+  const std::vector<int> branching = branching_axes(tensor->axes, {tensor->body});
+  Indices written;
+  std::vector<Expr> values;
+  for (const Indices& position : unrolled_positions(tensor->axes, branching)) {
+    written.push_back(flat_offset(position, tensor.shape()));
+    values.push_back(body_at(tensor, position));
+  }
+  const bool reduces = tensor->kind == TensorKind::kReduce;
+  Profile profile =
+      profile_of(tensor->axes, tensor.rank(), values, reduces ? Indices() : written, reduces ? written : Indices());
+  for (const int place : branching) profile.extents[place] = 1;
+  return profile;
+}
+
+std::vector<int> branching_axes(const Indices& axes, const std::vector<Expr>& values) {
+  constexpr int64_t kLongest = 4;
+  constexpr int64_t kMostCopies = 16;
+  AxisSet choosing = 0;
+  for (const Expr& node : nodes_in(values)) {
+    if (chooses_piece(node) && std::has_single_bit(node->operands[0]->axes)) choosing |= node->operands[0]->axes;
+  }
+  for (const Index& extent : extents_of(axes)) choosing &= ~extent.axes();
+  std::vector<int> places;
+  int64_t copies = 1;
+  for (int place = 0; place + 1 < std::ssize(axes) && choosing != 0; ++place) {
+    const Index& extent = axes[place].as_atom()->extent();
+    if ((axes[place].axes() & choosing) == 0 || !extent.is_constant() || extent.constant_term() > kLongest ||
+        extent == 0)
+      continue;
+    copies *= extent.constant_term();
+    if (copies > kMostCopies) break;
+    places.push_back(place);
+  }
+  return places;
+}
+
+std::vector<Indices> unrolled_positions(const Indices& axes, const std::vector<int>& places) {
+  std::vector<Indices> positions = {axes};
+  for (const int place : places) {
+    for (Indices& position : std::exchange(positions, {})) {
+      for (int64_t step = 0; step < axes[place].as_atom()->extent().constant_term(); ++step) {
+        position[place] = step;
+        positions.push_back(position);
+      }
+    }
+  }
+  return positions;
+}
+
+Profile inner_part(Profile profile, int first, int64_t tile) {
+  profile.extents[first] = tile;
+  if (tile == 1) ++first;
+  const auto drop_outer = [&](std::vector<int64_t>& loops) { loops.erase(loops.begin(), loops.begin() + first); };
+  drop_outer(profile.extents);
+  for (Access& access : profile.accesses) drop_outer(access.strides);
+  profile.spatial -= first;
+  return profile;
+}
+
+bool walked_as_one(const Index& outer, const Index& inner, const std::vector<Expr>& values, Indices offsets) {
+  const Index& extent = inner.as_atom()->extent();
+  if ((extent.axes() & outer.axes()) != 0) return false;
+  for (const Expr& node : nodes_in(values)) {
+    if (node->indices.empty()) continue;
+    offsets.push_back(node->op == Op::kLoad ? flat_offset(node->indices, node->source.shape()) : node->indices[0]);
+  }
+  return std::ranges::all_of(offsets, [&](const Index& offset) {
+    const std::optional<Index> stride = stride_along(offset, inner);
+    return stride && stride_along(offset, outer) == *stride * extent;
+  });
+}
+
+Profile collapsed(Profile profile) {
+  for (auto inner = std::ssize(profile.extents) - 1; inner > 0; --inner) {
+    const auto walks_as_one = [&](const Access& access) {
+      const int64_t stride = access.strides[inner];
+      return stride != Access::kIrregular && access.strides[inner - 1] == stride * profile.extents[inner];
+    };
+    if (inner == profile.spatial || !std::ranges::all_of(profile.accesses, walks_as_one)) continue;
+    profile.extents[inner] *= profile.extents[inner - 1];
+    profile.extents.erase(profile.extents.begin() + inner - 1);
+    for (Access& access : profile.accesses) access.strides.erase(access.strides.begin() + inner - 1);
+    if (inner < profile.spatial) --profile.spatial;
+  }
+  return profile;
+}
+
+int lanes_of(const Profile& profile, const Machine& machine) { return machine.vector_bytes / profile.element_bytes; }
+
+VectorChoice choose_vector_axis(const Profile& profile, const Machine& machine) {
+  const auto loops = static_cast<int>(profile.extents.size());
+  const int lanes = lanes_of(profile, machine);
+  double per_element = profile.operations * kCyclesPerOperation + static_cast<double>(profile.accesses.size());
+  if (profile.spatial < loops) per_element = std::max(per_element, kCyclesPerScalarFold);
+  VectorChoice best{.cycles = points_in(profile, loops) * per_element};
+
+  const auto consider = [&](VectorChoice choice) {
+    const auto varies_a_bound = [&](const Access& access) {
+      return access.kind == Kind::kBound &&
+             (access.strides[choice.axis] != 0 || (choice.jam > 1 && access.strides[choice.jam_axis] != 0));
+    };
+    if (std::ranges::any_of(profile.accesses, varies_a_bound)) return;
+    choice.cycles = vector_cycles(profile, choice, lanes);
+    // Unrolling costs compile time, so it must clearly win.
+    if (choice.cycles < best.cycles * (choice.jam > 1 ? 0.8 : 1)) best = choice;
+  };
+  for (int axis = loops - 1; axis >= 0; --axis) consider({.axis = axis});
+  constexpr int kMostJammedOperations = 800;
+  for (int jam_axis = 0; jam_axis < profile.spatial; ++jam_axis) {
+    const auto jam = static_cast<int>(std::min<int64_t>(profile.extents[jam_axis], kWidestShuffle));
+    if (jam < 2 || jam * profile.operations > kMostJammedOperations) continue;
+    for (int axis = loops - 1; axis >= 0; --axis) {
+      if (axis != jam_axis) consider({.axis = axis, .jam_axis = jam_axis, .jam = jam});
+    }
+  }
+  return best;
+}
+
+}  // namespace xlalite::passes

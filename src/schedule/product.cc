@@ -1,0 +1,160 @@
+#include "schedule/product.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "ir/rewrite.h"
+#include "schedule/cost.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t kLeastColumns = 3;
+constexpr int64_t kLeastTerms = 10;   // Fewer are unrolled.
+constexpr int64_t kLeastWork = 1024;  // Multiplications that pay for a call.
+
+// Whether `factor` is `read` where the guard of that holds, and zero elsewhere.
+bool is_zero_padded(const Expr& factor, const Expr& read) {
+  Expr inside = boolean(true);
+  Expr rest = factor;
+  for (; rest->op == Op::kSelect && rest->operands[2] == constant(rest.type(), 0); rest = rest->operands[1])
+    inside = inside & rest->operands[0];
+  return rest == read && inside == read->operands[0];
+}
+
+Expr load_in(Expr factor) {
+  while (factor->op == Op::kSelect) factor = factor->operands[1];
+  return factor;
+}
+
+Index offset_of(const Expr& read) { return flat_offset(read->indices, read->source.shape()); }
+
+bool depends_on(const Expr& expr, const Index& axis) { return (expr->axes & axis.axes()) != 0; }
+
+bool find_spatial_runs(Product& product) {
+  const Indices& axes = product.tensor->axes;
+  int at = product.tensor.rank();
+  while (at > 0 && !depends_on(product.left, axes[at - 1])) --at;
+  product.first_column = at;
+  while (at > 0 && depends_on(product.right, axes[at - 1])) --at;
+  product.end_of_rows = at;
+  while (at > 0 && !depends_on(product.right, axes[at - 1])) --at;
+  product.first_row = at;
+  return points_of(product.rows()) > 1 && points_of(product.columns()) >= kLeastColumns;
+}
+
+bool find_depth(Product& product) {
+  const Indices& axes = product.tensor->axes;
+  const Index offset = offset_of(product.left);
+  const Expr& guard = product.left->operands[0];
+  const std::optional<Index> step = stride_along(offset, axes.back());
+  if (!step || step->axes() != 0 || depends_on(guard, axes.back())) return false;
+  product.left_step = *step;
+  int at = static_cast<int>(axes.size()) - 1;
+  while (at > product.tensor.rank() && !depends_on(guard, axes[at - 1]) &&
+         walked_as_one(axes[at - 1], axes[at], {}, {offset}))
+    --at;
+  product.first_of_depth = at;
+  const Index span = element_count(extents_of(product.depth())) * *step;
+  return guard.is_true() ||
+         (span.is_constant() && span.constant_term() > 0 && span.constant_term() <= Multiply::kMostZeros);
+}
+
+// Two loads and two multiply-adds a cycle, each of which takes four.
+double cycles_per_term(double rows, int vectors) { return std::max({rows * vectors / 2, (rows + vectors) / 2, 4.0}); }
+
+}  // namespace
+
+int64_t points_of(std::span<const Index> axes) { return typical(element_count(extents_of(axes))); }
+
+std::optional<Product> product_of(const Tensor& tensor) {
+  if (tensor->kind != TensorKind::kReduce || tensor->fold != Op::kAdd || tensor->body->op != Op::kMul ||
+      (tensor.type() != DType::kF32 && tensor.type() != DType::kF64))
+    return std::nullopt;
+  const auto is_plain = [](const Index& extent) { return extent.axes() == 0 && extent != 0; };
+  if (!std::ranges::all_of(extents_of(tensor->axes), is_plain) || points_of(reduced_axes(tensor)) < kLeastTerms)
+    return std::nullopt;
+  for (const int side : {0, 1}) {
+    const Expr& factor = tensor->body->operands[side];
+    Product product{.tensor = tensor,
+                    .left_factor = factor,
+                    .left = load_in(factor),
+                    .right = tensor->body->operands[1 - side],
+                    .left_step = 0};
+    if (product.left->op != Op::kLoad || product.right->op != Op::kLoad || !product.right->operands[0].is_true() ||
+        !is_zero_padded(factor, product.left) || !find_spatial_runs(product) || !find_depth(product))
+      continue;
+    if (points_of(product.rows()) * points_of(product.columns()) >= kLeastWork / points_of(reduced_axes(tensor)))
+      return product;
+  }
+  return std::nullopt;
+}
+
+int panel_of(const Product& product, const Machine& machine) {
+  const int lanes = machine.vector_bytes / size_of(product.tensor.type());
+  const auto columns = static_cast<double>(points_of(product.columns()));
+  const auto cycles = [&](int vectors) {
+    const int rows = machine.tile_rows(vectors);
+    return std::ceil(columns / (vectors * lanes)) * cycles_per_term(rows, vectors) / rows;
+  };
+  // The first of equals wins. With 32 registers, wide tiles load least.
+  return lanes * (machine.vector_registers >= 32 ? std::ranges::min({4, 3, 2, 1}, {}, cycles)
+                                                 : std::ranges::min({2, 3, 1}, {}, cycles));
+}
+
+std::optional<RightSteps> right_steps(const Product& product, int panel) {
+  const auto terms = reduced_axes(product.tensor);
+  const Index term = flat_offset(terms, extents_of(terms));
+  const Index column = flat_offset(product.columns(), extents_of(product.columns()));
+  const Index offset = offset_of(product.right);
+  const auto is_all_of_it = [&](const Index& part) {
+    return std::ranges::none_of(std::span(product.tensor->axes).subspan(product.first_column),
+                                [&](const Index& axis) { return ((offset - part).axes() & axis.axes()) != 0; });
+  };
+  const Index packed_panel = element_count(extents_of(terms)) * panel;
+  const Indices& position = product.right->indices;
+  const auto panel_axis = std::ssize(position) - std::ssize(terms) - 2;
+  if (panel_axis >= 0 && product.right->source.shape().back() == panel && position.back() == floor_mod(column, panel) &&
+      position[panel_axis] == floor_div(column, panel) &&
+      std::ranges::equal(terms, std::span(position).subspan(panel_axis + 1, terms.size())))
+    return RightSteps{panel, packed_panel};
+  const std::optional<Index> step = stride_along(offset, terms.back());
+  if (step && step->axes() == 0 && is_all_of_it(term * *step + column)) return RightSteps{*step, panel};
+  return std::nullopt;
+}
+
+double product_cycles(const Product& product, std::span<const int64_t> extents, const Machine& machine) {
+  constexpr double kCyclesPerCall = 150;
+  constexpr double kCyclesPerTile = 15;
+  constexpr double kCyclesPerStart = 5;
+  // For what is read again by each task, or for each chunk of terms, from beyond the second-level cache.
+  constexpr double kCyclesPerFarByte = 0.06;
+  const auto points = [&](int begin, int end) {
+    return static_cast<double>(xlalite::element_count(extents.subspan(begin, end - begin)));
+  };
+  const int element_bytes = size_of(product.tensor.type());
+  const int panel = panel_of(product, machine);
+  const int vectors = panel * element_bytes / machine.vector_bytes;
+  const double rows = points(product.first_row, product.end_of_rows);
+  const double columns = points(product.first_column, product.tensor.rank());
+  const double blocks = points(product.tensor.rank(), product.first_of_depth);
+  const double terms = blocks * points(product.first_of_depth, static_cast<int>(extents.size()));
+  const double tiles = std::ceil(rows / machine.tile_rows(vectors));
+  const double chunks = std::ceil(terms / static_cast<double>(machine.tile_depth(vectors)));
+  const double per_tile = terms * cycles_per_term(rows / tiles, vectors) + (chunks + blocks / 2) * kCyclesPerTile;
+
+  const auto far = [&](double elements, double of_bytes) {
+    return elements * element_bytes * kCyclesPerFarByte *
+           (of_bytes > static_cast<double>(machine.l2_bytes) / 2 ? 1 : 0.25);
+  };
+  const double cycles =
+      kCyclesPerCall + blocks * rows * kCyclesPerStart + std::ceil(columns / panel) * tiles * per_tile +
+      far(terms * columns, bytes_of(product.right->source)) + far(terms * rows, bytes_of(product.left->source)) +
+      far((chunks - 1) * rows * columns, rows * columns * element_bytes);
+  return cycles * points(0, product.first_row) * points(product.end_of_rows, product.first_column);
+}
+
+}  // namespace xlalite::passes

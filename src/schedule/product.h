@@ -1,0 +1,51 @@
+// Tells which reductions are matrix products. Those run through the micro-kernel, and read stored operands.
+#pragma once
+
+#include <optional>
+
+#include "ir/machine.h"
+#include "ir/tensor.h"
+
+namespace xlalite::passes {
+
+// A sum of left * right. Its axes come in runs: any that both operands may depend on, the rows (only the left does),
+// more of the first kind, the columns (only the right does), the blocks, and the depth, along which the left has one
+// stride.
+struct Product {
+  ir::Indices axes(int begin, int end) const { return part(tensor->axes, begin, end); }
+  ir::Indices rows() const { return axes(first_row, end_of_rows); }
+  ir::Indices columns() const { return axes(first_column, tensor.rank()); }
+  ir::Indices terms() const { return tail(tensor->axes, tensor.rank()); }
+  ir::Indices depth() const { return tail(tensor->axes, first_of_depth); }
+
+  ir::Tensor tensor;
+  ir::Expr left_factor;  // `left`, or zero outside its guard.
+  ir::Expr left;         // A load.
+  ir::Expr right;        // A load with no guard.
+  int first_row = 0;
+  int end_of_rows = 0;
+  int first_column = 0;
+  int first_of_depth = 0;
+  ir::Index left_step;
+};
+
+// Nothing for other tensors, and for products that plain loops do as well: one row, a few columns or a few terms.
+std::optional<Product> product_of(const ir::Tensor& tensor);
+
+// The typical number of points of some axes.
+int64_t points_of(std::span<const ir::Index> axes);
+
+// The columns of the register tile that suits the product.
+int panel_of(const Product& product, const Machine& machine);
+
+// How the micro-kernel steps through the right operand, as in ir::Multiply. Nothing if that must be packed first.
+struct RightSteps {
+  ir::Index term;
+  ir::Index panel;
+};
+std::optional<RightSteps> right_steps(const Product& product, int panel);
+
+// For one task, in which the axes have these extents.
+double product_cycles(const Product& product, std::span<const int64_t> extents, const Machine& machine);
+
+}  // namespace xlalite::passes

@@ -1,0 +1,121 @@
+// Kernels with one loop that must run in order. The loops inside it are vectorised as usual.
+#include <algorithm>
+
+#include "ir/rewrite.h"
+#include "ir/verify.h"
+#include "schedule/cost.h"
+#include "schedule/schedule.h"
+#include "schedule/vectorize.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+
+class OrderedKernel {
+ public:
+  OrderedKernel(const Tensor& tensor, const Machine& machine) : tensor_(tensor), machine_(machine) {
+    result_.arguments = tensor->operands;
+    result_.arguments.push_back(tensor);
+    result_.kernel.arguments = static_cast<int>(result_.arguments.size());
+  }
+
+  Scheduled run() {
+    if (tensor_->kind == TensorKind::kScan) scan();
+    if (tensor_->kind == TensorKind::kScatter) scatter();
+    if (tensor_->kind == TensorKind::kCall) call();
+    verify(result_.kernel);
+    return std::move(result_);
+  }
+
+ private:
+  // A task has a few rows, whose chains overlap, or a strip of columns.
+  void scan() {
+    const int64_t rows_per_task = typical(tensor_.dim(2)) < 8 ? 4 : 1;
+    constexpr int64_t kColumnsPerTask = 512;
+    const Indices grid = axes_of({ceil_div(tensor_.dim(0), rows_per_task), ceil_div(tensor_.dim(2), kColumnsPerTask)});
+    const Index first_row = grid[0] * rows_per_task;
+    const Index first_column = grid[1].as_atom()->extent() == 1 ? 0 : grid[1] * kColumnsPerTask;
+    const Index step = Index::axis(2, tensor_.dim(1) - 1);
+    const Indices inner = axes_of(
+        {min(rows_per_task, tensor_.dim(0) - first_row), min(kColumnsPerTask, tensor_.dim(2) - first_column)}, 3);
+    const auto at = [&](const Index& k) { return Indices{first_row + inner[0], k, first_column + inner[1]}; };
+    const auto element = [&](const Index& k) { return flat(tensor_->body, at(k)); };
+
+    result_.kernel.grid = grid;
+    result_.kernel.body = vectorize({inner, 2, {{place(tensor_, at(0)), element(0), std::nullopt}}}, grid, machine_);
+    const Expr next = apply(tensor_->fold, {stored(at(step)), element(step + 1)});
+    const FlatNest later{inner, 2, {{place(tensor_, at(step + 1)), next, std::nullopt}}};
+    result_.kernel.body.push_back({Loop{step, vectorize(later, {grid[0], grid[1], step}, machine_), {}}});
+  }
+
+  // Each task owns a range of rows and reads all keys, so the order of a sum does not depend on the threads.
+  void scatter() {
+    const Index& rows = tensor_.dim(0);
+    const Index& columns = tensor_.dim(1);
+    constexpr int64_t kLeastSharedColumns = 16;  // With fewer, reading the keys is most of the work.
+    const int64_t tasks = typical(columns) >= kLeastSharedColumns ? machine_.cores : 1;
+    const Indices grid = axes_of({tasks});
+    const Index share = ceil_div(rows, tasks);
+    const Index first = tasks == 1 ? 0 : min(grid[0] * share, rows);
+    const Index count = min(share, rows - first);
+
+    result_.kernel.grid = grid;
+    const Indices own = axes_of({count, columns}, 1);
+    if (!scatter_base(tensor_)) {  // Else the runtime copies that, unless the result takes its place.
+      const Expr start = flat(scatter_start(tensor_), {first + own[0], own[1], 0});
+      result_.kernel.body =
+          vectorize({own, 2, {{place(tensor_, {first + own[0], own[1]}), start, std::nullopt}}}, grid, machine_);
+    }
+
+    const Index k = Index::axis(1, tensor_->axes[2].as_atom()->extent());
+    const Expr key = flat(scatter_key(tensor_), {0, 0, k});
+    const Expr is_own = (key >= index_value(first)) & (key < index_value(first + count));
+    const Index once_if_own = Index::axis(2, Index::of_value(is_own));
+    const Index column = Index::axis(3, columns);
+    const Indices at = {Index::of_value(key), column};
+    const Expr sum = scattered(tensor_->fold, stored(at), flat(scatter_value(tensor_), {0, column, k}));
+    const Block add = vectorize({{column}, 1, {{place(tensor_, at), sum, std::nullopt}}}, {grid[0], k}, machine_);
+    result_.kernel.body.push_back({Loop{k, {{Loop{once_if_own, add, {}}}}, {}}});
+  }
+
+  void call() {
+    constexpr int64_t kBytesPerCandidate = 16;
+    result_.kernel.grid = axes_of({tensor_.dim(0)});
+    result_.kernel.routine = {tensor_->routine, tensor_->operands[0].type()};
+    // A whole row may qualify, and sorting the best needs room for them twice.
+    const Indices& sizes = tensor_->operands[2]->sizes;
+    result_.kernel.scratch_bytes = {(sizes.at(0) + sizes.at(1)) * kBytesPerCandidate};
+  }
+
+  Place place(const Tensor& tensor, const Indices& position) const {
+    const auto id = std::ranges::find(result_.arguments, tensor) - result_.arguments.begin();
+    return {input(static_cast<int>(id), tensor.type(), {element_count(tensor.shape())}),
+            flat_offset(position, tensor.shape())};
+  }
+
+  Expr stored(const Indices& position) const {
+    const auto [buffer, offset] = place(tensor_, position);
+    return buffer({offset});
+  }
+
+  Expr flat(const Expr& expr, const Indices& position) const {
+    const auto read = [&](const Tensor& source, const Indices& at, const Expr& guard) {
+      const auto [buffer, offset] = place(source, at);
+      return load(buffer, {offset}, guard);
+    };
+    return Rewriter({.leaf = replacing(tensor_->axes, position), .load = read})(expr);
+  }
+
+  const Tensor& tensor_;
+  const Machine& machine_;
+  Scheduled result_;
+};
+
+}  // namespace
+
+Scheduled schedule_in_order(const Tensor& tensor, const Machine& machine) {
+  return OrderedKernel(tensor, machine).run();
+}
+
+}  // namespace xlalite::passes

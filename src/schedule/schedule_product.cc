@@ -1,0 +1,80 @@
+#include "schedule/schedule_product.h"
+
+#include <ranges>
+
+#include "ir/rewrite.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+
+Block inside(const Indices& loops, Block block) {
+  for (const Index& axis : loops | std::views::reverse) {
+    if (axis.as_atom()->extent() != 1) block = {{Loop{axis, std::move(block), {}}}};
+  }
+  return block;
+}
+
+// The number of the point that the loops are at.
+Index count_along(Indices loops) {
+  const Shape extents = extents_of(loops);
+  for (size_t k = 0; k < loops.size(); ++k) loops[k] = extents[k] == 1 ? 0 : loops[k];
+  return flat_offset(loops, extents);
+}
+
+}  // namespace
+
+Block schedule_product(const Product& product, const TaskLoops& task, const Buffers& buffers, const Machine& machine) {
+  const Tensor& tensor = product.tensor;
+  const Indices rows = part(task.loops, product.first_row, product.end_of_rows);
+  const Indices columns = part(task.loops, product.first_column, tensor.rank());
+  const Indices blocks = part(task.loops, tensor.rank(), product.first_of_depth);
+  const Indices depth = tail(task.loops, product.first_of_depth);
+  const auto flat_load = [&](const Tensor& source, const Indices& position, const Expr& guard) {
+    const Place place = buffers.place_of(source, position);
+    return load(place.buffer, {place.offset}, guard);
+  };
+  Rewriter to_flat({.leaf = replacing(tensor->axes, task.position), .load = flat_load});
+  const auto at_start = [](Index offset, std::initializer_list<Indices> runs) {
+    for (Indices run : runs) {
+      // A loop of one step is in no index, and the grid may use its id.
+      std::erase_if(run, [](const Index& axis) { return axis.as_atom()->extent() == 1; });
+      offset = Rewriter({.leaf = replacing(run, Indices(run.size()))})(offset);
+    }
+    return offset;
+  };
+
+  const Place left = buffers.place_of(product.left->source, to_flat(product.left->indices));
+  const Place right = buffers.place_of(product.right->source, to_flat(product.right->indices));
+  const Place result = buffers.place_of(tensor, part(task.position, 0, tensor.rank()));
+  Indices next_row = part(task.position, 0, tensor.rank());
+  next_row[product.end_of_rows - 1] = next_row[product.end_of_rows - 1] + 1;
+
+  const Indices table_loops = joined({blocks, rows});
+  const Index block_count = element_count(extents_of(blocks));
+  const Tensor starts = buffers.add_scratch(
+      DType::kI64, block_count * element_count(part(task.room, product.first_row, product.end_of_rows)));
+  const Expr start = select(to_flat(product.left->operands[0]), index_value(at_start(left.offset, {depth})), -1.0);
+  Block block = inside(table_loops, {{Store{{starts, count_along(table_loops)}, start}}});
+
+  const int panel = panel_of(product, machine);
+  const RightSteps steps = right_steps(product, panel).value();
+  block.push_back({Multiply{.left = {left.buffer, 0},
+                            .starts = {starts, 0},
+                            .right = {right.buffer, at_start(right.offset, {columns, blocks, depth})},
+                            .result = {result.buffer, at_start(result.offset, {rows, columns})},
+                            .panel = panel,
+                            .rows = element_count(extents_of(rows)),
+                            .columns = element_count(extents_of(columns)),
+                            .blocks = block_count,
+                            .depth = element_count(extents_of(depth)),
+                            .left_step = product.left_step,
+                            .right_step = steps.term,
+                            .panel_step = steps.panel,
+                            .result_step = buffers.place_of(tensor, next_row).offset - result.offset}});
+  return inside(part(task.loops, 0, product.first_row),
+                inside(part(task.loops, product.end_of_rows, product.first_column), block));
+}
+
+}  // namespace xlalite::passes

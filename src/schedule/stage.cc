@@ -1,0 +1,93 @@
+#include "schedule/stage.h"
+
+#include <algorithm>
+
+#include "ir/rewrite.h"
+
+namespace xlalite::passes {
+namespace {
+
+using namespace ir;
+
+std::vector<Read> reads_of(const Tensor& tensor) {
+  std::vector<Read> reads;
+  if (!tensor->has_free_loops()) {
+    for (const Tensor& operand : tensor->operands) reads.push_back({.source = operand, .bytes = bytes_of(operand)});
+    return reads;
+  }
+  for (const Expr& load : loads_in(tensor->body)) {
+    auto read = std::ranges::find(reads, load->source, &Read::source);
+    if (read == reads.end()) read = reads.insert(read, {.source = load->source});
+    const auto aligned = std::ranges::mismatch(load->indices, tensor->axes).in1 - load->indices.begin();
+    read->aligned_axes = std::min(read->aligned_axes, static_cast<int>(aligned));
+    read->bytes = std::min(read->bytes + iterations_of(tensor) * size_of(load.type()), bytes_of(load->source));
+  }
+  return reads;
+}
+
+bool can_share_loops(const std::vector<Stage>& stages, const Stage& stage, const Members& nest) {
+  const auto splits_alike = [&](int id) {
+    const Tensor& other = stages[id].tensor;
+    return other->kind == TensorKind::kMap || stage.tensor->kind == TensorKind::kMap ||
+           other.rank() == stage.tensor.rank();
+  };
+  const auto stays_in_registers = [&](const Read& read) {
+    return !contains(nest, read.stage) ||
+           (read.source->kind == TensorKind::kMap && read.aligned_axes == read.source.rank());
+  };
+  return !stage.product && !stages[nest[0]].product && stages[nest[0]].domain == stage.domain &&
+         std::ranges::all_of(nest, splits_alike) && std::ranges::all_of(stage.reads, stays_in_registers);
+}
+
+Stage stage_for(const Tensor& tensor) {
+  Stage stage{tensor, extents_of(tensor->axes), {}, product_of(tensor), kMaxAxes, reads_of(tensor)};
+  if (!tensor->has_free_loops()) return stage;
+  stage.profile = profile_of(tensor);
+  const std::vector<int> branching = branching_axes(tensor->axes, {tensor->body});
+  if (!branching.empty()) stage.first_branching_axis = branching[0];
+  return stage;
+}
+
+}  // namespace
+
+std::vector<Stage> stages_of(const Graph& graph) {
+  std::vector<Stage> stages;
+  HashMap<int> ids;
+  for (const Tensor& tensor : tensors_in_order(graph)) {
+    if (!tensor->is_computed() || is_empty(tensor.shape())) continue;
+    const int id = ids[tensor.hash()] = static_cast<int>(stages.size());
+    for (Read& read : stages.emplace_back(stage_for(tensor)).reads) {
+      if (!ids.contains(read.source.hash())) continue;
+      read.stage = ids.at(read.source.hash());
+      stages[read.stage].users.push_back(id);
+    }
+  }
+  for (const auto* roots : {&graph.outputs, &graph.checks}) {
+    for (const Tensor& root : *roots) {
+      if (ids.contains(root.hash())) stages[ids.at(root.hash())].is_root = true;
+    }
+  }
+  return stages;
+}
+
+bool is_result(const Stage& stage, const Members& members) {
+  return stage.is_root || !std::ranges::all_of(stage.users, [&](int user) { return contains(members, user); });
+}
+
+// Each stage goes into the first nest that can take it, at or after the last one that it reads.
+std::vector<Members> nests_of(const std::vector<Stage>& stages, const Members& members) {
+  std::vector<Members> nests;
+  for (const int id : members) {
+    const Stage& stage = stages[id];
+    size_t place = 0;
+    for (size_t n = 0; n < nests.size(); ++n) {
+      if (std::ranges::any_of(stage.reads, [&](const Read& read) { return contains(nests[n], read.stage); })) place = n;
+    }
+    while (place < nests.size() && !can_share_loops(stages, stage, nests[place])) ++place;
+    if (place == nests.size()) nests.emplace_back();
+    nests[place].push_back(id);
+  }
+  return nests;
+}
+
+}  // namespace xlalite::passes

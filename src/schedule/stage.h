@@ -1,0 +1,45 @@
+// The computed tensors of a graph, with what stitching and tiling need to know of each.
+#pragma once
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "schedule/cost.h"
+#include "schedule/product.h"
+
+namespace xlalite::passes {
+
+struct Read {
+  ir::Tensor source;
+  int stage = -1;  // If the source is computed.
+  int aligned_axes = ir::kMaxAxes;
+  double bytes = 0;
+};
+
+struct Stage {
+  ir::Tensor tensor;
+  ir::Shape domain;
+  Profile profile;
+  std::optional<Product> product;
+  int first_branching_axis;
+  std::vector<Read> reads = {};
+  std::vector<int> users = {};
+  bool is_root = false;
+  std::map<std::array<int64_t, 4>, double> cycles_per_task = {};  // By tiling.
+};
+
+// Each after those that it reads. Tensors without elements are left out.
+std::vector<Stage> stages_of(const ir::Graph& graph);
+
+using Members = std::vector<int>;  // Stages, in ascending order.
+
+inline bool contains(const Members& members, int stage) { return std::ranges::binary_search(members, stage); }
+
+// Whether anything but the members needs the stage.
+bool is_result(const Stage& stage, const Members& members);
+
+// The members, in loop nests that can run in this order.
+std::vector<Members> nests_of(const std::vector<Stage>& stages, const Members& members);
+
+}  // namespace xlalite::passes

@@ -1,0 +1,12 @@
+// Cuts one kernel into tasks, by an estimate of cycles.
+#pragma once
+
+#include "schedule/stage.h"
+#include "schedule/stitch.h"
+
+namespace xlalite::passes {
+
+// Nothing if no tiling keeps what the members share in cache.
+std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& members, const Machine& machine);
+
+}  // namespace xlalite::passes

@@ -1,0 +1,207 @@
+#include "tensorflow/kernels/arguments.h"
+
+#include <algorithm>
+
+#include "tensorflow/core/framework/function.h"
+#include "tensorflow/core/framework/resource_mgr.h"
+#include "tensorflow/core/util/determinism.h"
+#include "tensorflow/kernels/ownership.h"
+#include "tensorflow/kernels/values.h"
+#include "tsl/profiler/lib/traceme.h"
+
+namespace xlalite::plugin {
+
+using runtime::Value;
+
+Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_places) {
+  Inputs inputs(frame_places.size());
+  for (int at = 0, next = 0; const int64_t place : frame_places) {
+    if (place < 0) {
+      inputs[at++] = &context->input(next++);
+    } else {
+      ensure(context->call_frame() != nullptr, "the call has no frame");
+      throw_if_failed(context->call_frame()->GetArg(static_cast<int>(place), &inputs[at++]));
+    }
+  }
+  return inputs;
+}
+
+Arguments::Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written,
+                     std::span<const int64_t> weights)
+    : context_(context), gpu_(gpu_of(context)), weights_(weights), inputs_(std::move(inputs)), tensors_(inputs_) {
+  if (!inputs_.empty() && inputs_.back()->dtype() == tf::DT_RESOURCE) take_variables(written);
+  view();
+}
+
+Arguments::Arguments(const std::vector<tf::Tensor>& tensors) {
+  for (const tf::Tensor& tensor : tensors) tensors_.push_back(&tensor);
+  view();
+}
+
+// Locks are taken in the order of their addresses, as TensorFlow's own kernels take them.
+void Arguments::take_variables(std::span<const int> written) {
+  handles_.resize(inputs_.size());
+  snapshots_.reserve(inputs_.size());
+  std::vector<std::pair<tf::Var*, int>> by_address;
+  for (const int input : written) handles_.at(input).is_written = true;
+  for (int input = 0; input < std::ssize(inputs_); ++input) {
+    const tf::Tensor& handle = *inputs_[input];
+    if (handle.dtype() != tf::DT_RESOURCE) continue;
+    tf::core::RefCountPtr<tf::Var>& variable = handles_[input].variable;
+    if (handle.NumElements() != 1 ||
+        !tf::LookupResource(context_, *static_cast<const tf::ResourceHandle*>(handle.data()), &variable).ok())
+      throw Unsupported("a variable does not exist");
+    if (handles_[input].is_written) by_address.emplace_back(variable.get(), input);
+  }
+  std::ranges::sort(by_address);
+
+  const auto require_numbers = [](tf::Var& variable) {
+    if (!variable.is_initialized || dtype_of(variable.tensor()->dtype()) == DType::kOpaque)
+      throw Unsupported("a variable holds no numbers");
+  };
+  const size_t writers = by_address.size();
+  for (int input = 0; input < std::ssize(inputs_); ++input) {
+    Handle& handle = handles_[input];
+    if (!handle.variable || handle.is_written) continue;
+    tf::Var* variable = handle.variable.get();
+    handle.is_written = std::ranges::binary_search(std::span(by_address).first(writers), variable, {},
+                                                   &std::pair<tf::Var*, int>::first);
+    const tf::tf_shared_lock lock(*variable->mu());
+    if (handle.is_written || variable->copy_on_read_mode) {
+      by_address.emplace_back(variable, input);
+    } else {
+      require_numbers(*variable);
+      tensors_[input] = &snapshots_.emplace_back(*variable->tensor());
+    }
+  }
+
+  std::ranges::sort(by_address);
+  writer_locks_.reserve(writers);
+  for (int first = -1; const auto& [variable, input] : by_address) {
+    if (first < 0 || handles_[first].variable.get() != variable) {
+      first = input;
+      if (handles_[input].is_written) {
+        writer_locks_.emplace_back(*variable->mu());
+      } else {
+        reader_locks_.emplace_back(*variable->mu());
+      }
+      require_numbers(*variable);
+    }
+    handles_[input].first = first;
+    tensors_[input] = variable->tensor();
+  }
+}
+
+void Arguments::view() {
+  for (const tf::Tensor* tensor : tensors_) {
+    for (int axis = 0; axis < tensor->dims(); ++axis) dims_.push_back(tensor->dim_size(axis));
+  }
+  arguments_.reserve(tensors_.size());
+  for (const int64_t* dims = dims_.data(); const tf::Tensor* tensor : tensors_) {
+    const void* data = is_on_gpu(static_cast<int>(arguments_.size())) ? nullptr : tensor->data();
+    arguments_.push_back({dtype_of(tensor->dtype()), {dims, static_cast<size_t>(tensor->dims())}, data});
+    dims += tensor->dims();
+  }
+}
+
+std::vector<Value> Arguments::arguments(std::deque<runtime::Variable>& variables) const {
+  std::vector<Value> values(arguments_.size());
+  for (int input = 0; input < std::ssize(values); ++input) {
+    const ops::Argument& argument = arguments_[input];
+    Value value{argument.type, input, argument.dims, static_cast<char*>(tensors_[input]->data())};
+    value.is_on_device = is_on_gpu(input);
+    if (handles_.empty() || !handles_[input].variable) {
+      values[input] = value.is_tensor() ? std::move(value) : value_of_variant(*tensors_[input]);
+    } else if (const int first = handles_[input].first; first >= 0 && first < input) {
+      values[input].variable = values[first].variable;
+    } else {
+      if (handles_[input].is_written) value.storage = std::make_shared<runtime::Storage>();
+      values[input].variable = &variables.emplace_back(std::move(value), input);
+    }
+  }
+  return values;
+}
+
+bool Arguments::is_copied_on_read(int input) const {
+  return !handles_.empty() && handles_[input].first >= 0 && handles_[input].variable->copy_on_read_mode;
+}
+
+// While a tensor is held, TensorFlow writes to a copy. A reference variable or the owner of a fed array does not, nor
+// does a variable in copy-on-read mode.
+runtime::Hold Arguments::hold(int input) const {
+  const bool is_locked = !handles_.empty() && handles_[input].first >= 0;
+  if (!std::ranges::binary_search(weights_, input) || is_locked || !owns_memory(*tensors_[input])) return nullptr;
+  return std::make_shared<const tf::Tensor>(*tensors_[input]);
+}
+
+bool Arguments::may_overwrite(int input) const {
+  return handles_[input].is_written && tensors_[input]->RefCountIsOne();
+}
+
+bool Arguments::is_cancelled() const {
+  return context_->cancellation_manager() != nullptr && context_->cancellation_manager()->IsCancelled();
+}
+
+bool Arguments::is_deterministic() const { return tf::OpDeterminismRequired(); }
+bool Arguments::is_traced() const { return tsl::profiler::TraceMe::Active(); }
+
+// A colon would make the profiler take the name for an op's.
+void Arguments::trace(const std::string& kernel, const std::function<void()>& launch) const {
+  const tsl::profiler::TraceMe event([&] {
+    return "xlalite kernel " + std::string(kernel).replace(std::min(kernel.find(':'), kernel.size()), 1, " ");
+  });
+  launch();
+}
+
+tf::Tensor Arguments::tensor_of(const Value& value, bool goes_to_gpu) const {
+  if (value.variable != nullptr) return *inputs_[value.variable->input];
+  if (value.list) {
+    std::vector<tf::Tensor> items;
+    for (const Value& item : value.list->items) items.push_back(tensor_of(item, false));
+    return variant_of(*value.list, std::move(items));
+  }
+  if (!value.is_tensor()) return tf::Tensor(tf::DT_INVALID);
+
+  const tf::DataType type = tensorflow_type(value.type);
+  tf::TensorShape shape;
+  throw_if_failed(tf::TensorShape::BuildTensorShape(value.dims, &shape));
+  const bool stays = value.is_on_device == goes_to_gpu;
+  if (stays && value.input >= 0 && !is_copied_on_read(value.input)) {
+    tf::Tensor tensor;
+    ensure(tensor.CopyFrom(*tensors_[value.input], shape), "a result shares a tensor of another size");
+    return tensor;
+  }
+  if (std::optional<tf::Tensor> tensor = stays ? hand_over(value, shape) : std::nullopt) return *std::move(tensor);
+  return copy_of(context_, type, shape, value.data, value.is_on_device, goes_to_gpu);
+}
+
+std::vector<tf::Tensor> Arguments::commit(std::span<Value> results, std::deque<runtime::Variable>& variables,
+                                          const std::vector<bool>& are_views) const {
+  std::vector<tf::Tensor> tensors;
+  tensors.reserve(results.size());
+  for (int output = 0; output < std::ssize(results); ++output) {
+    Value result = std::move(results[output]);
+    // The compiler has found it equal to an array that its owner may refill. TensorFlow would give a copy.
+    if (result.input >= 0 && !are_views[output] && !owns_memory(*tensors_[result.input])) result.input = -1;
+    tensors.push_back(tensor_of(result, gpu_ && context_->output_memory_type(output) == tf::DEVICE_MEMORY));
+  }
+
+  std::vector<std::pair<tf::Var*, tf::Tensor>> changes;
+  for (runtime::Variable& variable : variables) {
+    const bool is_in_place = variable.value.input == variable.input &&
+                             std::ranges::equal(variable.value.dims, arguments_[variable.input].dims);
+    if (!variable.is_written || is_in_place) continue;
+    changes.emplace_back(handles_[variable.input].variable.get(),
+                         tensor_of(std::exchange(variable.value, {}), gpu_.has_value()));
+  }
+  for (auto& [variable, tensor] : changes) {
+    // Sparse updates write to such a variable without asking who else refers to it.
+    if (variable->copy_on_read_mode && !tensor.RefCountIsOne())
+      tensor = copy_of(context_, tensor.dtype(), tensor.shape(), static_cast<const char*>(tensor.data()),
+                       gpu_.has_value(), gpu_.has_value());
+  }
+  for (auto& [variable, tensor] : changes) *variable->tensor() = std::move(tensor);
+  return tensors;
+}
+
+}  // namespace xlalite::plugin

@@ -1,0 +1,73 @@
+// The inputs of one call of a cluster as the runtime sees them, and its results as TensorFlow does.
+#pragma once
+
+#include <span>
+
+#include "runtime/call.h"
+#include "tensorflow/convert.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/framework/resource_var.h"
+#include "tensorflow/kernels/gpu_device.h"
+
+namespace xlalite::plugin {
+
+using Inputs = absl::InlinedVector<const tf::Tensor*, 8>;
+
+// `frame_places` has the place of each in the call's frame, or -1 if it is the op's next input.
+Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_places);
+
+class Arguments : public runtime::Host {
+ public:
+  // For a handle it takes the variable's value, and throws Unsupported if there is none. The variables at the places
+  // `written` stay locked for as long as this lives, so that concurrent callers lose no update. `weights`, which
+  // ascend, are the places of constants and of resource variables or their values.
+  Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written = {},
+            std::span<const int64_t> weights = {});
+  explicit Arguments(const std::vector<tf::Tensor>& tensors);
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
+
+  std::span<const ops::Argument> all() const { return arguments_; }
+
+  std::vector<runtime::Value> arguments(std::deque<runtime::Variable>& variables) const override;
+  const runtime::Device* device() const override { return gpu_ ? &*gpu_ : nullptr; }
+  runtime::Hold hold(int input) const override;
+  bool may_overwrite(int input) const override;
+  bool is_cancelled() const override;
+  bool is_deterministic() const override;
+  bool is_traced() const override;
+  void trace(const std::string& kernel, const std::function<void()>& launch) const override;
+
+  // Converts the results, and then gives each written variable its new value. `are_views` tells the results that
+  // TensorFlow too may give with no copy.
+  std::vector<tf::Tensor> commit(std::span<runtime::Value> results, std::deque<runtime::Variable>& variables,
+                                 const std::vector<bool>& are_views) const;
+
+ private:
+  struct Handle {
+    tf::core::RefCountPtr<tf::Var> variable;
+    int first = -1;  // If it is locked: the first input that is this variable.
+    bool is_written = false;
+  };
+
+  void take_variables(std::span<const int> written);
+  void view();
+  bool is_copied_on_read(int input) const;
+  bool is_on_gpu(int input) const { return gpu_ && !is_kept_on_host(tensors_[input]->dtype()); }
+  tf::Tensor tensor_of(const runtime::Value& value, bool goes_to_gpu) const;
+
+  tf::OpKernelContext* context_ = nullptr;
+  std::optional<runtime::Device> gpu_;
+  std::span<const int64_t> weights_;
+  Inputs inputs_;
+  Inputs tensors_;               // With the value in the place of each handle.
+  std::vector<Handle> handles_;  // For each input, or empty.
+  std::vector<tf::Tensor> snapshots_;
+  std::vector<tf::mutex_lock> writer_locks_;
+  // Of variables in copy-on-read mode. To keep them locked for the call saves the copy.
+  std::vector<tf::tf_shared_lock> reader_locks_;
+  absl::InlinedVector<int64_t, 32> dims_;
+  absl::InlinedVector<ops::Argument, 8> arguments_;
+};
+
+}  // namespace xlalite::plugin

@@ -1,0 +1,39 @@
+#include "tensorflow/kernels/caller_runs_executor.h"
+
+#include <utility>
+
+namespace xlalite::runtime {
+
+void Errands::Offer::take() {
+  if (!is_taken.exchange(true)) std::exchange(errand, nullptr)();
+}
+
+void Errands::add(Errand errand) {
+  const auto offer = std::make_shared<Offer>(std::move(errand));
+  pool_([offer] { offer->take(); });
+  const std::scoped_lock lock(mutex_);
+  // The waiting thread may be busy for all of a long loop.
+  while (!offers_.empty() && offers_.front()->is_taken) offers_.pop_front();
+  offers_.push_back(offer);
+  changed_.notify_one();
+}
+
+void Errands::finish() {
+  const std::scoped_lock lock(mutex_);
+  is_finished_ = true;
+  changed_.notify_one();
+}
+
+void Errands::work_until_finished() {
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return is_finished_ || !offers_.empty(); });
+    if (is_finished_) return;
+    const std::shared_ptr<Offer> offer = std::move(offers_.front());
+    offers_.pop_front();
+    lock.unlock();
+    offer->take();
+  }
+}
+
+}  // namespace xlalite::runtime

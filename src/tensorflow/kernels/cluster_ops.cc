@@ -1,0 +1,377 @@
+// The two ops that stand for a cluster.
+#include <chrono>
+
+#include "bridge/collectives.h"
+#include "bridge/encapsulate.h"
+#include "compiler/segments.h"
+#include "jit/cluster.h"
+#include "jit/stats.h"
+#include "ops/core/table.h"
+#include "report/debug_files.h"
+#include "report/numerics.h"
+#include "tensorflow/convert.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/device.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/platform/threadpool.h"
+#include "tensorflow/core/util/determinism.h"
+#include "tensorflow/kernels/arguments.h"
+#include "tensorflow/kernels/collective.h"
+#include "tensorflow/kernels/dumper.h"
+#include "tensorflow/kernels/fallback.h"
+#include "tensorflow/kernels/host_kernels.h"
+#include "tensorflow/settings.h"
+#include "tsl/profiler/lib/traceme.h"
+
+namespace xlalite::plugin {
+namespace {
+
+using runtime::Cluster;
+using runtime::Race;
+using Clock = std::chrono::steady_clock;
+
+template <typename T>
+T attribute(tf::OpKernelConstruction* context, const char* name) {
+  T value;
+  throw_if_failed(context->GetAttr(name, &value));
+  return value;
+}
+
+absl::Status internal(const std::exception& error) { return absl::InternalError(text("xlalite: {}", error.what())); }
+
+std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
+  const auto name = attribute<tf::NameAttrList>(context, "function");
+  ensure(context->function_library() != nullptr, "there is no function library");
+  const tf::FunctionLibraryDefinition& library = *context->function_library()->GetFunctionLibraryDefinition();
+  const std::unique_ptr<tf::FunctionBody> body = body_of(name.name(), library, tf::AttrSlice(&name.attr()));
+  const auto shapes = attribute<std::vector<tf::PartialTensorShape>>(context, "shapes");
+  graph::Graph function = import_graph(*body->graph, library, Shapes::kLeaveOpen);
+  if (bridge::has_flow(function)) {  // Its segments are cut where a size comes from data, which takes shapes to tell.
+    for (size_t place = 0; tf::Node * argument : body->arg_nodes) {
+      if (argument->output_type(0) != tf::DT_RESOURCE)
+        argument->AddAttr("_output_shapes", std::vector{shapes.at(place)});
+      ++place;
+    }
+    function = import_graph(*body->graph, library, Shapes::kInfer);
+  }
+  note_kernel_behaviour(function, context->device_type() == tf::DEVICE_GPU);
+
+  const auto tensors = attribute<std::vector<std::string>>(context, "tensors");
+  const auto weights = attribute<std::vector<int64_t>>(context, "weights");
+  for (graph::Node& node : function.nodes) {
+    if (node.op != "_Arg" && node.op != "_Retval") continue;
+    const auto index = node.attribute<int64_t>("index");
+    node.attributes["tensor"] = tensors.at(node.op == "_Arg" ? index : shapes.size() + index);
+    node.attributes["is_weight"] = node.op == "_Arg" && std::ranges::binary_search(weights, index);
+    if (node.op == "_Arg" && !shapes.at(index).unknown_rank()) node.outputs[0].shape = known_dims(shapes[index]);
+  }
+  flags::Flags flags;
+  flags::parse(flags, attribute<std::string>(context, "flags"));
+  // At level 2 nothing is timed. The host's clock would see only the launches.
+  if (context->device_type() == tf::DEVICE_GPU) flags.auto_jit = {2, 2};
+  const auto cluster = attribute<std::string>(context, "cluster");
+  return std::make_shared<Cluster>(cluster, std::move(function), std::move(flags), record_for(cluster));
+}
+
+// Null if it cannot be made. TensorFlow then runs every call.
+std::shared_ptr<Cluster> cluster_of(tf::OpKernelConstruction* context) {
+  std::string name;
+  try {
+    name = attribute<std::string>(context, "cluster");
+    return Cluster::named(name, [&] { return make_cluster(context); });
+  } catch (const std::exception& error) {
+    runtime::warn_once(text("{} stays with TensorFlow: {}", name, error.what()));
+    return nullptr;
+  }
+}
+
+// Those that come from an argument, a variable, a loop or a list through ops that move no data.
+std::vector<bool> results_that_are_views(const graph::Graph& function) {
+  std::vector<bool> is_view;
+  for (const graph::Node& node : function.nodes) {
+    const ops::OpRule* rule = ops::rule_for(node.op);
+    const bool passes_on = rule == nullptr || rule->work == ops::Work::kView;
+    is_view.push_back(node.op == "_Arg" || ops::is_flow(node) ||
+                      (passes_on && !node.inputs.empty() && is_view[node.inputs[0].node]));
+  }
+  std::vector<bool> results;
+  for (const int id : border_of(function, "_Retval")) results.push_back(is_view[id]);
+  return results;
+}
+
+runtime::ThreadPool intra_op_pool(tf::OpKernelContext* context) {
+  const tf::DeviceBase::CpuWorkerThreads* threads = context->device()->tensorflow_cpu_worker_threads();
+  return {threads->num_threads, [threads](std::function<void()> work) { threads->workers->Schedule(std::move(work)); }};
+}
+
+int64_t nanoseconds_since(Clock::time_point start) { return std::chrono::nanoseconds(Clock::now() - start).count(); }
+
+// The run op then looks for programs itself.
+constexpr int kNoKey = runtime::Segment::kMostPrograms;
+
+int key_of(tf::OpKernelContext* context) {
+  const tf::Tensor& key = context->input(context->num_inputs() - 1);
+  return key.NumElements() == 1 ? *static_cast<const int32_t*>(key.data()) : Cluster::kNoProgram;
+}
+
+// Fails the op, and not only the compiled path, where a flag asks for that.
+bool inspects_well(tf::OpKernelContext* context, const Cluster& cluster, const Arguments& arguments) {
+  try {
+    runtime::inspect_inputs(cluster, arguments.all());
+    return true;
+  } catch (const InvalidInput& error) {
+    context->SetStatus(absl::InvalidArgumentError(error.what()));
+    return false;
+  }
+}
+
+class CompileKernel : public tf::OpKernel {
+ public:
+  explicit CompileKernel(tf::OpKernelConstruction* context) : OpKernel(context), cluster_(cluster_of(context)) {
+    for (int key = Cluster::kNoProgram; key <= kNoKey; ++key) keys_.emplace_back(int32_t{key});
+    OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
+  }
+
+  bool IsExpensive() override { return cluster_ && !cluster_->flags().enable_lazy_compilation; }
+
+  void Compute(tf::OpKernelContext* context) override {
+    int key = kNoKey;
+    try {
+      if (cluster_ && cluster_->needs_key()) {
+        const Arguments arguments(context, inputs_of(context, frame_places_));
+        if (!inspects_well(context, *cluster_, arguments)) return;
+        key = cluster_->key_for(arguments.all(), arguments);
+      }
+    } catch (const std::exception&) {
+      key = Cluster::kNoProgram;
+    }
+    context->set_output(0, keys_[key - Cluster::kNoProgram]);
+  }
+
+ private:
+  std::shared_ptr<Cluster> cluster_;
+  std::vector<tf::Tensor> keys_;
+  std::vector<int64_t> frame_places_;
+};
+
+class RunKernel : public tf::AsyncOpKernel {
+ public:
+  explicit RunKernel(tf::OpKernelConstruction* context)
+      : AsyncOpKernel(context), cluster_(cluster_of(context)), hand_back_(context) {
+    if (!context->status().ok()) return;
+    OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
+    OP_REQUIRES_OK(context, context->GetAttr("weights", &weights_));
+    try {
+      const auto node = attribute<std::string>(context, "collective");
+      if (cluster_) are_views_ = results_that_are_views(cluster_->function());
+      result_count_ = node.empty() ? context->num_outputs() : bridge::kCollectiveOperands;
+      if (!node.empty())
+        collective_.emplace(context, node, (cluster_ ? cluster_->flags() : flags::Flags()).collective_timeout);
+    } catch (const std::exception& error) {
+      context->CtxFailure(internal(error));
+    }
+  }
+
+  AsyncOpKernel* AsAsync() override { return collective_ ? this : nullptr; }
+
+  void Compute(tf::OpKernelContext* context) override {
+    if (collective_) return AsyncOpKernel::Compute(context);
+    std::vector<tf::Tensor> results = run(context);
+    if (context->status().ok()) finish(context, results);
+  }
+
+  void ComputeAsync(tf::OpKernelContext* context, DoneCallback done) override {
+    std::vector<tf::Tensor> operands = run(context);
+    if (!context->status().ok() || !collective_) return done();
+    collective_->run(
+        context, std::move(operands),
+        [this, context, done = std::move(done)](const absl::Status& status, std::vector<tf::Tensor> results) {
+          OP_REQUIRES_OK_ASYNC(context, status, done);
+          finish(context, results);
+          done();
+        });
+  }
+
+ private:
+  // On one path or the other. It may also fail the op.
+  std::vector<tf::Tensor> run(tf::OpKernelContext* context) {
+    Inputs inputs;
+    try {
+      inputs = inputs_of(context, frame_places_);
+    } catch (const std::exception& error) {
+      context->SetStatus(internal(error));
+      return {};
+    }
+    std::vector<tf::Tensor> results;
+    if (!cluster_) {
+      hand_back(context, inputs, results);
+      return results;
+    }
+    if (!cluster_->flags().dump_directory.empty()) {
+      if (const Dumper::Finish dump = dumper_.begin(*cluster_, context, inputs)) {
+        hand_back(context, inputs, results);
+        dump(context->status(), results);
+        return results;
+      }
+    }
+
+    Race* const race = tf::OpDeterminismRequired() ? nullptr : cluster_->race();
+    const int size_class = race == nullptr ? 0 : Race::class_of(elements_in(inputs));
+    const bool is_timed = race != nullptr && race->is_open(size_class);
+    const bool is_probe = race != nullptr && race->wants_tensorflow(size_class);
+    std::optional<int64_t> dry_nanoseconds;
+    if (is_timed && is_probe && !cluster_->does_work_that_follows_from_shapes())
+      dry_nanoseconds = time_dry_run(context, inputs);
+    const auto start = is_timed ? Clock::now() : Clock::time_point();
+    const Cluster::Ending ending = is_probe ? Cluster::Ending::kNoCode : run_compiled(context, inputs, results);
+    if (ending == Cluster::Ending::kDone) {
+      ++runtime::stats.compiled_runs;
+    } else if (context->status().ok()) {
+      hand_back(context, inputs, results);
+    }
+    if (!is_timed || !context->status().ok()) return results;
+    if (dry_nanoseconds) {
+      race->note_probe_on_both_paths(size_class, *dry_nanoseconds, nanoseconds_since(start));
+    } else {
+      const Race::Path path = ending == Cluster::Ending::kNoCode ? Race::Path::kNoCode : Race::Path::kCompiled;
+      race->note(size_class, is_probe ? Race::Path::kProbe : path, nanoseconds_since(start));
+    }
+    return results;
+  }
+
+  // Weights are the same in every call, and would hide the differences.
+  int64_t elements_in(const Inputs& inputs) const {
+    int64_t elements = 0;
+    for (const tf::Tensor* input : inputs) elements += input->NumElements();
+    for (const int64_t weight : weights_) elements -= inputs[weight]->NumElements();
+    return elements;
+  }
+
+  int64_t time_dry_run(tf::OpKernelContext* context, const Inputs& inputs) const {
+    const auto start = Clock::now();
+    try {
+      cluster_->run_dry(Arguments(context, inputs, cluster_->written(), weights_), intra_op_pool(context));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): TensorFlow runs the call next, and meets that.
+    }
+    return nanoseconds_since(start);
+  }
+
+  // It may also fail the op.
+  Cluster::Ending run_compiled(tf::OpKernelContext* context, const Inputs& inputs,
+                               std::vector<tf::Tensor>& results) const {
+    if (key_of(context) == Cluster::kNoProgram && cluster_->record() == nullptr) return Cluster::Ending::kNoCode;
+    const tsl::profiler::TraceMe event([&] { return "xlalite " + cluster_->name(); });
+    std::optional<Arguments> arguments;
+    try {
+      arguments.emplace(context, inputs, cluster_->written(), weights_);
+    } catch (const std::exception& error) {
+      if (cluster_->record() != nullptr) cluster_->record()->note_hand_back(error.what());
+      return Cluster::Ending::kNoCode;
+    }
+    if (key_of(context) == kNoKey && !inspects_well(context, *cluster_, *arguments)) return Cluster::Ending::kNoCode;
+    try {
+      std::deque<runtime::Variable> variables;
+      std::vector<runtime::Value> values(result_count_);
+      const Cluster::Ending ending = cluster_->run(*arguments, intra_op_pool(context), variables, values);
+      if (ending == Cluster::Ending::kDone) results = arguments->commit(values, variables, are_views_);
+      return ending;
+    } catch (const std::bad_alloc&) {
+      context->SetStatus(
+          absl::ResourceExhaustedError(text("xlalite: no memory for the results of {}", cluster_->name())));
+    } catch (const std::exception& error) {
+      context->SetStatus(internal(error));
+    }
+    return Cluster::Ending::kNoCode;
+  }
+
+  // A function gives all its int32 results on the host, and our op only those that follow from shapes.
+  static void upload_integers(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) {
+    try {
+      for (int output = 0; tf::Tensor & result : results) {
+        if (context->output_memory_type(output++) == tf::DEVICE_MEMORY && is_kept_on_host(result.dtype()))
+          result =
+              copy_of(context, result.dtype(), result.shape(), static_cast<const char*>(result.data()), false, true);
+      }
+    } catch (const std::exception& error) {
+      context->SetStatus(internal(error));
+    }
+  }
+
+  void hand_back(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results) {
+    ++runtime::stats.fallback_runs;
+    int64_t nanoseconds = 0;
+    results.resize(result_count_);
+    context->SetStatus(hand_back_.run(context, inputs, results, nanoseconds));
+    if (cluster_) cluster_->note_time_in_tensorflow(nanoseconds);
+    if (context->status().ok() && context->device()->tensorflow_accelerator_device_info() != nullptr)
+      upload_integers(context, results);
+  }
+
+  void finish(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) const {
+    try {
+      if (cluster_ && (cluster_->flags().print_cluster_outputs || cluster_->flags().check_cluster_output_numerics))
+        runtime::inspect_outputs(*cluster_, Arguments(results).all());
+    } catch (const std::exception& error) {
+      return context->SetStatus(absl::InvalidArgumentError(error.what()));
+    }
+    for (int output = 0; output < context->num_outputs(); ++output)
+      context->set_output(output, std::move(results[output]));
+  }
+
+  std::shared_ptr<Cluster> cluster_;
+  HandBack hand_back_;
+  std::optional<Collective> collective_;
+  size_t result_count_ = 0;
+  std::vector<int64_t> frame_places_;
+  std::vector<int64_t> weights_;
+  std::vector<bool> are_views_;
+  Dumper dumper_;
+};
+
+class KeepKernel : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+  bool IsExpensive() override { return false; }
+  void Compute(tf::OpKernelContext* /*context*/) override {}
+};
+
+#define XLALITE_CLUSTER_OP(name)                 \
+  REGISTER_OP(name)                              \
+      .Input("constants: Tconstants")            \
+      .Input("args: Targs")                      \
+      .Input("resources: Nresources * resource") \
+      .Attr("Tconstants: list(type) >= 0")       \
+      .Attr("Targs: list(type) >= 0")            \
+      .Attr("Nresources: int >= 0")              \
+      .Attr("function: func")                    \
+      .Attr("cluster: string")                   \
+      .Attr("shapes: list(shape) >= 0")          \
+      .Attr("tensors: list(string) >= 0")        \
+      .Attr("weights: list(int) >= 0")           \
+      .Attr("frame_places: list(int) >= 0")      \
+      .Attr("flags: string")                     \
+      .SetShapeFn(tf::shape_inference::UnknownShape)
+
+// Its state keeps both ops from being folded. The run op has none, since a session keeps stateful kernels for longer
+// than the function library that its handles belong to.
+XLALITE_CLUSTER_OP("_XlaliteCompile").Output("key: int32").SetIsStateful();
+XLALITE_CLUSTER_OP("_XlaliteRun")
+    .Input("key: int32")
+    .Output("results: Tresults")
+    .Attr("Tresults: list(type) >= 0")
+    .Attr("collective: string = ''")
+    .SetIsDistributedCommunication();  // Or the executor turns a lost peer's error into an internal one.
+
+REGISTER_OP("_XlaliteKeep").SetIsStateful().SetShapeFn(tf::shape_inference::NoOutputs);
+REGISTER_KERNEL_BUILDER(Name("_XlaliteKeep").Device(tf::DEVICE_CPU), KeepKernel);
+REGISTER_KERNEL_BUILDER(Name("_XlaliteCompile").Device(tf::DEVICE_CPU), CompileKernel);
+REGISTER_KERNEL_BUILDER(Name("_XlaliteRun").Device(tf::DEVICE_CPU), RunKernel);
+// Attributes of each node put its int32 tensors on the host (export.cc).
+REGISTER_KERNEL_BUILDER(Name("_XlaliteKeep").Device(tf::DEVICE_GPU), KeepKernel);
+REGISTER_KERNEL_BUILDER(Name("_XlaliteCompile").Device(tf::DEVICE_GPU).HostMemory("resources").HostMemory("key"),
+                        CompileKernel);
+REGISTER_KERNEL_BUILDER(Name("_XlaliteRun").Device(tf::DEVICE_GPU).HostMemory("resources").HostMemory("key"),
+                        RunKernel);
+
+}  // namespace
+}  // namespace xlalite::plugin

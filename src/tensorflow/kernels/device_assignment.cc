@@ -1,0 +1,42 @@
+#include "tensorflow/kernels/device_assignment.h"
+
+#include <chrono>
+
+#include "base/text.h"
+
+namespace xlalite::runtime {
+
+DeviceAssignment assign_devices(GroupExecutor* executor, GroupName name, double most_seconds,
+                                const std::function<bool()>& is_cancelled) {
+  using Cause = AssignmentError::Cause;
+  constexpr std::chrono::milliseconds kBetweenLooks(10);
+  const std::string subject = text("the collective group with key {} and size {}", name.key, name.size);
+  if (executor == nullptr)
+    throw AssignmentError(Cause::kNoExecutor, subject + " needs a collective executor, and this step has none");
+
+  const auto start = std::chrono::steady_clock::now();
+  std::future<Group> answer = executor->complete(name);
+  while (answer.wait_for(kBetweenLooks) != std::future_status::ready) {
+    if (is_cancelled())
+      throw AssignmentError(Cause::kCancelled, "the step was cancelled while it waited for " + subject);
+    if (std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() >= most_seconds)
+      throw AssignmentError(Cause::kTimeOut, text("{} did not form within {:g} seconds", subject, most_seconds));
+  }
+
+  const Group group = answer.get();
+  DeviceAssignment assignment;
+  for (const Group::Member& member : group.members) {
+    if (!member.is_gpu) {
+      assignment.replicas.push_back(std::ssize(assignment.replicas));
+      continue;
+    }
+    if (!member.global_id)
+      throw AssignmentError(Cause::kNoGlobalId, text("{}, a GPU in {}, has no global id", member.device, subject));
+    assignment.replicas.push_back(*member.global_id);
+    if (member.local_ordinal) assignment.local_to_global[*member.local_ordinal] = *member.global_id;
+    assignment.communicator_key = group.communicator_key;
+  }
+  return assignment;
+}
+
+}  // namespace xlalite::runtime

@@ -1,0 +1,25 @@
+// Writes calls of one cluster to xlalite_dump_directory.
+#pragma once
+
+#include <mutex>
+
+#include "jit/cluster.h"
+#include "tensorflow/kernels/arguments.h"
+
+namespace xlalite::plugin {
+
+// Nothing here fails the call: a problem is a warning.
+class Dumper {
+ public:
+  // Takes what TensorFlow made of the call, and writes the file.
+  using Finish = std::function<void(const absl::Status& status, const std::vector<tf::Tensor>& results)>;
+
+  // Null unless this is the first call with its shapes, and one of the first few such. TensorFlow must then run it.
+  Finish begin(const runtime::Cluster& cluster, tf::OpKernelContext* context, const Inputs& inputs);
+
+ private:
+  std::mutex mutex_;
+  HashSet shapes_;
+};
+
+}  // namespace xlalite::plugin

@@ -1,0 +1,69 @@
+#include "tensorflow/kernels/fallback.h"
+
+#include <chrono>
+#include <optional>
+
+#include "tensorflow/core/framework/device.h"
+#include "tensorflow/kernels/caller_runs_executor.h"
+
+namespace xlalite::plugin {
+
+HandBack::HandBack(tf::OpKernelConstruction* context) {
+  OP_REQUIRES_OK(context, context->GetAttr("function", &function_));
+}
+
+HandBack::~HandBack() {
+  for (const auto& [library, handle] : handles_) library->ReleaseHandle(handle).IgnoreError();
+}
+
+// As a function of its own, so that it gets the rewrites that follow ours, oneDNN's among them.
+absl::StatusOr<HandBack::Handle> HandBack::instantiate(tf::OpKernelContext* context, size_t inputs, size_t results) {
+  tf::FunctionLibraryRuntime* library = context->function_library();
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = handles_.find(library); found != handles_.end()) return found->second;
+  tf::FunctionLibraryRuntime::InstantiateOptions options;
+  options.target = context->device()->name();
+  options.is_multi_device_function = true;
+  options.input_devices.assign(inputs, options.target);
+  options.output_devices.assign(results, options.target);
+  if (library->config_proto() != nullptr) options.config_proto = *library->config_proto();
+  Handle handle = 0;
+  TF_RETURN_IF_ERROR(library->Instantiate(function_.name(), tf::AttrSlice(&function_.attr()), options, &handle));
+  return handles_[library] = handle;
+}
+
+absl::Status HandBack::run(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results,
+                           int64_t& nanoseconds) {
+  TF_ASSIGN_OR_RETURN(const Handle handle, instantiate(context, inputs.size(), results.size()));
+  const auto start = std::chrono::steady_clock::now();
+  const auto errands = std::make_shared<runtime::Errands>(*context->runner());
+  std::function<void(std::function<void()>)> runner = [errands](std::function<void()> errand) {
+    // The last errand may destroy this function before `add` has returned.
+    std::shared_ptr(errands)->add(std::move(errand));
+  };
+  tf::FunctionLibraryRuntime::Options options(context->step_id());
+  // In the step's own, parallel iterations of a loop would send under the same keys.
+  options.create_rendezvous = true;
+  // An op that fails cancels its manager. In the step's own, another cluster could then report that before our error.
+  std::optional<tf::CancellationManager> cancellation;
+  tf::CancellationManager* of_step = context->cancellation_manager();
+  options.cancellation_manager = of_step == nullptr ? nullptr : &cancellation.emplace(of_step);
+  options.step_container = context->step_container();
+  options.stats_collector = context->stats_collector();
+  options.runner = &runner;
+  options.run_all_kernels_inline = context->run_all_kernels_inline();
+  std::vector<tf::Tensor> arguments;
+  for (const tf::Tensor* input : inputs) arguments.push_back(*input);
+
+  absl::Status status;
+  results.clear();
+  context->function_library()->Run(options, handle, arguments, &results, [&status, errands](const absl::Status& own) {
+    status = own;
+    errands->finish();
+  });
+  errands->work_until_finished();
+  nanoseconds = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  return status;
+}
+
+}  // namespace xlalite::plugin

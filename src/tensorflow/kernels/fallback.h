@@ -1,0 +1,32 @@
+// Has TensorFlow run the function of a cluster.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "tensorflow/kernels/arguments.h"
+
+namespace xlalite::plugin {
+
+class HandBack {
+ public:
+  explicit HandBack(tf::OpKernelConstruction* context);
+  ~HandBack();
+  HandBack(const HandBack&) = delete;
+  HandBack& operator=(const HandBack&) = delete;
+
+  // The caller runs ops too. It waits, since after an asynchronous kernel the executor wakes another thread, which
+  // costs a small graph a third of its time. `nanoseconds` leaves out the first call's set-up.
+  absl::Status run(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results,
+                   int64_t& nanoseconds);
+
+ private:
+  using Handle = tf::FunctionLibraryRuntime::Handle;
+  absl::StatusOr<Handle> instantiate(tf::OpKernelContext* context, size_t inputs, size_t results);
+
+  tf::NameAttrList function_;
+  std::mutex mutex_;
+  std::map<tf::FunctionLibraryRuntime*, Handle> handles_;
+};
+
+}  // namespace xlalite::plugin

@@ -1,0 +1,118 @@
+#include "tensorflow/kernels/values.h"
+
+#include <algorithm>
+
+#include "tensorflow/core/framework/allocation_description.pb.h"
+#include "tensorflow/core/kernels/data/optional_ops_util.h"
+#include "tensorflow/core/kernels/tensor_list.h"
+#include "tensorflow/kernels/ownership.h"
+
+namespace xlalite::plugin {
+namespace {
+
+using runtime::List;
+using runtime::Value;
+
+class BlockBuffer : public tf::TensorBuffer {
+ public:
+  BlockBuffer(runtime::Block block, size_t bytes)
+      : TensorBuffer(block.get()), block_(std::move(block)), bytes_(bytes) {}
+
+  size_t size() const override { return bytes_; }
+  TensorBuffer* root_buffer() override { return this; }
+  void FillAllocationDescription(tf::AllocationDescription* description) const override {
+    description->set_requested_bytes(static_cast<int64_t>(bytes_));
+    description->set_allocator_name("xlalite");
+  }
+
+ private:
+  runtime::Block block_;
+  size_t bytes_;
+};
+
+tf::Tensor tensor_on_block(runtime::Storage& storage, DType type, const tf::TensorShape& shape) {
+  return {tensorflow_type(type), shape,
+          tf::core::RefCountPtr<tf::TensorBuffer>(new BlockBuffer(std::move(storage.block), storage.bytes))};
+}
+
+tf::Tensor reshaped(const tf::Tensor& tensor, const tf::TensorShape& shape) {
+  tf::Tensor result;
+  ensure(result.CopyFrom(tensor, shape), "a result shares a tensor of another size");
+  return result;
+}
+
+Value value_of_item(const tf::Tensor& tensor) {
+  if (tensor.dtype() == tf::DT_INVALID) return {};
+  const DType type = dtype_of(tensor.dtype());
+  if (type == DType::kOpaque) return value_of_variant(tensor);
+  auto storage = std::make_shared<runtime::Storage>(known_dims(tf::PartialTensorShape(tensor.shape())).value());
+  storage->tensor = std::make_shared<const tf::Tensor>(tensor);
+  const std::span<const int64_t> dims = storage->dims;
+  return {.type = type, .dims = dims, .data = static_cast<char*>(tensor.data()), .storage = std::move(storage)};
+}
+
+}  // namespace
+
+Value value_of_variant(const tf::Tensor& tensor) {
+  if (tensor.dtype() != tf::DT_VARIANT || tensor.dims() != 0) throw Unsupported("a list holds no numbers");
+  const auto& variant = *static_cast<const tf::Variant*>(tensor.data());
+  Value value{.list = std::make_shared<List>()};
+  std::span<const tf::Tensor> items;
+  if (const auto* list = variant.get<tf::TensorList>()) {
+    items = list->tensors();
+    value.list->type = dtype_of(list->element_dtype);
+    if (value.list->type == DType::kOpaque && list->element_dtype != tf::DT_VARIANT)
+      throw Unsupported("a list holds no numbers");
+    value.list->most_items = list->max_num_elements;
+    value.list->element_shape = known_dims(list->element_shape);
+  } else if (const auto* optional = variant.get<tf::data::OptionalVariant>()) {
+    value.list->form = optional->has_value() ? List::Form::kOptional : List::Form::kEmptyOptional;
+    if (optional->has_value()) items = optional->get_values();
+  } else {
+    throw Unsupported("a variant is neither a list nor an optional");
+  }
+  value.list->items.reserve(items.size());
+  std::ranges::transform(items, std::back_inserter(value.list->items), value_of_item);
+  return value;
+}
+
+tf::Tensor variant_of(const List& list, std::vector<tf::Tensor> items) {
+  tf::Tensor tensor(tf::DT_VARIANT, {});
+  tf::Variant& variant = *static_cast<tf::Variant*>(tensor.data());
+  if (list.form != List::Form::kList) {
+    variant =
+        list.form == List::Form::kOptional ? tf::data::OptionalVariant(std::move(items)) : tf::data::OptionalVariant();
+    return tensor;
+  }
+  tf::TensorList result;
+  result.element_dtype = list.type == DType::kOpaque ? tf::DT_VARIANT : tensorflow_type(list.type);
+  result.max_num_elements = static_cast<int>(list.most_items);
+  if (list.element_shape)
+    throw_if_failed(tf::PartialTensorShape::BuildPartialTensorShape(*list.element_shape, &result.element_shape));
+  result.tensors() = std::move(items);
+  variant = std::move(result);
+  return tensor;
+}
+
+std::optional<tf::Tensor> hand_over(const Value& value, const tf::TensorShape& shape) {
+  if (!value.storage || shape.num_elements() == 0) return std::nullopt;
+  runtime::Storage& owner = value.storage->owner();
+  if (owner.is_constant) return std::nullopt;
+  if (value.storage->block && value.storage.use_count() == 1 && value.bytes() == owner.bytes)
+    return tensor_on_block(owner, value.type, shape);
+  if (owner.block) {
+    const tf::TensorShape flat({static_cast<int64_t>(owner.bytes) / size_of(value.type)});
+    const auto tensor = std::make_shared<tf::Tensor>();
+    *tensor = tensor_on_block(owner, value.type, flat);
+    owner.tensor = tensor;
+  }
+  if (!owner.tensor) return std::nullopt;
+
+  const auto& whole = *static_cast<const tf::Tensor*>(owner.tensor.get());
+  if (whole.NumElements() == shape.num_elements()) return reshaped(whole, shape);
+  if (!owns_memory(whole) || reinterpret_cast<uintptr_t>(value.data) % runtime::kAlignment != 0) return std::nullopt;
+  const int64_t first = (value.data - static_cast<const char*>(whole.data())) / size_of(value.type);
+  return reshaped(reshaped(whole, {whole.NumElements()}).Slice(first, first + shape.num_elements()), shape);
+}
+
+}  // namespace xlalite::plugin

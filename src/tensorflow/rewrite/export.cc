@@ -1,0 +1,260 @@
+#include "tensorflow/rewrite/export.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "bridge/bridge.h"
+#include "bridge/collectives.h"
+#include "bridge/gpu_policy.h"
+#include "tensorflow/core/framework/node_def_util.h"
+#include "tensorflow/core/graph/algorithm.h"
+#include "tensorflow/kernels/gpu_device.h"
+
+namespace xlalite::plugin {
+namespace {
+
+using NodesByName = absl::flat_hash_map<std::string_view, tf::Node*>;
+
+void connect(tf::Graph& target, const graph::Node& node, int id, const std::vector<tf::Node*>& nodes,
+             const std::map<int, int64_t>& in_frame) {
+  for (int place = 0; const auto [from, index] : node.inputs) {
+    if (!in_frame.contains(from)) target.AddEdge(nodes[from], index, nodes[id], place++);
+  }
+  for (const int from : node.control_inputs) target.AddControlEdge(nodes[from], nodes[id]);
+}
+
+// As a function names it: an argument, or `node:list:place`.
+std::string tensor_name(const graph::Graph& function, graph::Port port, const NodesByName& originals) {
+  const graph::Node& node = function[port.node];
+  if (node.op == "_Arg") return node.name;
+  const tf::Node& original = *originals.at(node.name);
+  const tf::OpDef& op = original.op_def();
+  if (op.output_arg_size() == 1) return text("{}:{}:{}", node.name, op.output_arg(0).name(), port.index);
+  tf::NameRangeMap lists;
+  throw_if_failed(tf::NameRangesForNode(original.attrs(), op, nullptr, &lists));
+  for (const auto& [list, range] : lists) {
+    if (port.index >= range.first && port.index < range.second)
+      return text("{}:{}:{}", node.name, list, port.index - range.first);
+  }
+  throw InternalError("{} has no output {}", node.name, port.index);
+}
+
+// The user's own nodes, so that TensorFlow's errors are the same inside the function.
+void add_function(const std::string& name, const graph::Graph& function, const NodesByName& originals,
+                  tf::FunctionLibraryDefinition& library) {
+  tf::FunctionDef definition;
+  tf::OpDef& signature = *definition.mutable_signature();
+  signature.set_name(name);
+  (*definition.mutable_attr())[bridge::kHandedBack].set_b(true);
+  std::vector<bool> is_used(function.size());
+  for (const graph::Node& node : function.nodes) {
+    for (const int from : predecessors(node)) is_used[from] = true;
+  }
+  tf::StackTracesMap traces;
+  for (int id = 0; id < function.size(); ++id) {
+    const graph::Node& node = function[id];
+    if (node.op == "_Arg" || node.op == "_Retval") {
+      const bool is_result = node.op == "_Retval";
+      tf::OpDef::ArgDef& border = *(is_result ? signature.add_output_arg() : signature.add_input_arg());
+      border.set_name(node.name);
+      border.set_type(tensorflow_type(is_result ? function[node.inputs[0]] : node.outputs[0]));
+      if (is_result) (*definition.mutable_ret())[node.name] = tensor_name(function, node.inputs[0], originals);
+      continue;
+    }
+    const tf::Node& original = *originals.at(node.name);
+    tf::NodeDef& copy = *definition.add_node_def() = original.def();
+    copy.clear_input();
+    copy.clear_device();
+    copy.mutable_attr()->erase("_class");
+    for (const graph::Port input : node.inputs) copy.add_input(tensor_name(function, input, originals));
+    for (const int from : node.control_inputs) copy.add_input("^" + function[from].name);
+    if (original.GetStackTrace() != nullptr) traces[node.name] = original.GetStackTrace();
+    if (node.is_stateful) signature.set_is_stateful(true);
+    // An op that only a control edge asked for must run too.
+    if (is_used[id]) continue;
+    signature.add_control_output(node.name);
+    (*definition.mutable_control_ret())[node.name] = node.name;
+  }
+  throw_if_failed(library.AddFunctionDef(std::move(definition), std::move(traces)));
+}
+
+bool has_effects(const graph::Graph& function) {
+  return std::ranges::any_of(function.nodes,
+                             [](const graph::Node& node) { return node.is_stateful && node.op != "ReadVariableOp"; });
+}
+
+bool is_ours(const graph::Node& node) { return node.op == bridge::kCompileOp || node.op == bridge::kRunOp; }
+
+// TensorFlow's executor starts a task for each argument that has a reader, which takes a third of the call of a small
+// model. So our ops take those that they alone read from the call's frame. Returns their places in it, by node.
+std::map<int, int64_t> frame_places(const graph::Graph& graph, int parameters) {
+  constexpr size_t kLeastArguments = 8;
+  std::map<int, int64_t> places;
+  std::set<int64_t> indices;
+  for (int id = 0; id < graph.size(); ++id) {
+    // Each device gets a frame of its own, with other places.
+    if (graph[id].device != graph[0].device || graph[id].attributes.contains("sub_index")) return {};
+    if (graph[id].op == "_Arg") indices.insert(places[id] = graph[id].attribute<int64_t>("index"));
+  }
+  if (std::ssize(indices) != parameters || places.size() != indices.size()) return {};
+  for (const graph::Node& node : graph.nodes) {
+    for (const int from : is_ours(node) ? node.control_inputs : predecessors(node)) places.erase(from);
+  }
+  return places.size() < kLeastArguments ? std::map<int, int64_t>() : places;
+}
+
+// Edges of the graph order it, so it needs no tokens for that.
+std::string serialized_collective(const tf::Node& original) {
+  tf::NodeDef node = original.def();
+  node.mutable_input()->Clear();
+  for (int place = 0; place < bridge::kCollectiveOperands; ++place) node.add_input(text("operand_{}", place));
+  (*node.mutable_attr())["Nordering_token"].set_i(0);
+  return node.SerializeAsString();
+}
+
+// A result that a kernel computes stays on the GPU even if it is an int32, since bringing it back would wait.
+void mark_host_memory(const graph::Graph& body, const tf::DataTypeVector& inputs, tf::NodeDef& definition) {
+  std::vector<int32_t> on_host;
+  for (int place = 0; place < std::ssize(inputs); ++place) {
+    if (is_kept_on_host(inputs[place])) on_host.push_back(place);
+  }
+  tf::AddNodeAttr("_input_hostmem", std::exchange(on_host, {}), &definition);
+  const bridge::SizeFlow sizes(body);
+  for (int place = 0; const int id : border_of(body, "_Retval")) {
+    const graph::Port result = body[id].inputs.at(0);
+    if (body[result].type == DType::kI32 && sizes.follows_from_shapes(result.node)) on_host.push_back(place);
+    ++place;
+  }
+  if (definition.op() == bridge::kRunOp) tf::AddNodeAttr("_output_hostmem", on_host, &definition);
+}
+
+// `body` is the cluster's function, but for its collective.
+tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std::string& flags,
+                   const std::map<int, int64_t>& in_frame) {
+  tf::NodeDef definition;
+  definition.set_name(node.name);
+  definition.set_op(node.op);
+  definition.set_device(node.requested_device);
+  tf::NameAttrList function;
+  function.set_name(node.attribute<std::string>("function"));
+
+  tf::DataTypeVector inputs;
+  tf::DataTypeVector results;
+  std::vector<tf::PartialTensorShape> shapes;
+  std::vector<std::string> tensors;
+  std::vector<int64_t> weights;
+  for (const graph::Value& output : node.outputs) results.push_back(tensorflow_type(output));
+  for (const graph::Node& border : body.nodes) {
+    if (border.op == "_Arg") {
+      const graph::Value& value = border.outputs[0];
+      if (border.attribute<bool>("is_weight", false)) weights.push_back(std::ssize(inputs));
+      inputs.push_back(tensorflow_type(value));
+      shapes.emplace_back();
+      if (value.shape) tf::PartialTensorShape::BuildPartialTensorShape(*value.shape, &shapes.back()).IgnoreError();
+    }
+    if (border.op == "_Arg" || border.op == "_Retval") tensors.push_back(border.attribute<std::string>("tensor"));
+  }
+  const auto constants = node.attribute<int64_t>("constant_count");
+  const auto resources = node.attribute<int64_t>("resource_count");
+  std::vector<int64_t> places;
+  std::array<tf::DataTypeVector, 3> runs;
+  for (int64_t at = 0; at < std::ssize(inputs); ++at) {
+    const auto found = in_frame.find(node.inputs[at].node);
+    places.push_back(found == in_frame.end() ? -1 : found->second);
+    if (found == in_frame.end())
+      runs[at < constants ? 0 : (at < std::ssize(inputs) - resources ? 1 : 2)].push_back(inputs[at]);
+  }
+  tf::AddNodeAttr("Tconstants", runs[0], &definition);
+  tf::AddNodeAttr("Targs", runs[1], &definition);
+  tf::AddNodeAttr("Nresources", std::ssize(runs[2]), &definition);
+  tf::AddNodeAttr("frame_places", places, &definition);
+  if (node.op == bridge::kRunOp) tf::AddNodeAttr("Tresults", results, &definition);
+  tf::AddNodeAttr("function", function, &definition);
+  tf::AddNodeAttr("cluster", node.name.substr(0, node.name.find('/')), &definition);
+  tf::AddNodeAttr("shapes", shapes, &definition);
+  tf::AddNodeAttr("tensors", tensors, &definition);
+  tf::AddNodeAttr("weights", weights, &definition);
+  tf::AddNodeAttr("flags", flags, &definition);
+  runs[0].insert(runs[0].end(), runs[1].begin(), runs[1].end());
+  if (ops::is_on_gpu(node)) mark_host_memory(body, runs[0], definition);
+  return definition;
+}
+
+}  // namespace
+
+void export_module(const graph::Module& module, const flags::Flags& flags, int parameters, tf::Graph& target,
+                   tf::FunctionLibraryDefinition& library) {
+  NodesByName originals;
+  originals.reserve(target.num_op_nodes());
+  for (tf::Node* node : target.op_nodes()) originals[node->name()] = node;
+  std::map<std::string, graph::Graph> before_collectives;
+  for (const auto& [name, function] : module.functions) {
+    if (bridge::collective_of(function) != nullptr) before_collectives[name] = bridge::before_collective(function);
+  }
+  const auto body_for = [&](const std::string& name) -> const graph::Graph& {
+    return before_collectives.contains(name) ? before_collectives[name] : module.functions.at(name);
+  };
+  for (const auto& [name, function] : module.functions) {
+    if (library.Find(name) == nullptr) add_function(name, body_for(name), originals, library);
+  }
+
+  const graph::Graph& graph = module.main;
+  const std::string flag_text = to_text(flags);
+  const std::map<int, int64_t> in_frame = frame_places(graph, parameters);
+  std::vector<tf::Node*> nodes(graph.size());
+  std::map<int, tf::Node*> keepers;
+  try {
+    for (int id = 0; id < graph.size(); ++id) {
+      if (!is_ours(graph[id])) continue;
+      const auto name = graph[id].attribute<std::string>("function");
+      tf::NodeDef definition = our_op(graph[id], body_for(name), flag_text, in_frame);
+      const bool is_run = graph[id].op == bridge::kRunOp;
+      if (const graph::Node* collective = is_run ? bridge::collective_of(module.functions.at(name)) : nullptr)
+        tf::AddNodeAttr("collective", serialized_collective(*originals.at(collective->name)), &definition);
+      nodes[id] = add_node(target, std::move(definition));
+      nodes[id]->set_assigned_device_name(graph[id].device);
+      if (!is_run || !has_effects(module.functions.at(name))) continue;
+      tf::NodeDef keeper;
+      keeper.set_name(graph[id].name + "/keep");
+      keeper.set_op(kKeepOp);
+      keepers[id] = add_node(target, keeper);
+      keepers[id]->set_assigned_device_name(graph[id].device);
+    }
+  } catch (...) {
+    for (const auto& [id, keeper] : keepers) {
+      if (keeper != nullptr) target.RemoveNode(keeper);
+    }
+    for (tf::Node* added : nodes) {
+      if (added != nullptr) target.RemoveNode(added);
+    }
+    throw;
+  }
+  for (const auto& [id, keeper] : keepers) target.AddControlEdge(nodes[id], keeper);
+  std::vector<tf::Node*> clustered(target.num_node_ids());
+  for (const auto& [name, node] : originals) clustered[node->id()] = node;
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!is_ours(graph[id])) nodes[id] = std::exchange(clustered[originals.at(graph[id].name)->id()], nullptr);
+  }
+
+  for (int id = 0; id < graph.size(); ++id) {
+    const graph::Node& node = graph[id];
+    if (is_ours(node)) {
+      connect(target, node, id, nodes, in_frame);
+      continue;
+    }
+    for (int place = 0; place < std::ssize(node.inputs); ++place) {
+      const auto [from, index] = node.inputs[place];
+      if (is_ours(graph[from])) target.UpdateEdge(nodes[from], index, nodes[id], place).IgnoreError();
+    }
+    for (const int from : node.control_inputs) {
+      if (is_ours(graph[from])) target.AddControlEdge(nodes[from], nodes[id]);
+    }
+  }
+  for (tf::Node* node : clustered) {
+    if (node != nullptr) target.RemoveNode(node);
+  }
+  tf::FixupSourceAndSinkEdges(&target);
+}
+
+}  // namespace xlalite::plugin
