@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "cpu/backend.h"
 #include "ir/parse.h"
 #include "runtime/cpu_run.h"
 #include "runtime/pool.h"
@@ -62,7 +63,7 @@ struct Array {
   float* data() const { return reinterpret_cast<float*>(block.get()); }
 
   int64_t count;
-  runtime::Block block;
+  runtime::Memory block;
 };
 
 struct Operands {
@@ -149,9 +150,10 @@ std::string source_of(const Case& c) {
               (c.output_side() - 1) * c.stride + c.window);
 }
 
-class Ours : runtime::Caller {
+class Ours : runtime::OutputAllocator {
  public:
-  Ours(const Case& c, const Operands& operands) : operands_(operands), executable_(ir::parse(source_of(c)).graph, {}) {}
+  Ours(const Case& c, const Operands& operands)
+      : operands_(operands), executable_(cpu::Backend().compile(ir::parse(source_of(c)).graph)) {}
 
   double seconds() {
     SpinningPool helpers;
@@ -159,7 +161,7 @@ class Ours : runtime::Caller {
     const std::array<const void*, 2> inputs = {operands_.x.data(), operands_.w.data()};
     return median_seconds([&] {
       runtime::Team team(pool);
-      runtime::Frame(executable_, team).run(inputs, {}, *this);
+      runtime::CpuRun(executable_, team, weights_).run(inputs, {}, *this);
     });
   }
 
@@ -170,6 +172,7 @@ class Ours : runtime::Caller {
   void share_output(int /*output*/, int /*earlier*/) override {}
 
   const Operands& operands_;
+  runtime::WeightStore weights_;
   runtime::Executable executable_;
 };
 

@@ -15,13 +15,18 @@ list(FILTER tensorflow_options INCLUDE REGEX "^-D")
 # TensorFlow's classes have another layout without NDEBUG.
 list(APPEND tensorflow_options -DNDEBUG -include tensorflow/abseil_options.h)
 
+find_path(JSON_HEADERS nlohmann/json.hpp)
+if(NOT JSON_HEADERS)
+  message(FATAL_ERROR "xlalite needs JSON for Modern C++. On Debian: apt-get install nlohmann-json3-dev")
+endif()
+
 file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/tensorflow/*.cc)
 add_library(plugin_objects OBJECT ${plugin_sources})
 target_compile_options(plugin_objects PRIVATE ${tensorflow_options})
-target_include_directories(plugin_objects SYSTEM PRIVATE ${tensorflow_headers})
+target_include_directories(plugin_objects SYSTEM PRIVATE ${tensorflow_headers} ${JSON_HEADERS})
 target_link_options(plugin_objects INTERFACE -Wl,-z,defs
                     -Wl,--version-script=${PROJECT_SOURCE_DIR}/src/tensorflow/exports.map)
-target_link_libraries(plugin_objects PUBLIC runtime)
+target_link_libraries(plugin_objects PUBLIC jit cpu gpu)
 set_target_properties(plugin_objects PROPERTIES UNITY_BUILD_BATCH_SIZE 5)
 add_library(plugin MODULE)
 target_link_libraries(plugin PRIVATE plugin_objects)
@@ -47,7 +52,8 @@ list(TRANSFORM plugin_sources PREPEND -include OUTPUT_VARIABLE every_source)
 add_custom_command(
   OUTPUT ${interface}
   COMMAND ${CMAKE_CXX_COMPILER} -M -MF plugin_headers.d -std=c++${CMAKE_CXX_STANDARD} -O2 -I${PROJECT_SOURCE_DIR}/src
-          -I${tensorflow_headers} -idirafter ${FMT_HEADERS} ${tensorflow_options} ${every_source} -x c++ /dev/null
+          -I${tensorflow_headers} -idirafter ${FMT_HEADERS} -idirafter ${JSON_HEADERS}
+          ${tensorflow_options} ${every_source} -x c++ /dev/null
   COMMAND ${Python_EXECUTABLE} ${recorder} ${interface} ${tensorflow_headers} plugin_headers.d ${tensorflow_facts}
   DEPENDS $<TARGET_OBJECTS:plugin_objects> ${recorder} ${package}/tensorflow_version.txt
   VERBATIM)

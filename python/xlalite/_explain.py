@@ -46,7 +46,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     )
     members = _wording.members(ops)
     calls = len(compiled.seconds) + (_PROFILED_RUNS if times else 0)
-    records = list(record["clusters"].items())
+    records = record["clusters"]
     clusters = (_cluster(records[cluster], members[number], calls) for cluster, number in numbers.items())
     cuts = (Cut(names[producer], names[consumer], reason) for producer, consumer, reason in record["unjoined"])
     return Report(subject.name, seconds, plain_seconds, tuple(clusters), ops, tuple(cuts), record["refusal"])

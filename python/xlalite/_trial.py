@@ -110,10 +110,10 @@ class Trial:
         try:
             self._call()
         finally:
-            times: dict[str, float] = json.loads(_plugin.library().xlalite_end_timing().decode(errors="replace"))
+            times: dict[str, float] = json.loads(_plugin.library().xlalite_end_timing())
             self._subject.restore_variables()
         return times
 
     def record(self) -> Any:
         """What src/report/graph_record.cc writes."""
-        return json.loads(_plugin.library().xlalite_trial_record(self.name).decode(errors="replace"))
+        return json.loads(_plugin.library().xlalite_trial_record(self.name))

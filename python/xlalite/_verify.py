@@ -73,7 +73,7 @@ def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None
         return reference.differences(values), record
 
     found, record = attempt()
-    runs = sum(program["runs"] for cluster in record["clusters"].values() for program in cluster["programs"])
+    runs = sum(program["runs"] for _, cluster in record["clusters"] for program in cluster["programs"])
     # With no least size, an op is compiled as soon as it gets fuel.
     op = _culprit(subject, attempt, min_cluster_size=1) or _culprit(subject, attempt) if found else None
     return Verdict(tuple(found), op, runs, reference.unstable)

@@ -4,21 +4,21 @@
 
 #include "base/error.h"
 
-namespace xlalite::gpu {
+namespace xlalite {
 
-Library::Library(const std::vector<std::string>& files, std::string_view remedy) {
+SharedLibrary::SharedLibrary(const std::vector<std::string>& files, std::string_view remedy) {
   for (const std::string& file : files) {
     if (handle_ == nullptr) handle_ = dlopen(file.c_str(), RTLD_LAZY);
   }
   if (handle_ == nullptr) throw Unsupported("{} cannot be loaded: {}", join(files, " or "), remedy);
 }
 
-bool Library::has(const char* function) const { return dlsym(handle_, function) != nullptr; }
+bool SharedLibrary::has(const char* function) const { return dlsym(handle_, function) != nullptr; }
 
-void* Library::address_of(const char* function) const {
+void* SharedLibrary::address_of(const char* function) const {
   void* address = dlsym(handle_, function);
   if (address == nullptr) throw Unsupported("CUDA's libraries lack {}", function);
   return address;
 }
 
-}  // namespace xlalite::gpu
+}  // namespace xlalite

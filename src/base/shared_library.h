@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-namespace xlalite::gpu {
+namespace xlalite {
 
-class Library {
+class SharedLibrary {
  public:
   // Opens the first of the files that it finds, for good. Throws Unsupported, with `remedy`, if there is none.
-  Library(const std::vector<std::string>& files, std::string_view remedy);
+  SharedLibrary(const std::vector<std::string>& files, std::string_view remedy);
 
   bool has(const char* function) const;
 
@@ -25,4 +25,4 @@ class Library {
   void* handle_ = nullptr;
 };
 
-}  // namespace xlalite::gpu
+}  // namespace xlalite

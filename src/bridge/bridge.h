@@ -11,7 +11,7 @@
 namespace xlalite::bridge {
 
 // Marks the function of a cluster, for when TensorFlow runs itself.
-inline constexpr const char* kHandedBack = "_XlaliteHandedBack";
+inline constexpr const char* kIsFallback = "_XlaliteIsFallback";
 
 struct Options {
   const flags::Flags& flags;

@@ -1,6 +1,7 @@
 #include "bridge/candidates.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "bridge/collectives.h"
@@ -62,7 +63,7 @@ std::string general_reason(const Node& node) {
   if (is_collective(node) && !is_marked(node)) return "it is a collective outside jit_scope";
   if (node.attributes.contains("_scoped_allocator") || node.attributes.contains("_forward_from"))
     return "Grappler has chosen the memory of its result, for a collective";
-  if (!is_on_cpu(node) && !ops::is_on_gpu(node)) return text("it runs on {}", node.device);
+  if (!is_on_cpu(node) && !graph::is_gpu(node.device)) return text("it runs on {}", node.device);
   return node.attribute<bool>("_XlaCompile", true) ? "" : "jit_scope(compile_ops=False) excludes it";
 }
 
@@ -75,7 +76,7 @@ class Policy {
     const Node& node = graph[id];
     if (std::string reason = general_reason(node); !reason.empty()) return reason;
     if (std::string reason = ops::refusal_of(graph, id); !reason.empty()) return reason;
-    if (std::string reason = ops::is_on_gpu(node) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
+    if (std::string reason = graph::is_gpu(node.device) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
     if (level_ == 1 && !is_marked(node) && flags_.ops_to_cluster.empty() && is_faster_in_tensorflow(node))
       return "TensorFlow's own kernel is faster";
     if (!allowed_.contains(node.op)) return "tf_xla_ops_to_cluster or tf_xla_cluster_exclude_ops leaves it out";
@@ -90,14 +91,14 @@ class Policy {
     if (flags_.print_cluster_outputs || flags_.check_cluster_input_numerics || flags_.check_cluster_output_numerics ||
         !flags_.dump_directory.empty())
       return "a flag asks for the values at a cluster's border, and those would be on the GPU";
-    return ops::gpu_refusal_of(graph, id);
+    return gpu_refusal_of(graph, sizes_.try_emplace(&graph, graph).first->second, id);
   }
 
   std::string reason_inside(const Node& node) const {
     const std::vector<bool> invariants =
         is_loop(node) ? invariants_of(*node.functions[1]) : std::vector<bool>(node.outputs.size());
     for (size_t place = 0; place < node.outputs.size(); ++place) {
-      if (node.outputs[place].kind == graph::Value::Kind::kHandle && !invariants.at(place))
+      if (node.outputs[place].kind == graph::ValueType::Kind::kHandle && !invariants.at(place))
         return "it chooses between variables";
     }
     if (is_loop(node) && polls_a_variable(node)) return "it may wait for another thread to change a variable";
@@ -106,7 +107,7 @@ class Policy {
       for (int id = 0; id < function->size(); ++id) {
         const Node& inner = (*function)[id];
         if (!runs[id] || (!is_counted(inner) && (inner.op != "Const" || is_copied(inner)))) continue;
-        if (ops::is_on_gpu(inner)) return text("it holds {}, which runs on {}", inner.name, inner.device);
+        if (graph::is_gpu(inner.device)) return text("it holds {}, which runs on {}", inner.name, inner.device);
         if (is_collective(inner)) return text("it holds the collective {}", inner.name);
         const std::string reason =
             inner.op == "Const" ? "it is too large, or no number" : reason_against(*function, id);
@@ -119,6 +120,7 @@ class Policy {
   const flags::Flags& flags_;
   int level_;
   std::set<std::string_view> allowed_;
+  mutable std::map<const graph::Graph*, SizeFlow> sizes_;  // Only graphs for a GPU need one.
 };
 
 // A list is converted as a whole at a cluster's border. That pays beside a loop, and never in each iteration of one.
@@ -128,21 +130,21 @@ class Lists {
     std::iota(parent_.begin(), parent_.end(), 0);
     for (int id = 0; id < graph.size(); ++id) {
       for (const graph::Port input : graph[id].inputs) {
-        if (graph[input].kind == graph::Value::Kind::kVariant) parent_[root(id)] = root(input.node);
+        if (graph[input].kind == graph::ValueType::Kind::kVariant) parent_[root(id)] = root(input.node);
       }
     }
     for (int id = 0; id < graph.size(); ++id) {
       const ops::OpRule* rule = ops::rule_for(graph[id].op);
       if (is_lowered_control(graph[id])) in_lowered_control_.insert(root(id));
       if (!graph[id].functions.empty()) beside_control_.insert(root(id));
-      if (rule != nullptr && rule->work == ops::Work::kFlow) of_lists_.insert(root(id));
+      if (rule != nullptr && rule->work == ops::Work::kControlFlow) of_lists_.insert(root(id));
     }
   }
 
   std::string reason_against(int id, int level) {
     const Node& node = graph_[id];
-    if (!ops::is_flow(node) || !node.functions.empty()) return "";
-    if (node.outputs.at(0).kind == graph::Value::Kind::kHandle)
+    if (!ops::is_control_flow(node) || !node.functions.empty()) return "";
+    if (node.outputs.at(0).kind == graph::ValueType::Kind::kHandle)
       return graph_[node.inputs.at(0).node].functions.empty() ? "it passes a handle on" : "";
     if (in_lowered_control_.contains(root(id))) return "its list belongs to a loop or a branch that TensorFlow runs";
     return (level == 2 ? of_lists_ : beside_control_).contains(root(id)) ? "" : "its list belongs to no loop";
@@ -175,7 +177,7 @@ std::set<std::string_view> allowed_ops(const flags::Flags& flags) {
 int level_for(const graph::Graph& graph, const flags::Flags& flags, int session_level) {
   std::set<std::string> gpus;
   for (const Node& node : graph.nodes) {
-    if (ops::is_on_gpu(node)) gpus.insert(node.device);
+    if (graph::is_gpu(node.device)) gpus.insert(node.device);
   }
   const int level = gpus.size() == 1 ? flags.auto_jit.single_gpu : flags.auto_jit.general;
   return flags.cpu_global_jit || (flags.gpu && !gpus.empty()) ? std::max(level == 0 ? session_level : level, 0) : 0;
@@ -190,7 +192,9 @@ std::vector<bool> nodes_that_run(const graph::Graph& graph) {
   std::vector<bool> runs(graph.size());
   std::vector<int> stack;
   for (int id = 0; id < graph.size(); ++id) {
-    const auto is_reference = [&](graph::Port input) { return graph[input].kind == graph::Value::Kind::kReference; };
+    const auto is_reference = [&](graph::Port input) {
+      return graph[input].kind == graph::ValueType::Kind::kReference;
+    };
     const Node& node = graph[id];
     if (node.is_stateful || node.op == "_Retval" || std::ranges::any_of(node.inputs, is_reference)) stack.push_back(id);
   }
@@ -235,7 +239,7 @@ std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags&
   Lists lists(graph);
   const std::vector<bool> runs = nodes_that_run(graph);
   const bool has_references = std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return !node.outputs.empty() && node.outputs[0].kind == graph::Value::Kind::kReference;
+    return !node.outputs.empty() && node.outputs[0].kind == graph::ValueType::Kind::kReference;
   });
 
   const auto reason_for = [&](int id) -> std::string {
@@ -245,7 +249,7 @@ std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags&
     if (std::string reason = policy.reason_against(graph, id); !reason.empty()) return reason;
     if (std::string reason = lists.reason_against(id, level); !reason.empty()) return reason;
     if (node.op == "Snapshot" && has_references) return "it copies what a reference variable may overwrite";
-    const bool is_on = level > 0 && (flags.cpu_global_jit || ops::is_on_gpu(node));
+    const bool is_on = level > 0 && (flags.cpu_global_jit || graph::is_gpu(node.device));
     if (!is_on && !is_marked(node) && !flags.compile_on_demand) return "auto-clustering is off";
     const bool needs_fuel = is_counted(node) && flags.clustering_fuel != INT64_MAX;
     return needs_fuel && fuel_spent++ >= flags.clustering_fuel ? "tf_xla_clustering_fuel is spent" : "";

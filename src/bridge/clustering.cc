@@ -13,7 +13,7 @@ std::string reason_to_drop(const std::vector<int>& members, const graph::Graph& 
   int64_t size = 0;
   for (const int id : members) size += size_of(graph[id]);
   if (size == 0) return "its cluster would compute nothing";
-  // TensorFlow is slow on a whole loop or branch. It takes them apart again in a cluster that is handed back.
+  // TensorFlow is slow on a whole loop or branch. It takes them apart again in a cluster that falls back.
   const auto must_stay = [&](int id) { return is_marked(graph[id]) || graph[id].attribute<bool>(kKeptWhole, false); };
   if (flags.compile_on_demand || std::ranges::any_of(members, must_stay)) return "";
   if (size < flags.min_cluster_size) {

@@ -77,7 +77,7 @@ class FunctionBuilder {
       if (weights_.contains(input)) argument.attributes["is_weight"] = true;
       call_.inputs.push_back(input);
     };
-    const auto add_run = [&](graph::Value::Kind kind) {
+    const auto add_run = [&](graph::ValueType::Kind kind) {
       for (const int id : body_) {
         for (const Port input : graph_[id].inputs) {
           if (graph_[input].kind == kind && !holds(input.node)) add(input);
@@ -85,10 +85,10 @@ class FunctionBuilder {
       }
     };
     std::ranges::for_each(constants, add);
-    add_run(graph::Value::Kind::kTensor);
-    add_run(graph::Value::Kind::kVariant);
+    add_run(graph::ValueType::Kind::kTensor);
+    add_run(graph::ValueType::Kind::kVariant);
     const auto tensors = std::ssize(call_.inputs);
-    add_run(graph::Value::Kind::kHandle);
+    add_run(graph::ValueType::Kind::kHandle);
     call_.attributes = {{"constant_count", std::ssize(constants)},
                         {"resource_count", std::ssize(call_.inputs) - tensors}};
   }

@@ -4,8 +4,10 @@
 
 #include "ops/core/table.h"
 
-namespace xlalite::ops {
+namespace xlalite::bridge {
 namespace {
+
+using ops::kNoCategory;
 
 bool is_any_of(std::string_view op, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, op) != names.end();
@@ -28,17 +30,6 @@ bool is_positive(const graph::Graph& graph, graph::Port port) {
           std::ranges::any_of(node.inputs, [&](graph::Port input) { return is_positive(graph, input); }));
 }
 
-// The gradient of a sum gathers and stitches sizes. The host does that, with no kernel.
-bool follows_from_shapes(const graph::Graph& graph, int id, int depth = 0) {
-  constexpr int kDeepest = 6;
-  const OpRule* rule = rule_for(graph[id].op);
-  if (rule == nullptr || rule->work <= Work::kData || graph[id].outputs.empty() ||
-      !kSizeTypes.contains(graph[id].outputs[0].type))
-    return false;
-  const auto does_too = [&](graph::Port input) { return follows_from_shapes(graph, input.node, depth + 1); };
-  return rule->work == Work::kShapeOnly || (depth < kDeepest && std::ranges::all_of(graph[id].inputs, does_too));
-}
-
 bool has_errors_from_data(const graph::Graph& graph, const graph::Node& node) {
   const DType result = node.outputs.empty() ? DType::kOpaque : node.outputs[0].type;
   if (is_any_of(node.op, {"Div", "FloorDiv", "FloorMod", "Mod", "RealDiv", "TruncateDiv", "TruncateMod", "Pow"}))
@@ -58,19 +49,19 @@ bool is_faster_in_tensorflow(const graph::Graph& graph, const graph::Node& node)
   if (node.op != "ResourceStridedSliceAssign") return false;
   constexpr int64_t kMostElements = 1 << 20;  // We write the whole variable. This many take as long as a launch.
   const std::optional<Dims>& shape = graph[node.inputs.at(0)].shape;
-  return shape && (std::ranges::count(*shape, graph::Value::kOpen) > 0 || element_count(*shape) > kMostElements);
+  return shape && (std::ranges::count(*shape, graph::ValueType::kOpen) > 0 || element_count(*shape) > kMostElements);
 }
 
 }  // namespace
 
-bool is_on_gpu(const graph::Node& node) { return node.device.find("device:GPU:") != std::string::npos; }
-
-std::string gpu_refusal_of(const graph::Graph& graph, int id) {
+std::string gpu_refusal_of(const graph::Graph& graph, const SizeFlow& sizes, int id) {
   const graph::Node& node = graph[id];
-  const OpRule& rule = *rule_for(node.op);
+  const ops::OpRule& rule = *ops::rule_for(node.op);
   const bool is_on_variables = node.op.ends_with("VariableOp") || node.op.starts_with("ResourceApply");
-  const bool is_on_sizes = is_any_of(node.op, {"DynamicStitch", "GatherV2"}) && follows_from_shapes(graph, id);
-  if (is_flow(node) || (rule.categories == kNoCategory && !is_on_variables && !is_on_sizes))
+  // The gradient of a sum gathers and stitches sizes. The host does that, with no kernel.
+  const bool is_on_sizes = is_any_of(node.op, {"DynamicStitch", "GatherV2"}) && sizes.follows_from_shapes(id) &&
+                           kSizeTypes.contains(node.outputs.at(0).type);
+  if (ops::is_control_flow(node) || (rule.categories == kNoCategory && !is_on_variables && !is_on_sizes))
     return "on a GPU, only FUSIBLE ops and dense updates of variables are compiled";
   if (has_errors_from_data(graph, node)) return "its errors depend on data, and no launch waits for the GPU";
   if (node.op == "_FusedBatchNormEx" && node.attribute<bool>("is_training"))
@@ -89,4 +80,4 @@ std::string gpu_refusal_of(const graph::Graph& graph, int id) {
   return "";
 }
 
-}  // namespace xlalite::ops
+}  // namespace xlalite::bridge

@@ -3,13 +3,11 @@
 
 #include <string>
 
-#include "graph/graph.h"
+#include "bridge/size_flow.h"
 
-namespace xlalite::ops {
-
-bool is_on_gpu(const graph::Node& node);
+namespace xlalite::bridge {
 
 // Why a supported op stays with TensorFlow there; empty if it need not.
-std::string gpu_refusal_of(const graph::Graph& graph, int id);
+std::string gpu_refusal_of(const graph::Graph& graph, const SizeFlow& sizes, int id);
 
-}  // namespace xlalite::ops
+}  // namespace xlalite::bridge

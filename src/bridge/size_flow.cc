@@ -13,8 +13,8 @@ namespace {
 using graph::Port;
 using ops::Work;
 
-bool is_declared_small(const graph::Value& value) {
-  return element_count(value).value_or(INT64_MAX) <= ops::kMostHostElements;
+bool is_declared_small(const graph::ValueType& value) {
+  return element_count(value).value_or(INT64_MAX) <= ir::kMostHostElements;
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ SizeFlow::SizeFlow(const graph::Graph& graph) : graph_(graph), from_shapes_(grap
   for (int id = 0; id < graph.size(); ++id) {
     const graph::Node& node = graph[id];
     const ops::OpRule* rule = ops::rule_for(node.op);
-    if (rule == nullptr || ops::is_flow(node)) continue;
+    if (rule == nullptr || ops::is_control_flow(node)) continue;
     if (rule->work == Work::kShapeOnly) {
       on_host_[id] = from_shapes_[id] = node.op != "Const" || is_declared_small(node.outputs.at(0));
       continue;
@@ -35,7 +35,7 @@ SizeFlow::SizeFlow(const graph::Graph& graph) : graph_(graph), from_shapes_(grap
     };
     const bool is_size_math = rule->work > Work::kData;
     // A range or a fill whose length is open may be of any length.
-    const bool stays_small = std::ranges::all_of(node.outputs, [&](const graph::Value& output) {
+    const bool stays_small = std::ranges::all_of(node.outputs, [&](const graph::ValueType& output) {
       return is_declared_small(output) || (is_size_math && !element_count(output));
     });
     from_shapes_[id] = stays_small && std::ranges::all_of(node.inputs, is_from_shapes);
@@ -57,7 +57,7 @@ std::vector<std::pair<int, int>> SizeFlow::edges_to_cut(const std::vector<bool>&
       const int from = node.inputs[place].node;
       if (on_host_[from]) {
         sets_a_size[from] = true;
-      } else if (nodes[from] && !ops::is_flow(graph_[from])) {
+      } else if (nodes[from] && !ops::is_control_flow(graph_[from])) {
         edges.emplace_back(from, id);
       }
     }
@@ -71,7 +71,7 @@ std::vector<Port> SizeFlow::constant_inputs(const std::vector<int>& members) con
   for (const int id : std::views::reverse(members)) {
     const graph::Node& node = graph_[id];
     const ops::OpRule* rule = ops::rule_for(node.op);
-    if (rule->work == Work::kShapeOnly || ops::is_flow(node)) continue;
+    if (rule->work == Work::kShapeOnly || ops::is_control_flow(node)) continue;
     for (int place = 0; place < std::ssize(node.inputs); ++place) {
       if (!deciders.contains(id) && !rule->constants.contains(place, node.inputs.size())) continue;
       if (std::ranges::binary_search(members, node.inputs[place].node)) {

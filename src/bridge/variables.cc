@@ -11,7 +11,7 @@ using graph::Graph;
 using graph::Node;
 using graph::Port;
 
-bool is_handle(const graph::Value& value) { return value.kind == graph::Value::Kind::kHandle; }
+bool is_handle(const graph::ValueType& value) { return value.kind == graph::ValueType::Kind::kHandle; }
 int index_of(const Node& argument) { return static_cast<int>(argument.attribute<int64_t>("index")); }
 
 // An op that takes a handle writes, unless it is known not to.

@@ -9,7 +9,7 @@
 #include "bridge/variables.h"
 #include "ops/core/table.h"
 
-namespace xlalite::bridge {
+namespace xlalite::compiler {
 namespace {
 
 using graph::Graph;
@@ -43,7 +43,7 @@ Graph without_identities(Graph graph) {
 
 // Arguments stay, and so do NoOps, for the order that they keep.
 Graph without_unused_nodes(Graph graph) {
-  const std::vector<bool> runs = nodes_that_run(graph);
+  const std::vector<bool> runs = bridge::nodes_that_run(graph);
   Graph result;
   std::vector<int> place(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
@@ -63,7 +63,7 @@ Graph with_computed_results(Graph graph) {
     const Node& source = graph[value.node];
     const bool is_other_argument =
         source.op == "_Arg" && source.attribute<int64_t>("index") != graph[id].attribute<int64_t>("index");
-    if ((source.op != "Const" && !is_other_argument) || graph[value].kind != graph::Value::Kind::kTensor) continue;
+    if ((source.op != "Const" && !is_other_argument) || graph[value].kind != graph::ValueType::Kind::kTensor) continue;
     graph.nodes[id].inputs[0] = {graph.size(), 0};
     graph.nodes.push_back(
         {.name = graph[id].name + "/copy", .op = "Snapshot", .inputs = {value}, .outputs = {graph[value]}});
@@ -75,30 +75,30 @@ Graph with_computed_results(Graph graph) {
 void mark_popped_matrices(Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (!node.op.ends_with("MatMul")) continue;
-    Node& source = graph.nodes[origin_of(graph, node.inputs.at(1)).node];
+    Node& source = graph.nodes[bridge::origin_of(graph, node.inputs.at(1)).node];
     if (source.op == "TensorListPopBack") source.attributes["is_weight"] = true;
   }
 }
 
 }  // namespace
 
-bool has_flow(const Graph& function) { return std::ranges::any_of(function.nodes, ops::is_flow); }
+bool has_control_flow(const Graph& function) { return std::ranges::any_of(function.nodes, ops::is_control_flow); }
 
 graph::Module segments_of(const Graph& function) {
   Graph graph = without_unused_nodes(without_identities(function));
   std::vector<bool> is_compiled(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    is_compiled[id] = node.op != "_Arg" && node.op != "_Retval" && node.op != "Const" && !ops::is_flow(node);
+    is_compiled[id] = node.op != "_Arg" && node.op != "_Retval" && node.op != "Const" && !ops::is_control_flow(node);
   }
   std::multimap<int, int> cuts;
-  for (const auto& [from, to] : SizeFlow(graph).edges_to_cut(is_compiled)) cuts.emplace(to, from);
+  for (const auto& [from, to] : bridge::SizeFlow(graph).edges_to_cut(is_compiled)) cuts.emplace(to, from);
 
   // Counted from the end. Segments have the odd depths.
   std::vector<int> depth(graph.size());
   std::map<int, std::vector<int>> members;
   for (int id = graph.size() - 1; id >= 0; --id) {
-    const bool is_free = !is_compiled[id] && !ops::is_flow(graph[id]);
+    const bool is_free = !is_compiled[id] && !ops::is_control_flow(graph[id]);
     if (!is_free && depth[id] % 2 != (is_compiled[id] ? 1 : 0)) ++depth[id];
     if (is_compiled[id]) members[depth[id]].push_back(id);
     for (const int from : predecessors(graph[id])) depth[from] = std::max(depth[from], depth[id]);
@@ -108,7 +108,7 @@ graph::Module segments_of(const Graph& function) {
   std::vector<std::vector<int>> segments;
   for (auto& [at, ids] : members) segments.emplace_back(ids.rbegin(), ids.rend());
   mark_popped_matrices(graph);
-  const std::set<Port> weights = weights_of(graph);
+  const std::set<Port> weights = bridge::weights_of(graph);
   for (Node& node : graph.nodes) {
     if (node.functions.empty()) continue;
     Dims places;
@@ -117,7 +117,7 @@ graph::Module segments_of(const Graph& function) {
     }
     node.attributes[kWeightInputs] = places;
   }
-  return encapsulate(graph, segments, [](const std::string& name) { return name; });
+  return bridge::encapsulate(graph, segments, [](const std::string& name) { return name; });
 }
 
 Graph body_then_condition(const Node& loop) {
@@ -126,7 +126,7 @@ Graph body_then_condition(const Node& loop) {
   const std::vector<int> results = border_of(graph, "_Retval");
   std::vector<int> effects;
   for (int id = 0; id < graph.size(); ++id) {
-    if (graph[id].is_stateful && is_counted(graph[id])) effects.push_back(id);
+    if (graph[id].is_stateful && bridge::is_counted(graph[id])) effects.push_back(id);
   }
   const int first = graph.size();
   for (Node node : condition.nodes) {
@@ -137,11 +137,11 @@ Graph body_then_condition(const Node& loop) {
       node = {.name = node.name, .op = "Identity", .inputs = {value}, .outputs = node.outputs};
     }
     if (node.op == "_Retval") node.attributes["index"] = std::ssize(results);
-    if (node.is_stateful && is_counted(node))
+    if (node.is_stateful && bridge::is_counted(node))
       node.control_inputs.insert(node.control_inputs.end(), effects.begin(), effects.end());
     graph.nodes.push_back(std::move(node));
   }
-  return has_flow(graph) ? graph : with_computed_results(without_identities(std::move(graph)));
+  return has_control_flow(graph) ? graph : with_computed_results(without_identities(std::move(graph)));
 }
 
-}  // namespace xlalite::bridge
+}  // namespace xlalite::compiler

@@ -3,13 +3,13 @@
 
 #include "graph/graph.h"
 
-namespace xlalite::bridge {
+namespace xlalite::compiler {
 
 // On each loop, branch and call of the main graph: the places of its inputs that are weights.
 inline constexpr char kWeightInputs[] = "weight_inputs";
 
 // Whether the runtime must do some of its ops.
-bool has_flow(const graph::Graph& function);
+bool has_control_flow(const graph::Graph& function);
 
 // The main graph has the arguments, the results, constants, the ops that the runtime does, and a call of each segment.
 // Each op goes as late as it can, so that the writes of variables end up in the last segment.
@@ -18,4 +18,4 @@ graph::Module segments_of(const graph::Graph& function);
 // The body of a loop, with the condition for the next iteration as one more result.
 graph::Graph body_then_condition(const graph::Node& loop);
 
-}  // namespace xlalite::bridge
+}  // namespace xlalite::compiler

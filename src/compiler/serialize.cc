@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace xlalite::runtime {
+namespace xlalite::compiler {
 namespace {
 
 // One list of fields serves both directions. A new field fails to compile until it is listed.
@@ -13,19 +13,18 @@ namespace {
     auto& [__VA_ARGS__] = whole;            \
     archive.all(__VA_ARGS__);               \
   }
-XLALITE_FIELDS(ops::Guards::Source, input, is_element, place)
-XLALITE_FIELDS(ops::Guards::Condition, kind, index)
-XLALITE_FIELDS(ops::Guards::Definition, symbol, value)
-XLALITE_FIELDS(ops::Guards, shapes, types, same_as, symbols, definitions, conditions)
-XLALITE_FIELDS(passes::Overwrite, output, input)
-XLALITE_FIELDS(passes::Buffer, home, type, elements, index, literal, sizes, content, overwrites)
-XLALITE_FIELDS(passes::Launch, kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base,
-               joins_previous)
-XLALITE_FIELDS(passes::Plan, buffers, slots, launches, outputs, checks, commit, size_limits)
-XLALITE_FIELDS(passes::LoopLayout, bytes, outputs, condition)
-XLALITE_FIELDS(Image, plan, loop, names, descriptions, least_cycles_per_thread)
-XLALITE_FIELDS(Signature, guards, output_shapes, written, fixed_dims, feeds)
-XLALITE_FIELDS(CacheEntry, origin, signature, image, objects)
+XLALITE_FIELDS(ir::Guards::Source, input, is_element, place)
+XLALITE_FIELDS(ir::Guards::Condition, kind, index)
+XLALITE_FIELDS(ir::Guards::Definition, symbol, value)
+XLALITE_FIELDS(ir::Guards, shapes, types, same_as, symbols, definitions, conditions)
+XLALITE_FIELDS(ir::Alias, output, input)
+XLALITE_FIELDS(ir::Buffer, home, type, elements, index, literal, sizes, content, overwrites)
+XLALITE_FIELDS(ir::Launch, kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous)
+XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits)
+XLALITE_FIELDS(ir::LoopLayout, bytes, outputs, condition)
+XLALITE_FIELDS(runtime::ProgramLayout, plan, loop, names, descriptions, costs)
+XLALITE_FIELDS(runtime::Signature, guards, output_shapes, written, feeds)
+XLALITE_FIELDS(CacheEntry, origin, signature, layout, objects)
 #undef XLALITE_FIELDS
 
 void fields(auto& archive, ir::Kernel& kernel) {
@@ -38,7 +37,7 @@ void fields(auto& archive, std::pair<First, Second>& pair) {
 }
 
 template <typename T>
-concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::same_as<T, Hash>;
+concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::same_as<T, Hash> || std::same_as<T, ir::Costs>;
 
 class Writer {
  public:
@@ -120,7 +119,7 @@ class Reader {
   void one(bool& part) { part = take(1)[0] != 0; }
   void one(std::string& part) { part = take(read<size_t>()); }
 
-  void one(cpu::Objects& objects) {
+  void one(Objects& objects) {
     for (auto left = read<size_t>(); left > 0; --left) one(objects[read<std::string>()]);
   }
 
@@ -173,4 +172,4 @@ std::string encode(CacheEntry entry) {
 
 CacheEntry decode(std::string_view bytes) { return Reader(bytes).read<CacheEntry>(); }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::compiler

@@ -12,9 +12,9 @@ namespace {
 
 using ir::Expr;
 using ir::Index;
+using ir::kWidestShuffle;
 using ir::Place;
 using llvm::Value;
-using passes::kWidestShuffle;
 
 llvm::Align alignment_of(const Place& place) { return llvm::Align(size_of(place.buffer.type())); }
 
@@ -193,7 +193,8 @@ void Emitter::load_overwritten(const ir::Block& block) {
 void Emitter::prefetch(const ir::Prefetch& prefetch) {
   constexpr int kIntoSecondLevel = 2;
   const Place& place = prefetch.place;
-  for (int ahead = 0; ahead < vectors_.parts * vectors_.lanes; ahead += kLineBytes / size_of(place.buffer.type())) {
+  for (int ahead = 0; ahead < vectors_.parts * vectors_.lanes;
+       ahead += runtime::kLineBytes / size_of(place.buffer.type())) {
     b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
                        {address(place, index(place.offset + ahead)), b_.getInt32(prefetch.is_for_writing ? 1 : 0),
                         b_.getInt32(kIntoSecondLevel), b_.getInt32(1)});

@@ -9,9 +9,11 @@ namespace {
 
 using llvm::Value;
 
+using runtime::Tiles;
+
 class MicroKernelEmitter {
  public:
-  MicroKernelEmitter(llvm::Module& module, const TileShape& shape, const Target& target, int rows)
+  MicroKernelEmitter(llvm::Module& module, const runtime::TileShape& shape, const Target& target, int rows)
       : b_(module.getContext()),
         instructions_(b_, target),
         shape_(shape),
@@ -69,7 +71,7 @@ class MicroKernelEmitter {
   }
 
   void add_block(Value* table) {
-    llvm::SmallVector<Value*, passes::kMostTileRows> rows;
+    llvm::SmallVector<Value*, ir::kMostTileRows> rows;
     for (int row = 0; row < rows_; ++row)
       rows.push_back(b_.CreateLoad(b_.getPtrTy(), plus(table, row * sizeof(char*))));
     llvm::AllocaInst* offset = variable(number(offsetof(Tiles, left_offset)));
@@ -81,9 +83,9 @@ class MicroKernelEmitter {
 
     Value* ahead_step = number(offsetof(Tiles, ahead_step));
     const auto unrolled = [&] {
-      for (int term = 0; term < kTermsPerPrefetch; ++term) {
+      for (int term = 0; term < runtime::kTermsPerPrefetch; ++term) {
         constexpr int kIntoSecondLevel = 2;
-        if (term * kLineBytes < panel_bytes) {
+        if (term * runtime::kLineBytes < panel_bytes) {
           b_.CreateIntrinsic(
               llvm::Intrinsic::prefetch, {b_.getPtrTy()},
               {advance(ahead_, ahead_step), b_.getInt32(0), b_.getInt32(kIntoSecondLevel), b_.getInt32(1)});
@@ -91,8 +93,8 @@ class MicroKernelEmitter {
         one_term();
       }
     };
-    repeat(b_.CreateUDiv(number(offsetof(Tiles, depth)), b_.getInt64(kTermsPerPrefetch)), unrolled, true);
-    repeat(b_.CreateURem(number(offsetof(Tiles, depth)), b_.getInt64(kTermsPerPrefetch)), one_term, true);
+    repeat(b_.CreateUDiv(number(offsetof(Tiles, depth)), b_.getInt64(runtime::kTermsPerPrefetch)), unrolled, true);
+    repeat(b_.CreateURem(number(offsetof(Tiles, depth)), b_.getInt64(runtime::kTermsPerPrefetch)), one_term, true);
   }
 
   // Volatile loads stay in this order. LLVM would move some ahead, and spill accumulators for them.
@@ -127,7 +129,7 @@ class MicroKernelEmitter {
 
   llvm::IRBuilder<> b_;
   Instructions instructions_;
-  TileShape shape_;
+  runtime::TileShape shape_;
   int rows_;
   int vector_bytes_;
   llvm::FixedVectorType* vector_;
@@ -141,7 +143,7 @@ class MicroKernelEmitter {
 
 std::string micro_kernel_name(int rows) { return text("tiles_of_{}_rows", rows); }
 
-void emit_micro_kernels(llvm::Module& module, const TileShape& shape, const Target& target) {
+void emit_micro_kernels(llvm::Module& module, const runtime::TileShape& shape, const Target& target) {
   for (int rows = 1; rows <= target.machine.tile_rows(shape.vectors); ++rows)
     MicroKernelEmitter(module, shape, target, rows).emit();
 }

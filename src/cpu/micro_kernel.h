@@ -11,6 +11,6 @@ namespace xlalite::cpu {
 std::string micro_kernel_name(int rows);
 
 // Adds a function of the type MicroKernel for each number of rows that the registers hold.
-void emit_micro_kernels(llvm::Module& module, const TileShape& shape, const Target& target);
+void emit_micro_kernels(llvm::Module& module, const runtime::TileShape& shape, const Target& target);
 
 }  // namespace xlalite::cpu

@@ -236,9 +236,9 @@ void Emitter::reduction(const ir::Reduction& reduction) {
 
 void Emitter::multiply(const ir::Multiply& product) {
   const DType type = product.result.buffer.type();
-  const TileShape shape{.type = type,
-                        .vectors = product.panel * size_of(type) / target_.machine.vector_bytes,
-                        .is_dense = product.left_step == 1 && product.right_step == product.panel};
+  const runtime::TileShape shape{.type = type,
+                                 .vectors = product.panel * size_of(type) / target_.machine.vector_bytes,
+                                 .is_dense = product.left_step == 1 && product.right_step == product.panel};
   llvm::SmallVector<Value*, 16> fields;  // Those of a Multiplication.
   for (const ir::Place& place : {product.left, product.starts, product.right, product.result})
     fields.push_back(address(place, index(place.offset)));
@@ -246,7 +246,7 @@ void Emitter::multiply(const ir::Multiply& product) {
   Value* call = instructions_.variable(llvm::ArrayType::get(b_.getInt64Ty(), fields.size()));
   for (size_t at = 0; at < fields.size(); ++at)
     b_.CreateStore(fields[at], b_.CreateConstGEP1_64(b_.getInt64Ty(), call, at));
-  b_.CreateCall(module_.getOrInsertFunction(kMultiplySymbol, b_.getVoidTy(), b_.getPtrTy(), b_.getPtrTy()),
+  b_.CreateCall(module_.getOrInsertFunction(runtime::kMultiplySymbol, b_.getVoidTy(), b_.getPtrTy(), b_.getPtrTy()),
                 {module_.getOrInsertGlobal(symbol_for(shape), b_.getInt8Ty()), call});
 }
 

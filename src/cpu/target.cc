@@ -15,7 +15,7 @@ namespace {
 
 Target make_target(std::string triple, std::string cpu, std::string features) {
   Target target{std::move(triple), std::move(cpu), std::move(features), {}};
-  passes::Machine& machine = target.machine;
+  ir::Machine& machine = target.machine;
   const bool avx512 = target.has("avx512vl") && target.has("avx512bw") && target.has("avx512dq");
   machine.vector_bytes = target.has("avx2") ? 32 : 16;
   if (avx512) machine.vector_bytes = 64;

@@ -17,7 +17,7 @@ struct Target {
   std::string triple;
   std::string cpu;
   std::string features;  // LLVM's list, as in "+avx2,+fma".
-  passes::Machine machine;
+  ir::Machine machine;
   bool slows_for_widest_vectors = false;
 };
 

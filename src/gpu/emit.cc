@@ -112,10 +112,10 @@ class FunctionWriter {
   }
 
   void write_tasks() {
-    const int teams = teams_per_block(kernel_);
+    const int teams = ir::teams_per_block(kernel_);
     lines_.add(text("const i32 lane = threadIdx.x % {0}, team = threadIdx.x / {0};", kernel_.team));
     lines_.add(text("const i64 first_task = (i64)block * {} + team;", teams));
-    const Indices offsets = scratch_offsets(kernel_);
+    const Indices offsets = ir::scratch_offsets(kernel_);
     const bool may_overflow = !offsets.back().is_constant();
     StraightCode code(lines_);
     if (!kernel_.scratch_bytes.empty()) {
@@ -240,7 +240,7 @@ class FunctionWriter {
 };
 
 // The kernel that a batch is launched as. Each block finds its member, and calls the function of that.
-std::string entry_for(std::span<const passes::Launch> batch, std::span<const Hash> names, const std::string& entry) {
+std::string entry_for(std::span<const ir::Launch> batch, std::span<const Hash> names, const std::string& entry) {
   std::map<std::string, std::string> labels;  // By call.
   size_t addresses = 0;
   int symbols = 1;
@@ -251,8 +251,8 @@ std::string entry_for(std::span<const passes::Launch> batch, std::span<const Has
     symbols = std::max(symbols, function.symbol_count());
   }
   // The assembler spills registers to make room for more blocks, unless it is told that one will do.
-  const bool has_few_threads = std::ranges::all_of(batch, [](const passes::Launch& launch) {
-    return passes::typical(launch.tasks) * launch.kernel.team <= int64_t{kBlock} * kBlock;
+  const bool has_few_threads = std::ranges::all_of(batch, [](const ir::Launch& launch) {
+    return schedule::typical(launch.tasks) * launch.kernel.team <= int64_t{kBlock} * kBlock;
   });
   Lines lines;
   lines.add(text(
@@ -260,7 +260,7 @@ std::string entry_for(std::span<const passes::Launch> batch, std::span<const Has
       entry, batch.size(), addresses, symbols));
   lines.open(
       text("extern \"C\" __global__ void __launch_bounds__({1}{2}) {0}(const __grid_constant__ {0}_parameters p)",
-           entry, threads_per_block(batch[0].kernel), has_few_threads ? ", 1" : ""));
+           entry, ir::threads_per_block(batch[0].kernel), has_few_threads ? ", 1" : ""));
   if (batch.size() == 1) {
     lines.add("const u32 block = blockIdx.x, blocks = gridDim.x;");
     lines.add("void* const* own = p.addresses;");
@@ -280,7 +280,7 @@ std::string entry_for(std::span<const passes::Launch> batch, std::span<const Has
 
 }  // namespace
 
-std::string emit(const passes::Plan& plan, std::span<const Hash> names) {
+std::string emit(const ir::Plan& plan, std::span<const Hash> names) {
   std::string source(kPrelude);
   HashSet functions;
   for (size_t at = 0; at < plan.launches.size(); ++at) {
@@ -288,8 +288,8 @@ std::string emit(const passes::Plan& plan, std::span<const Hash> names) {
   }
   std::set<std::string> entries;
   for (size_t at = 0; at < plan.launches.size();) {
-    const std::span<const passes::Launch> batch = batch_at(plan, at);
-    const std::string entry = entry_name(names, at, batch.size());
+    const std::span<const ir::Launch> batch = ir::batch_at(plan, at);
+    const std::string entry = ir::entry_name(names, at, batch.size());
     if (entries.insert(entry).second) source += entry_for(batch, names.subspan(at), entry);
     at += batch.size();
   }

@@ -4,11 +4,11 @@
 #include <span>
 #include <string>
 
-#include "plan/plan.h"
+#include "ir/plan.h"
 
 namespace xlalite::gpu {
 
 // `names` has the content of each launch's kernel. Equal ones are written once.
-std::string emit(const passes::Plan& plan, std::span<const Hash> names);
+std::string emit(const ir::Plan& plan, std::span<const Hash> names);
 
 }  // namespace xlalite::gpu

@@ -13,9 +13,9 @@ namespace xlalite::gpu {
 namespace {
 
 using namespace ir;
-using passes::Assignment;
-using passes::FlatNest;
-using passes::typical;
+using schedule::Assignment;
+using schedule::FlatNest;
+using schedule::typical;
 
 // A loop that stands for one axis of the nest, and for those before it that every access walks through with it.
 struct Run {
@@ -52,7 +52,7 @@ std::vector<Run> runs_of(const FlatNest& nest, int begin, int end) {
   for (int at = begin; at < end; ++at) {
     const Index& axis = nest.axes[at];
     const bool joins = at > begin && ((axis.axes() | nest.axes[at - 1].axes()) & bounding_axes(nest)) == 0 &&
-                       passes::walked_as_one(nest.axes[at - 1], axis, values_of(nest), targets);
+                       schedule::walked_as_one(nest.axes[at - 1], axis, values_of(nest), targets);
     if (!joins) runs.push_back({at, 1});
     runs.back() = {at, runs.back().extent * axis.as_atom()->extent()};
   }
@@ -68,7 +68,7 @@ int width_along(const FlatNest& nest, const Run& run) {
   for (const auto& [buffer, offset] : accesses) {
     if (stride_along(offset, nest.axes[run.axis]) == Index(1)) bytes = std::max(bytes, size_of(buffer.type()));
   }
-  int width = bytes == 0 || (nest.axes[run.axis].axes() & bounding_axes(nest)) != 0 ? 1 : kWidestAccess / bytes;
+  int width = bytes == 0 || (nest.axes[run.axis].axes() & bounding_axes(nest)) != 0 ? 1 : ir::kWidestAccess / bytes;
   const int cost = cost_of(values_of(nest));
   while (width > 1 && (width * cost > kMostOperations || width * std::ssize(accesses) > kMostAccesses ||
                        typical(run.extent) < width))
@@ -161,9 +161,9 @@ void schedule_by_threads(const FlatNest& nest, Kernel& kernel) {
 
 bool schedule_transpose(const FlatNest& nest, Kernel& kernel) {
   constexpr size_t kMostTiles = 4;
-  constexpr int kRow = kWarp + 1;  // So that the elements of a column lie in different banks.
+  constexpr int kRow = ir::kWarp + 1;  // So that the elements of a column lie in different banks.
   const std::vector<Run> runs = runs_of(nest, 0, nest.spatial);
-  const auto is_long = [](const Run& run) { return typical(run.extent) >= kWarp / 2; };
+  const auto is_long = [](const Run& run) { return typical(run.extent) >= ir::kWarp / 2; };
   if (nest.spatial < std::ssize(nest.axes) || runs.size() < 2 || !is_long(runs.back())) return false;
   const Run& along = runs.back();
   const Run* across = nullptr;
@@ -181,14 +181,14 @@ bool schedule_transpose(const FlatNest& nest, Kernel& kernel) {
   kernel.team = kBlock;
   Indices corner(nest.axes.size());
   for (const Run& run : runs) {
-    const int step = &run == across || &run == &along ? kWarp : 1;
+    const int step = &run == across || &run == &along ? ir::kWarp : 1;
     kernel.grid.push_back(Index::axis(static_cast<int>(kernel.grid.size()), ceil_div(run.extent, step)));
     corner[run.axis] = kernel.grid.back() * step;
   }
   const auto id = static_cast<int>(kernel.grid.size());
-  const Index cell = Index::axis(id, int64_t{kWarp} * kWarp);
-  const Index row = floor_div(cell, kWarp);
-  const Index column = floor_mod(cell, kWarp);
+  const Index cell = Index::axis(id, int64_t{ir::kWarp} * ir::kWarp);
+  const Index row = floor_div(cell, ir::kWarp);
+  const Index column = floor_mod(cell, ir::kWarp);
   const auto position_of = [&](const Run& slow, const Run& fast) {
     Indices position = corner;
     position[slow.axis] = position[slow.axis] + row;
@@ -206,8 +206,8 @@ bool schedule_transpose(const FlatNest& nest, Kernel& kernel) {
   Block fills;
   HashMap<Expr> from_tiles;
   for (const Expr& read : tiled) {
-    kernel.scratch_bytes.emplace_back(kWarp * kRow * size_of(read.type()));
-    const Tensor tile = input(kernel.buffer_count() - 1, read.type(), {int64_t{kWarp} * kRow});
+    kernel.scratch_bytes.emplace_back(ir::kWarp * kRow * size_of(read.type()));
+    const Tensor tile = input(kernel.buffer_count() - 1, read.type(), {int64_t{ir::kWarp} * kRow});
     fills.push_back({Store{{tile, row * kRow + column}, Rewriter({.leaf = replacing(nest.axes, reading)})(read)}});
     from_tiles[Rewriter({.leaf = replacing(nest.axes, writing)})(read).hash()] = tile({column * kRow + row});
   }

@@ -9,7 +9,6 @@
 #include "base/checkpoint.h"
 #include "base/error.h"
 #include "base/shared_library.h"
-#include "runtime/cuda_driver.h"
 
 namespace xlalite::gpu {
 namespace {
@@ -19,7 +18,7 @@ std::vector<std::string> nvrtc_files() {
   constexpr int kOldest = 12;
   int version = 13;
   try {
-    version = std::max(driver_version(), kOldest);
+    version = std::max(runtime::cuda::driver_version(), kOldest);
   } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): the code is then only compiled.
   }
   std::vector<std::string> files;
@@ -27,8 +26,9 @@ std::vector<std::string> nvrtc_files() {
   return files;
 }
 
-const Library& nvrtc() {
-  static const Library library(nvrtc_files(), "install NVRTC, with CUDA or by `pip install nvidia-cuda-nvrtc-cu12`");
+const SharedLibrary& nvrtc() {
+  static const SharedLibrary library(nvrtc_files(),
+                                     "install NVRTC, with CUDA or by `pip install nvidia-cuda-nvrtc-cu12`");
   return library;
 }
 
@@ -75,7 +75,7 @@ int nvrtc_version() {
   return 1000 * major + 10 * minor;
 }
 
-Binary compile(const std::string& source, int architecture) {
+runtime::cuda::Binary compile(const std::string& source, int architecture) {
   Interruption interruption;
   void* program = nullptr;
   const char* const* no_headers = nullptr;

@@ -107,7 +107,7 @@ std::vector<StraightCode::Pack> StraightCode::packs_among(const std::vector<Plac
   std::vector<Pack> packs;
   for (auto& [key, family] : families) {
     auto& [base, steps] = family;
-    for (int count = kWidestAccess / size_of(base.buffer.type()); count > 1; count /= 2) {
+    for (int count = ir::kWidestAccess / size_of(base.buffer.type()); count > 1; count /= 2) {
       for (const int64_t first : std::set(steps)) {
         const auto begin = steps.find(first);
         const auto end = steps.lower_bound(first + count);

@@ -10,9 +10,9 @@ namespace xlalite::gpu {
 namespace {
 
 using namespace ir;
-using passes::Group;
-using passes::Nest;
-using passes::typical;
+using schedule::Fusion;
+using schedule::Nest;
+using schedule::typical;
 
 // From the data sheet of an H100: 3 TB/s, ten operations in the time of a byte, and 132 multiprocessors.
 constexpr double kBytesPerLaunch = 8e6;
@@ -28,39 +28,39 @@ int64_t points_in(std::span<const Index> axes) { return typical(element_count(ex
 // Whether threads should share each sum, and not take one each. Neighbouring threads must read neighbouring elements.
 bool is_shared_by_threads(const Tensor& sum) {
   const auto outer = std::span(sum->axes).first(sum.rank());
-  if (outer.empty() || (points_in(outer) < kFewTasks && points_in(reduced_axes(sum)) >= kWarp)) return true;
+  if (outer.empty() || (points_in(outer) < kFewTasks && points_in(reduced_axes(sum)) >= ir::kWarp)) return true;
   double balance = 0;
   for (const Expr& read : loads_in(sum->body)) {
     const Index offset = flat_offset(read->indices, read->source.shape());
     const auto is_contiguous = [&](const Index& axis) { return stride_along(offset, axis) == Index(1); };
     const int vote = (is_contiguous(sum->axes.back()) ? 1 : 0) - (std::ranges::any_of(outer, is_contiguous) ? 1 : 0);
-    balance += vote * passes::bytes_of(read->source);
+    balance += vote * schedule::bytes_of(read->source);
   }
   return balance > 0;
 }
 
 // About four vectors of four for each thread, which keeps enough loads in flight.
-int team_size(const Group& group, int depth, bool has_scratch) {
+int team_size(const Fusion& fusion, int depth, bool has_scratch) {
   constexpr int kLargest = 512;  // Leaves each thread 128 registers.
   int64_t longest = 1;
   bool is_open = false;
-  for (const Nest& nest : group.nests) {
+  for (const Nest& nest : fusion.nests) {
     const Index length = element_count(extents_of(std::span(nest[0]->axes).subspan(depth)));
     longest = std::max(longest, typical(length));
     is_open |= !length.is_constant();
   }
   const auto vectors = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(longest + 3) / 4));
-  const bool has_few_tasks = points_in(std::span(group.nests[0][0]->axes).first(depth)) < kFewTasks / 4;
+  const bool has_few_tasks = points_in(std::span(fusion.nests[0][0]->axes).first(depth)) < kFewTasks / 4;
   const int64_t wanted = has_few_tasks ? vectors : vectors / 4;
-  if (wanted <= 2 * kWarp) return static_cast<int>(std::clamp<int64_t>(wanted, is_open ? kWarp : 4, kWarp));
+  if (wanted <= 2 * ir::kWarp) return static_cast<int>(std::clamp<int64_t>(wanted, is_open ? ir::kWarp : 4, ir::kWarp));
   return has_scratch ? static_cast<int>(std::min<int64_t>(wanted, kLargest)) : kBlock;
 }
 
 // Whether each task reads only what it has computed itself.
-bool tasks_are_apart(const Group& group, int depth) {
+bool tasks_are_apart(const Fusion& fusion, int depth) {
   HashSet members;
-  const Shape& first = group.nests[0][0].shape();
-  for (const Nest& nest : group.nests) {
+  const Shape& first = fusion.nests[0][0].shape();
+  for (const Nest& nest : fusion.nests) {
     for (const Tensor& tensor : nest) {
       if (tensor.rank() < depth || (reduces(tensor) && tensor.rank() > depth) ||
           part(tensor.shape(), 0, depth) != part(first, 0, depth))
@@ -77,56 +77,56 @@ bool tasks_are_apart(const Group& group, int depth) {
 
 }  // namespace
 
-std::vector<Tensor> kept_on_chip(const Group& group) {
+std::vector<Tensor> kept_on_chip(const Fusion& fusion) {
   std::vector<Tensor> kept;
-  for (auto nest = group.nests.begin(); nest != group.nests.end(); ++nest) {
-    const std::vector<Tensor> read_later = operands_of(Group{{nest + 1, group.nests.end()}, {}, {}});
+  for (auto nest = fusion.nests.begin(); nest != fusion.nests.end(); ++nest) {
+    const std::vector<Tensor> read_later = operands_of(Fusion{{nest + 1, fusion.nests.end()}, {}, {}});
     std::ranges::copy_if(*nest, std::back_inserter(kept), [&](const Tensor& tensor) {
-      return std::ranges::count(read_later, tensor) > 0 && std::ranges::count(group.results, tensor) == 0;
+      return std::ranges::count(read_later, tensor) > 0 && std::ranges::count(fusion.results, tensor) == 0;
     });
   }
   return kept;
 }
 
-std::optional<Teams> teams_for(const Group& group) {
+std::optional<Teams> teams_for(const Fusion& fusion) {
   std::vector<Tensor> sums;
-  for (const Nest& nest : group.nests) std::ranges::copy_if(nest, std::back_inserter(sums), reduces);
+  for (const Nest& nest : fusion.nests) std::ranges::copy_if(nest, std::back_inserter(sums), reduces);
   const bool has_teams = !sums.empty() && std::ranges::all_of(sums, is_shared_by_threads);
-  const int depth = (sums.empty() ? group.nests[0][0] : sums[0]).rank();
-  if (group.nests.size() == 1) return Teams{depth, has_teams ? team_size(group, depth, false) : 1};
-  if (!has_teams || !tasks_are_apart(group, depth)) return std::nullopt;
+  const int depth = (sums.empty() ? fusion.nests[0][0] : sums[0]).rank();
+  if (fusion.nests.size() == 1) return Teams{depth, has_teams ? team_size(fusion, depth, false) : 1};
+  if (!has_teams || !tasks_are_apart(fusion, depth)) return std::nullopt;
 
   int64_t scratch = 0;
-  for (const Tensor& tensor : kept_on_chip(group))
-    scratch += typical(element_count(tail(tensor.shape(), depth))) * size_of(tensor.type()) + kWidestAccess;
-  const int size = team_size(group, depth, scratch > 0);
-  if (scratch * (threads_per_block(size, true) / size) > kMostSharedBytes) return std::nullopt;
+  for (const Tensor& tensor : kept_on_chip(fusion))
+    scratch += typical(element_count(tail(tensor.shape(), depth))) * size_of(tensor.type()) + ir::kWidestAccess;
+  const int size = team_size(fusion, depth, scratch > 0);
+  if (scratch * (ir::threads_per_block(size, true) / size) > ir::kMostSharedBytes) return std::nullopt;
   return Teams{depth, size};
 }
 
-std::optional<passes::Estimate> estimate(std::vector<passes::Stage>& stages, const passes::Members& members) {
+std::optional<schedule::Estimate> estimate(std::vector<schedule::Stage>& stages, const schedule::Members& members) {
   if (!std::ranges::all_of(members, [&](int id) { return stages[id].tensor->has_free_loops(); })) return std::nullopt;
-  const Group group = group_of(stages, members, {});
-  const std::optional<Teams> teams = teams_for(group);
+  const Fusion fusion = fusion_of(stages, members, {});
+  const std::optional<Teams> teams = teams_for(fusion);
   if (!teams) return std::nullopt;
 
   HashMap<double> streams;
   double work = 0;
   for (const int id : members) {
-    const passes::Stage& stage = stages[id];
-    work += kBytesPerOperation * passes::iterations_of(stage.tensor) * stage.profile.operations;
-    for (const passes::Read& read : stage.reads) {
-      if (passes::contains(members, read.stage)) continue;
+    const schedule::Stage& stage = stages[id];
+    work += kBytesPerOperation * schedule::iterations_of(stage.tensor) * stage.profile.operations;
+    for (const schedule::Read& read : stage.reads) {
+      if (schedule::contains(members, read.stage)) continue;
       streams[read.source.hash()] = std::max(streams[read.source.hash()], read.bytes);
     }
   }
-  for (const Tensor& result : group.results) streams[result.hash()] = passes::bytes_of(result);
+  for (const Tensor& result : fusion.results) streams[result.hash()] = schedule::bytes_of(result);
   if (members.size() > 1 && streams.size() > kMostStreams) return std::nullopt;
   for (const auto& [tensor, bytes] : streams) work += bytes;
   const auto threads =
-      static_cast<double>(points_in(std::span(group.nests[0][0]->axes).first(teams->depth)) * teams->size);
-  return passes::Estimate{{.depth = teams->depth, .cycles = work},
-                          kBytesPerLaunch + work * std::max(kThreadsToFillMemory / std::max(threads, 1.0), 1.0)};
+      static_cast<double>(points_in(std::span(fusion.nests[0][0]->axes).first(teams->depth)) * teams->size);
+  return schedule::Estimate{{.depth = teams->depth, .cycles = work},
+                            kBytesPerLaunch + work * std::max(kThreadsToFillMemory / std::max(threads, 1.0), 1.0)};
 }
 
 }  // namespace xlalite::gpu

@@ -1,4 +1,4 @@
-// Which threads work together on a group of tensors, and what that costs.
+// Which threads work together on a fusion of tensors, and what that costs.
 #pragma once
 
 #include <optional>
@@ -13,12 +13,12 @@ struct Teams {
 };
 
 // The tensors that one nest computes for a later one, and for nothing else.
-std::vector<ir::Tensor> kept_on_chip(const passes::Group& group);
+std::vector<ir::Tensor> kept_on_chip(const schedule::Fusion& fusion);
 
 // Nothing if the nests cannot be one kernel.
-std::optional<Teams> teams_for(const passes::Group& group);
+std::optional<Teams> teams_for(const schedule::Fusion& fusion);
 
 // For the stitcher. Time counts in bytes that the memory could have moved.
-std::optional<passes::Estimate> estimate(std::vector<passes::Stage>& stages, const passes::Members& members);
+std::optional<schedule::Estimate> estimate(std::vector<schedule::Stage>& stages, const schedule::Members& members);
 
 }  // namespace xlalite::gpu

@@ -18,7 +18,7 @@ Hash hash_of(const Graph& function) {
   for (const Node& node : function.nodes) {
     hash = Hash::of(hash, node.name, node.op, node.control_inputs, node.inputs.size(), node.outputs.size());
     for (const Port input : node.inputs) hash = Hash::of(hash, input.node, input.index);
-    for (const Value& value : node.outputs) {
+    for (const ValueType& value : node.outputs) {
       hash = Hash::of(hash, value.type, value.kind, value.shape.has_value(), value.shape.value_or(Dims()));
     }
     for (const auto& inner : node.functions) hash.add(hash_of(*inner));
@@ -99,8 +99,8 @@ std::vector<int> border_of(const Graph& function, std::string_view op) {
   return ids;
 }
 
-std::optional<int64_t> element_count(const Value& value) {
-  if (!value.shape || std::ranges::count(*value.shape, Value::kOpen) > 0) return std::nullopt;
+std::optional<int64_t> element_count(const ValueType& value) {
+  if (!value.shape || std::ranges::count(*value.shape, ValueType::kOpen) > 0) return std::nullopt;
   return xlalite::element_count(*value.shape);
 }
 

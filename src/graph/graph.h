@@ -26,7 +26,7 @@ struct Port {
 };
 
 // What is known of a tensor before the graph runs.
-struct Value {
+struct ValueType {
   enum class Kind : uint8_t { kTensor, kHandle, kReference, kVariant };  // A variant is a list or an optional.
   static constexpr int64_t kOpen = -1;
 
@@ -54,7 +54,7 @@ struct Node {
   std::string op;
   std::vector<Port> inputs = {};
   std::vector<int> control_inputs = {};
-  std::vector<Value> outputs = {};
+  std::vector<ValueType> outputs = {};
   std::map<std::string, Attribute, std::less<>> attributes = {};
   std::string device = {};  // As assigned; empty stands for the first CPU.
   std::string requested_device = {};
@@ -67,7 +67,7 @@ struct Node {
 // `_Arg` and `_Retval` nodes have an attribute `index`.
 struct Graph {
   const Node& operator[](int id) const { return nodes[id]; }
-  const Value& operator[](Port port) const { return nodes[port.node].outputs[port.index]; }
+  const ValueType& operator[](Port port) const { return nodes[port.node].outputs[port.index]; }
   int size() const { return static_cast<int>(nodes.size()); }
 
   std::vector<Node> nodes;
@@ -77,6 +77,8 @@ struct Module {
   Graph main;
   std::map<std::string, Graph> functions = {};
 };
+
+inline bool is_gpu(std::string_view device) { return device.find("device:GPU:") != std::string_view::npos; }
 
 // Of all that a function consists of. Devices do not count.
 Hash hash_of(const Graph& function);
@@ -96,6 +98,6 @@ Graph sorted(Graph graph);
 std::vector<int> border_of(const Graph& function, std::string_view op);
 
 // The number of elements, if all sizes are known.
-std::optional<int64_t> element_count(const Value& value);
+std::optional<int64_t> element_count(const ValueType& value);
 
 }  // namespace xlalite::graph

@@ -15,11 +15,11 @@ struct AttributePrinter {
   std::string operator()(const auto& other) const { return text("{}", other); }
 };
 
-std::string describe(const Value& value) {
-  if (value.kind == Value::Kind::kVariant) return "variant";
-  if (value.kind != Value::Kind::kTensor) return value.kind == Value::Kind::kHandle ? "handle" : "reference";
+std::string describe(const ValueType& value) {
+  if (value.kind == ValueType::Kind::kVariant) return "variant";
+  if (value.kind != ValueType::Kind::kTensor) return value.kind == ValueType::Kind::kHandle ? "handle" : "reference";
   if (!value.shape) return to_text(value.type);
-  const auto size = [](int64_t dim) { return dim == Value::kOpen ? "?" : text("{}", dim); };
+  const auto size = [](int64_t dim) { return dim == ValueType::kOpen ? "?" : text("{}", dim); };
   return text("{}[{}]", value.type, join(*value.shape, ", ", size));
 }
 
@@ -36,7 +36,7 @@ std::string describe(const Node& node, const Graph& graph) {
   if (!node.attributes.empty()) line += text(" {{{}}}", join(node.attributes, ", ", attribute));
   if (node.is_stateful) line += " !";
   if (!node.device.empty()) line += " @" + quoted_text(node.device);
-  if (!node.outputs.empty()) line += " : " + join(node.outputs, ", ", [](const Value& v) { return describe(v); });
+  if (!node.outputs.empty()) line += " : " + join(node.outputs, ", ", [](const ValueType& v) { return describe(v); });
   for (const auto& function : node.functions) line += text(" (\n{})", *function);
   return line + "\n";
 }
@@ -138,13 +138,13 @@ class Parser {
     return in_.list("[", "]", [&] { return in_.integer(); });
   }
 
-  Value value() {
-    if (in_.accept("handle")) return {.kind = Value::Kind::kHandle};
-    if (in_.accept("variant")) return {.kind = Value::Kind::kVariant};
-    if (in_.accept("reference")) return {.kind = Value::Kind::kReference};
-    Value result{in_.dtype()};
+  ValueType value() {
+    if (in_.accept("handle")) return {.kind = ValueType::Kind::kHandle};
+    if (in_.accept("variant")) return {.kind = ValueType::Kind::kVariant};
+    if (in_.accept("reference")) return {.kind = ValueType::Kind::kReference};
+    ValueType result{in_.dtype()};
     if (in_.peek() == "[")
-      result.shape = in_.list("[", "]", [&] { return in_.accept("?") ? Value::kOpen : in_.integer(); });
+      result.shape = in_.list("[", "]", [&] { return in_.accept("?") ? ValueType::kOpen : in_.integer(); });
     return result;
   }
 

@@ -7,9 +7,9 @@
 
 #include <span>
 
-#include "plan/plan.h"
+#include "ir/plan.h"
 
-namespace xlalite::gpu {
+namespace xlalite::ir {
 
 inline constexpr int kWarp = 32;
 inline constexpr int kBlock = 256;
@@ -20,16 +20,16 @@ inline constexpr int64_t kMostSharedBytes = 63 << 10;
 inline int threads_per_block(int team, bool has_scratch) {
   return team > kWarp ? team : (has_scratch ? kBlock / 2 : kBlock);
 }
-inline int threads_per_block(const ir::Kernel& kernel) {
+inline int threads_per_block(const Kernel& kernel) {
   return threads_per_block(kernel.team, !kernel.scratch_bytes.empty());
 }
-inline int teams_per_block(const ir::Kernel& kernel) { return threads_per_block(kernel) / kernel.team; }
+inline int teams_per_block(const Kernel& kernel) { return threads_per_block(kernel) / kernel.team; }
 
 // Where each part of a team's scratch space starts, and last where the next team's does.
-ir::Indices scratch_offsets(const ir::Kernel& kernel);
+Indices scratch_offsets(const Kernel& kernel);
 
 // The launches from `first` on that are one CUDA kernel.
-std::span<const passes::Launch> batch_at(const passes::Plan& plan, size_t first);
+std::span<const Launch> batch_at(const Plan& plan, size_t first);
 // Its name. `names` has the content of each launch.
 std::string entry_name(std::span<const Hash> names, size_t first, size_t count);
 
@@ -38,8 +38,6 @@ std::string entry_name(std::span<const Hash> names, size_t first, size_t count);
 // - for each launch, the addresses of its buffers; and if it has scratch space, null or the global memory that stands
 //   in for shared memory, where rows of an open length turn out too long for that;
 // - the values of the symbols.
-inline size_t address_count(const ir::Kernel& kernel) {
-  return kernel.arguments + (kernel.scratch_bytes.empty() ? 0 : 1);
-}
+inline size_t address_count(const Kernel& kernel) { return kernel.arguments + (kernel.scratch_bytes.empty() ? 0 : 1); }
 
-}  // namespace xlalite::gpu
+}  // namespace xlalite::ir

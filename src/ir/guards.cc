@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace xlalite::ops {
+namespace xlalite::ir {
 namespace {
 
 bool fits(int64_t wanted, int64_t dim) { return wanted == Guards::kAnySize ? dim > 0 : dim == wanted; }
@@ -32,7 +32,7 @@ std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arg
         values.push_back(argument.dims[place]);
         continue;
       }
-      const int64_t count = element_count(argument.dims);
+      const int64_t count = xlalite::element_count(argument.dims);
       if (std::max(place, 0) >= count) return std::nullopt;
       values.push_back(argument.at(place == Guards::Source::kLastElement ? count - 1 : place).as_int());
     }
@@ -60,7 +60,7 @@ Scalar Argument::at(int64_t offset) const {
 Example Example::of(const Argument& argument) {
   Example example{argument.type, Dims(argument.dims.begin(), argument.dims.end()), std::nullopt};
   example.same_as = argument.same_as;
-  const int64_t count = element_count(argument.dims);
+  const int64_t count = xlalite::element_count(argument.dims);
   if (count > 0 && argument.data == nullptr) return example;
   if (count > 0) example.last = argument.at(count - 1).as_int();
   if (count <= (is_float(argument.type) ? 1 : kMostHostElements)) {
@@ -77,11 +77,11 @@ std::vector<Example> examples_of(std::span<const Argument> arguments) {
 
 Scalar Example::at(int64_t offset) const {
   if (values) return values->at(offset);
-  if (!last || offset + 1 != element_count(dims)) throw Unsupported("element {} was not kept", offset);
+  if (!last || offset + 1 != xlalite::element_count(dims)) throw Unsupported("element {} was not kept", offset);
   return Scalar::from_int(DType::kI64, *last);
 }
 
 std::optional<Dims> Guards::bind(std::span<const Argument> arguments) const { return symbols_for(*this, arguments); }
 bool Guards::admit(std::span<const Example> examples) const { return symbols_for(*this, examples).has_value(); }
 
-}  // namespace xlalite::ops
+}  // namespace xlalite::ir

@@ -8,7 +8,7 @@
 #include "base/literal.h"
 #include "ir/index.h"
 
-namespace xlalite::ops {
+namespace xlalite::ir {
 
 // The caller's tensor.
 struct Argument {
@@ -52,13 +52,13 @@ struct Guards {
   // A name for a long size. It may use the symbols of earlier definitions.
   struct Definition {
     int symbol;
-    ir::Index value;
+    Index value;
   };
 
   struct Condition {
     enum class Kind : uint8_t { kNonNegative, kZero, kNonZero };
     Kind kind;
-    ir::Index index;
+    Index index;
   };
 
   static constexpr int64_t kAnySize = -1;  // But not 0.
@@ -75,4 +75,4 @@ struct Guards {
   std::vector<Condition> conditions;  // A later one may divide by what an earlier one shows to be positive.
 };
 
-}  // namespace xlalite::ops
+}  // namespace xlalite::ir

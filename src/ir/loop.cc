@@ -11,7 +11,9 @@ class KernelPrinter {
     line(text("kernel of {} arguments, scratch bytes {}", kernel.arguments, kernel.scratch_bytes));
     if (kernel.team > 1) line(text("teams of {} threads", kernel.team));
     for (const auto& [result, operand] : kernel.overwrites) line(text("b{} may overwrite b{}", result, operand));
-    if (kernel.routine) line(text("parallel [{}] top_k of {}", printer_.loops(kernel.grid), kernel.routine->second));
+    if (kernel.routine)
+      line(text("parallel [{}] {} of {}", printer_.loops(kernel.grid), row_of(kernel.routine->first).name,
+                kernel.routine->second));
     nested(text("parallel [{}]", printer_.loops(kernel.grid)), kernel.body);
     return printed_;
   }

@@ -82,9 +82,10 @@ class Parser {
       const Shape shape = loops();
       return scan(fold, shape, [&](const Indices&) { return expression(); });
     }
-    if (kind == "top_k") {
+    if (const auto* row = std::ranges::find(kRoutines, kind, &RoutineRow::name); row != std::end(kRoutines)) {
       const Shape shape = indices("[", "]");
-      return ir::call(Routine::kTopK, DType::kI32, shape, in_.list("(", ")", [&] { return tensor_named(in_.name()); }));
+      return ir::call(row->routine, row->result_type, shape,
+                      in_.list("(", ")", [&] { return tensor_named(in_.name()); }));
     }
     if (kind == "reduce" || kind == "scatter") {
       const Op fold = operation(in_.name());

@@ -55,7 +55,7 @@ std::string define(const Tensor& tensor, Printer& printer) {
     case TensorKind::kScan:
       return text("scan {} [{}] {}", tensor->fold, printer.loops(tensor->axes), printer.expression(tensor->body));
     case TensorKind::kCall:
-      return text("top_k {} ({})", tensor.shape(),
+      return text("{} {} ({})", row_of(tensor->routine).name, tensor.shape(),
                   join(tensor->operands, ", ", [&](const Tensor& t) { return printer.name_of(t); }));
     default:
       return text("{} {} [{}] [{}] {}", tensor->kind == TensorKind::kScatter ? "scatter" : "reduce", tensor->fold,

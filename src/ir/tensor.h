@@ -7,6 +7,7 @@
 
 #include "base/literal.h"
 #include "ir/expr.h"
+#include "ir/routine.h"
 
 namespace xlalite::ir {
 
@@ -20,13 +21,6 @@ enum class TensorKind : uint8_t {
   kScatter,   // out = start, and then for each k in order: out[key(k), j] = fold(out[key(k), j], value(k, j)).
   kCall,      // A routine of the runtime, on whole tensors.
 };
-
-enum class Routine : uint8_t {
-  // The places of the k largest in each row, the first of equals first. It takes the rows, the maxima of their blocks
-  // of kTopKBlock, and the sizes {length of a row, k}. The order among NaNs is arbitrary.
-  kTopK,
-};
-inline constexpr int64_t kTopKBlock = 256;
 
 // What a tensor's value can change with. Each includes those before it.
 enum class Varies : uint8_t { kNever, kWithWeights, kWithCalls };

@@ -10,7 +10,7 @@
 #include "base/checkpoint.h"
 #include "base/text.h"
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 namespace {
 
 double seconds_of_thread() {
@@ -53,4 +53,4 @@ void Budget::check() const {
     throw Stopped(text("it passed the budget of {} MiB (xlalite_max_compile_megabytes)", megabytes_));
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

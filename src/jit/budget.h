@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 
 // Counts what the thread that made it takes from then on. Other threads and a busy machine do not use it up.
 class Budget {
@@ -21,4 +21,4 @@ class Budget {
   int64_t first_resident_;
 };
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

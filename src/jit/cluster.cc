@@ -2,113 +2,129 @@
 
 #include <algorithm>
 #include <chrono>
-#include <unordered_map>
+#include <ranges>
+#include <utility>
 
 #include "base/checkpoint.h"
 #include "base/denormals.h"
+#include "base/log.h"
 #include "bridge/candidates.h"
 #include "bridge/variables.h"
+#include "compiler/partition.h"
 #include "jit/budget.h"
 #include "jit/disk_cache.h"
-#include "jit/queue.h"
-#include "jit/stats.h"
 #include "report/debug_files.h"
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 namespace {
 
-class Rehearsal : public Host {
+using runtime::Call;
+using runtime::CallInputs;
+using runtime::Program;
+using runtime::Value;
+using runtime::Variable;
+using Arguments = std::span<const ir::Argument>;
+
+// For compilations, by one call. Each but the last may be for another thread.
+constexpr int kMostWaits = 256;
+
+// `ask` returns true if there may be a program now.
+const Program* find_or_ask(const SegmentPrograms& segment, Arguments arguments, Dims& symbols, const auto& ask) {
+  for (int round = 0;; ++round) {
+    const Program* program = segment.find(arguments, symbols);
+    if (program != nullptr || round == kMostWaits || !ask()) return program;
+  }
+}
+
+class PlaceholderCall : public CallInputs {
  public:
-  Rehearsal(const StandIns& stand_ins, const std::atomic<bool>& cancelled)
-      : stand_ins_(stand_ins), cancelled_(cancelled) {}
-  std::vector<Value> arguments(std::deque<Variable>& variables) const override { return stand_ins_.values(variables); }
+  PlaceholderCall(const PlaceholderArguments& placeholders, const std::atomic<bool>& cancelled)
+      : placeholders_(placeholders), cancelled_(cancelled) {}
+  std::vector<Value> arguments(std::deque<Variable>& variables) const override {
+    return placeholders_.values(variables);
+  }
   bool is_cancelled() const override { return cancelled_; }
 
  private:
-  const StandIns& stand_ins_;
+  const PlaceholderArguments& placeholders_;
   const std::atomic<bool>& cancelled_;
 };
 
 }  // namespace
 
-Cluster::Cluster(std::string name, graph::Graph function, flags::Flags flags, std::shared_ptr<ClusterRecord> record)
-    : name_(std::move(name)),
+Cluster::Cluster(Context& context, std::string name, graph::Graph function, flags::Flags flags,
+                 std::shared_ptr<report::ClusterRecord> record)
+    : context_(context),
+      name_(std::move(name)),
       function_(std::move(function)),
       flags_(std::move(flags)),
       record_(std::move(record)),
-      flow_(function_) {
+      result_count_(border_of(function_, "_Retval").size()) {
+  compiler::Partition partition = compiler::partition(function_);
+  control_flow_ = std::move(partition.control_flow);
+  for (compiler::SegmentSource& source : partition.segments) segments_.emplace_back(std::move(source));
   std::ranges::copy(bridge::written_arguments(function_), std::back_inserter(written_));
-  has_keys_ = flow_.only_segment() != nullptr && std::ranges::all_of(border_of(function_, "_Arg"), [&](int id) {
-                return function_[id].outputs.at(0).kind == graph::Value::Kind::kTensor;
-              });
+  const auto is_tensor = [&](int id) { return function_[id].outputs.at(0).kind == graph::ValueType::Kind::kTensor; };
+  takes_only_tensors_ = control_flow_.is_one_segment && std::ranges::all_of(border_of(function_, "_Arg"), is_tensor);
   const bool is_asked_for = flags_.compile_on_demand || std::ranges::any_of(function_.nodes, bridge::is_marked);
   if (flags_.auto_jit.general == 1 && flags_.enable_lazy_compilation && !is_asked_for && !record_) {
     const int64_t ops = std::ranges::count_if(function_.nodes, bridge::is_counted);
-    race_ = std::make_unique<Race>(ops, [this](const std::string& reason) {
+    speed_check_ = std::make_unique<SpeedCheck>(ops, [this, has_lost = false](const std::string& reason) mutable {
+      if (!std::exchange(has_lost, true)) ++context_.stats.clusters_returned;
       if (flags_.clustering_debug) warn(text("{} goes back to TensorFlow: {}", name_, reason));
     });
   }
 }
 
-std::shared_ptr<Cluster> Cluster::named(const std::string& name,
-                                        const std::function<std::shared_ptr<Cluster>()>& make) {
-  static auto& mutex = *new std::mutex;
-  static auto& known = *new std::unordered_map<std::string, std::weak_ptr<Cluster>>;
-  static size_t size_after_sweep = 0;
-  const std::scoped_lock lock(mutex);
-  if (known.size() > 2 * size_after_sweep) {
-    std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
-    size_after_sweep = known.size();
-  }
-  std::shared_ptr<Cluster> cluster = known[name].lock();
-  if (!cluster) known[name] = cluster = make();
-  return cluster;
-}
-
-int Cluster::key_for(std::span<const ops::Argument> arguments, const Host& host) {
-  Segment& segment = *flow_.only_segment();
+bool Cluster::has_program_for(Arguments arguments, const CallInputs& inputs, const Environment& environment) {
   Dims symbols;
-  for (int round = 0;; ++round) {
-    if (const Program* program = segment.find(arguments, symbols)) return program->number;
-    if (round == Segment::kMostWaits || !ask_for_program(segment, arguments, host)) return kNoProgram;
-  }
+  const auto ask = [&] { return ask_for_program(segments_[0], arguments, inputs, environment); };
+  return find_or_ask(segments_[0], arguments, symbols, ask) != nullptr;
 }
 
-Cluster::Ending Cluster::run(const Host& host, const ThreadPool& pool, std::deque<Variable>& variables,
+Cluster::Ending Cluster::run(const CallInputs& inputs, const Environment& environment, std::deque<Variable>& variables,
                              std::span<Value> results) {
   const FlushDenormals flush;
-  Team team(pool);
-  Call call{.host = host, .team = team, .record = record_.get()};
+  runtime::Team team(environment.pool);
+  Call call{.inputs = inputs, .team = team, .weights = context_.weights};
   Ending ending = Ending::kRefused;
-  call.on_miss = [&](Segment& segment, std::span<const ops::Argument> own) {
-    if (ask_for_program(segment, own, host)) return true;
-    ending = Ending::kNoCode;
-    return record_ && call.refuse(why_no_program(segment, own));
+  call.find_program = [&](int id, Arguments own, Dims& symbols) {
+    SegmentPrograms& segment = segments_[id];
+    const auto ask = [&] { return ask_for_program(segment, own, inputs, environment); };
+    const Program* program = find_or_ask(segment, own, symbols, ask);
+    if (program == nullptr) ending = Ending::kNoCode;
+    if (program == nullptr && record_) call.refuse(why_no_program(segment, own));
+    return program;
   };
+  if (record_) {
+    call.on_run = [this](const Program& program, double seconds, const std::vector<double>& kernel_seconds) {
+      record_->note_compiled_run(program.number, seconds, kernel_seconds);
+    };
+  }
   try {
-    std::vector<Value> arguments = host.arguments(variables);
-    if (flow_.run(call, arguments, results)) return Ending::kDone;
+    std::vector<Value> arguments = inputs.arguments(variables);
+    if (control_flow_.run(call, arguments, results)) return Ending::kDone;
   } catch (const std::exception& error) {
     // A bad list, no memory, or a size that overflows. TensorFlow has its own words for each.
     if (call.has_committed) throw;
     call.refuse(error.what());
   }
-  if (record_) record_->note_hand_back(call.refusal);
+  if (record_) record_->note_fallback(call.refusal);
   return ending;
 }
 
-void Cluster::run_dry(const Host& host, const ThreadPool& pool) const {
+void Cluster::run_dry(const CallInputs& inputs, const runtime::ThreadPool& pool) const {
   const FlushDenormals flush;
-  Team team(pool);
-  Call call{.host = host, .team = team, .is_dry = true};
-  call.on_miss = [](Segment&, std::span<const ops::Argument>) { return false; };
+  runtime::Team team(pool);
+  Call call{.inputs = inputs, .team = team, .weights = context_.weights, .is_dry = true};
+  call.find_program = [this](int id, Arguments own, Dims& symbols) { return segments_[id].find(own, symbols); };
   std::deque<Variable> variables;
-  std::vector<Value> arguments = host.arguments(variables);
-  std::vector<Value> results(flow_.result_count());
-  flow_.run(call, arguments, results);
+  std::vector<Value> arguments = inputs.arguments(variables);
+  std::vector<Value> results(result_count_);
+  control_flow_.run(call, arguments, results);
 }
 
-std::string Cluster::why_no_program(const Segment& segment, std::span<const ops::Argument> arguments) const {
+std::string Cluster::why_no_program(const SegmentPrograms& segment, Arguments arguments) const {
   if (flags_.always_defer_compilation) return "tf_xla_always_defer_compilation is set";
   if (const std::optional<Failure> failure = segment.failure_for(arguments))
     return (failure->is_invalid_input ? "its inputs are invalid: " : "it failed to compile: ") + failure->message;
@@ -117,14 +133,14 @@ std::string Cluster::why_no_program(const Segment& segment, std::span<const ops:
 
 void Cluster::note_time_in_tensorflow(int64_t nanoseconds) {
   if (record_) record_->note_time_in_tensorflow(1e-9 * static_cast<double>(nanoseconds));
-  if (nanoseconds_in_tensorflow_->fetch_add(nanoseconds) == 0) queue::reconsider();
+  if (nanoseconds_in_tensorflow_->fetch_add(nanoseconds) == 0) context_.queue.reconsider();
 }
 
 // Returns true after it has waited for a compilation, which may have been for another thread's arguments.
-bool Cluster::ask_for_program(Segment& segment, std::span<const ops::Argument> arguments, const Host& host) {
+bool Cluster::ask_for_program(SegmentPrograms& segment, Arguments arguments, const CallInputs& inputs,
+                              const Environment& environment) {
   if (flags_.always_defer_compilation) return false;
-  const bool is_deterministic = host.is_deterministic();
-  const bool is_lazy = flags_.enable_lazy_compilation && !is_deterministic;
+  const bool is_lazy = flags_.enable_lazy_compilation && !environment.is_deterministic;
   if (is_lazy) segment.note_miss(arguments);
   std::unique_lock lock(mutex_);
   if (!is_compiling_) {
@@ -134,46 +150,41 @@ bool Cluster::ask_for_program(Segment& segment, std::span<const ops::Argument> a
       warn(text("{} stays with TensorFlow, since it cannot be compiled: {}", name_, failure->message));
     if (!segment.may_compile(arguments)) return false;
 
-    std::optional<StandIns> stand_ins;
-    if (flow_.only_segment() == nullptr && is_lazy) {
+    std::optional<PlaceholderArguments> placeholders;
+    if (!control_flow_.is_one_segment && is_lazy) {
       std::deque<Variable> variables;
-      stand_ins.emplace(host.arguments(variables));
+      placeholders.emplace(inputs.arguments(variables));
     }
-    const auto gpu = host.device() == nullptr ? std::nullopt : std::optional(host.device()->target);
-    const auto run = [self = weak_from_this(), &segment, examples = examples_of(arguments), stand_ins, is_deterministic,
-                      gpu](const std::atomic<bool>& cancelled) {
+    const auto run = [self = weak_from_this(), &segment, examples = examples_of(arguments), placeholders,
+                      environment](const std::atomic<bool>& cancelled) {
       const std::shared_ptr<Cluster> cluster = self.lock();
       if (!cluster) return;
-      cluster->compile(segment, examples, is_deterministic, gpu, cancelled);
-      if (stand_ins) cluster->rehearse(*stand_ins, cancelled);
+      cluster->compile(segment, examples, environment, cancelled);
+      if (placeholders) cluster->precompile(*placeholders, environment, cancelled);
       const std::scoped_lock own_lock(cluster->mutex_);
       cluster->is_compiling_ = false;
     };
     // The first call keeps the cores to itself, unless it waits for the code.
     const auto urgency = [spent = nanoseconds_in_tensorflow_, is_lazy] { return is_lazy ? spent->load() : INT64_MAX; };
     // The job cannot end before this is set, since it needs the lock.
-    is_compiling_ = queue::add({urgency, run});
+    is_compiling_ = context_.queue.add({urgency, run});
     if (!is_compiling_) return false;
   }
   lock.unlock();
   if (is_lazy) return false;
-  return queue::wait_until([&] { return !is_compiling_; });
+  return context_.queue.wait_until([&] { return !is_compiling_; });
 }
 
-void Cluster::compile(Segment& segment, const std::vector<ops::Example>& examples, bool is_deterministic,
-                      const std::optional<gpu::Target>& gpu, const std::atomic<bool>& cancelled) {
+void Cluster::compile(SegmentPrograms& segment, const std::vector<ir::Example>& examples,
+                      const Environment& environment, const std::atomic<bool>& cancelled) {
   const auto start = std::chrono::steady_clock::now();
   const auto spent = [&] { return std::chrono::steady_clock::now() - start; };
-  const auto on_ready = [&](Program& program, bool is_from_disk) {
+  const auto on_ready = [&](Program& program) {
     program.number = program_count_++;
     if (record_)
-      record_->note_program(program.executable.image().descriptions, std::chrono::duration<double>(spent()).count());
-    if (flags_.perf_map && !gpu) announce(program);
-    // The segments of a cluster count as one.
-    const size_t kind = is_from_disk ? 1 : 0;
-    if (counts_[kind][&segment]++ < most_of_a_segment_[kind]) return;
-    ++most_of_a_segment_[kind];
-    ++(is_from_disk ? stats.disk_hits : stats.compiles);
+      record_->note_program(program.executable.layout.descriptions, std::chrono::duration<double>(spent()).count());
+    if (flags_.perf_map) name_for_perf(program.executable);
+    count(segment, program.is_from_disk);
   };
   const bool folds = !flags_.disable_constant_folding && !flags_.noresolve_compile_time_constants;
   const Budget budget(flags_.max_compile_seconds, flags_.max_compile_megabytes);
@@ -181,45 +192,60 @@ void Cluster::compile(Segment& segment, const std::vector<ops::Example>& example
     if (cancelled) throw Stopped("the process is exiting");
     budget.check();
   };
-  Segment::Options options{
-      .lower = {.fold_constants = folds}, .compile = {.gpu = gpu}, .on_ready = on_ready, .look = look};
+  const compiler::Options options{.backend = environment.backend,
+                                  .folds_constants = folds,
+                                  .must_gain = speed_check_ != nullptr,
+                                  .on_stage = flags_.clustering_debug ? report::stage_writer(name_) : nullptr};
   const std::optional<DiskCache> cache = DiskCache::open(flags_);
-  options.cache = cache ? &*cache : nullptr;
-  options.must_gain = race_ != nullptr;
-  options.is_deterministic = is_deterministic;
-  if (flags_.clustering_debug) options.compile.dump = dumper_for(name_);
-  segment.compile(examples, options);
-  stats.compile_nanoseconds += std::chrono::nanoseconds(spent()).count();
+  segment.compile(examples, {options, on_ready, look, cache ? &*cache : nullptr, environment.is_deterministic});
+  context_.stats.compile_nanoseconds += std::chrono::nanoseconds(spent()).count();
 }
 
-void Cluster::announce(const Program& program) const {
-  const Executable& executable = program.executable;
-  for (size_t kernel = 0; kernel < executable.kernel_count(); ++kernel) {
-    name_for_perf(executable.code(kernel).memory(), text("{} {}", name_, executable.image().descriptions[kernel]));
-    for (const auto& [name, callee] : executable.code(kernel).callees()) name_for_perf(callee->memory(), name);
+// The segments of a cluster count as one. So a new program counts only if no other segment is ahead of its own.
+void Cluster::count(const SegmentPrograms& segment, bool is_from_disk) const {
+  const auto programs_in = [&](const SegmentPrograms& one) {
+    return std::ranges::count(one.all(), is_from_disk, &Program::is_from_disk);
+  };
+  if (programs_in(segment) == std::ranges::max(segments_ | std::views::transform(programs_in)))
+    ++(is_from_disk ? context_.stats.disk_hits : context_.stats.compiles);
+}
+
+void Cluster::name_for_perf(const runtime::Executable& executable) const {
+  for (size_t kernel = 0; const auto& code : executable.codes) {
+    report::name_for_perf(code->memory, text("{} {}", name_, executable.layout.descriptions[kernel++]));
+    for (const auto& [name, callee] : code->callees) report::name_for_perf(callee->memory, name);
   }
 }
 
 // A real call stops at the first segment that lacks a program. This one compiles each that it meets.
-void Cluster::rehearse(const StandIns& stand_ins, const std::atomic<bool>& cancelled) noexcept {
+void Cluster::precompile(const PlaceholderArguments& placeholders, const Environment& environment,
+                         const std::atomic<bool>& cancelled) noexcept {
   try {
     std::deque<Variable> variables;
-    const Rehearsal host(stand_ins, cancelled);
-    std::vector<Value> arguments = host.arguments(variables);
-    std::vector<Value> results(flow_.result_count());
+    const PlaceholderCall inputs(placeholders, cancelled);
+    std::vector<Value> arguments = inputs.arguments(variables);
+    std::vector<Value> results(result_count_);
     const FlushDenormals flush;
-    const ThreadPool pool;
-    Team team(pool);
-    Call call{.host = host, .team = team, .is_rehearsal = true, .most_bytes = stand_ins.most_bytes_of_a_run()};
-    call.on_miss = [&](Segment& segment, std::span<const ops::Argument> own) {
-      // Zeros may give sizes that no real call has, so the last program is left to one.
-      if (cancelled || segment.program_count() + 1 >= Segment::kMostPrograms || !segment.may_compile(own)) return false;
-      compile(segment, examples_of(own), false, std::nullopt, cancelled);
-      return true;
+    const runtime::ThreadPool pool;
+    runtime::Team team(pool);
+    Call call{.inputs = inputs,
+              .team = team,
+              .weights = context_.weights,
+              .is_precompiling = true,
+              .most_bytes = placeholders.most_bytes_of_a_run()};
+    call.find_program = [&](int id, Arguments own, Dims& symbols) {
+      SegmentPrograms& segment = segments_[id];
+      return find_or_ask(segment, own, symbols, [&] {
+        // Zeros may give sizes that no real call has, so the last program is left to one.
+        if (cancelled || segment.all().size() + 1 >= SegmentPrograms::kMostPrograms || !segment.may_compile(own))
+          return false;
+        compile(segment, examples_of(own), environment, cancelled);
+        return true;
+      });
     };
-    flow_.run(call, arguments, results);
+    control_flow_.run(call, arguments, results);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): real calls then find the other segments.
   }
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

@@ -10,9 +10,9 @@
 #include <memory>
 #include <span>
 
-#include "report/debug_files.h"
+#include "base/log.h"
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 namespace {
 
 namespace fs = std::filesystem;
@@ -141,4 +141,4 @@ void DiskCache::evict() const {
   }
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

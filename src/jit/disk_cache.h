@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "flags/flags.h"
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 
 // Nothing here fails: each problem is one warning for the process.
 class DiskCache {
@@ -32,4 +32,4 @@ class DiskCache {
   uintmax_t most_bytes_;
 };
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 
-StandIns::StandIns(std::span<const Value> arguments) {
+using runtime::List;
+using runtime::Value;
+using runtime::Variable;
+
+PlaceholderArguments::PlaceholderArguments(std::span<const Value> arguments) {
   std::ranges::transform(arguments, std::back_inserter(sketches_), sketch_of);
 }
 
-std::vector<Value> StandIns::values(std::deque<Variable>& variables) const {
+std::vector<Value> PlaceholderArguments::values(std::deque<Variable>& variables) const {
   std::vector<Value> values;
   for (const Sketch& sketch : sketches_) {
     if (sketch.variable < 0) {
@@ -22,7 +26,7 @@ std::vector<Value> StandIns::values(std::deque<Variable>& variables) const {
   return values;
 }
 
-size_t StandIns::most_bytes_of_a_run() const {
+size_t PlaceholderArguments::most_bytes_of_a_run() const {
   constexpr size_t kForAnyArguments = size_t{256} << 20;
   constexpr size_t kTimesTheArguments = 4;
   size_t bytes = kForAnyArguments;
@@ -30,13 +34,13 @@ size_t StandIns::most_bytes_of_a_run() const {
   return bytes;
 }
 
-size_t StandIns::bytes_of(const Sketch& sketch) {
+size_t PlaceholderArguments::bytes_of(const Sketch& sketch) {
   size_t bytes = sketch.tensor ? element_count(sketch.tensor->dims) * size_of(sketch.tensor->type) : 0;
   for (const Sketch& item : sketch.items) bytes += bytes_of(item);
   return bytes;
 }
 
-StandIns::Sketch StandIns::sketch_of(const Value& value) {
+PlaceholderArguments::Sketch PlaceholderArguments::sketch_of(const Value& value) {
   Sketch sketch;
   if (value.variable != nullptr) {
     sketch = sketch_of(value.variable->value);
@@ -45,12 +49,12 @@ StandIns::Sketch StandIns::sketch_of(const Value& value) {
     sketch.list = {value.list->form, value.list->type, value.list->element_shape, value.list->most_items};
     std::ranges::transform(value.list->items, std::back_inserter(sketch.items), sketch_of);
   } else if (value.is_tensor()) {
-    sketch.tensor = ops::Example::of(value.argument());
+    sketch.tensor = ir::Example::of(value.argument());
   }
   return sketch;
 }
 
-Value StandIns::value_of(const Sketch& sketch) {
+Value PlaceholderArguments::value_of(const Sketch& sketch) {
   if (sketch.tensor)
     return sketch.tensor->values ? Value::of(*sketch.tensor->values)
                                  : Value::zeros(sketch.tensor->type, sketch.tensor->dims);
@@ -60,4 +64,4 @@ Value StandIns::value_of(const Sketch& sketch) {
   return value;
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

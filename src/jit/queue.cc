@@ -12,7 +12,7 @@
 #include <optional>
 #include <utility>
 
-namespace xlalite::runtime::queue {
+namespace xlalite::jit {
 namespace {
 
 // Passes and destructors recurse along chains of ops. Only the pages that are touched take memory.
@@ -22,8 +22,13 @@ constexpr std::chrono::milliseconds kHeadStart(100);
 // A cancelled job ends within milliseconds, unless it is in a call of LLVM or NVRTC. Exit has one second in all.
 constexpr std::chrono::milliseconds kPatienceAtExit(250);
 
-struct State {
+}  // namespace
+
+struct CompileQueue::State {
   bool is_idle() const { return cancelled || (jobs.empty() && !is_busy); }
+  void work();
+  void start_thread();
+  bool stop_thread(std::chrono::milliseconds patience);
 
   std::mutex mutex;
   std::condition_variable changed;
@@ -33,113 +38,105 @@ struct State {
   std::atomic<bool> cancelled = false;
 };
 
-// Never destroyed, since TensorFlow's threads outlive static destructors.
-State*& state() {
-  static State* current = [] {
-    // A child has no compile thread. If that thread was at work, it may hold any of LLVM's locks for ever.
-    const auto start_afresh = [] {
-      const bool was_idle = state()->is_idle();
-      state() = new State;
-      state()->cancelled = !was_idle;
-    };
-    pthread_atfork([] { state()->mutex.lock(); }, [] { state()->mutex.unlock(); }, start_afresh);
-    std::atexit(shut_down);
-    return new State;
-  }();
-  return current;
-}
-
-void* work(void* argument) {
-  State& queue = *static_cast<State*>(argument);
+void CompileQueue::State::work() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   pthread_setname_np(pthread_self(), "xlalite-compile");
-  for (std::unique_lock lock(queue.mutex);;) {
-    queue.changed.wait(lock, [&] { return queue.cancelled || !queue.jobs.empty(); });
+  for (std::unique_lock lock(mutex);;) {
+    changed.wait(lock, [&] { return cancelled || !jobs.empty(); });
     const auto is_urgent = [](const Job& job) { return job.urgency() > 0; };
-    queue.changed.wait_for(lock, kHeadStart,
-                           [&] { return queue.cancelled || std::ranges::any_of(queue.jobs, is_urgent); });
-    if (queue.cancelled) return nullptr;
+    changed.wait_for(lock, kHeadStart, [&] { return cancelled || std::ranges::any_of(jobs, is_urgent); });
+    if (cancelled) return;
     std::list<Job> next;
-    next.splice(next.end(), queue.jobs,
-                std::ranges::max_element(queue.jobs, {}, [](const Job& job) { return job.urgency(); }));
-    queue.is_busy = true;
+    next.splice(next.end(), jobs, std::ranges::max_element(jobs, {}, [](const Job& job) { return job.urgency(); }));
+    is_busy = true;
     lock.unlock();
-    next.front().run(queue.cancelled);
+    next.front().run(cancelled);
     next.clear();
     lock.lock();
-    queue.is_busy = false;
-    queue.changed.notify_all();
+    is_busy = false;
+    changed.notify_all();
   }
 }
 
-std::optional<pthread_t> start_thread(State& queue) {
+void CompileQueue::State::start_thread() {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackBytes);
-  pthread_t thread{};
-  const bool started = pthread_create(&thread, &attributes, work, &queue) == 0;
+  const auto run = [](void* state) -> void* { return static_cast<State*>(state)->work(), nullptr; };
+  if (pthread_t started{}; pthread_create(&started, &attributes, run, this) == 0) thread = started;
   pthread_attr_destroy(&attributes);
-  return started ? std::optional(thread) : std::nullopt;
 }
 
 // False if the thread is still in a job after the time.
-bool stop_thread(std::chrono::milliseconds patience) {
-  State& queue = *state();
-  std::unique_lock lock(queue.mutex);
-  queue.cancelled = true;
-  queue.changed.notify_all();
-  if (!queue.changed.wait_for(lock, patience, [&] { return !queue.is_busy; })) return false;
-  const std::optional<pthread_t> thread = std::exchange(queue.thread, std::nullopt);
+bool CompileQueue::State::stop_thread(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex);
+  cancelled = true;
+  changed.notify_all();
+  if (!changed.wait_for(lock, patience, [&] { return !is_busy; })) return false;
+  const std::optional<pthread_t> ended = std::exchange(thread, std::nullopt);
   lock.unlock();
-  if (thread) pthread_join(*thread, nullptr);
+  if (ended) pthread_join(*ended, nullptr);
   return true;
 }
 
-// The job would crash on the static objects that the rest of `exit` destroys. To suspend it instead could leave the
-// allocator locked.
-void exit_before_destructors(int status, void* /*unused*/) {
-  if (stop_thread(std::chrono::milliseconds(0))) return;
-  fcloseall();
-  std::_Exit(status);
+CompileQueue::CompileQueue() : state_(std::make_unique<State>()) {}
+
+CompileQueue::~CompileQueue() {
+  while (!state_->stop_thread(kPatienceAtExit)) {
+  }
 }
 
-}  // namespace
+void CompileQueue::last_until_exit() {
+  static CompileQueue* const kLasting = this;  // The handlers take no argument.
+  // A child has no compile thread. If that thread was at work, it may hold any of LLVM's locks for ever.
+  const auto start_afresh = [] {
+    const bool was_idle = kLasting->state_.release()->is_idle();
+    kLasting->state_ = std::make_unique<State>();
+    kLasting->state_->cancelled = !was_idle;
+  };
+  pthread_atfork([] { kLasting->state_->mutex.lock(); }, [] { kLasting->state_->mutex.unlock(); }, start_afresh);
+  std::atexit([] { kLasting->shut_down(); });
+}
 
-bool add(Job job) {
-  State& queue = *state();
-  const std::scoped_lock lock(queue.mutex);
-  if (queue.cancelled) return false;
-  if (!queue.thread) queue.thread = start_thread(queue);
-  if (!queue.thread) return false;
-  queue.jobs.push_back(std::move(job));
-  queue.changed.notify_all();
+void CompileQueue::shut_down() {
+  // The job would crash on the static objects that the rest of `exit` destroys. To suspend it instead could leave the
+  // allocator locked.
+  const auto exit_before_destructors = [](int status, void* queue) {
+    if (static_cast<CompileQueue*>(queue)->state_->stop_thread(std::chrono::milliseconds(0))) return;
+    fcloseall();
+    std::_Exit(status);
+  };
+  // The last handler to be added runs first, even if `exit` has begun.
+  if (!state_->stop_thread(kPatienceAtExit)) on_exit(exit_before_destructors, this);
+}
+
+bool CompileQueue::add(Job job) {
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->cancelled) return false;
+  if (!state_->thread) state_->start_thread();
+  if (!state_->thread) return false;
+  state_->jobs.push_back(std::move(job));
+  state_->changed.notify_all();
   return true;
 }
 
-void reconsider() {
-  const std::scoped_lock lock(state()->mutex);
-  state()->changed.notify_all();
+void CompileQueue::reconsider() {
+  const std::scoped_lock lock(state_->mutex);
+  state_->changed.notify_all();
 }
 
-bool wait_until(const std::function<bool()>& is_done) {
-  State& queue = *state();
-  std::unique_lock lock(queue.mutex);
-  queue.changed.wait(lock, [&] { return queue.is_idle() || is_done(); });
+bool CompileQueue::wait_until(const std::function<bool()>& is_done) {
+  std::unique_lock lock(state_->mutex);
+  state_->changed.wait(lock, [&] { return state_->is_idle() || is_done(); });
   return is_done();
 }
 
-bool wait_for_all(std::chrono::milliseconds patience) {
-  State& queue = *state();
-  std::unique_lock lock(queue.mutex);
-  return queue.changed.wait_for(lock, patience, [&] { return queue.is_idle(); });
+bool CompileQueue::wait_for_all(std::chrono::milliseconds patience) {
+  std::unique_lock lock(state_->mutex);
+  return state_->changed.wait_for(lock, patience, [&] { return state_->is_idle(); });
 }
 
-void shut_down() {
-  // The last handler to be added runs first, even if `exit` has begun.
-  if (!stop_thread(kPatienceAtExit)) on_exit(exit_before_destructors, nullptr);
-}
-
-}  // namespace xlalite::runtime::queue
+}  // namespace xlalite::jit

@@ -5,26 +5,40 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
 
-namespace xlalite::runtime::queue {
+namespace xlalite::jit {
 
-struct Job {
-  // The job with the highest runs next. At 0 it waits for a short time, or until `reconsider` finds it higher.
-  std::function<int64_t()> urgency;
-  std::function<void(const std::atomic<bool>& cancelled)> run;  // Must not throw.
+class CompileQueue {
+ public:
+  struct Job {
+    // The job with the highest runs next. At 0 it waits for a short time, or until `reconsider` finds it higher.
+    std::function<int64_t()> urgency;
+    std::function<void(const std::atomic<bool>& cancelled)> run;  // Must not throw.
+  };
+
+  CompileQueue();
+  // Cancels the running job, drops the others, and joins the thread.
+  ~CompileQueue();
+
+  // For the one queue of a process that is never destroyed: sees it through `fork` and `exit`.
+  void last_until_exit();
+  // Ends it as the destructor does, but waits for a short time only. If the job is still running when the process
+  // exits, that skips its static destructors.
+  void shut_down();
+
+  // False if the job will never run: the process is exiting, or has no thread to spare.
+  bool add(Job job);
+  void reconsider();
+
+  // Returns once `is_done`, which is asked after each job, or once no job is left that can run. False in that case.
+  bool wait_until(const std::function<bool()>& is_done);
+  // False if jobs are left after the time.
+  bool wait_for_all(std::chrono::milliseconds patience);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
-// False if the job will never run: the process is exiting, or has no thread to spare.
-bool add(Job job);
-void reconsider();
-
-// Returns once `is_done`, which is asked after each job, or once no job is left that can run. False in that case.
-bool wait_until(const std::function<bool()>& is_done);
-// False if jobs are left after the time.
-bool wait_for_all(std::chrono::milliseconds patience);
-
-// Cancels the running job, drops the others, and joins the thread. It waits for a short time only: if the job is still
-// running when the process exits, that skips its static destructors.
-void shut_down();
-
-}  // namespace xlalite::runtime::queue
+}  // namespace xlalite::jit

@@ -6,9 +6,8 @@
 #include <utility>
 
 #include "base/text.h"
-#include "jit/stats.h"
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 namespace {
 
 // The first compiled runs fill the pool and pack weights, so only the last half of these count.
@@ -31,11 +30,11 @@ double settled_time(std::span<const int64_t> compiled) { return median_of(compil
 
 }  // namespace
 
-int Race::class_of(int64_t elements) {
+int SpeedCheck::class_of(int64_t elements) {
   return std::min(static_cast<int>(2 * std::log2(static_cast<double>(elements) + 1)), kClasses - 1);
 }
 
-void Race::note(int size_class, Path path, int64_t nanoseconds) {
+void SpeedCheck::note(int size_class, Path path, int64_t nanoseconds) {
   const std::scoped_lock lock(mutex_);
   if (!is_open(size_class)) return;
   Times& times = times_[size_class];
@@ -61,7 +60,8 @@ void Race::note(int size_class, Path path, int64_t nanoseconds) {
   }
 }
 
-void Race::note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds, int64_t nanoseconds_in_tensorflow) {
+void SpeedCheck::note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds,
+                                          int64_t nanoseconds_in_tensorflow) {
   const std::scoped_lock lock(mutex_);
   if (states_[size_class] != State::kProbing) return;
   Times& times = times_[size_class];
@@ -71,14 +71,14 @@ void Race::note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds
 }
 
 // That speaks for half and twice the size too, which spares a server most of its probes.
-void Race::win_clearly(int size_class) {
+void SpeedCheck::win_clearly(int size_class) {
   for (int near = std::max(size_class - 2, 0); near <= std::min(size_class + 2, kClasses - 1); ++near) {
     if (is_open(near)) states_[near] = State::kWon;
   }
 }
 
 // A probe is a slow call for a cluster that wins, so those stop as early as they can.
-void Race::judge(int size_class, const Times& times) {
+void SpeedCheck::judge(int size_class, const Times& times) {
   if (times.compiled.size() < kCompiledRuns) return;
   const double ours = settled_time(times.compiled);
   const auto their_best = static_cast<double>(std::ranges::min(times.probes));
@@ -90,10 +90,9 @@ void Race::judge(int size_class, const Times& times) {
     states_[size_class] = State::kWon;
   } else if (times.probes.size() >= kMostProbes) {
     states_[size_class] = State::kLost;
-    if (!std::exchange(has_lost_, true)) ++stats.clusters_returned;
     on_loss_(text("on inputs of about {:.0f} elements it takes {:.0f} microseconds there, and {:.0f} as compiled code",
                   std::exp2(size_class / 2.0), theirs / 1e3, ours / 1e3));
   }
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

@@ -11,19 +11,20 @@
 #include <string>
 #include <vector>
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 
 // Any number of threads may use one.
-class Race {
+class SpeedCheck {
  public:
   // How a call ran.
   enum class Path : uint8_t {
-    kCompiled,  // It may have been handed back after a failed check; its time then holds both runs.
+    kCompiled,  // It may have fallen back after a failed check; its time then holds both runs.
     kProbe,     // In TensorFlow, since `wants_tensorflow` said so.
     kNoCode,    // In TensorFlow, perhaps while the compiler took a core.
   };
 
-  Race(int64_t ops, std::function<void(const std::string& reason)> on_loss) : ops_(ops), on_loss_(std::move(on_loss)) {}
+  SpeedCheck(int64_t ops, std::function<void(const std::string& reason)> on_loss)
+      : ops_(ops), on_loss_(std::move(on_loss)) {}
 
   // Calls compete only with calls of about their size, which is the number of elements of their inputs.
   static int class_of(int64_t elements);
@@ -56,7 +57,6 @@ class Race {
   std::mutex mutex_;
   std::map<int, Times> times_;
   bool has_run_in_tensorflow_ = false;
-  bool has_lost_ = false;
 };
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

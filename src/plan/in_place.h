@@ -3,18 +3,14 @@
 
 #include <span>
 
+#include "ir/plan.h"
 #include "schedule/stitch.h"
 
-namespace xlalite::passes {
-
-struct Overwrite {
-  int output;
-  int input;
-};
+namespace xlalite::plan {
 
 // A kernel that overwrites an input comes after all checks, and after all other readers of that input. Beside the
-// wishes, this tries each output that is a scatter into an input.
-std::vector<Group> with_overwrites(std::vector<Group> groups, const ir::Graph& graph,
-                                   std::span<const Overwrite> wishes);
+// requests, this tries each output that is a scatter into an input.
+std::vector<schedule::Fusion> with_overwrites(std::vector<schedule::Fusion> fusions, const ir::Graph& graph,
+                                              std::span<const ir::Alias> alias_requests, const ir::Costs& costs);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::plan

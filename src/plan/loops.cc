@@ -5,10 +5,11 @@
 #include "schedule/cost.h"
 #include "schedule/vectorize.h"
 
-namespace xlalite::passes {
+namespace xlalite::plan {
 namespace {
 
 using namespace ir;
+using namespace schedule;
 using Home = Buffer::Home;
 
 Index size_in_bytes(const Buffer& buffer) { return buffer.elements * size_of(buffer.type); }
@@ -35,7 +36,7 @@ class LoopPlanner {
       layout_.bytes[id] = size_in_bytes(*fed);
       add_copy(*fed, layout_.outputs[output], id);
     }
-    if (cycles_ > kMostRepeatedCycles) return std::nullopt;
+    if (cycles_ > most_repeated_cycles(machine_.costs)) return std::nullopt;
 
     const auto is_set = [](int id) { return input(id, DType::kBool, {1})({0}); };
     layout_.condition = layout_.outputs[carry.condition];
@@ -55,7 +56,7 @@ class LoopPlanner {
     if (launch.base >= 0) add_copy(body_.buffers[launch.base], launch.base, launch.buffers.back(), runs_once);
     Repetition::Step step{launch.kernel, launch.buffers};
     for (const Index& bytes : launch.kernel.scratch_bytes) step.buffers.push_back(add_buffer(bytes));
-    add_step(std::move(step), launch.typical_cycles(), runs_once);
+    add_step(std::move(step), typical_cycles(launch), runs_once);
   }
 
   void add_step(Repetition::Step step, double cycles, bool runs_once) {
@@ -71,7 +72,7 @@ class LoopPlanner {
     const FlatNest nest{
         axes, static_cast<int>(axes.size()), {{{buffer(1), offset}, buffer(0)({offset}), std::nullopt}}};
     add_step({{2, {}, {}, vectorize(nest, {}, machine_)}, {from, to}},
-             static_cast<double>(typical(size_in_bytes(like))) * kCyclesPerCopiedByte, runs_once);
+             static_cast<double>(typical(size_in_bytes(like))) * machine_.costs.copied_byte, runs_once);
   }
 
   const Plan& body_;
@@ -91,4 +92,4 @@ std::optional<LoopPlan> plan_loop(const Plan& body, const Carry& carry, const Ma
   return std::ranges::any_of(body.launches, is_routine) ? std::nullopt : LoopPlanner(body, machine).run(carry);
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::plan

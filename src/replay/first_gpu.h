@@ -1,4 +1,4 @@
-// The machine's first GPU, for a program that has it to itself. Only one thread may use it.
+// The machine's first GPU, for a process that has it to itself. Only one thread may use it.
 #pragma once
 
 #include "runtime/value.h"
@@ -6,7 +6,7 @@
 namespace xlalite::replay {
 
 // Throws Unsupported if there is none.
-const runtime::Device& first_gpu();
+const runtime::Gpu& first_gpu();
 
 // Copies of tensors. One that is there already is not copied.
 runtime::Value uploaded(const runtime::Value& value);

@@ -1,4 +1,4 @@
-// The replay program's command line.
+// The replay tool's command line.
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -28,7 +28,7 @@ std::string content_of(const std::filesystem::path& path) {
   std::error_code error;
   const uintmax_t bytes = std::filesystem::file_size(path, error);
   if (error) throw InvalidInput("{}", error.message());
-  if (bytes > runtime::kMostDumpBytes) throw InvalidInput("it is larger than 1 GiB");
+  if (bytes > report::kMostDumpBytes) throw InvalidInput("it is larger than 1 GiB");
   const std::ifstream file(path);
   if (!file) throw InvalidInput("it cannot be read");
   return (std::ostringstream() << file.rdbuf()).str();
@@ -41,7 +41,7 @@ int number_in(std::string_view option, int least, int most) {
   return static_cast<int>(number);
 }
 
-bool report(const std::string& subject, const std::function<Outcome()>& work) {
+bool print_outcome(const std::string& subject, const std::function<Outcome()>& work) {
   Outcome outcome;
   try {
     outcome = work();
@@ -87,18 +87,19 @@ int run(std::span<const char* const> arguments) {
   if (options.is_on_gpu) first_gpu();
   options.checks = scale == 1;
 
+  jit::Context context;
   bool all_agree = true;
   for (const std::string& path : paths) {
-    std::vector<runtime::ClusterDump> dumps;
+    std::vector<report::ClusterDump> dumps;
     try {
-      dumps = runtime::parse_dumps(content_of(path), scale);
+      dumps = report::parse_dumps(content_of(path), scale);
     } catch (const std::exception& error) {
-      all_agree &= report(path, [&] { return Outcome{false, error.what()}; });
+      all_agree &= print_outcome(path, [&] { return Outcome{false, error.what()}; });
     }
-    for (runtime::ClusterDump& dump : dumps) {
+    for (report::ClusterDump& dump : dumps) {
       flags::take_from(dump.flags, arguments);
-      all_agree &=
-          report(dumps.size() == 1 ? path : text("{}: {}", path, dump.name), [&] { return replay(dump, options); });
+      all_agree &= print_outcome(dumps.size() == 1 ? path : text("{}: {}", path, dump.name),
+                                 [&] { return replay(dump, options, context); });
     }
   }
   return all_agree ? 0 : 1;

@@ -3,28 +3,34 @@
 #include <algorithm>
 
 #include "bridge/encapsulate.h"
+#include "bridge/variables.h"
 #include "replay/first_gpu.h"
 
 namespace xlalite::replay {
 
-OpByOp::OpByOp(const graph::Graph& function, const gpu::Target& target) : target_(target) {
+OpByOp::OpByOp(const graph::Graph& function, const runtime::cuda::Target& target) : backend_(target) {
   std::vector<std::vector<int>> singles;
   for (int id = 0; id < function.size(); ++id) {
     const std::string& op = function[id].op;
     if (op != "_Arg" && op != "_Retval" && op != "Const") singles.push_back({id});
   }
   module_ = bridge::encapsulate(function, singles, [](const std::string& name) { return name; });
-  for (const auto& [name, single] : module_.functions) segments_.try_emplace(name, single, false, false);
+  for (const auto& [name, single] : module_.functions) {
+    segments_[name] = {static_cast<int>(programs_.size()), !bridge::written_arguments(single).empty()};
+    programs_.emplace_back(compiler::SegmentSource{single});
+  }
 }
 
-void OpByOp::run(const runtime::Host& host, std::span<const runtime::Value> arguments) {
+void OpByOp::run(const runtime::CallInputs& call_inputs, std::span<const runtime::Value> arguments) {
   const runtime::ThreadPool pool;
   runtime::Team team(pool);
-  runtime::Call call{.host = host, .team = team};
-  call.on_miss = [&](runtime::Segment& segment, std::span<const ops::Argument> own) {
-    segment.compile(ops::examples_of(own), {.lower = {}, .compile = {.gpu = target_}, .on_ready = [](auto&, bool) {}});
+  runtime::Call call{.inputs = call_inputs, .team = team, .weights = weights_};
+  call.find_program = [&](int id, std::span<const ir::Argument> own, Dims& symbols) {
+    jit::SegmentPrograms& segment = programs_[id];
+    if (const runtime::Program* program = segment.find(own, symbols)) return program;
+    segment.compile(ir::examples_of(own), {{backend_}});
     if (const auto failure = segment.failure_for(own)) throw Unsupported("{}", failure->message);
-    return true;
+    return segment.find(own, symbols);
   };
   std::vector<std::vector<runtime::Value>> values;
   for (const graph::Node& node : module_.main.nodes) {
@@ -39,7 +45,7 @@ void OpByOp::run(const runtime::Host& host, std::span<const runtime::Value> argu
     }
     runtime::SegmentRun(segments_.at(node.op), call).run(inputs, outputs, true);
     const auto may_set_sizes = [](const runtime::Value& value) {
-      return value.type == DType::kI32 && element_count(value.dims) <= ops::kMostHostElements;
+      return value.type == DType::kI32 && element_count(value.dims) <= ir::kMostHostElements;
     };
     if (outputs.empty() || !std::ranges::all_of(outputs, may_set_sizes)) continue;
     std::ranges::transform(outputs, outputs.begin(), downloaded);

@@ -3,23 +3,27 @@
 
 #include <map>
 
+#include "gpu/backend.h"
+#include "jit/segment_programs.h"
 #include "runtime/call.h"
 
 namespace xlalite::replay {
 
 class OpByOp {
  public:
-  OpByOp(const graph::Graph& function, const gpu::Target& target);
+  OpByOp(const graph::Graph& function, const runtime::cuda::Target& target);
 
   // The first run compiles. Throws Unsupported if an op does not.
-  void run(const runtime::Host& host, std::span<const runtime::Value> arguments);
+  void run(const runtime::CallInputs& call_inputs, std::span<const runtime::Value> arguments);
 
  private:
   graph::Module module_;
   std::map<std::string, runtime::Segment> segments_;
+  std::deque<jit::SegmentPrograms> programs_;
+  runtime::WeightStore weights_;
   // Small int32 results, from the first run. TensorFlow computes those on the host.
   std::map<const graph::Node*, std::vector<runtime::Value>> sizes_;
-  gpu::Target target_;
+  gpu::Backend backend_;
 };
 
 }  // namespace xlalite::replay

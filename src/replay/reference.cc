@@ -4,12 +4,13 @@
 
 #include "bridge/variables.h"
 #include "ir/interpret.h"
+#include "ops/core/lower.h"
 #include "replay/first_gpu.h"
 
 namespace xlalite::replay {
 namespace {
 
-using runtime::ClusterDump;
+using report::ClusterDump;
 using runtime::Value;
 
 const Value& value_of_input(const ClusterDump& dump, int place) {
@@ -65,24 +66,24 @@ std::string first_difference(const ClusterDump& dump, std::span<const Value> res
   return "";
 }
 
-std::pair<ops::Lowered, Dims> lowered(const ClusterDump& dump, ops::Generality generality, bool is_for_gpu) {
+std::vector<ir::Argument> arguments_of(const ClusterDump& dump) {
   const bool writes = !bridge::written_arguments(dump.function).empty();
-  std::vector<ops::Argument> arguments;
+  std::vector<ir::Argument> arguments;
   for (int place = 0; const auto& [value, variable] : dump.inputs) {
     if (value.list) throw Unsupported("it takes a list");
     arguments.push_back(value_of_input(dump, place).argument());
     if (writes && variable < place) arguments.back().same_as = variable;
     ++place;
   }
-  const std::vector<ops::Example> examples = examples_of(arguments);
-  ops::Assumptions assumptions(examples, generality);
-  ops::Lowered result = ops::lower(dump.function, assumptions, {.is_for_gpu = is_for_gpu});
-  return {std::move(result), assumptions.guards().bind(arguments).value()};
+  return arguments;
 }
 
 ClusterDump interpreted(ClusterDump dump, bool is_for_gpu) {
-  const auto [function, symbols] = lowered(dump, ops::Generality::kFixedSizes, is_for_gpu);
-  const auto& [graph, shapes, written] = function;
+  const std::vector<ir::Argument> arguments = arguments_of(dump);
+  const std::vector<ir::Example> examples = examples_of(arguments);
+  ops::Assumptions assumptions(examples, ops::Generality::kFixedSizes);
+  const auto [graph, shapes, written] = ops::lower(dump.function, assumptions, {.is_for_gpu = is_for_gpu});
+  const Dims symbols = assumptions.guards().bind(arguments).value();
   std::vector<Literal> inputs;
   for (int place = 0; place < std::ssize(dump.inputs); ++place) {
     const Value& value = value_of_input(dump, place);

@@ -6,6 +6,7 @@
 
 #include "bridge/candidates.h"
 #include "bridge/gpu_policy.h"
+#include "gpu/backend.h"
 #include "jit/cluster.h"
 #include "ops/core/table.h"
 #include "replay/first_gpu.h"
@@ -13,10 +14,14 @@
 #include "replay/reference.h"
 #include "report/debug_files.h"
 
+#ifdef XLALITE_CPU
+#include "cpu/backend.h"
+#endif
+
 namespace xlalite::replay {
 namespace {
 
-using runtime::ClusterDump;
+using report::ClusterDump;
 using runtime::Value;
 
 class Helpers {
@@ -48,7 +53,7 @@ class Helpers {
 };
 
 // On a CPU the dump refers to each value too, so no run overwrites one. On a GPU, variables are updated in place.
-class DumpedCall : public runtime::Host {
+class DumpedCall : public runtime::CallInputs {
  public:
   DumpedCall(const ClusterDump& dump, bool is_on_gpu)
       : inputs_(dump.inputs), device_(is_on_gpu ? &first_gpu() : nullptr) {
@@ -69,7 +74,7 @@ class DumpedCall : public runtime::Host {
     }
     return values;
   }
-  const runtime::Device* device() const override { return device_; }
+  const runtime::Gpu* device() const override { return device_; }
 
   // Makes ready for the next run.
   void take_back(std::deque<runtime::Variable>& variables) {
@@ -81,7 +86,7 @@ class DumpedCall : public runtime::Host {
 
  private:
   mutable std::vector<ClusterDump::Input> inputs_;
-  const runtime::Device* device_;
+  const runtime::Gpu* device_;
 };
 
 void require_supported(const graph::Graph& function) {
@@ -95,9 +100,9 @@ void require_fitting(const ClusterDump& dump) {
   require_supported(dump.function);
   const std::vector<int> parameters = border_of(dump.function, "_Arg");
   const auto fits = [&](int id, const ClusterDump::Input& input) {
-    const graph::Value& wanted = dump.function[id].outputs.at(0);
-    if (wanted.kind == graph::Value::Kind::kHandle || input.variable >= 0)
-      return wanted.kind == graph::Value::Kind::kHandle && input.variable >= 0;
+    const graph::ValueType& wanted = dump.function[id].outputs.at(0);
+    if (wanted.kind == graph::ValueType::Kind::kHandle || input.variable >= 0)
+      return wanted.kind == graph::ValueType::Kind::kHandle && input.variable >= 0;
     return input.value.is_set() && input.value.type == wanted.type;
   };
   if (!std::ranges::equal(parameters, dump.inputs, fits)) throw InvalidInput("its inputs do not fit its function");
@@ -107,8 +112,9 @@ void require_fitting(const ClusterDump& dump) {
 
 // Empty if it would be compiled there.
 std::string refusal_on_gpu(const graph::Graph& function) {
+  const bridge::SizeFlow sizes(function);
   for (int id = 0; id < function.size(); ++id) {
-    const std::string reason = bridge::is_counted(function[id]) ? ops::gpu_refusal_of(function, id) : "";
+    const std::string reason = bridge::is_counted(function[id]) ? bridge::gpu_refusal_of(function, sizes, id) : "";
     if (!reason.empty()) return text("{} ({}) stays with TensorFlow: {}", function[id].name, function[id].op, reason);
   }
   return "";
@@ -116,17 +122,26 @@ std::string refusal_on_gpu(const graph::Graph& function) {
 
 Outcome compile_only(const ClusterDump& dump, const Options& options) {
   const auto generality = options.has_open_sizes ? ops::Generality::kOpenSizes : ops::Generality::kFixedSizes;
-  const ops::Lowered function = lowered(dump, generality, true).first;
-  const auto write = dump.flags.clustering_debug ? runtime::dumper_for(dump.name) : nullptr;
+  const std::vector<ir::Example> examples = ir::examples_of(arguments_of(dump));
+  const auto write = dump.flags.clustering_debug ? report::stage_writer(dump.name) : nullptr;
   const auto describe = [&](int architecture) {
-    const runtime::Executable executable(
-        function.graph, {.gpu = gpu::Target{architecture},
-                         .dump = write,
-                         .overwrites = runtime::overwrites_of(function.output_shapes.size(), function.written)});
+    const gpu::Backend backend({architecture});
+    ops::Assumptions assumptions(examples, generality);
+    const runtime::Executable executable =
+        compiler::compile({dump.function}, assumptions, {.backend = backend, .on_stage = write}).executable;
     return text("for sm_{} to {} kernels that spill {} bytes", architecture, executable.kernel_count(),
-                executable.device_code().binary().spilled_bytes);
+                executable.gpu_code->binary().spilled_bytes);
   };
   return {true, "it compiles " + join(options.architectures, ", and ", describe)};
+}
+
+std::unique_ptr<compiler::Backend> backend_for(const Options& options) {
+  if (options.is_on_gpu) return std::make_unique<gpu::Backend>(first_gpu().target);
+#ifdef XLALITE_CPU
+  return std::make_unique<cpu::Backend>();
+#else
+  throw Unsupported("this build has no back end for CPUs");
+#endif
 }
 
 // A GPU gets several runs at a time, so that it never waits for the host.
@@ -146,9 +161,9 @@ double median_seconds(const Options& options, const std::function<void()>& run) 
 
 // `bytes` are those that any program must read or write.
 std::string yardsticks(const ClusterDump& dump, const Options& options, DumpedCall& call, size_t bytes) {
-  const runtime::Device& device = first_gpu();
-  const runtime::Block from = device.allocate(bytes / 2);
-  const runtime::Block to = device.allocate(bytes / 2);
+  const runtime::Gpu& device = first_gpu();
+  const runtime::Memory from = device.allocate(bytes / 2);
+  const runtime::Memory to = device.allocate(bytes / 2);
   const double copy = median_seconds(options, [&] { device.stream.copy(to.get(), from.get(), bytes / 2); });
   OpByOp unfused(dump.function, device.target);
   const auto run = [&] {
@@ -163,7 +178,7 @@ std::string yardsticks(const ClusterDump& dump, const Options& options, DumpedCa
 
 }  // namespace
 
-Outcome replay(const ClusterDump& dump, const Options& options) {
+Outcome replay(const ClusterDump& dump, const Options& options, jit::Context& context) {
   require_fitting(dump);
   if (options.is_on_gpu || !options.architectures.empty()) {
     if (std::string refusal = refusal_on_gpu(dump.function); !refusal.empty()) return {true, refusal};
@@ -171,14 +186,16 @@ Outcome replay(const ClusterDump& dump, const Options& options) {
   }
   flags::Flags flags = dump.flags;
   flags.enable_lazy_compilation = false;
-  const auto cluster = std::make_shared<runtime::Cluster>(dump.name, dump.function, flags);
+  const auto cluster = std::make_shared<jit::Cluster>(context, dump.name, dump.function, flags);
   if (options.has_open_sizes) cluster->expect_many_shapes();
   Helpers helpers(options.threads - 1);
   const runtime::ThreadPool pool{options.threads, [&](std::function<void()> job) { helpers.schedule(std::move(job)); }};
+  const std::unique_ptr<compiler::Backend> backend = backend_for(options);
+  const jit::Environment environment{*backend, pool};
   DumpedCall call(dump, options.is_on_gpu);
   std::deque<runtime::Variable> variables;
   std::vector<Value> results(border_of(dump.function, "_Retval").size());
-  if (cluster->run(call, pool, variables, results) != runtime::Cluster::Ending::kDone) {
+  if (cluster->run(call, environment, variables, results) != jit::Cluster::Ending::kDone) {
     if (dump.is_interpreted) return {false, "it is handed back"};
     return {true, dump.error ? "it is handed back, and TensorFlow raises its error"
                              : "it is handed back, so TensorFlow gives the results"};
@@ -200,7 +217,7 @@ Outcome replay(const ClusterDump& dump, const Options& options) {
   call.take_back(variables);
   outcome.seconds = median_seconds(options, [&] {
     if (options.is_on_gpu) std::ranges::fill(results, Value());
-    cluster->run(call, pool, variables, results);
+    cluster->run(call, environment, variables, results);
     call.take_back(variables);
   });
   if (options.has_yardsticks) outcome.yardsticks = yardsticks(dump, options, call, bytes);

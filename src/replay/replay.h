@@ -1,6 +1,7 @@
 // Runs, checks and times a dumped call of a cluster.
 #pragma once
 
+#include "jit/context.h"
 #include "report/cluster_dump.h"
 
 namespace xlalite::replay {
@@ -23,6 +24,6 @@ struct Outcome {
 };
 
 // Throws Error if the dump's parts do not fit each other.
-Outcome replay(const runtime::ClusterDump& dump, const Options& options);
+Outcome replay(const report::ClusterDump& dump, const Options& options, jit::Context& context);
 
 }  // namespace xlalite::replay

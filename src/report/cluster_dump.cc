@@ -6,8 +6,12 @@
 
 #include "graph/text.h"
 
-namespace xlalite::runtime {
+namespace xlalite::report {
 namespace {
+
+using runtime::List;
+using runtime::Value;
+using runtime::Variable;
 
 constexpr int64_t kNewestVersion = 2;
 constexpr int64_t kWrittenVersion = 1;  // A recorded call needs nothing newer.
@@ -91,7 +95,7 @@ class DumpParser {
       const size_t place = dump.inputs.size();
       const std::optional<Dims> shape =
           place < parameters.size() ? dump.function[parameters[place]].outputs.at(0).shape : std::nullopt;
-      grows_ = !shape || (!shape->empty() && shape->front() == graph::Value::kOpen);
+      grows_ = !shape || (!shape->empty() && shape->front() == graph::ValueType::kOpen);
       dump.inputs.push_back(input(dump.inputs));
     }
     grows_ = false;
@@ -223,4 +227,4 @@ std::string outcome_text(std::span<const Value> results, std::span<const Value> 
 
 std::string error_text(std::string_view message) { return text("error {}\nend\n", quoted_text(message)); }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::report

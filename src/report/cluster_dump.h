@@ -1,4 +1,4 @@
-// One call of a cluster as text, for the replay program. docs/replay.md describes it. Every release reads all earlier
+// One call of a cluster as text, for the replay tool. docs/replay.md describes it. Every release reads all earlier
 // versions.
 #pragma once
 
@@ -6,13 +6,13 @@
 #include "graph/graph.h"
 #include "runtime/value.h"
 
-namespace xlalite::runtime {
+namespace xlalite::report {
 
 inline constexpr size_t kMostDumpBytes = size_t{1} << 30;
 
 struct ClusterDump {
   struct Input {
-    Value value;
+    runtime::Value value;
     int variable = -1;  // For a handle, the first input that is its variable. That one has the value.
   };
 
@@ -22,8 +22,8 @@ struct ClusterDump {
   std::vector<Input> inputs;
   // What TensorFlow made of the call: an error, or results and the variables that the cluster may write.
   std::optional<std::string> error;
-  std::vector<Value> results;
-  std::vector<std::pair<int, Value>> variables;
+  std::vector<runtime::Value> results;
+  std::vector<std::pair<int, runtime::Value>> variables;
   bool is_interpreted = false;  // It has none of those, and the IR's interpreter is the reference.
 };
 
@@ -33,9 +33,9 @@ inline ClusterDump parse_dump(std::string_view source) { return parse_dumps(sour
 
 // A dump's text is `call_text` and then one of the other two. All throw Unsupported past the limit.
 std::string call_text(std::string_view name, const flags::Flags& flags, const graph::Graph& function,
-                      std::span<const Value> inputs);
-std::string outcome_text(std::span<const Value> results, std::span<const Value> inputs_afterwards,
+                      std::span<const runtime::Value> inputs);
+std::string outcome_text(std::span<const runtime::Value> results, std::span<const runtime::Value> inputs_afterwards,
                          std::span<const int> written);
 std::string error_text(std::string_view message);
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::report

@@ -6,20 +6,11 @@
 #include <string>
 #include <vector>
 
-namespace xlalite::runtime {
+namespace xlalite::report {
 
 // Any number of threads may add to a record.
 class ClusterRecord {
  public:
-  // Programs are noted in the order of their keys.
-  void note_program(std::vector<std::string> kernels, double compile_seconds);
-  void note_compiled_run(int key, double seconds, std::vector<double> kernel_seconds);
-  void note_hand_back(const std::string& reason);
-  void note_time_in_tensorflow(double seconds);
-
-  std::string to_json() const;
-
- private:
   struct Program {
     std::vector<std::string> kernels;
     double compile_seconds;
@@ -28,10 +19,23 @@ class ClusterRecord {
     std::vector<std::vector<double>> kernel_seconds = {};
   };
 
+  struct Content {
+    std::vector<Program> programs;
+    std::map<std::string, int64_t> fallbacks;  // By reason.
+    std::vector<double> seconds_in_tensorflow;
+  };
+
+  // Programs are noted in the order of their numbers.
+  void note_program(std::vector<std::string> kernels, double compile_seconds);
+  void note_compiled_run(int number, double seconds, std::vector<double> kernel_seconds);
+  void note_fallback(const std::string& reason);
+  void note_time_in_tensorflow(double seconds);
+
+  Content content() const;
+
+ private:
   mutable std::mutex mutex_;
-  std::vector<Program> programs_;
-  std::map<std::string, int64_t> hand_backs_;
-  std::vector<double> seconds_in_tensorflow_;
+  Content content_;
 };
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::report

@@ -4,18 +4,16 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <mutex>
-#include <set>
 
+#include "base/log.h"
 #include "base/text.h"
 
-namespace xlalite::runtime {
+namespace xlalite::report {
 
-void dump(std::string_view name, const std::string& content) {
+void write_debug_file(std::string_view name, const std::string& content) {
   static std::atomic<int> count;
   const char* prefix = std::getenv("TF_DUMP_GRAPH_PREFIX");
   std::string problem = "TF_DUMP_GRAPH_PREFIX is not set";
@@ -29,17 +27,10 @@ void dump(std::string_view name, const std::string& content) {
   warn_once(text("tf_xla_clustering_debug writes nothing: {}", problem));
 }
 
-std::function<void(std::string_view, const std::string&)> dumper_for(const std::string& name) {
-  return [name](std::string_view stage, const std::string& content) { dump(text("{}_{}", name, stage), content); };
-}
-
-void warn(std::string_view message) { std::fputs(text("xlalite: {}\n", message).c_str(), stderr); }
-
-void warn_once(const std::string& message) {
-  static auto& mutex = *new std::mutex;
-  static auto& given = *new std::set<std::string>;
-  const std::scoped_lock lock(mutex);
-  if (given.insert(message).second) warn(message);
+std::function<void(std::string_view, const std::string&)> stage_writer(const std::string& name) {
+  return [name](std::string_view stage, const std::string& content) {
+    write_debug_file(text("{}_{}", name, stage), content);
+  };
 }
 
 void name_for_perf(std::span<const char> code, std::string_view name) {
@@ -53,4 +44,4 @@ void name_for_perf(std::span<const char> code, std::string_view name) {
   if (file >= 0) close(file);
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::report

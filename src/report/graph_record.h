@@ -10,10 +10,26 @@
 #include "bridge/clustering.h"
 #include "report/cluster_record.h"
 
-namespace xlalite::runtime {
+namespace xlalite::report {
 
 class GraphRecord {
  public:
+  struct Node {
+    std::string name;
+    std::string type;
+    std::vector<int> inputs;
+    bool is_counted;
+    std::string reason;
+    std::optional<int> cluster = std::nullopt;
+  };
+
+  struct Content {
+    std::vector<Node> nodes;
+    std::vector<bridge::Clustering::Edge> unjoined;
+    std::string refusal;
+    std::vector<std::pair<std::string, std::shared_ptr<ClusterRecord>>> clusters;
+  };
+
   // `names` has one name for each cluster.
   void note_clustering(const graph::Graph& graph, const bridge::Clustering& clustering,
                        std::span<const std::string> names);
@@ -23,14 +39,11 @@ class GraphRecord {
   // Null if the graph has no such cluster.
   std::shared_ptr<ClusterRecord> cluster(const std::string& name) const;
 
-  std::string to_json() const;
+  Content content() const;
 
  private:
   mutable std::mutex mutex_;
-  std::string json_nodes_ = "[]";
-  std::string json_unjoined_ = "[]";
-  std::string refusal_;
-  std::vector<std::pair<std::string, std::shared_ptr<ClusterRecord>>> clusters_;
+  Content content_;
 };
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::report

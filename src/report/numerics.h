@@ -3,13 +3,15 @@
 
 #include <span>
 
+#include "graph/graph.h"
 #include "ir/guards.h"
-#include "jit/cluster.h"
 
-namespace xlalite::runtime {
+namespace xlalite::report {
 
-// Both throw InvalidInput if a numerics flag is set and a float tensor holds a NaN or an infinity.
-void inspect_inputs(const Cluster& cluster, std::span<const ops::Argument> inputs);
-void inspect_outputs(const Cluster& cluster, std::span<const ops::Argument> outputs);
+// `border` is "_Arg" or "_Retval". Throws InvalidInput if a float tensor holds a NaN or an infinity.
+void check_numerics(std::string_view cluster, const graph::Graph& function, std::string_view border,
+                    std::span<const ir::Argument> tensors);
 
-}  // namespace xlalite::runtime
+void print_outputs(std::string_view cluster, const graph::Graph& function, std::span<const ir::Argument> outputs);
+
+}  // namespace xlalite::report

@@ -5,10 +5,11 @@
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
+using namespace schedule;
 
 // Below this depth a block costs more to enter than to sum. A stored border often makes blocks deeper.
 constexpr int64_t kLeastDepth = 12;
@@ -85,4 +86,4 @@ Graph reshape_products(const Graph& graph, const Machine& /*machine*/) {
   });
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

@@ -6,10 +6,11 @@
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
+using namespace schedule;
 
 // What storing one vector of a large tensor and loading it again costs, in vector instructions.
 constexpr double kCostOfStoring = 16;
@@ -256,4 +257,4 @@ Graph inline_maps(const Graph& graph, const Machine& /*machine*/) {
   return inline_cheap_maps(inline_single_site_maps(inline_views(graph)));
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

@@ -9,10 +9,11 @@
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
+using namespace schedule;
 
 // Row y of the reader needs the rows from stride * y + first to stride * y + last of the source.
 struct Reach {
@@ -58,7 +59,7 @@ int64_t best_band(const Tensor& reader, const Tensor& product, const Reach& reac
   const double row_bytes = bytes / images / static_cast<double>(typical(product.dim(reach.axis)));
   const double computing = iterations_of(product) * size_of(product.type()) / machine.vector_bytes / 2;
   int64_t best = 0;
-  double least_cycles = computing + 2 * bytes * kCyclesPerMemoryByte;
+  double least_cycles = computing + 2 * bytes * machine.costs.memory_byte;
   for (int64_t band = 1; band <= rows.constant_term(); ++band) {
     const auto held = static_cast<double>(reach.rows_for(band));
     if (held * row_bytes > static_cast<double>(machine.l2_bytes) / 2) break;
@@ -154,4 +155,4 @@ Graph overlap_bands(const Graph& graph, const Machine& machine) {
   return result.outputs == graph.outputs ? result : simplify_axes(result, machine);
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

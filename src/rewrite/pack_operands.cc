@@ -5,10 +5,11 @@
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
+using namespace schedule;
 
 // An element that is used this often pays for its copy.
 constexpr int64_t kLeastReuse = 32;
@@ -102,4 +103,4 @@ Graph pack_operands(const Graph& graph, const Machine& machine) {
   });
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

@@ -1,12 +1,12 @@
 #include "ir/verify.h"
 #include "rewrite/passes.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 struct Pass {
   std::string_view name;
-  ir::Graph (*run)(const ir::Graph&, const Machine&);
+  ir::Graph (*run)(const ir::Graph&, const ir::Machine&);
   bool is_for_gpus_too = false;
 };
 
@@ -25,7 +25,7 @@ constexpr Pass kPasses[] = {
 
 }  // namespace
 
-ir::Graph optimize(ir::Graph graph, const Machine& machine, const Trace& trace) {
+ir::Graph optimize(ir::Graph graph, const ir::Machine& machine, const Trace& trace) {
   ir::verify(graph);
   for (const auto& [name, run, is_for_gpus_too] : kPasses) {
     if (machine.is_gpu && !is_for_gpus_too) continue;
@@ -38,4 +38,4 @@ ir::Graph optimize(ir::Graph graph, const Machine& machine, const Trace& trace) 
   return graph;
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

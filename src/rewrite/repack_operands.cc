@@ -5,10 +5,11 @@
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
+using namespace schedule;
 
 constexpr double kLeastUsesOfACopy = 16;  // Then the copy takes a small share of the time, even as scalar code.
 
@@ -60,4 +61,4 @@ Graph repack_operands(const Graph& graph, const Machine& machine) {
   return rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) { return repack(tensor, machine); });
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

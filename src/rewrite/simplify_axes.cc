@@ -1,7 +1,7 @@
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
@@ -70,4 +70,4 @@ Graph simplify_axes(const Graph& graph, const Machine& /*machine*/) {
   return rewrite_tensors(graph, [](const Tensor& tensor, const Tensor&) { return with_simple_axes(tensor); });
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

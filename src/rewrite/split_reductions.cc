@@ -5,10 +5,11 @@
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
+using namespace schedule;
 
 // Where vectors run along the reduction, each of some 64 accumulator lanes takes 256 elements of a block.
 constexpr int64_t kBlockAlongVectors = 16384;
@@ -148,4 +149,4 @@ Indices limits_of_whole_sums(const Graph& graph, const Machine& machine) {
   return limits;
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

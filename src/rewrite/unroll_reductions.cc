@@ -4,7 +4,7 @@
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
@@ -46,4 +46,4 @@ Graph unroll_reductions(const Graph& graph, const Machine& /*machine*/) {
   return rewrite_tensors(graph, [](const Tensor& tensor, const Tensor&) { return unroll(tensor); });
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

@@ -7,10 +7,11 @@
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::rewrite {
 namespace {
 
 using namespace ir;
+using namespace schedule;
 
 // A window of 3 that slides along a row axis by steps of 1. Both are places among the product's axes.
 struct Slide {
@@ -74,19 +75,21 @@ class Winograd {
   }
 
   bool is_faster(const Machine& machine) const {
-    constexpr double kCyclesPerStreamedByte = 0.25;
+    constexpr double kClearWin = 0.85;  // It rounds differently and takes longer to compile.
+    const Costs& costs = machine.costs;
     const auto lanes = static_cast<double>(machine.vector_bytes) / size_of(product_.tensor.type());
     const auto tiles = static_cast<double>(typical(element_count(tiles_)));
     const auto terms = static_cast<double>(points_of(terms_));
     const auto columns = static_cast<double>(points_of(product_.columns()));
     const double filter_bytes = terms * columns * size_of(product_.tensor.type());
     const auto multiplying = [&](double rows, double taps) {
-      return taps * std::max(rows * terms * columns / lanes / 2, filter_bytes * kCyclesPerStreamedByte);
+      return taps * std::max(rows * terms * columns / lanes * costs.operation, filter_bytes * costs.streamed_byte);
     };
-    double transforms = tiles * (60 * terms + 50 * columns) / lanes;
-    if (product_.right->source->varies == Varies::kWithCalls) transforms += 120 * terms * columns / lanes;
+    double transforms = tiles * (costs.winograd_input * terms + costs.winograd_output * columns) / lanes;
+    if (product_.right->source->varies == Varies::kWithCalls)
+      transforms += costs.winograd_filter * terms * columns / lanes;
     const auto rows = static_cast<double>(points_of(product_.axes(0, product_.first_column)));
-    return multiplying(tiles, 16) + transforms < 0.85 * multiplying(rows, 9);
+    return multiplying(tiles, 16) + transforms < kClearWin * multiplying(rows, 9);
   }
 
   // Where the direct sum meets an infinity, this one may subtract it from itself. `check` fails then.
@@ -187,4 +190,4 @@ Graph use_winograd(const Graph& graph, const Machine& machine) {
   return result;
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::rewrite

@@ -14,22 +14,20 @@ using Clock = std::chrono::steady_clock;
 }  // namespace
 
 bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool is_final) {
-  const auto start = call_.record != nullptr ? Clock::now() : Clock::time_point();
-  if (call_.is_dry && is_final && segment_.writes()) return false;
+  const auto start = call_.on_run ? Clock::now() : Clock::time_point();
+  if (call_.is_dry && is_final && segment_.writes) return false;
   values_ = arguments;
   is_final_ = is_final;
   overwrites_variables_ = false;
   note_arguments();
-  const Program* program = nullptr;
-  for (int round = 0; (program = segment_.find(arguments_, symbols_)) == nullptr; ++round) {
-    if (round == Segment::kMostWaits || !call_.on_miss(segment_, arguments_)) return false;
-  }
-  if (std::exchange(program_, program) != program) frame_.reset();
+  const Program* program = call_.find_program(segment_.id, arguments_, symbols_);
+  if (program == nullptr) return false;
+  if (std::exchange(program_, program) != program) cpu_run_.reset();
 
-  if (call_.is_rehearsal && bytes_to_allocate() > static_cast<double>(call_.most_bytes)) return false;
+  if (call_.is_precompiling && bytes_to_allocate() > static_cast<double>(call_.most_bytes)) return false;
   outputs_.resize(program->output_shapes.size());
-  if (call_.record != nullptr) kernel_seconds_.assign(program->executable.kernel_count(), 0);
-  if (!run_program() && !call_.is_rehearsal)
+  if (call_.on_run) kernel_seconds_.assign(program->executable.kernel_count(), 0);
+  if (!run_program() && !call_.is_precompiling)
     return call_.refuse(is_cancelled() ? "the step was cancelled"
                                        : "a check on its data failed, such as for a bad index or a zero divisor");
 
@@ -38,46 +36,45 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool 
     arguments[input].variable->value = std::move(outputs_[output++]);
     arguments[input].variable->is_written = true;
   }
-  if (call_.record != nullptr)
-    call_.record->note_compiled_run(program->number, std::chrono::duration<double>(Clock::now() - start).count(),
-                                    kernel_seconds_);
+  if (call_.on_run)
+    call_.on_run(*program, std::chrono::duration<double>(Clock::now() - start).count(), kernel_seconds_);
   return true;
 }
 
 double SegmentRun::bytes_to_allocate() const {
-  const passes::Plan& plan = program_->executable.image().plan;
+  const ir::Plan& plan = program_->executable.layout.plan;
   auto bytes = static_cast<double>(slot_offsets(plan, symbols_).back());
-  for (const passes::Buffer& buffer : plan.buffers) {
-    if (buffer.home == passes::Buffer::Home::kOutput)
+  for (const ir::Buffer& buffer : plan.buffers) {
+    if (buffer.home == ir::Buffer::Home::kOutput)
       bytes += static_cast<double>(evaluate(buffer.elements, symbols_)) * size_of(buffer.type);
   }
   return bytes;
 }
 
 bool SegmentRun::run_program() {
-  if (const Device* device = call_.host.device()) {
-    run_on_device(program_->executable, *device, arguments_, addresses_, symbols_, *this);
+  if (const Gpu* device = call_.inputs.device()) {
+    run_on_gpu(program_->executable, *device, arguments_, addresses_, symbols_, *this);
     return true;
   }
-  Frame& frame = frame_ ? *frame_ : frame_.emplace(program_->executable, call_.team);
-  return runs_whole_loop() ? frame.repeat(addresses_, symbols_, *this) : frame.run(addresses_, symbols_, *this);
+  CpuRun& run = cpu_run_ ? *cpu_run_ : cpu_run_.emplace(program_->executable, call_.team, call_.weights);
+  return runs_whole_loop() ? run.repeat(addresses_, symbols_, *this) : run.run(addresses_, symbols_, *this);
 }
 
 bool SegmentRun::runs_whole_loop() const {
-  const Image& image = program_->executable.image();
-  const auto keeps_its_form = [&](const passes::Overwrite& feed) {
-    const ops::Argument& input = arguments_[feed.input];
-    return image.plan.buffers[image.plan.outputs[feed.output]].type == input.type &&
+  const ProgramLayout& layout = program_->executable.layout;
+  const auto keeps_its_form = [&](const ir::Alias& feed) {
+    const ir::Argument& input = arguments_[feed.input];
+    return layout.plan.buffers[layout.plan.outputs[feed.output]].type == input.type &&
            std::ranges::equal(dims_of(feed.output), input.dims);
   };
-  return !call_.is_rehearsal && frame_.value().can_repeat(symbols_) &&
+  return !call_.is_precompiling && cpu_run_.value().can_repeat(symbols_) &&
          std::ranges::all_of(program_->feeds, keeps_its_form);
 }
 
 void SegmentRun::watch(size_t kernel, const std::function<void()>& launch) {
   const auto start = Clock::now();
-  call_.host.trace(program_->executable.image().descriptions[kernel], launch);
-  if (call_.record != nullptr) kernel_seconds_[kernel] = std::chrono::duration<double>(Clock::now() - start).count();
+  call_.inputs.trace(program_->executable.layout.descriptions[kernel], launch);
+  if (call_.on_run) kernel_seconds_[kernel] = std::chrono::duration<double>(Clock::now() - start).count();
 }
 
 const Value& SegmentRun::value_of(int input) const {
@@ -91,7 +88,7 @@ void SegmentRun::note_arguments() {
     arguments_[input] = value_of(input).argument();
     addresses_[input] = value_of(input).data;
     Variable* variable = values_[input].variable;
-    if (variable == nullptr || !segment_.writes()) continue;
+    if (variable == nullptr || !segment_.writes) continue;
     if (variable->last_seen_at < input && values_[variable->last_seen_at].variable == variable) {
       arguments_[input].same_as = variable->last_seen_at;
     } else {
@@ -104,7 +101,7 @@ Dims SegmentRun::dims_of(int output) const { return ir::evaluate(program_->outpu
 
 Hold SegmentRun::hold_input(int input) {
   const Value& value = value_of(input);
-  if (value.input >= 0) return call_.host.hold(value.input);
+  if (value.input >= 0) return call_.inputs.hold(value.input);
   return value.storage && value.storage->owner().is_constant ? value.storage : nullptr;
 }
 
@@ -114,23 +111,29 @@ Hold SegmentRun::hold_input_for_call(int input) {
   return storage ? storage : std::make_shared<Storage>();
 }
 
-void* SegmentRun::allocate_on(const Device* device, int output, DType type) {
-  const std::vector<Dims>& fixed = program_->fixed_dims;
-  outputs_[output] = fixed.empty() ? Value::allocated(type, dims_of(output), device)
-                                   : Value::allocated(type, std::span(fixed[output]), device);
+void* SegmentRun::allocate_on(const Gpu* device, int output, DType type) {
+  outputs_[output] = Value::allocated(type, dims_of(output), device);
   return outputs_[output].data;
+}
+
+// Whether the input is the caller's variable, as the call found it, and nothing but that variable has its elements.
+bool SegmentRun::is_free_variable(int input) const {
+  const Variable* variable = values_[input].variable;
+  return variable != nullptr && variable->value.input == variable->input && !variable->value.storage->base &&
+         call_.inputs.may_overwrite(variable->input);
 }
 
 void* SegmentRun::overwrite(int output, DType type, int input) {
   const Value& value = value_of(input);
-  if (value.type != type || value.storage.use_count() != 1 || value.is_on_device != (call_.host.device() != nullptr))
-    return nullptr;
+  const bool fits = value.type == type && value.is_on_gpu == (call_.inputs.device() != nullptr);
   // A variable still needs its value, unless this program gives it a new one.
-  if (values_[input].variable != nullptr && !std::ranges::binary_search(program_->written, input)) return nullptr;
-  const bool is_own = value.storage->block != nullptr;
-  if (!is_own && !(is_final_ && values_[input].variable != nullptr && value.input == values_[input].variable->input &&
-                   !value.storage->base && call_.host.may_overwrite(value.input)))
-    return nullptr;
+  const bool is_needed_later =
+      value.storage.use_count() != 1 ||
+      (values_[input].variable != nullptr && !std::ranges::binary_search(program_->written, input));
+  if (!fits || is_needed_later) return nullptr;
+  // The caller's memory may change only once the call can no longer fall back.
+  const bool is_own = value.storage->memory != nullptr;
+  if (!is_own && !(is_final_ && is_free_variable(input))) return nullptr;
   Dims dims = dims_of(output);
   if (element_count(dims) != element_count(value.dims)) return nullptr;
   overwrites_variables_ |= !is_own;
@@ -138,10 +141,6 @@ void* SegmentRun::overwrite(int output, DType type, int input) {
   return value.data;
 }
 
-void SegmentRun::share(int output, const Value& value) {
-  const std::vector<Dims>& fixed = program_->fixed_dims;
-  outputs_[output] =
-      !fixed.empty() && std::ranges::equal(fixed[output], value.dims) ? value : value.viewed_as(dims_of(output));
-}
+void SegmentRun::share(int output, const Value& value) { outputs_[output] = value.viewed_as(dims_of(output)); }
 
 }  // namespace xlalite::runtime

@@ -1,31 +1,34 @@
 // One call of a cluster, and the runs of a segment within it.
 #pragma once
 
-#include "jit/segment_programs.h"
-#include "report/cluster_record.h"
 #include "runtime/cpu_run.h"
+#include "runtime/program.h"
 #include "runtime/value.h"
 
 namespace xlalite::runtime {
 
 // Owns the inputs.
-class Host {
+class CallInputs {
  public:
-  virtual ~Host() = default;
+  virtual ~CallInputs() = default;
   // Those that are handles point into `variables`.
   virtual std::vector<Value> arguments(std::deque<Variable>& variables) const = 0;
   // Null for a call on the CPU.
-  virtual const Device* device() const { return nullptr; }
+  virtual const Gpu* device() const { return nullptr; }
   // Null unless the input is a weight that stays as it is, also after the call, for as long as it is held.
   virtual Hold hold(int /*input*/) const { return nullptr; }
   // Whether the input is a variable whose elements nothing else refers to.
   virtual bool may_overwrite(int /*input*/) const { return false; }
   virtual bool is_cancelled() const { return false; }
-  // Every call must then give the same bits, so it waits for its code.
-  virtual bool is_deterministic() const { return false; }
   // While a profiler looks on, each kernel runs through `trace`.
   virtual bool is_traced() const { return false; }
   virtual void trace(const std::string& /*kernel*/, const std::function<void()>& launch) const { launch(); }
+};
+
+// A part of a cluster with no loops, branches or lists. Most clusters are one segment.
+struct Segment {
+  int id = 0;  // Within its cluster.
+  bool writes = false;
 };
 
 struct Call {
@@ -34,25 +37,27 @@ struct Call {
     return false;
   }
 
-  const Host& host;
+  const CallInputs& inputs;
   Team& team;
-  // Is asked when no program fits. Returns true if there may be one now.
-  std::function<bool(Segment&, std::span<const ops::Argument>)> on_miss = nullptr;
-  ClusterRecord* record = nullptr;
+  WeightStore& weights;
+  // Gives a program whose guards hold, and the values of its symbols. After a null, the call falls back.
+  std::function<const Program*(int segment, std::span<const ir::Argument>, Dims& symbols)> find_program = nullptr;
+  // If it is set, it gets the times of each run of a program.
+  std::function<void(const Program&, double seconds, const std::vector<double>& kernel_seconds)> on_run = nullptr;
   // It runs on zeros, to find the shapes that each segment meets. Checks do not count, and loops end early.
-  bool is_rehearsal = false;
-  size_t most_bytes = SIZE_MAX;  // That one run of a segment may allocate in a rehearsal.
+  bool is_precompiling = false;
+  size_t most_bytes = SIZE_MAX;  // That one run of a segment may allocate in precompiling.
   bool is_dry = false;           // It ends before it would write to variables in place.
-  bool has_committed = false;    // An input has changed, so the call cannot be handed back.
-  std::string refusal = {};      // Why it is handed back.
+  bool has_committed = false;    // An input has changed, so the call cannot fall back.
+  std::string refusal = {};      // Why it falls back.
 };
 
 // Keeps its memory from one iteration of a loop to the next.
-class SegmentRun : private Caller {
+class SegmentRun : private OutputAllocator {
  public:
-  SegmentRun(Segment& segment, Call& call) : segment_(segment), call_(call) {}
+  SegmentRun(Segment segment, Call& call) : segment_(segment), call_(call) {}
 
-  // Returns false to hand the cluster back. With `is_final`, nothing after this can fail, so it may overwrite
+  // Returns false to fall back. With `is_final`, nothing after this can fail, so it may overwrite
   // variables. The body of a loop may run all iterations that are left.
   bool run(std::span<Value> arguments, std::span<Value> results, bool is_final);
 
@@ -63,27 +68,28 @@ class SegmentRun : private Caller {
   double bytes_to_allocate() const;
   bool run_program();
   bool runs_whole_loop() const;
+  bool is_free_variable(int input) const;
 
   Hold hold_input(int input) override;
   Hold hold_input_for_call(int input) override;
-  void* allocate(int output, DType type) override { return allocate_on(call_.host.device(), output, type); }
+  void* allocate(int output, DType type) override { return allocate_on(call_.inputs.device(), output, type); }
   void* allocate_on_host(int output, DType type) override { return allocate_on(nullptr, output, type); }
-  void* allocate_on(const Device* device, int output, DType type);
+  void* allocate_on(const Gpu* device, int output, DType type);
   void* overwrite(int output, DType type, int input) override;
   void commit() override { call_.has_committed |= overwrites_variables_; }
   void share_input(int output, int input) override { share(output, value_of(input)); }
   void share_output(int output, int earlier) override { share(output, outputs_[earlier]); }
-  bool is_watching() const override { return call_.record != nullptr || call_.host.is_traced(); }
+  bool is_watching() const override { return call_.on_run || call_.inputs.is_traced(); }
   void watch(size_t kernel, const std::function<void()>& launch) override;
-  bool is_cancelled() const override { return call_.host.is_cancelled(); }
+  bool is_cancelled() const override { return call_.inputs.is_cancelled(); }
   void share(int output, const Value& value);
 
-  Segment& segment_;
+  Segment segment_;
   Call& call_;
   const Program* program_ = nullptr;
-  std::optional<Frame> frame_;
+  std::optional<CpuRun> cpu_run_;
   std::span<Value> values_;
-  std::vector<ops::Argument> arguments_;
+  std::vector<ir::Argument> arguments_;
   std::vector<const void*> addresses_;
   std::vector<Value> outputs_;
   Dims symbols_;

@@ -6,22 +6,7 @@
 
 namespace xlalite::runtime {
 
-class Flow {
- public:
-  // The attribute `is_weight` of each argument says whether it is likely to stay the same.
-  explicit Flow(const graph::Graph& function, bool is_part = false, bool is_in_loop = false);
-
-  // Null unless that is all of it.
-  Segment* only_segment() const { return is_plain_ ? steps_[0].segment.get() : nullptr; }
-  size_t result_count() const { return results_.size(); }
-
-  // For the body of a loop, with the next condition. If that is one segment, it may then run the loop by itself.
-  void connect_iterations(const graph::Graph& body);
-
-  // Moves from `arguments`. Returns false to hand the cluster back, and throws where TensorFlow might fail.
-  bool run(Call& call, std::span<Value> arguments, std::span<Value> results) const;
-
- private:
+struct ControlFlow {
   // A read of a slot. The last one takes the value along, so that a list or a tensor can change in place.
   struct Use {
     int slot;
@@ -34,24 +19,23 @@ class Flow {
     Kind kind = Kind::kSegment;
     std::vector<Use> inputs = {};
     std::vector<int> outputs = {};  // Slots; -1 if nothing reads it.
-    bool is_final = false;          // No later step can fail.
+    bool can_fail = true;
+    bool is_final = false;  // No later step can fail.
     Value constant = {};
-    std::shared_ptr<Segment> segment = nullptr;
-    ListOp list_op = nullptr;
-    std::vector<Flow> flows = {};  // A loop has its condition, and then its body with the next condition.
-    int first_passed = 0;          // A call is a branch with no choice.
+    Segment segment = {};
+    ListOp list_op = {};
+    std::vector<ControlFlow> bodies = {};  // A loop has its condition, and then its body with the next condition.
+    int first_passed = 0;                  // A call is a branch with no choice.
   };
 
-  class Activation;
+  // Moves from `arguments`. Returns false to fall back, and throws where TensorFlow might fail.
+  bool run(Call& call, std::span<Value> arguments, std::span<Value> outputs) const;
 
-  void add_steps(const graph::Graph& function, bool is_in_loop);
-  void find_last_uses();
-
-  bool is_plain_;
-  int slot_count_ = 0;
-  std::vector<int> parameters_;
-  std::vector<Step> steps_;
-  std::vector<Use> results_;
+  bool is_one_segment = false;  // It gets the arguments as they are, and gives the results.
+  int slot_count = 0;
+  std::vector<int> parameters = {};
+  std::vector<Step> steps = {};
+  std::vector<Use> results = {};
 };
 
 }  // namespace xlalite::runtime

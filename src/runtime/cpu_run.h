@@ -9,18 +9,22 @@
 namespace xlalite::runtime {
 
 // Denormals must be flushed while it runs.
-class Frame {
+class CpuRun {
  public:
-  Frame(const Executable& executable, Team& team)
-      : executable_(executable), plan_(executable.image().plan), team_(team), addresses_(plan_.buffers.size()) {}
+  CpuRun(const Executable& executable, Team& team, WeightStore& store)
+      : executable_(executable),
+        plan_(executable.layout.plan),
+        team_(team),
+        store_(store),
+        addresses_(plan_.buffers.size()) {}
 
   // Returns false if a check of the graph fails. All allocation and all checks come before any input is overwritten.
-  bool run(std::span<const void* const> inputs, const Dims& symbols, Caller& caller);
+  bool run(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller);
 
   // Whether there is a native loop, and these sizes leave its body small.
   bool can_repeat(const Dims& symbols) const;
   // Runs that until its condition is false. Returns false if a check fails, or if the caller is cancelled.
-  bool repeat(std::span<const void* const> inputs, const Dims& symbols, Caller& caller);
+  bool repeat(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller);
 
  private:
   // A launch, for the values of the symbols.
@@ -37,20 +41,22 @@ class Frame {
   int64_t size(const ir::Index& index) const {
     return index.is_constant() ? index.constant_term() : evaluate(index, symbols_);
   }
-  std::shared_ptr<const Keeper::Stock> stock_for(std::span<const void* const> inputs, Caller& caller);
+  std::shared_ptr<const WeightCache::PackedWeights> packed_for(std::span<const void* const> inputs,
+                                                               OutputAllocator& caller);
   int threads_for(double cycles, int64_t tasks) const;
   void size_launches();
   void place_temporaries();
-  void place_borders(std::span<const void* const> inputs, Caller& caller);
+  void place_borders(std::span<const void* const> inputs, OutputAllocator& caller);
   bool checks_hold(std::span<void* const> addresses) const;
-  void* address(int buffer, const Keeper::Stock* stock) const;
-  void** arguments_of(size_t launch, int worker, const Keeper::Stock* stock);
-  void launch(size_t at, const Keeper::Stock* stock);
-  void launch_all(size_t begin, size_t end, const Keeper::Stock* stock, Caller* watcher);
+  void* address(int buffer, const WeightCache::PackedWeights* packed) const;
+  void** arguments_of(size_t launch, int worker, const WeightCache::PackedWeights* packed);
+  void launch(size_t at, const WeightCache::PackedWeights* packed);
+  void launch_all(size_t begin, size_t end, const WeightCache::PackedWeights* packed, OutputAllocator* watcher);
 
   const Executable& executable_;
-  const passes::Plan& plan_;
+  const ir::Plan& plan_;
   Team& team_;
+  WeightStore& store_;
   Dims symbols_;
   std::vector<void*> addresses_;
   std::vector<Sized> sized_;
@@ -58,10 +64,10 @@ class Frame {
   size_t all_scratch_bytes_ = 0;
   size_t most_arguments_ = 0;
   std::vector<void*> arguments_;  // That many for each worker.
-  Block arena_;
+  Memory arena_;
   char* scratch_ = nullptr;
   bool has_run_ = false;
-  std::unique_ptr<Keeper> keeper_;  // For what a loop does not change, but the next call may.
+  std::unique_ptr<WeightCache> weight_cache_;  // For what a loop does not change, but the next call may.
 };
 
 }  // namespace xlalite::runtime

@@ -4,7 +4,7 @@
 #include "base/shared_library.h"
 #include "ir/gpu_geometry.h"
 
-namespace xlalite::gpu {
+namespace xlalite::runtime::cuda {
 namespace {
 
 // The values of cuda.h.
@@ -13,8 +13,8 @@ constexpr int kMajorCapability = 75;
 constexpr int kMinorCapability = 76;
 constexpr int kMostDynamicSharedBytes = 8;
 
-const Library& driver() {
-  static const Library library({"libcuda.so.1"}, "NVIDIA's driver is not installed");
+const SharedLibrary& driver() {
+  static const SharedLibrary library({"libcuda.so.1"}, "NVIDIA's driver is not installed");
   return library;
 }
 
@@ -26,13 +26,13 @@ void require_success(const char* function, int result) {
 }
 
 template <typename... Arguments>
-void cuda(const char* function, Arguments... arguments) {
+void call_driver(const char* function, Arguments... arguments) {
   require_success(function, driver().call(function, arguments...));
 }
 
 class InContext {
  public:
-  explicit InContext(void* context) { cuda("cuCtxPushCurrent_v2", context); }
+  explicit InContext(void* context) { call_driver("cuCtxPushCurrent_v2", context); }
   ~InContext() {
     void* popped = nullptr;
     driver().call("cuCtxPopCurrent_v2", &popped);
@@ -44,9 +44,9 @@ class InContext {
 }  // namespace
 
 int driver_version() {
-  cuda("cuInit", 0U);
+  call_driver("cuInit", 0U);
   int version = 0;
-  cuda("cuDriverGetVersion", &version);
+  call_driver("cuDriverGetVersion", &version);
   return version / 1000;
 }
 
@@ -54,10 +54,10 @@ Target current_target() {
   Target target;
   int device = 0;
   int minor = 0;
-  cuda("cuCtxGetCurrent", &target.context);
-  cuda("cuCtxGetDevice", &device);
-  cuda("cuDeviceGetAttribute", &target.architecture, kMajorCapability, device);
-  cuda("cuDeviceGetAttribute", &minor, kMinorCapability, device);
+  call_driver("cuCtxGetCurrent", &target.context);
+  call_driver("cuCtxGetDevice", &device);
+  call_driver("cuDeviceGetAttribute", &target.architecture, kMajorCapability, device);
+  call_driver("cuDeviceGetAttribute", &minor, kMinorCapability, device);
   target.architecture = 10 * target.architecture + minor;
   return target;
 }
@@ -66,9 +66,9 @@ void use_first_gpu() {
   driver_version();
   int device = 0;
   void* context = nullptr;
-  cuda("cuDeviceGet", &device, 0);
-  cuda("cuDevicePrimaryCtxRetain", &context, device);
-  cuda("cuCtxSetCurrent", context);
+  call_driver("cuDeviceGet", &device, 0);
+  call_driver("cuDevicePrimaryCtxRetain", &context, device);
+  call_driver("cuCtxSetCurrent", context);
 }
 
 void* allocate_memory(size_t bytes) {
@@ -82,44 +82,44 @@ void free_memory(void* address) noexcept { driver().call("cuMemFree_v2", address
 
 void Stream::launch(void* function, Geometry geometry, std::span<int64_t> parameters) const {
   void* only_parameter = parameters.data();
-  cuda("cuLaunchKernel", function, geometry.blocks, 1U, 1U, geometry.threads, 1U, 1U, geometry.shared_bytes, handle,
-       &only_parameter, static_cast<void**>(nullptr));
+  call_driver("cuLaunchKernel", function, geometry.blocks, 1U, 1U, geometry.threads, 1U, 1U, geometry.shared_bytes,
+              handle, &only_parameter, static_cast<void**>(nullptr));
 }
 
 void Stream::upload(void* to, const std::vector<char>& from) const {
-  if (!from.empty()) cuda("cuMemcpyHtoDAsync_v2", to, from.data(), from.size(), handle);
+  if (!from.empty()) call_driver("cuMemcpyHtoDAsync_v2", to, from.data(), from.size(), handle);
 }
 
 void Stream::copy(void* to, const void* from, size_t bytes) const {
-  if (bytes > 0) cuda("cuMemcpyDtoDAsync_v2", to, from, bytes, handle);
+  if (bytes > 0) call_driver("cuMemcpyDtoDAsync_v2", to, from, bytes, handle);
 }
 
 void Stream::download(std::span<char> to, const void* from) const {
-  if (!to.empty()) cuda("cuMemcpyDtoHAsync_v2", to.data(), from, to.size(), handle);
+  if (!to.empty()) call_driver("cuMemcpyDtoHAsync_v2", to.data(), from, to.size(), handle);
   wait();
 }
 
-void Stream::wait() const { cuda("cuStreamSynchronize", handle); }
+void Stream::wait() const { call_driver("cuStreamSynchronize", handle); }
 
 Module::Module(const std::string& binary, void* context) : context_(context) {
   const InContext current(context);
-  cuda("cuModuleLoadData", &handle_, binary.data());
+  call_driver("cuModuleLoadData", &handle_, binary.data());
 }
 
 void* Module::function(const std::string& kernel) const {
   const InContext current(context_);
   void* function = nullptr;
-  cuda("cuModuleGetFunction", &function, handle_, kernel.c_str());
-  cuda("cuFuncSetAttribute", function, kMostDynamicSharedBytes, static_cast<int>(kMostSharedBytes));
+  call_driver("cuModuleGetFunction", &function, handle_, kernel.c_str());
+  call_driver("cuFuncSetAttribute", function, kMostDynamicSharedBytes, static_cast<int>(ir::kMostSharedBytes));
   return function;
 }
 
 Module::~Module() {
   try {
     const InContext current(context_);
-    cuda("cuModuleUnload", handle_);
+    call_driver("cuModuleUnload", handle_);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): at exit the driver may be gone already.
   }
 }
 
-}  // namespace xlalite::gpu
+}  // namespace xlalite::runtime::cuda

@@ -6,11 +6,16 @@
 #include <string>
 #include <vector>
 
-namespace xlalite::gpu {
+namespace xlalite::runtime::cuda {
 
 struct Target {
   int architecture = 0;     // 90 for sm_90.
   void* context = nullptr;  // Null if code is only compiled, and not loaded.
+};
+
+struct Binary {
+  std::string bytes;
+  int spilled_bytes = 0;  // Of registers, over all kernels.
 };
 
 // The major version of CUDA that the driver supports. Throws Unsupported if there is no driver, or no GPU.
@@ -57,4 +62,4 @@ class Module {
   void* handle_ = nullptr;
 };
 
-}  // namespace xlalite::gpu
+}  // namespace xlalite::runtime::cuda

@@ -6,18 +6,18 @@
 
 namespace xlalite::runtime {
 
-struct Device {
+struct Gpu {
   // Throws std::bad_alloc.
-  Block allocate(size_t bytes) const {
+  Memory allocate(size_t bytes) const {
     bytes = std::max<size_t>(bytes, 1);
     auto* address = static_cast<char*>(memory.take(bytes));
     if (address == nullptr) throw std::bad_alloc();
     return {address, {bytes, &memory}};
   }
 
-  gpu::Target target;
-  gpu::Stream stream;
-  DeviceMemory& memory;
+  cuda::Target target;
+  cuda::Stream stream;
+  GpuMemory& memory;
 };
 
 }  // namespace xlalite::runtime

@@ -3,13 +3,12 @@
 
 #include <optional>
 
-#include "gpu/nvrtc.h"
-#include "plan/plan.h"
+#include "ir/plan.h"
 #include "runtime/cuda_driver.h"
 
 namespace xlalite::runtime {
 
-class DeviceCode {
+class GpuCode {
  public:
   // Launches that are one CUDA kernel.
   struct Batch {
@@ -19,15 +18,15 @@ class DeviceCode {
   };
 
   // `names` has the content of each launch. A target with no context loads nothing, and gets no batches.
-  DeviceCode(gpu::Binary binary, const passes::Plan& plan, std::span<const Hash> names, const gpu::Target& target);
+  GpuCode(cuda::Binary binary, const ir::Plan& plan, std::span<const Hash> names, const cuda::Target& target);
 
-  const gpu::Binary& binary() const { return binary_; }
+  const cuda::Binary& binary() const { return binary_; }
   const std::vector<Batch>& batches() const { return batches_; }
   const ir::Index& scratch_per_block(size_t launch) const { return scratch_per_block_[launch]; }
 
  private:
-  gpu::Binary binary_;
-  std::optional<gpu::Module> module_;
+  cuda::Binary binary_;
+  std::optional<cuda::Module> module_;
   std::vector<Batch> batches_;
   ir::Indices scratch_per_block_;
 };

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "ir/guards.h"
-#include "runtime/cpu_run.h"
+#include "runtime/executable.h"
 #include "runtime/gpu.h"
+#include "runtime/placement.h"
 
 namespace xlalite::runtime {
 
 // An argument that has data is on the host, and goes to the device if a kernel reads it. Outputs that the host can
 // compute stay there. Throws before any input is overwritten, unless the driver fails.
-void run_on_device(const Executable& executable, const Device& device, std::span<const ops::Argument> arguments,
-                   std::span<const void* const> addresses, const Dims& symbols, Caller& caller);
+void run_on_gpu(const Executable& executable, const Gpu& device, std::span<const ir::Argument> arguments,
+                std::span<const void* const> addresses, const Dims& symbols, OutputAllocator& caller);
 
 }  // namespace xlalite::runtime

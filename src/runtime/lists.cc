@@ -13,15 +13,7 @@ namespace {
 
 using Values = std::span<Value>;
 using PartialShape = std::optional<Dims>;
-constexpr int64_t kOpen = graph::Value::kOpen;
-
-// The attributes, read once.
-struct Settings {
-  DType element_type;
-  DType output_type;
-  int64_t expected_items;
-  bool may_grow;
-};
+constexpr int64_t kOpen = -1;
 
 void require(bool holds, const char* problem) {
   if (!holds) throw InvalidInput("a list {}", problem);
@@ -78,8 +70,8 @@ const List& list_in(const Value& value) {
   return *value.list;
 }
 
-const List& list_in(const Value& value, const Settings& settings) {
-  require(list_in(value).type == settings.element_type, "holds another type");
+const List& list_in(const Value& value, const ListOp& op) {
+  require(list_in(value).type == op.element_type, "holds another type");
   return *value.list;
 }
 
@@ -90,8 +82,8 @@ List& changed(Values in, Values out) {
   return *out[0].list;
 }
 
-List& created(Values out, const Settings& settings, const Value& shape) {
-  out[0] = {.list = std::make_shared<List>(List::Form::kList, settings.element_type, shape_in(shape))};
+List& created(Values out, const ListOp& op, const Value& shape) {
+  out[0] = {.list = std::make_shared<List>(List::Form::kList, op.element_type, shape_in(shape))};
   return *out[0].list;
 }
 
@@ -141,48 +133,44 @@ Value integers(DType type, Dims dims, const Dims& numbers) {
   return Value::of(literal);
 }
 
-void empty(const Settings& settings, Values in, Values out) {
-  created(out, settings, in[0]).most_items = integer_in(in[1]);
-}
+void empty(const ListOp& op, Values in, Values out) { created(out, op, in[0]).most_items = integer_in(in[1]); }
 
-void reserve(const Settings& settings, Values in, Values out) {
-  resize(created(out, settings, in[0]), integer_in(in[1]));
-}
+void reserve(const ListOp& op, Values in, Values out) { resize(created(out, op, in[0]), integer_in(in[1])); }
 
-void from_tensor(const Settings& settings, Values in, Values out) {
-  List& list = created(out, settings, in[1]);
+void from_tensor(const ListOp& op, Values in, Values out) {
+  List& list = created(out, op, in[1]);
   list.items = rows_of(in[0]);
   require(!list.element_shape || fit(*list.element_shape, in[0].dims.subspan(1)), "cannot hold an item");
 }
 
-void push_back(const Settings& /*settings*/, Values in, Values out) {
+void push_back(const ListOp& /*op*/, Values in, Values out) {
   List& list = changed(in, out);
   require_fit(list, in[1]);
   require(list.most_items < 0 || std::ssize(list.items) < list.most_items, "is full");
   list.items.push_back(std::move(in[1]));
 }
 
-void pop_back(const Settings& settings, Values in, Values out) {
-  require(!list_in(in[0], settings).items.empty(), "is empty");
+void pop_back(const ListOp& op, Values in, Values out) {
+  require(!list_in(in[0], op).items.empty(), "is empty");
   List& list = changed(in, out);
   out[1] = std::move(list.items.back());
   list.items.pop_back();
   if (!out[1].is_set()) out[1] = Value::zeros(list.type, item_shape(list, in[1], std::span<Value>()));
 }
 
-void get_item(const Settings& settings, Values in, Values out) {
-  const List& list = list_in(in[0], settings);
+void get_item(const ListOp& op, Values in, Values out) {
+  const List& list = list_in(in[0], op);
   const int64_t place = integer_in(in[1]);
   require(place >= 0 && place < std::ssize(list.items), "has no such place");
   out[0] =
       list.items[place].is_set() ? list.items[place] : Value::zeros(list.type, item_shape(list, in[2], list.items));
 }
 
-void set_item(const Settings& settings, Values in, Values out) {
+void set_item(const ListOp& op, Values in, Values out) {
   List& list = changed(in, out);
   const int64_t place = integer_in(in[1]);
   require_fit(list, in[2]);
-  if (settings.may_grow && place >= std::ssize(list.items)) {
+  if (op.may_grow && place >= std::ssize(list.items)) {
     require(list.most_items == -1 || place < list.most_items, "is full");
     resize(list, place + 1);
   }
@@ -190,16 +178,16 @@ void set_item(const Settings& settings, Values in, Values out) {
   list.items[place] = std::move(in[2]);
 }
 
-void stack(const Settings& settings, Values in, Values out) {
-  const List& list = list_in(in[0], settings);
-  require(settings.expected_items == -1 || settings.expected_items == std::ssize(list.items), "has another length");
+void stack(const ListOp& op, Values in, Values out) {
+  const List& list = list_in(in[0], op);
+  require(op.expected_items == -1 || op.expected_items == std::ssize(list.items), "has another length");
   Dims places(list.items.size());
   std::iota(places.begin(), places.end(), 0);
   out[0] = stacked(list, places, in[1]);
 }
 
-void gather(const Settings& settings, Values in, Values out) {
-  out[0] = stacked(list_in(in[0], settings), integers_in(in[1]), in[2]);
+void gather(const ListOp& op, Values in, Values out) {
+  out[0] = stacked(list_in(in[0], op), integers_in(in[1]), in[2]);
 }
 
 void scatter_rows(List& list, const Value& tensor, const Value& indices) {
@@ -216,7 +204,7 @@ void scatter_rows(List& list, const Value& tensor, const Value& indices) {
 }
 
 // TensorFlow fills a gap here with empty floats, and not with unset items.
-void scatter_into(const Settings& /*settings*/, Values in, Values out) {
+void scatter_into(const ListOp& /*op*/, Values in, Values out) {
   List& list = changed(in, out);
   const size_t before = list.items.size();
   scatter_rows(list, in[1], in[2]);
@@ -224,29 +212,40 @@ void scatter_into(const Settings& /*settings*/, Values in, Values out) {
   require(list.most_items == -1 || std::ssize(list.items) <= list.most_items, "is full");
 }
 
-void scatter(const Settings& settings, Values in, Values out) {
-  List& list = created(out, settings, in[2]);
+void scatter(const ListOp& op, Values in, Values out) {
+  List& list = created(out, op, in[2]);
   const int64_t count = integer_in(in[3]);
   if (count != -1) resize(list, count);
   scatter_rows(list, in[0], in[1]);
   require(count == -1 || count == std::ssize(list.items), "has no such place");
 }
 
-void set_length(const Settings& /*settings*/, Values in, Values out) { resize(changed(in, out), integer_in(in[1])); }
+void set_length(const ListOp& /*op*/, Values in, Values out) { resize(changed(in, out), integer_in(in[1])); }
 
-void length(const Settings& /*settings*/, Values in, Values out) {
+void length(const ListOp& /*op*/, Values in, Values out) {
   out[0] = integers(DType::kI32, {}, {std::ssize(list_in(in[0]).items)});
 }
 
-void element_shape(const Settings& settings, Values in, Values out) {
+void element_shape(const ListOp& op, Values in, Values out) {
   const PartialShape& shape = list_in(in[0]).element_shape;
-  out[0] = shape ? integers(settings.output_type, {std::ssize(*shape)}, *shape)
-                 : integers(settings.output_type, {}, {kOpen});
+  out[0] =
+      shape ? integers(op.results[0].type, {std::ssize(*shape)}, *shape) : integers(op.results[0].type, {}, {kOpen});
 }
 
-void optional_from(const Settings& /*settings*/, Values in, Values out) {
+void optional_from(const ListOp& /*op*/, Values in, Values out) {
   out[0] = {.list = std::make_shared<List>(in.empty() ? List::Form::kEmptyOptional : List::Form::kOptional)};
   std::ranges::move(in, std::back_inserter(out[0].list->items));
+}
+
+void optional_value(const ListOp& op, Values in, Values out) {
+  const List* optional = in[0].list.get();
+  const auto fits = [](const Value& item, const ListOp::Result& wanted) {
+    return item.type == wanted.type && (!wanted.shape || fit(item.dims, *wanted.shape));
+  };
+  if (optional == nullptr || optional->form != List::Form::kOptional ||
+      !std::ranges::equal(optional->items, op.results, fits))
+    throw InvalidInput("an optional has no such value");
+  std::ranges::copy(optional->items, out.begin());
 }
 
 Value zeros_like(const Value& value) {
@@ -288,24 +287,25 @@ Value sum_of(Value a, const Value& b) {
   return sum;
 }
 
-void add(const Settings& /*settings*/, Values in, Values out) {
+void add(const ListOp& /*op*/, Values in, Values out) {
   out[0] = std::move(in[0]);
   for (const Value& next : in.subspan(1)) out[0] = sum_of(std::move(out[0]), next);
 }
 
-void zeros(const Settings& /*settings*/, Values in, Values out) { out[0] = zeros_like(in[0]); }
+void zero(const ListOp& /*op*/, Values in, Values out) { out[0] = zeros_like(in[0]); }
 
 struct Row {
   std::string_view name;
-  void (*run)(const Settings&, Values, Values);
+  void (*run)(const ListOp&, Values, Values);
   size_t least_inputs;
-  size_t outputs = 1;
+  std::optional<size_t> outputs = 1;
 };
 
 constexpr Row kRows[] = {
     {"AddN", add, 1},
     {"EmptyTensorList", empty, 2},
     {"OptionalFromValue", optional_from, 0},
+    {"OptionalGetValue", optional_value, 1, std::nullopt},
     {"OptionalNone", optional_from, 0},
     {"TensorListElementShape", element_shape, 1},
     {"TensorListFromTensor", from_tensor, 2},
@@ -320,35 +320,16 @@ constexpr Row kRows[] = {
     {"TensorListScatterV2", scatter, 4},
     {"TensorListSetItem", set_item, 3},
     {"TensorListStack", stack, 2},
-    {"ZerosLike", zeros, 1},
+    {"ZerosLike", zero, 1},
 };
-
-ListOp optional_getter(const graph::Node& node) {
-  return [types = node.outputs](Values in, Values out) {
-    const List* optional = in[0].list.get();
-    const auto fits = [](const Value& item, const graph::Value& wanted) {
-      return item.type == wanted.type && (!wanted.shape || fit(item.dims, *wanted.shape));
-    };
-    if (optional == nullptr || optional->form != List::Form::kOptional ||
-        !std::ranges::equal(optional->items, types, fits))
-      throw InvalidInput("an optional has no such value");
-    std::ranges::copy(optional->items, out.begin());
-  };
-}
 
 }  // namespace
 
-ListOp list_op_for(const graph::Node& node) {
-  if (node.op == "OptionalGetValue" && node.inputs.size() == 1) return optional_getter(node);
-  const Row* row = std::ranges::find(kRows, node.op, &Row::name);
-  ensure(row != std::end(kRows), "{} is no op on lists", node.op);
-  // TensorFlow's graphs always pass; a dump may not.
-  if (node.inputs.size() < row->least_inputs || node.outputs.size() != row->outputs)
-    throw InvalidInput("{} ({}) lacks an input or an output", node.name, node.op);
-  const Settings settings{node.attribute<DType>("element_dtype", DType::kOpaque), node.outputs.at(0).type,
-                          node.attribute<int64_t>("num_elements", -1),
-                          node.attribute<bool>("resize_if_index_out_of_bounds", false)};
-  return [settings, run = row->run](Values in, Values out) { run(settings, in, out); };
+bool choose_function(ListOp& op, std::string_view name, size_t inputs) {
+  const Row* row = std::ranges::find(kRows, name, &Row::name);
+  ensure(row != std::end(kRows), "{} is no op on lists", name);
+  op.run = row->run;
+  return inputs >= row->least_inputs && op.results.size() == row->outputs.value_or(op.results.size());
 }
 
 }  // namespace xlalite::runtime

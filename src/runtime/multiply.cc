@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "ir/loop.h"
 
-namespace xlalite::cpu {
+namespace xlalite::runtime {
 namespace {
 
 // With a chunk's depth, these rows of the left operand stay in the second-level cache while the panels pass.
@@ -156,4 +156,4 @@ void multiply(const MicroKernels& kernels, const Multiplication& product) noexce
     RowGroup(kernels, product, first, std::min(rows, product.rows - first)).run();
 }
 
-}  // namespace xlalite::cpu
+}  // namespace xlalite::runtime

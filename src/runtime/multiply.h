@@ -8,7 +8,7 @@
 #include "base/dtype.h"
 #include "ir/machine.h"
 
-namespace xlalite::cpu {
+namespace xlalite::runtime {
 
 // What a family of micro-kernels is generated for. It has one member for each number of rows.
 struct TileShape {
@@ -52,7 +52,7 @@ struct MicroKernels {
   int64_t panel_bytes;
   int64_t most_rows;
   int64_t most_depth;
-  std::array<MicroKernel*, passes::kMostTileRows + 1> by_rows = {};
+  std::array<MicroKernel*, ir::kMostTileRows + 1> by_rows = {};
 };
 
 // The places and then the sizes of an ir::Multiply.
@@ -74,4 +74,4 @@ struct Multiplication {
 inline constexpr const char* kMultiplySymbol = "xlalite_multiply";
 void multiply(const MicroKernels& kernels, const Multiplication& product) noexcept;
 
-}  // namespace xlalite::cpu
+}  // namespace xlalite::runtime

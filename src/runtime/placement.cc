@@ -7,7 +7,7 @@
 
 namespace xlalite::runtime {
 
-std::vector<size_t> slot_offsets(const passes::Plan& plan, const Dims& symbols) {
+std::vector<size_t> slot_offsets(const ir::Plan& plan, const Dims& symbols) {
   std::vector<size_t> offsets = {0};
   for (const ir::Indices& sharers : plan.slots) {
     size_t most = 0;
@@ -17,7 +17,7 @@ std::vector<size_t> slot_offsets(const passes::Plan& plan, const Dims& symbols) 
   return offsets;
 }
 
-void fill_on_host(const passes::Buffer& buffer, const Dims& symbols, void* address) {
+void fill_on_host(const ir::Buffer& buffer, const Dims& symbols, void* address) {
   char* data = static_cast<char*>(address);
   if (buffer.literal && data != buffer.literal->bytes().data()) std::ranges::copy(buffer.literal->bytes(), data);
   for (const ir::Index& element : buffer.sizes) {
@@ -27,14 +27,14 @@ void fill_on_host(const passes::Buffer& buffer, const Dims& symbols, void* addre
   }
 }
 
-void place_outputs(const passes::Plan& plan, const Dims& symbols, Caller& caller, std::span<void*> addresses) {
+void place_outputs(const ir::Plan& plan, const Dims& symbols, OutputAllocator& caller, std::span<void*> addresses) {
   // The plan numbers its buffers in the order of the outputs, so one that comes again has a number that was met.
   int next = 0;
   std::vector<int> first_outputs;  // By buffer.
   for (int output = 0; output < std::ssize(plan.outputs); ++output) {
     const int id = plan.outputs[output];
-    const passes::Buffer& buffer = plan.buffers[id];
-    if (buffer.home == passes::Buffer::Home::kInput) {
+    const ir::Buffer& buffer = plan.buffers[id];
+    if (buffer.home == ir::Buffer::Home::kInput) {
       caller.share_input(output, buffer.index);
     } else if (id < next) {
       for (int earlier = first_outputs.empty() ? 0 : first_outputs.back(); std::ssize(first_outputs) <= id; ++earlier) {

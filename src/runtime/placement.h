@@ -8,9 +8,9 @@
 namespace xlalite::runtime {
 
 // Owns the inputs and the results. `output` is a place in the graph's list of outputs.
-class Caller {
+class OutputAllocator {
  public:
-  virtual ~Caller() = default;
+  virtual ~OutputAllocator() = default;
   virtual Hold hold_input(int /*input*/) { return nullptr; }
   // The same, but the promise ends with the call of the cluster.
   virtual Hold hold_input_for_call(int /*input*/) { return nullptr; }
@@ -32,12 +32,12 @@ class Caller {
 };
 
 // Where each slot starts in the arena, and last where that ends.
-std::vector<size_t> slot_offsets(const passes::Plan& plan, const Dims& symbols);
+std::vector<size_t> slot_offsets(const ir::Plan& plan, const Dims& symbols);
 
 // Does nothing unless the buffer is from the host.
-void fill_on_host(const passes::Buffer& buffer, const Dims& symbols, void* address);
+void fill_on_host(const ir::Buffer& buffer, const Dims& symbols, void* address);
 
 // Gets the memory of each output from the caller, and fills those that are from the host.
-void place_outputs(const passes::Plan& plan, const Dims& symbols, Caller& caller, std::span<void*> addresses);
+void place_outputs(const ir::Plan& plan, const Dims& symbols, OutputAllocator& caller, std::span<void*> addresses);
 
 }  // namespace xlalite::runtime

@@ -98,7 +98,7 @@ void ReturnToPool::operator()(char* data) const {
   Pool::global().give(data, capacity);
 }
 
-Block allocate(size_t bytes) {
+Memory allocate(size_t bytes) {
   if (bytes < kLeastPooledBytes) {
     // An aligned allocation takes four times as long. The byte in front says how far back the memory starts.
     char* start = static_cast<char*>(::operator new(bytes + kAlignment));

@@ -15,9 +15,9 @@ inline constexpr size_t kAlignment = 64;
 inline size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
 // A GPU's memory has a pool of the host program's. A block may be given back while the stream still uses it.
-class DeviceMemory {
+class GpuMemory {
  public:
-  virtual ~DeviceMemory() = default;
+  virtual ~GpuMemory() = default;
   // Null if there is none.
   virtual void* take(size_t bytes) = 0;
   virtual void give(void* address, size_t bytes) noexcept = 0;
@@ -26,11 +26,11 @@ class DeviceMemory {
 struct ReturnToPool {
   void operator()(char* data) const;
   size_t capacity = 0;
-  DeviceMemory* device = nullptr;
+  GpuMemory* device = nullptr;
 };
-using Block = std::unique_ptr<char, ReturnToPool>;
+using Memory = std::unique_ptr<char, ReturnToPool>;
 
 // Throws std::bad_alloc.
-Block allocate(size_t bytes);
+Memory allocate(size_t bytes);
 
 }  // namespace xlalite::runtime

@@ -8,23 +8,15 @@ namespace xlalite::runtime {
 
 // What a program takes and gives.
 struct Signature {
-  ops::Guards guards;
+  ir::Guards guards;
   std::vector<ir::Shape> output_shapes;
-  std::vector<int> written;              // The arguments whose new values are the last outputs.
-  std::vector<Dims> fixed_dims;          // Of the outputs, unless the guards have symbols.
-  std::vector<passes::Overwrite> feeds;  // Of its native loop.
+  std::vector<int> written;           // The arguments whose new values are the last outputs.
+  std::vector<ir::Alias> feeds = {};  // Of its native loop.
 };
-
-// Each variable's new value may take the place of its old one.
-inline std::vector<passes::Overwrite> overwrites_of(size_t outputs, const std::vector<int>& written) {
-  std::vector<passes::Overwrite> overwrites;
-  for (auto output = static_cast<int>(outputs - written.size()); const int input : written)
-    overwrites.push_back({output++, input});
-  return overwrites;
-}
 
 struct Program : Signature {
   Executable executable;
+  bool is_from_disk = false;
   int number = 0;  // Among the programs of its cluster.
 };
 

@@ -38,9 +38,9 @@ struct alignas(64) Share {
 
 // Each worker starts on a share of its own, so that it meets the same rows in the next kernel, and then helps the
 // others.
-class Job {
+class ParallelLoop {
  public:
-  Job(std::span<Share> shares, int64_t tasks, int64_t chunk, const Team::Work& work)
+  ParallelLoop(std::span<Share> shares, int64_t tasks, int64_t chunk, const Team::Work& work)
       : shares_(shares), chunk_(chunk), work_(work) {
     const auto threads = static_cast<int>(shares.size());
     for (int worker = 0; worker < threads; ++worker) {
@@ -76,19 +76,19 @@ struct Team::Shared {
 
   void help() {
     const FlushDenormals flush;
-    for (int64_t seen = 0; spin_until([&] { return jobs != seen || finished; }) && !finished;) {
-      // While `inside` is raised, the caller keeps the job alive.
+    for (int64_t seen = 0; spin_until([&] { return loops != seen || finished; }) && !finished;) {
+      // While `inside` is raised, the caller keeps the loop alive.
       ++inside;
-      seen = jobs;
-      if (Job* current = job) current->run(current->claim_worker());
+      seen = loops;
+      if (ParallelLoop* current = loop) current->run(current->claim_worker());
       --inside;
     }
     --helpers;
   }
 
   std::vector<Share> shares;
-  std::atomic<Job*> job = nullptr;
-  std::atomic<int64_t> jobs = 0;
+  std::atomic<ParallelLoop*> loop = nullptr;
+  std::atomic<int64_t> loops = 0;
   std::atomic<int> inside = 0;
   std::atomic<int> helpers = 0;
   std::atomic<bool> finished = false;
@@ -105,19 +105,19 @@ void Team::call_helpers(int wanted) noexcept {
       pool_.schedule([shared = shared_] { shared->help(); });
       ++shared_->helpers;
     }
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the job is out, and fewer threads can do it.
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the loop is out, and fewer threads can do it.
   }
 }
 
 void Team::parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& work) {
   if (threads <= 1) return work(0, 0, tasks);
   if (!shared_) shared_ = std::make_shared<Shared>(pool_.size);
-  Job job(std::span(shared_->shares).first(threads), tasks, chunk, work);
-  shared_->job = &job;
-  ++shared_->jobs;
+  ParallelLoop loop(std::span(shared_->shares).first(threads), tasks, chunk, work);
+  shared_->loop = &loop;
+  ++shared_->loops;
   call_helpers(threads - 1);
-  job.run(0);
-  shared_->job = nullptr;
+  loop.run(0);
+  shared_->loop = nullptr;
   while (!spin_until([&] { return shared_->inside == 0; })) std::this_thread::yield();
 }
 

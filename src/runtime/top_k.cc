@@ -1,5 +1,4 @@
-#include "runtime/top_k.h"
-
+// The routine top_k.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "runtime/code.h"
 
 namespace xlalite::runtime {
 namespace {
@@ -120,7 +120,8 @@ void top_k(void* const* buffers, const int64_t* /*symbols*/, int64_t begin, int6
 
 }  // namespace
 
-cpu::KernelFunction* routine_for(ir::Routine /*routine*/, DType type) {
+KernelFunction* routine_for(ir::Routine routine, DType type) {
+  ensure(routine == ir::Routine::kTopK, "the runtime lacks the routine {}", row_of(routine).name);
   switch (type) {
     case DType::kF32: return top_k<float>;
     case DType::kF64: return top_k<double>;

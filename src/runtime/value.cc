@@ -5,22 +5,16 @@
 
 namespace xlalite::runtime {
 
-Value Value::allocated(DType type, std::span<const int64_t> lasting_dims, const Device* device) {
-  const int64_t bytes = element_count(std::array<int64_t, 2>{element_count(lasting_dims), size_of(type)});
-  auto storage = std::make_shared<Storage>();
-  storage->block = device == nullptr ? allocate(bytes) : device->allocate(bytes);
+Value Value::allocated(DType type, Dims dims, const Gpu* device) {
+  const int64_t bytes = element_count(std::array<int64_t, 2>{element_count(dims), size_of(type)});
+  auto storage = std::make_shared<Storage>(std::move(dims));
+  storage->memory = device == nullptr ? allocate(bytes) : device->allocate(bytes);
   storage->bytes = bytes;
   return {.type = type,
-          .dims = lasting_dims,
-          .data = storage->block.get(),
+          .dims = storage->dims,
+          .data = storage->memory.get(),
           .storage = std::move(storage),
-          .is_on_device = device != nullptr};
-}
-
-Value Value::allocated(DType type, Dims&& dims, const Device* device) {
-  Value value = allocated(type, std::span<const int64_t>(dims), device);
-  value.dims = value.storage->dims = std::move(dims);
-  return value;
+          .is_on_gpu = device != nullptr};
 }
 
 Value Value::zeros(DType type, Dims dims) {

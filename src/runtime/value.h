@@ -17,7 +17,7 @@ struct Storage {
   Storage& owner() { return base ? *base : *this; }
 
   Dims dims = {};
-  Block block = nullptr;
+  Memory memory = nullptr;
   size_t bytes = 0;                         // Those of the block that are in use.
   std::shared_ptr<Storage> base = nullptr;  // Of a view. It is no view itself.
   Hold tensor = nullptr;                    // The host's tensor that has the elements.
@@ -30,15 +30,14 @@ struct Variable;
 // With no member set, it is a place in a list that nothing has written.
 struct Value {
   // Throws std::bad_alloc.
-  static Value allocated(DType type, std::span<const int64_t> lasting_dims, const Device* device = nullptr);
-  static Value allocated(DType type, Dims&& dims, const Device* device = nullptr);
+  static Value allocated(DType type, Dims dims, const Gpu* device = nullptr);
   static Value zeros(DType type, Dims dims);
   static Value of(const Literal& literal);
 
   bool is_tensor() const { return type != DType::kOpaque; }
   bool is_set() const { return is_tensor() || list != nullptr; }
   size_t bytes() const { return static_cast<size_t>(element_count(dims)) * size_of(type); }
-  ops::Argument argument() const { return {type, dims, is_on_device ? nullptr : data}; }
+  ir::Argument argument() const { return {type, dims, is_on_gpu ? nullptr : data}; }
   // The same elements, or the first of them, in another shape.
   Value viewed_as(Dims other) const;
 
@@ -49,7 +48,7 @@ struct Value {
   std::shared_ptr<Storage> storage = nullptr;  // Inputs need none, unless the call may overwrite them.
   std::shared_ptr<List> list = nullptr;
   Variable* variable = nullptr;
-  bool is_on_device = false;
+  bool is_on_gpu = false;
 };
 
 // A TensorList, or an optional. It is changed in place only while one value refers to it.
@@ -63,7 +62,7 @@ struct List {
   std::vector<Value> items = {};
 };
 
-// A call works on this, and the caller commits it at the end. So a call that is handed back has changed nothing.
+// A call works on this, and the caller commits it at the end. So a call that falls back has changed nothing.
 struct Variable {
   Value value;
   int input = 0;  // The first of the caller's handles.

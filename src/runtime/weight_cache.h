@@ -3,28 +3,36 @@
 // A held weight that is at its old address has its old value. No other address says anything about a value.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include "plan/plan.h"
+#include "base/weak_cache.h"
+#include "ir/plan.h"
 
 namespace xlalite::runtime {
 
 // Keeps an input alive and unchanged. Null if the caller cannot promise that.
 using Hold = std::shared_ptr<const void>;
 
-class Keeper {
+// The results of one launch.
+struct Kept;
+
+// All programs that share one of these pack a model's weights once. It must outlive them.
+struct WeightStore {
+  WeakCache<const Kept> kept;
+  std::atomic<int64_t> bytes = 0;
+};
+
+class WeightCache {
  public:
-  // How long the promise of a hold lasts. A keeper for one call serves the iterations of a loop. It uses what others
-  // have kept, and gives them nothing.
+  // How long the promise of a hold lasts. A cache for one call serves the iterations of a loop. It uses what
+  // others have kept, and gives them nothing.
   enum class Scope : uint8_t { kAllCalls, kOneCall };
 
-  // The results of one launch.
-  struct Kept;
-
-  struct Stock {
+  struct PackedWeights {
     std::vector<void*> addresses;  // For each buffer of the plan; null if it is not kept.
     std::vector<bool> skips;       // For each launch.
     std::vector<std::shared_ptr<const Kept>> kept;
@@ -32,17 +40,17 @@ class Keeper {
     bool is_complete = true;                           // No preparation is left to run.
   };
 
-  // Runs the launches that the stock does not skip, with its addresses.
-  using Fill = std::function<void(const Stock&)>;
+  // Runs the launches that are not skipped, with these addresses.
+  using Fill = std::function<void(const PackedWeights&)>;
 
   // `names` has the content of each launch's kernel.
-  Keeper(const passes::Plan& plan, const std::vector<Hash>& names, Scope scope = Scope::kAllCalls);
+  WeightCache(const ir::Plan& plan, const std::vector<Hash>& names, Scope scope = Scope::kAllCalls);
 
   bool has_work() const { return !preparations_.empty(); }
 
   // What is kept for these inputs; null if nothing is.
-  std::shared_ptr<const Stock> stock_for(std::span<const void* const> inputs, const std::function<Hold(int)>& hold,
-                                         const Fill& fill);
+  std::shared_ptr<const PackedWeights> packed_for(WeightStore& store, std::span<const void* const> inputs,
+                                                  const std::function<Hold(int)>& hold, const Fill& fill);
 
  private:
   struct Preparation {
@@ -66,8 +74,8 @@ class Keeper {
 
   bool is_settled(const Watch& watch) const;
   bool watch(Watch& watch, const void* address, const std::function<Hold(int)>& hold) const;
-  void restock(const Fill& fill);
-  Stock stock_of(std::vector<bool> wanted, bool runs_others) const;
+  void repack(WeightStore& store, const Fill& fill);
+  PackedWeights packed_of(std::vector<bool> wanted, bool runs_others) const;
 
   Scope scope_;
   std::vector<Preparation> preparations_;
@@ -76,8 +84,8 @@ class Keeper {
 
   std::mutex watch_mutex_;
   std::vector<Watch> watches_;
-  std::mutex stock_mutex_;
-  std::shared_ptr<const Stock> stock_;
+  std::mutex packed_mutex_;
+  std::shared_ptr<const PackedWeights> packed_;
 };
 
 }  // namespace xlalite::runtime

@@ -8,16 +8,11 @@
 #include "base/error.h"
 #include "ir/rewrite.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
 using Kind = Access::Kind;
-
-constexpr double kCyclesPerOperation = 0.5;
-constexpr double kCyclesToEnterLoop = 2;
-constexpr double kCyclesToFoldLanes = 8;
-constexpr double kCyclesPerScalarFold = 4;  // The latency of an addition.
 
 Access access_of(Kind kind, const Index& offset, const Indices& axes) {
   Access access{kind, {}};
@@ -29,17 +24,17 @@ Access access_of(Kind kind, const Index& offset, const Indices& axes) {
   return access;
 }
 
-double access_cycles(const Access& access, const VectorChoice& choice, int lanes) {
+double access_cycles(const Access& access, const VectorChoice& choice, int lanes, const Costs& costs) {
   const int64_t stride = access.strides[choice.axis];
-  if (stride == Access::kIrregular) return 4.0 * lanes;
+  if (stride == Access::kIrregular) return costs.irregular_lane * lanes;
   if (access.kind == Kind::kIndex || stride == 0) return 0;
   const bool writes = access.kind != Kind::kLoad;
-  if (stride == 1) return writes ? 1 : 0.5;
-  if (stride == -1 && !writes) return 1.5;
+  if (stride == 1) return writes ? costs.store : costs.load;
+  if (stride == -1 && !writes) return costs.shuffled_load;
   const bool in_block = choice.jam_axis >= 0 && access.strides[choice.jam_axis] == 1;
-  if (in_block && (stride == choice.jam || (!writes && choice.jam == kWidestShuffle))) return 4;
-  if (!writes && stride > 0 && stride <= kWidestShuffle) return 1.5 * static_cast<double>(stride);
-  return (writes ? 2.0 : 1.25) * lanes;
+  if (in_block && (stride == choice.jam || (!writes && choice.jam == kWidestShuffle))) return costs.transposed;
+  if (!writes && stride > 0 && stride <= kWidestShuffle) return costs.shuffled_load * static_cast<double>(stride);
+  return (writes ? costs.scattered_lane : costs.gathered_lane) * lanes;
 }
 
 double points_in(const Profile& profile, int loops) {
@@ -48,26 +43,26 @@ double points_in(const Profile& profile, int loops) {
   return count;
 }
 
-double vector_cycles(const Profile& profile, const VectorChoice& choice, int lanes) {
+double vector_cycles(const Profile& profile, const VectorChoice& choice, int lanes, const Costs& costs) {
   const auto loops = static_cast<int>(profile.extents.size());
   const auto extent = static_cast<double>(std::max<int64_t>(profile.extents[choice.axis], 1));
   const double vectors = std::ceil(extent / lanes);
   const double results = points_in(profile, profile.spatial);
   const bool folds_lanes = choice.axis >= profile.spatial;
-  double per_vector = profile.operations * kCyclesPerOperation;
-  double once = folds_lanes ? results * kCyclesToFoldLanes : 0;
+  double per_vector = profile.operations * costs.operation;
+  double once = folds_lanes ? results * costs.lane_fold : 0;
   for (const Access& access : profile.accesses) {
-    const double cycles = access_cycles(access, choice, lanes);
+    const double cycles = access_cycles(access, choice, lanes, costs);
     if (access.kind == Kind::kResult) {
       once += results / extent * vectors * cycles;
     } else {
       per_vector += cycles;
     }
   }
-  const double masked_tail = std::fmod(extent, lanes) == 0 ? 0 : 2;
+  const double masked_tail = std::fmod(extent, lanes) == 0 ? 0 : costs.masked_tail;
   const double entries = points_in(profile, loops) / extent;
   const bool reduces_inside = !folds_lanes && profile.spatial < loops;
-  return once + entries * (vectors * per_vector + masked_tail + (reduces_inside ? 0 : kCyclesToEnterLoop));
+  return once + entries * (vectors * per_vector + masked_tail + (reduces_inside ? 0 : costs.loop));
 }
 
 }  // namespace
@@ -97,12 +92,10 @@ double iterations_of(const Tensor& tensor) {
 }
 
 Machine machine_for(const Graph& graph, Machine machine, bool is_in_loop) {
-  constexpr double kLeastCyclesPerAwakeThread = 4000;
   double vectors = 0;
   for (const Tensor& tensor : tensors_in_order(graph))
     vectors += tensor->is_computed() ? iterations_of(tensor) * size_of(tensor.type()) / machine.vector_bytes : 0;
-  if (is_in_loop || vectors > 10 * machine.least_cycles_per_thread)
-    machine.least_cycles_per_thread = kLeastCyclesPerAwakeThread;
+  if (is_in_loop || vectors > 10 * machine.costs.thread) machine.costs.thread = machine.costs.awake_thread;
   return machine;
 }
 
@@ -224,8 +217,9 @@ int lanes_of(const Profile& profile, const Machine& machine) { return machine.ve
 VectorChoice choose_vector_axis(const Profile& profile, const Machine& machine) {
   const auto loops = static_cast<int>(profile.extents.size());
   const int lanes = lanes_of(profile, machine);
-  double per_element = profile.operations * kCyclesPerOperation + static_cast<double>(profile.accesses.size());
-  if (profile.spatial < loops) per_element = std::max(per_element, kCyclesPerScalarFold);
+  const Costs& costs = machine.costs;
+  double per_element = profile.operations * costs.operation + static_cast<double>(profile.accesses.size());
+  if (profile.spatial < loops) per_element = std::max(per_element, costs.latency);
   VectorChoice best{.cycles = points_in(profile, loops) * per_element};
 
   const auto consider = [&](VectorChoice choice) {
@@ -234,7 +228,7 @@ VectorChoice choose_vector_axis(const Profile& profile, const Machine& machine) 
              (access.strides[choice.axis] != 0 || (choice.jam > 1 && access.strides[choice.jam_axis] != 0));
     };
     if (std::ranges::any_of(profile.accesses, varies_a_bound)) return;
-    choice.cycles = vector_cycles(profile, choice, lanes);
+    choice.cycles = vector_cycles(profile, choice, lanes, costs);
     // Unrolling costs compile time, so it must clearly win.
     if (choice.cycles < best.cycles * (choice.jam > 1 ? 0.8 : 1)) best = choice;
   };
@@ -250,4 +244,4 @@ VectorChoice choose_vector_axis(const Profile& profile, const Machine& machine) 
   return best;
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -7,7 +7,7 @@
 #include "ir/loop.h"
 #include "ir/machine.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 
 // The value to plan for, with every axis at 0. A size that is open counts as at least a vector, since a program that
 // was planned for a small example goes on to meet large tensors.
@@ -19,7 +19,7 @@ double iterations_of(const ir::Tensor& tensor);
 double bytes_of(const ir::Tensor& tensor);
 
 // Helpers stay awake through a long program or a loop, so that much smaller kernels are worth sharing there.
-Machine machine_for(const ir::Graph& graph, Machine machine, bool is_in_loop);
+ir::Machine machine_for(const ir::Graph& graph, ir::Machine machine, bool is_in_loop);
 
 // A memory access, a use of an index as a value, or the bound of an inner loop, with its step along each loop.
 struct Access {
@@ -68,7 +68,7 @@ struct VectorChoice {
   double cycles = 0;
 };
 
-int lanes_of(const Profile& profile, const Machine& machine);
-VectorChoice choose_vector_axis(const Profile& profile, const Machine& machine);
+int lanes_of(const Profile& profile, const ir::Machine& machine);
+VectorChoice choose_vector_axis(const Profile& profile, const ir::Machine& machine);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -7,7 +7,7 @@
 #include "ir/rewrite.h"
 #include "schedule/cost.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
@@ -63,8 +63,9 @@ bool find_depth(Product& product) {
          (span.is_constant() && span.constant_term() > 0 && span.constant_term() <= Multiply::kMostZeros);
 }
 
-// Two loads and two multiply-adds a cycle, each of which takes four.
-double cycles_per_term(double rows, int vectors) { return std::max({rows * vectors / 2, (rows + vectors) / 2, 4.0}); }
+double cycles_per_term(double rows, int vectors, const Costs& costs) {
+  return std::max({rows * vectors * costs.operation, (rows + vectors) * costs.load, costs.latency});
+}
 
 }  // namespace
 
@@ -98,7 +99,7 @@ int panel_of(const Product& product, const Machine& machine) {
   const auto columns = static_cast<double>(points_of(product.columns()));
   const auto cycles = [&](int vectors) {
     const int rows = machine.tile_rows(vectors);
-    return std::ceil(columns / (vectors * lanes)) * cycles_per_term(rows, vectors) / rows;
+    return std::ceil(columns / (vectors * lanes)) * cycles_per_term(rows, vectors, machine.costs) / rows;
   };
   // The first of equals wins. With 32 registers, wide tiles load least.
   return lanes * (machine.vector_registers >= 32 ? std::ranges::min({4, 3, 2, 1}, {}, cycles)
@@ -127,11 +128,7 @@ std::optional<RightSteps> right_steps(const Product& product, int panel) {
 }
 
 double product_cycles(const Product& product, std::span<const int64_t> extents, const Machine& machine) {
-  constexpr double kCyclesPerCall = 150;
-  constexpr double kCyclesPerTile = 15;
-  constexpr double kCyclesPerStart = 5;
-  // For what is read again by each task, or for each chunk of terms, from beyond the second-level cache.
-  constexpr double kCyclesPerFarByte = 0.06;
+  const Costs& costs = machine.costs;
   const auto points = [&](int begin, int end) {
     return static_cast<double>(xlalite::element_count(extents.subspan(begin, end - begin)));
   };
@@ -144,17 +141,18 @@ double product_cycles(const Product& product, std::span<const int64_t> extents, 
   const double terms = blocks * points(product.first_of_depth, static_cast<int>(extents.size()));
   const double tiles = std::ceil(rows / machine.tile_rows(vectors));
   const double chunks = std::ceil(terms / static_cast<double>(machine.tile_depth(vectors)));
-  const double per_tile = terms * cycles_per_term(rows / tiles, vectors) + (chunks + blocks / 2) * kCyclesPerTile;
+  const double per_tile =
+      terms * cycles_per_term(rows / tiles, vectors, costs) + (chunks + blocks / 2) * costs.product_tile;
 
   const auto far = [&](double elements, double of_bytes) {
-    return elements * element_bytes * kCyclesPerFarByte *
+    return elements * element_bytes * costs.reread_byte *
            (of_bytes > static_cast<double>(machine.l2_bytes) / 2 ? 1 : 0.25);
   };
   const double cycles =
-      kCyclesPerCall + blocks * rows * kCyclesPerStart + std::ceil(columns / panel) * tiles * per_tile +
+      costs.product_call + blocks * rows * costs.product_row + std::ceil(columns / panel) * tiles * per_tile +
       far(terms * columns, bytes_of(product.right->source)) + far(terms * rows, bytes_of(product.left->source)) +
       far((chunks - 1) * rows * columns, rows * columns * element_bytes);
   return cycles * points(0, product.first_row) * points(product.end_of_rows, product.first_column);
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -6,7 +6,7 @@
 #include "ir/machine.h"
 #include "ir/tensor.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 
 // A sum of left * right. Its axes come in runs: any that both operands may depend on, the rows (only the left does),
 // more of the first kind, the columns (only the right does), the blocks, and the depth, along which the left has one
@@ -36,7 +36,7 @@ std::optional<Product> product_of(const ir::Tensor& tensor);
 int64_t points_of(std::span<const ir::Index> axes);
 
 // The columns of the register tile that suits the product.
-int panel_of(const Product& product, const Machine& machine);
+int panel_of(const Product& product, const ir::Machine& machine);
 
 // How the micro-kernel steps through the right operand, as in ir::Multiply. Nothing if that must be packed first.
 struct RightSteps {
@@ -46,6 +46,6 @@ struct RightSteps {
 std::optional<RightSteps> right_steps(const Product& product, int panel);
 
 // For one task, in which the axes have these extents.
-double product_cycles(const Product& product, std::span<const int64_t> extents, const Machine& machine);
+double product_cycles(const Product& product, std::span<const int64_t> extents, const ir::Machine& machine);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -10,7 +10,7 @@
 #include "schedule/schedule_product.h"
 #include "schedule/vectorize.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
@@ -23,32 +23,32 @@ struct Window {
 };
 
 // The epilogue that may overwrite a product. Its stores then drain while the micro-kernel computes.
-Tensor successor_of(const Tensor& product, const Group& group) {
+Tensor successor_of(const Tensor& product, const Fusion& fusion) {
   std::vector<Tensor> readers;
-  for (const Nest& nest : group.nests) {
+  for (const Nest& nest : fusion.nests) {
     std::ranges::copy_if(nest, std::back_inserter(readers),
                          [&](const Tensor& tensor) { return std::ranges::count(tensor->operands, product) > 0; });
   }
   if (readers.size() != 1 || readers[0].type() != product.type() || !reads_in_place(readers[0], product)) return {};
-  if (std::ranges::count(group.overwrites, readers[0], &std::pair<Tensor, int>::first) > 0) return {};
+  if (std::ranges::count(fusion.overwrites, readers[0], &std::pair<Tensor, int>::first) > 0) return {};
   // Of two products, only one can have the place.
   const std::vector<Tensor>& operands = readers[0]->operands;
   const auto first = std::ranges::find_if(operands, [&](const Tensor& operand) {
     return product_of(operand) &&
-           std::ranges::any_of(group.nests, [&](const Nest& nest) { return nest[0] == operand; });
+           std::ranges::any_of(fusion.nests, [&](const Nest& nest) { return nest[0] == operand; });
   });
   return first != operands.end() && *first == product ? readers[0] : Tensor();
 }
 
 class Scheduler {
  public:
-  Scheduler(const Group& group, const Machine& machine)
-      : group_(group), machine_(machine), depth_(group.tiling.depth) {}
+  Scheduler(const Fusion& fusion, const Machine& machine)
+      : fusion_(fusion), machine_(machine), depth_(fusion.tiling.depth) {}
 
   Scheduled run() {
     make_grid();
     assign_buffers();
-    for (const Nest& nest : group_.nests) {
+    for (const Nest& nest : fusion_.nests) {
       const std::optional<Product> product = product_of(nest[0]);
       const Buffers buffers{std::bind_front(&Scheduler::place_of, this),
                             std::bind_front(&Scheduler::add_scratch, this)};
@@ -66,7 +66,7 @@ class Scheduler {
   // Threads take neighbouring tasks. Where a product's right operand is the larger, they share it out by strips.
   bool strips_come_first() const {
     double balance = 0;
-    for (const Nest& nest : group_.nests) {
+    for (const Nest& nest : fusion_.nests) {
       if (const std::optional<Product> product = product_of(nest[0]))
         balance += bytes_of(product->right->source) - bytes_of(product->left->source);
     }
@@ -74,8 +74,8 @@ class Scheduler {
   }
 
   void make_grid() {
-    const Tiling& tiling = group_.tiling;
-    const Shape& shape = group_.nests[0][0].shape();
+    const Tiling& tiling = fusion_.tiling;
+    const Shape& shape = fusion_.nests[0][0].shape();
     const auto cut = [&](int axis, int64_t step) {
       const Index pieces = ceil_div(shape[axis], step);
       kernel().grid.push_back(Index::axis(static_cast<int>(kernel().grid.size()), pieces));
@@ -92,7 +92,7 @@ class Scheduler {
   void assign_buffers() {
     HashMap<const Nest*> homes;
     std::vector<Tensor> read_later;
-    for (const Nest& nest : group_.nests) {
+    for (const Nest& nest : fusion_.nests) {
       for (const Tensor& tensor : nest) {
         for (const Tensor& operand : tensor->operands) {
           if (!homes.contains(operand.hash())) {
@@ -104,11 +104,11 @@ class Scheduler {
         homes[tensor.hash()] = &nest;
       }
     }
-    for (const Tensor& result : group_.results) add_argument(result);
+    for (const Tensor& result : fusion_.results) add_argument(result);
     kernel().arguments = static_cast<int>(result_.arguments.size());
     for (const Tensor& tensor : read_later | std::views::reverse) {
       if (buffers_.contains(tensor.hash())) continue;
-      const Tensor successor = successor_of(tensor, group_);
+      const Tensor successor = successor_of(tensor, fusion_);
       buffers_[tensor.hash()] = successor && buffers_.contains(successor.hash())
                                     ? buffers_.at(successor.hash())
                                     : add_scratch(tensor.type(), element_count(scratch_shape(tensor)));
@@ -147,18 +147,18 @@ class Scheduler {
       for (const Tensor& tensor : nest) bodies.push_back(tensor->body);
       return iterations_of(nest[0]) * cost_of(bodies);
     };
-    return group_.nests.size() > 1 && depth_ > 0 && windows_.size() == static_cast<size_t>(depth_)
-               ? &*std::ranges::max_element(group_.nests, {}, work)
+    return fusion_.nests.size() > 1 && depth_ > 0 && windows_.size() == static_cast<size_t>(depth_)
+               ? &*std::ranges::max_element(fusion_.nests, {}, work)
                : nullptr;
   }
 
   // The large tensors that other nests stream through: this tile of later nests, and the next tile of earlier ones.
   std::vector<Prefetch> prefetches_for(const Nest& busiest, const Indices& position) const {
     const Shape domain = extents_of(busiest[0]->axes);
-    const Index tile_elements = group_.tiling.tile * element_count(std::span(domain).subspan(depth_));
+    const Index tile_elements = fusion_.tiling.tile * element_count(std::span(domain).subspan(depth_));
     std::vector<Prefetch> prefetches;
     HashSet seen;
-    for (const Nest& nest : group_.nests) {
+    for (const Nest& nest : fusion_.nests) {
       const auto add = [&](const Tensor& tensor, bool is_written) {
         const auto buffer = buffers_.find(tensor.hash());
         if (buffer == buffers_.end() || buffer->second->id >= result_.kernel.arguments ||
@@ -209,7 +209,7 @@ class Scheduler {
     return flat;
   }
 
-  const Group& group_;
+  const Fusion& fusion_;
   const Machine& machine_;
   int depth_;
   std::map<int, Window> windows_;  // For each axis that the grid cuts.
@@ -240,6 +240,6 @@ std::vector<Assignment> assignments_of(const Nest& nest, const Indices& position
   return assignments;
 }
 
-Scheduled schedule(const Group& group, const Machine& machine) { return Scheduler(group, machine).run(); }
+Scheduled schedule_loops(const Fusion& fusion, const Machine& machine) { return Scheduler(fusion, machine).run(); }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

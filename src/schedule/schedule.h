@@ -1,4 +1,4 @@
-// Turns a group of tensors into a kernel of the loop IR.
+// Turns a fusion of tensors into a kernel of the loop IR.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 #include "schedule/stitch.h"
 #include "schedule/vectorize.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 
 struct Scheduled {
   ir::Kernel kernel;
@@ -19,9 +19,9 @@ std::vector<Assignment> assignments_of(const Nest& nest, const ir::Indices& posi
                                        const std::function<ir::Place(const ir::Tensor&, const ir::Indices&)>& place_of,
                                        const std::function<bool(const ir::Tensor&)>& is_stored);
 
-Scheduled schedule(const Group& group, const Machine& machine);
+Scheduled schedule_loops(const Fusion& fusion, const ir::Machine& machine);
 
 // For a scan, a scatter or a call, each of which is a kernel of its own.
-Scheduled schedule_in_order(const ir::Tensor& tensor, const Machine& machine);
+Scheduled schedule_in_order(const ir::Tensor& tensor, const ir::Machine& machine);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -7,7 +7,7 @@
 #include "schedule/schedule.h"
 #include "schedule/vectorize.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
@@ -80,12 +80,9 @@ class OrderedKernel {
   }
 
   void call() {
-    constexpr int64_t kBytesPerCandidate = 16;
     result_.kernel.grid = axes_of({tensor_.dim(0)});
     result_.kernel.routine = {tensor_->routine, tensor_->operands[0].type()};
-    // A whole row may qualify, and sorting the best needs room for them twice.
-    const Indices& sizes = tensor_->operands[2]->sizes;
-    result_.kernel.scratch_bytes = {(sizes.at(0) + sizes.at(1)) * kBytesPerCandidate};
+    result_.kernel.scratch_bytes = {row_of(tensor_->routine).scratch_bytes(tensor_->operands.back()->sizes)};
   }
 
   Place place(const Tensor& tensor, const Indices& position) const {
@@ -118,4 +115,4 @@ Scheduled schedule_in_order(const Tensor& tensor, const Machine& machine) {
   return OrderedKernel(tensor, machine).run();
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

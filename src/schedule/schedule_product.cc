@@ -4,7 +4,7 @@
 
 #include "ir/rewrite.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
@@ -77,4 +77,4 @@ Block schedule_product(const Product& product, const TaskLoops& task, const Buff
                 inside(part(task.loops, product.end_of_rows, product.first_column), block));
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -6,7 +6,7 @@
 #include "ir/loop.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 
 // Each has one entry for each axis of a tensor.
 struct TaskLoops {
@@ -22,6 +22,6 @@ struct Buffers {
 };
 
 ir::Block schedule_product(const Product& product, const TaskLoops& task, const Buffers& buffers,
-                           const Machine& machine);
+                           const ir::Machine& machine);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

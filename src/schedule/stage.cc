@@ -4,7 +4,7 @@
 
 #include "ir/rewrite.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
@@ -90,4 +90,4 @@ std::vector<Members> nests_of(const std::vector<Stage>& stages, const Members& m
   return nests;
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -8,7 +8,7 @@
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 
 struct Read {
   ir::Tensor source;
@@ -42,4 +42,4 @@ bool is_result(const Stage& stage, const Members& members);
 // The members, in loop nests that can run in this order.
 std::vector<Members> nests_of(const std::vector<Stage>& stages, const Members& members);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

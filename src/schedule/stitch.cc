@@ -8,7 +8,7 @@
 #include "base/checkpoint.h"
 #include "base/dag.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
@@ -21,14 +21,14 @@ constexpr int kMostOperations = 1200;
 // Tests of indices count as no operations, but each may be a branch. A concatenation has two for each piece.
 constexpr int64_t kMostTests = 160;
 // A gradient reads tensors from the far end of the graph, and a full search for each would be quadratic.
-constexpr size_t kMostSearchedGroups = 1024;
+constexpr size_t kMostSearchedFusions = 1024;
 
 class Stitcher {
  public:
   Stitcher(const Graph& graph, const Machine& machine, const Estimator& estimate)
       : machine_(machine), estimate_(estimate), stages_(stages_of(graph)) {}
 
-  std::vector<Group> run() {
+  std::vector<Fusion> run() {
     const auto count = static_cast<int>(stages_.size());
     ContractibleDag dag(count);
     for (int id = 0; id < count; ++id) {
@@ -42,10 +42,10 @@ class Stitcher {
       for (const auto& [a, b] : pairs) joined |= try_join(dag, dag.group_of(a), dag.group_of(b));
       if (!joined) break;
     }
-    std::vector<Group> groups;
+    std::vector<Fusion> fusions;
     for (const int id : dag.ordered_groups())
-      groups.push_back(group_of(stages_, candidates_[id].members, candidates_[id].tiling));
-    return groups;
+      fusions.push_back(fusion_of(stages_, candidates_[id].members, candidates_[id].tiling));
+    return fusions;
   }
 
  private:
@@ -112,7 +112,7 @@ class Stitcher {
       refused_.insert(members);
       return false;
     }
-    const std::optional<int> id = dag.join(a, b, kMostSearchedGroups);
+    const std::optional<int> id = dag.join(a, b, kMostSearchedFusions);
     if (id) candidates_[*id] = *std::move(joined);
     return id.has_value();
   }
@@ -131,28 +131,28 @@ class Stitcher {
 
 }  // namespace
 
-Group group_of(const std::vector<Stage>& stages, const Members& members, const Tiling& tiling) {
-  Group group{.nests = {}, .results = {}, .tiling = tiling};
+Fusion fusion_of(const std::vector<Stage>& stages, const Members& members, const Tiling& tiling) {
+  Fusion fusion{.nests = {}, .results = {}, .tiling = tiling};
   for (const Members& nest : nests_of(stages, members)) {
-    group.nests.emplace_back();
+    fusion.nests.emplace_back();
     for (const int id : nest) {
-      group.nests.back().push_back(stages[id].tensor);
-      if (is_result(stages[id], members)) group.results.push_back(stages[id].tensor);
+      fusion.nests.back().push_back(stages[id].tensor);
+      if (is_result(stages[id], members)) fusion.results.push_back(stages[id].tensor);
     }
   }
-  return group;
+  return fusion;
 }
 
-std::vector<Tensor> operands_of(const Group& group) {
+std::vector<Tensor> operands_of(const Fusion& fusion) {
   std::vector<Tensor> operands;
-  for (const Nest& nest : group.nests) {
+  for (const Nest& nest : fusion.nests) {
     for (const Tensor& tensor : nest) operands.insert(operands.end(), tensor->operands.begin(), tensor->operands.end());
   }
   return operands;
 }
 
-std::vector<Group> stitch(const Graph& graph, const Machine& machine, const Estimator& estimate) {
+std::vector<Fusion> stitch(const Graph& graph, const Machine& machine, const Estimator& estimate) {
   return Stitcher(graph, machine, estimate).run();
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

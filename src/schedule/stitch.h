@@ -1,11 +1,11 @@
-// Groups tensors that share their outer axes into kernels, so that what one computes is still in cache for the next.
+// Fuses tensors that share their outer axes into kernels, so that what one computes is still in cache for the next.
 #pragma once
 
 #include <vector>
 
 #include "schedule/stage.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 
 // Tensors that are computed in the same loops. A member reads earlier members only if they are maps, and only at its
 // own index, so those values stay in registers.
@@ -23,17 +23,17 @@ struct Tiling {
   double cycles = 0;  // On one core.
 };
 
-struct Group {
+struct Fusion {
   std::vector<Nest> nests;
   std::vector<ir::Tensor> results;  // What other kernels, or the caller, read.
   Tiling tiling;
   std::vector<std::pair<ir::Tensor, int>> overwrites = {};  // Results, with the input whose place each may take.
 };
 
-Group group_of(const std::vector<Stage>& stages, const Members& members, const Tiling& tiling);
+Fusion fusion_of(const std::vector<Stage>& stages, const Members& members, const Tiling& tiling);
 
 // With repetitions, and with the members that other members read.
-std::vector<ir::Tensor> operands_of(const Group& group);
+std::vector<ir::Tensor> operands_of(const Fusion& fusion);
 
 struct Estimate {
   Tiling tiling;
@@ -43,7 +43,7 @@ struct Estimate {
 // Gives nothing for stages that cannot be one kernel.
 using Estimator = std::function<std::optional<Estimate>(std::vector<Stage>&, const Members&)>;
 
-// In an order in which they can run. Tensors without elements are in no group.
-std::vector<Group> stitch(const ir::Graph& graph, const Machine& machine, const Estimator& estimate);
+// In an order in which they can run. Tensors without elements are in no fusion.
+std::vector<Fusion> stitch(const ir::Graph& graph, const ir::Machine& machine, const Estimator& estimate);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -6,15 +6,11 @@
 #include <numeric>
 #include <set>
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
 
-constexpr double kCyclesPerL2Byte = 0.03;
-constexpr double kCyclesPerL3Byte = 0.15;
-constexpr double kCyclesPerTask = 10;
-constexpr double kCyclesPerKernel = 100;
 constexpr int64_t kCacheLineTile = 16;
 // A product needs many rows at a time, so its tile may outgrow the second-level cache.
 constexpr double kMostProductScratchBytes = 8 << 20;
@@ -188,9 +184,9 @@ class Tiler {
     const double bytes = products_.empty() ? memory_bytes_ + scratch_bytes_ : scratch_bytes_;
     const double footprint = nests_.size() > 1 ? bytes / tasks : 0;
     if (footprint <= static_cast<double>(machine_.l1_bytes)) return 0;
-    if (footprint <= static_cast<double>(machine_.l2_bytes) / 2) return bytes * kCyclesPerL2Byte;
+    if (footprint <= static_cast<double>(machine_.l2_bytes) / 2) return bytes * machine_.costs.l2_byte;
     if (products_.empty() || footprint > kMostProductScratchBytes) return std::nullopt;
-    return bytes * kCyclesPerL3Byte;
+    return bytes * machine_.costs.l3_byte;
   }
 
   // An open size that is small in the example, as a server's batch is, will be 1 in other calls.
@@ -211,12 +207,13 @@ class Tiler {
     Tiling typical_part = tiling;
     if (!products_.empty() && tiling.depth > 0)
       typical_part.tile = divided_up(extent(tiling.depth - 1), divided_up(extent(tiling.depth - 1), tiling.tile));
-    tiling.cycles = (memory_bytes_ + 2 * huge_bytes_) * kCyclesPerMemoryByte + tasks * kCyclesPerTask + *in_caches;
+    tiling.cycles =
+        (memory_bytes_ + 2 * huge_bytes_) * machine_.costs.memory_byte + tasks * machine_.costs.task + *in_caches;
     for (const int id : members_) tiling.cycles += tasks * cycles_per_task(stages_[id], typical_part);
     const auto busy_cores = [&](double count) { return count / std::ceil(count / machine_.cores); };
     const double cores = std::min((busy_cores(tasks) + busy_cores(tasks_of_a_small_call(tiling))) / 2,
-                                  std::max(tiling.cycles / machine_.least_cycles_per_thread, 1.0));
-    double elapsed = kCyclesPerKernel + tiling.cycles / cores;
+                                  std::max(tiling.cycles / machine_.costs.thread, 1.0));
+    double elapsed = machine_.costs.kernel + tiling.cycles / cores;
     // Cores seldom run at one speed, and the faster then waits for a part of a task.
     constexpr double kWaitedPart = 0.1;
     if (!products_.empty() && cores > 1) elapsed += kWaitedPart * tiling.cycles / tasks;
@@ -242,4 +239,4 @@ std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& m
   return Tiler(stages, members, machine).run();
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

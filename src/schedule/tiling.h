@@ -4,9 +4,9 @@
 #include "schedule/stage.h"
 #include "schedule/stitch.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 
 // Nothing if no tiling keeps what the members share in cache.
-std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& members, const Machine& machine);
+std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& members, const ir::Machine& machine);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

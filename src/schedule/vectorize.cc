@@ -7,7 +7,7 @@
 #include "ir/rewrite.h"
 #include "schedule/cost.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 namespace {
 
 using namespace ir;
@@ -282,4 +282,4 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   return block;
 }
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

@@ -7,7 +7,7 @@
 #include "ir/loop.h"
 #include "ir/machine.h"
 
-namespace xlalite::passes {
+namespace xlalite::schedule {
 
 // Stores `value` in each iteration, or with `fold`, its fold over the reduced loops.
 struct Assignment {
@@ -24,6 +24,6 @@ struct FlatNest {
 };
 
 // `grid` has the loops around the nest.
-ir::Block vectorize(FlatNest nest, const ir::Indices& grid, const Machine& machine);
+ir::Block vectorize(FlatNest nest, const ir::Indices& grid, const ir::Machine& machine);
 
-}  // namespace xlalite::passes
+}  // namespace xlalite::schedule

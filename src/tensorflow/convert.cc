@@ -74,10 +74,10 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
   if (std::ranges::count(node.inputs, -1, &graph::Port::node) > 0) throw InvalidInput("{} lacks an input", node.name);
   std::ranges::sort(node.control_inputs);
   for (const tf::DataType type : source.output_types()) {
-    graph::Value& output = node.outputs.emplace_back(graph::Value{dtype_of(type)});
-    if (type == tf::DT_RESOURCE) output.kind = graph::Value::Kind::kHandle;
-    if (type == tf::DT_VARIANT) output.kind = graph::Value::Kind::kVariant;
-    if (tf::IsRefType(type)) output.kind = graph::Value::Kind::kReference;
+    graph::ValueType& output = node.outputs.emplace_back(graph::ValueType{dtype_of(type)});
+    if (type == tf::DT_RESOURCE) output.kind = graph::ValueType::Kind::kHandle;
+    if (type == tf::DT_VARIANT) output.kind = graph::ValueType::Kind::kVariant;
+    if (tf::IsRefType(type)) output.kind = graph::ValueType::Kind::kReference;
   }
   for (const auto& [key, value] : source.def().attr()) {
     if (key == "_class") continue;
@@ -91,7 +91,7 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
 }
 
 // Keras sends a grouped convolution to XLA, since TensorFlow lacks its gradients. The call stays as it is, for
-// hand-backs.
+// fallbacks.
 bool is_grouped_convolution(const tf::Node& call) {
   const tf::AttrValue* function = call.attrs().Find("f");
   return function != nullptr && function->func().name().starts_with("__inference__conv_xla_");
@@ -120,7 +120,7 @@ void infer_shapes(const tf::Graph& source, const std::vector<const tf::Node*>& o
     tf::shape_inference::InferenceContext* context = is_inferred[id] ? refiner.GetContext(original) : nullptr;
     for (int output = 0; context != nullptr && output < context->num_outputs(); ++output) {
       tf::shape_inference::ShapeHandle shape = context->output(output);
-      if (node.outputs[output].kind == graph::Value::Kind::kHandle) {
+      if (node.outputs[output].kind == graph::ValueType::Kind::kHandle) {
         const auto* variables = context->output_handle_shapes_and_types(output);
         if (variables == nullptr || variables->empty()) continue;
         shape = variables->front().shape;
@@ -142,7 +142,7 @@ void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinit
       node.attributes["value"] = *std::move(value);
   }
   if (source.IsPartitionedCall() && is_grouped_convolution(source)) node.attributes.erase("_XlaMustCompile");
-  if (depth > 0 && source.requested_device().find("GPU") != std::string::npos) node.device = source.requested_device();
+  if (depth > 0 && graph::is_gpu(source.requested_device())) node.device = source.requested_device();
   // A call that TensorFlow has not inlined is a graph of its own to the bridge, unless it is in a loop or a branch.
   if (source.IsPartitionedCall() && depth == 0 && !is_grouped_convolution(source)) return;
   try {

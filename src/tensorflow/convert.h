@@ -15,10 +15,13 @@ namespace tf = ::tensorflow;
 DType dtype_of(tf::DataType type);
 // Of a type that is not opaque.
 tf::DataType tensorflow_type(DType type);
-inline tf::DataType tensorflow_type(const graph::Value& value) {
-  if (value.kind == graph::Value::Kind::kVariant) return tf::DT_VARIANT;
-  return value.kind == graph::Value::Kind::kHandle ? tf::DT_RESOURCE : tensorflow_type(value.type);
+inline tf::DataType tensorflow_type(const graph::ValueType& value) {
+  if (value.kind == graph::ValueType::Kind::kVariant) return tf::DT_VARIANT;
+  return value.kind == graph::ValueType::Kind::kHandle ? tf::DT_RESOURCE : tensorflow_type(value.type);
 }
+
+// Our ops have these inputs in host memory on a GPU too, as the arguments of TensorFlow's functions do.
+inline bool is_kept_on_host(tf::DataType type) { return type == tf::DT_INT32 || tf::DataTypeAlwaysOnHost(type); }
 
 // With -1 for an open size. Nothing if even the rank is open.
 std::optional<Dims> known_dims(const tf::PartialTensorShape& shape);

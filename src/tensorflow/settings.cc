@@ -1,59 +1,57 @@
 #include "tensorflow/settings.h"
 
-#include <mutex>
-#include <unordered_map>
-
 #include "base/text.h"
 
 namespace xlalite::plugin {
-namespace {
 
-struct State {
-  std::mutex mutex;
-  std::shared_ptr<const Settings> settings;
-  std::unordered_map<std::string, std::shared_ptr<const Settings>> trials;
-  std::unordered_map<std::string, int> calls;
-};
-
-State& state() {
-  static auto& state = *new State;
-  return state;
+void SettingsTable::enable(flags::Flags flags) {
+  Settings settings{std::move(flags)};
+  const std::scoped_lock lock(mutex_);
+  // Fuel is spent over the whole process, until another amount is set.
+  if (latest_ && latest_->flags.clustering_fuel == settings.flags.clustering_fuel)
+    settings.fuel_spent = latest_->fuel_spent;
+  latest_ = std::make_shared<const Settings>(std::move(settings));
+  is_enabled_ = true;
 }
 
-}  // namespace
-
-std::shared_ptr<const Settings> settings_for(const std::string& function) {
-  const std::scoped_lock lock(state().mutex);
-  const auto trial = state().trials.find(function);
-  return trial == state().trials.end() ? state().settings : trial->second;
+void SettingsTable::disable() {
+  const std::scoped_lock lock(mutex_);
+  is_enabled_ = false;
 }
 
-void set_settings(std::shared_ptr<const Settings> settings) {
-  const std::scoped_lock lock(state().mutex);
-  state().settings = std::move(settings);
+flags::Flags SettingsTable::latest_flags() const {
+  const std::scoped_lock lock(mutex_);
+  return latest_ ? latest_->flags : flags::from_environment();
 }
 
-void begin_trial(const std::string& function, std::shared_ptr<const Settings> settings) {
-  const std::scoped_lock lock(state().mutex);
-  state().trials[function] = std::move(settings);
+std::shared_ptr<const Settings> SettingsTable::of_function(const std::string& function) const {
+  const std::scoped_lock lock(mutex_);
+  if (const auto trial = trials_.find(function); trial != trials_.end()) return trial->second;
+  return is_enabled_ ? latest_ : nullptr;
 }
 
-void end_trial(const std::string& function) {
-  const std::scoped_lock lock(state().mutex);
-  state().trials.erase(function);
+void SettingsTable::begin_trial(const std::string& function, flags::Flags flags) {
+  const std::scoped_lock lock(mutex_);
+  trials_[function] = std::make_shared<const Settings>(
+      Settings{.flags = std::move(flags), .record = std::make_shared<report::GraphRecord>()});
 }
 
-std::shared_ptr<runtime::ClusterRecord> record_for(const std::string& cluster) {
-  const std::scoped_lock lock(state().mutex);
-  for (const auto& [function, settings] : state().trials) {
+void SettingsTable::end_trial(const std::string& function) {
+  const std::scoped_lock lock(mutex_);
+  trials_.erase(function);
+}
+
+std::shared_ptr<report::ClusterRecord> SettingsTable::record_for(const std::string& cluster) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [function, settings] : trials_) {
     if (auto record = settings->record->cluster(cluster)) return record;
   }
   return nullptr;
 }
 
-std::string name_call(const std::string& function) {
-  const std::scoped_lock lock(state().mutex);
-  return text("{}_{}", function, state().calls[function]++);
+std::string SettingsTable::name_call(const std::string& function) {
+  const std::scoped_lock lock(mutex_);
+  return text("{}_{}", function, calls_[function]++);
 }
 
 }  // namespace xlalite::plugin

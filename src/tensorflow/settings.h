@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <unordered_map>
 
 #include "flags/flags.h"
 #include "report/graph_record.h"
@@ -13,20 +14,34 @@ namespace xlalite::plugin {
 
 struct Settings {
   flags::Flags flags;
-  std::shared_ptr<std::atomic<int64_t>> fuel_spent;
-  std::shared_ptr<runtime::GraphRecord> record = nullptr;
+  std::shared_ptr<std::atomic<int64_t>> fuel_spent = std::make_shared<std::atomic<int64_t>>();
+  std::shared_ptr<report::GraphRecord> record = nullptr;
 };
 
-// Null if xlalite is off for the function of this name.
-std::shared_ptr<const Settings> settings_for(const std::string& function);
-void set_settings(std::shared_ptr<const Settings> settings);
+// Any number of threads may use one.
+class SettingsTable {
+ public:
+  void enable(flags::Flags flags);
+  void disable();
+  // Those of the latest enable(), which outlast disable(); before it, those of the environment.
+  flags::Flags latest_flags() const;
+  // Null if xlalite is off for the function of this name.
+  std::shared_ptr<const Settings> of_function(const std::string& function) const;
 
-void begin_trial(const std::string& function, std::shared_ptr<const Settings> settings);
-void end_trial(const std::string& function);
-// Null if the cluster belongs to no trial.
-std::shared_ptr<runtime::ClusterRecord> record_for(const std::string& cluster);
+  void begin_trial(const std::string& function, flags::Flags flags);
+  void end_trial(const std::string& function);
+  // Null if the cluster belongs to no trial.
+  std::shared_ptr<report::ClusterRecord> record_for(const std::string& cluster) const;
 
-// The function's name, and how many clusters had that function before.
-std::string name_call(const std::string& function);
+  // The function's name, and how many clusters had that function before.
+  std::string name_call(const std::string& function);
+
+ private:
+  mutable std::mutex mutex_;
+  bool is_enabled_ = false;
+  std::shared_ptr<const Settings> latest_;
+  std::unordered_map<std::string, std::shared_ptr<const Settings>> trials_;
+  std::unordered_map<std::string, int> calls_;
+};
 
 }  // namespace xlalite::plugin

@@ -28,12 +28,12 @@ size_t longest_kernel_text(const std::string& source) {
   const auto measure = [&](std::string_view stage, const std::string& content) {
     if (stage == "kernel") longest = std::max(longest, content.size());
   };
-  const runtime::Executable executable(ir::parse(source).graph, {.dump = measure});
+  harness::backend_for().compile(ir::parse(source).graph, {.on_stage = measure});
   return longest;
 }
 
-ops::Guards guards_of(const std::string& function, ops::Generality generality) {
-  const ops::Example example{DType::kF32, {5000}, std::nullopt};
+ir::Guards guards_of(const std::string& function, ops::Generality generality) {
+  const ir::Example example{DType::kF32, {5000}, std::nullopt};
   ops::Assumptions assumptions(std::span(&example, 1), generality);
   ops::lower(graph::parse(function).main, assumptions);
   return assumptions.guards();
@@ -85,7 +85,7 @@ TEST(Bounded, KernelsDoNotGrowWithAChainOfFreeOperations) {
 
 TEST(Bounded, GuardsGrowInProportionToAChainOfSizes) {
   const auto atoms = [](int depth, ops::Generality generality) {
-    const ops::Guards guards = guards_of(shrinking_layers(depth), generality);
+    const ir::Guards guards = guards_of(shrinking_layers(depth), generality);
     size_t count = 0;
     for (const auto& definition : guards.definitions) count += definition.value.atom_count();
     for (const auto& condition : guards.conditions) count += condition.index.atom_count();
@@ -101,7 +101,7 @@ TEST(Bounded, LoweringCanBeStopped) {
 }
 
 TEST(Bounded, ABudgetCountsMemoryThatIsInUse) {
-  const runtime::Budget budget(1000, 32);
+  const jit::Budget budget(1000, 32);
   EXPECT_NO_THROW(budget.check());
   const std::string ballast(size_t{64} << 20, 'x');
   EXPECT_THAT([&] { budget.check(); }, testing::ThrowsMessage<Stopped>(testing::HasSubstr("32 MiB"))) << ballast[0];
@@ -114,7 +114,9 @@ TEST(Bounded, ABudgetCountsMemoryThatIsInUse) {
     started.set_value();
     std::this_thread::sleep_for(std::chrono::hours(1));
   };
-  runtime::queue::add({[] { return 1; }, run});
+  static auto& queue = *new jit::CompileQueue;
+  queue.last_until_exit();
+  queue.add({[] { return 1; }, run});
   started.get_future().wait();
   std::exit(7);  // NOLINT(concurrency-mt-unsafe)
 }

@@ -393,11 +393,11 @@ TEST(Gpus, AssignSlicesOnlyOfSmallVariables) {
       y = ResourceStridedSliceAssign(v, i, i, i, x) {T = f32} !)")
                              .main;
     graph.nodes[0].outputs[0].shape = std::move(shape);
-    return ops::gpu_refusal_of(graph, 3);
+    return bridge::gpu_refusal_of(graph, SizeFlow(graph), 3);
   };
   EXPECT_EQ(reason({1000, 1000}), "");
   EXPECT_EQ(reason({2000, 1000}), "TensorFlow's own kernel is faster");
-  EXPECT_EQ(reason({graph::Value::kOpen, 1000}), "TensorFlow's own kernel is faster");
+  EXPECT_EQ(reason({graph::ValueType::kOpen, 1000}), "TensorFlow's own kernel is faster");
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-namespace xlalite::runtime {
+namespace xlalite::plugin {
 namespace {
 
 using testing::ElementsAre;
@@ -15,15 +15,15 @@ using Cause = AssignmentError::Cause;
 // With no group, it answers only when the test does.
 class StandInExecutor : public GroupExecutor {
  public:
-  explicit StandInExecutor(std::optional<Group> group = std::nullopt) {
+  explicit StandInExecutor(std::optional<CollectiveGroup> group = std::nullopt) {
     if (group) answer.set_value(*group);
   }
-  std::future<Group> complete(GroupName name) override {
+  std::future<CollectiveGroup> complete(GroupName name) override {
     asked = name;
     return answer.get_future();
   }
 
-  std::promise<Group> answer;
+  std::promise<CollectiveGroup> answer;
   GroupName asked;
 };
 
@@ -39,7 +39,7 @@ auto fails_with(Cause cause, const std::string& words) {
 }
 
 TEST(DeviceAssignment, TheIdOfACpuIsItsRank) {
-  StandInExecutor executor(Group{{{"a/CPU:0", false, 0}, {"a/CPU:1", false, 1}, {"b/CPU:0"}}, "unused"});
+  StandInExecutor executor(CollectiveGroup{{{"a/CPU:0", false, 0}, {"a/CPU:1", false, 1}, {"b/CPU:0"}}, "unused"});
   const DeviceAssignment assignment = assigned(&executor);
   EXPECT_EQ(executor.asked, (GroupName{17, 3}));
   EXPECT_THAT(assignment.replicas, ElementsAre(0, 1, 2));
@@ -48,8 +48,8 @@ TEST(DeviceAssignment, TheIdOfACpuIsItsRank) {
 }
 
 TEST(DeviceAssignment, GpusHaveGlobalIdsAndACommunicator) {
-  StandInExecutor executor(
-      Group{{{"a/GPU:0", true, std::nullopt, 70}, {"b/GPU:2", true, 2, 0}, {"b/GPU:0", true, 0, 50}}, "nccl"});
+  StandInExecutor executor(CollectiveGroup{
+      {{"a/GPU:0", true, std::nullopt, 70}, {"b/GPU:2", true, 2, 0}, {"b/GPU:0", true, 0, 50}}, "nccl"});
   const DeviceAssignment assignment = assigned(&executor);
   EXPECT_THAT(assignment.replicas, ElementsAre(70, 0, 50));
   EXPECT_THAT(assignment.local_to_global, ElementsAre(Pair(0, 50), Pair(2, 0)));
@@ -59,7 +59,7 @@ TEST(DeviceAssignment, GpusHaveGlobalIdsAndACommunicator) {
 TEST(DeviceAssignment, EachErrorSaysWhichItIs) {
   EXPECT_THAT([] { assigned(nullptr); }, fails_with(Cause::kNoExecutor, "needs a collective executor"));
   const auto with_no_id = [] {
-    StandInExecutor executor(Group{{{"a/GPU:0", true, 0, 1}, {"b/GPU:1", true}}});
+    StandInExecutor executor(CollectiveGroup{{{"a/GPU:0", true, 0, 1}, {"b/GPU:1", true}}});
     assigned(&executor);
   };
   EXPECT_THAT(with_no_id, fails_with(Cause::kNoGlobalId, "b/GPU:1"));
@@ -74,18 +74,18 @@ TEST(DeviceAssignment, EachErrorSaysWhichItIs) {
 }
 
 TEST(DeviceAssignment, AnAnswerMayComeAfterTheTimeOut) {
-  std::promise<Group> late;
+  std::promise<CollectiveGroup> late;
   const auto timed_out = [&] {
     struct Handing : GroupExecutor {
-      explicit Handing(std::promise<Group>& own) : answer(own) {}
-      std::future<Group> complete(GroupName /*name*/) override { return (answer = {}).get_future(); }
-      std::promise<Group>& answer;
+      explicit Handing(std::promise<CollectiveGroup>& own) : answer(own) {}
+      std::future<CollectiveGroup> complete(GroupName /*name*/) override { return (answer = {}).get_future(); }
+      std::promise<CollectiveGroup>& answer;
     } executor(late);
     assigned(&executor, 0.02);
   };
   EXPECT_THAT(timed_out, fails_with(Cause::kTimeOut, "did not form within 0.02 seconds"));
-  std::thread([&] { EXPECT_NO_THROW(late.set_value(Group{{{"a/CPU:0"}}})); }).join();
+  std::thread([&] { EXPECT_NO_THROW(late.set_value(CollectiveGroup{{{"a/CPU:0"}}})); }).join();
 }
 
 }  // namespace
-}  // namespace xlalite::runtime
+}  // namespace xlalite::plugin

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <deque>
+#include <mutex>
 #include <regex>
 #include <thread>
 
@@ -13,6 +14,8 @@
 
 namespace xlalite::harness {
 namespace {
+
+constexpr int kRunsToPack = 3;
 
 class GuardedBuffer {
  public:
@@ -35,14 +38,17 @@ class GuardedBuffer {
   char* data_;
 };
 
-struct Buffers : runtime::Caller {
+struct Buffers : runtime::OutputAllocator {
   void* allocate(int output, DType /*type*/) override {
     std::memset(results[output].data(), 0x55, results[output].bytes().size());
     return where[output] = owned.emplace_back(results[output]).data();
   }
-  void share_input(int output, int input) override { where[output] = owned[input].data(); }
+  void* overwrite(int output, DType /*type*/, int input) override { return where[output] = inputs[input]->data(); }
+  runtime::Hold hold_input(int input) override { return inputs[input]; }
+  void share_input(int output, int input) override { where[output] = inputs[input]->data(); }
   void share_output(int output, int earlier) override { where[output] = where[earlier]; }
 
+  std::vector<std::shared_ptr<GuardedBuffer>> inputs;
   std::deque<GuardedBuffer> owned;
   std::vector<Literal> results;
   std::map<int, char*> where;
@@ -59,6 +65,18 @@ bool is_close(Scalar a, Scalar b) {
 
 }  // namespace
 
+const cpu::Backend& backend_for(const cpu::Target& target) {
+  static std::mutex mutex;
+  static HashMap<cpu::Backend> backends;
+  const std::scoped_lock lock(mutex);
+  return backends.try_emplace(Hash::of(cpu::Backend(target), target.machine.vector_registers), target).first->second;
+}
+
+jit::Context& context() {
+  static jit::Context shared;
+  return shared;
+}
+
 Literal random_literal(DType type, const Dims& dims, std::mt19937_64& random) {
   Literal literal(type, dims);
   std::normal_distribution<double> normal;
@@ -73,7 +91,8 @@ ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, s
                 std::span<const Literal> inputs, int threads) {
   Buffers buffers;
   std::vector<const void*> addresses;
-  for (const Literal& input : inputs) addresses.push_back(buffers.owned.emplace_back(input).data());
+  for (const Literal& input : inputs)
+    addresses.push_back(buffers.inputs.emplace_back(std::make_shared<GuardedBuffer>(input))->data());
   for (const ir::Tensor& output : graph.outputs)
     buffers.results.emplace_back(output.type(), ir::evaluate(output.shape(), symbols));
 
@@ -81,9 +100,10 @@ ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, s
   const runtime::ThreadPool pool{threads, [&](std::function<void()> work) { helpers.emplace_back(std::move(work)); }};
   const FlushDenormals flush;
   runtime::Team team(pool);
-  ir::Results results{
-      .outputs = {},
-      .checks_hold = runtime::Frame(executable, team).run(addresses, {symbols.begin(), symbols.end()}, buffers)};
+  ir::Results results;
+  for (int left = executable.weight_cache->has_work() ? kRunsToPack + 1 : 1; left > 0; --left)
+    results.checks_hold =
+        runtime::CpuRun(executable, team, context().weights).run(addresses, {symbols.begin(), symbols.end()}, buffers);
   for (int output = 0; const Literal& shaped : buffers.results)
     results.outputs.emplace_back(shaped.type(), shaped.dims(), buffers.where.at(output++));
   return results;
@@ -105,7 +125,7 @@ std::string difference(const ir::Results& actual, const ir::Results& expected) {
 }
 
 Compiled::Compiled(std::string_view source, const cpu::Target& target)
-    : parsed_(ir::parse(source)), executable_(parsed_.graph, {.target = target}) {}
+    : parsed_(ir::parse(source)), executable_(backend_for(target).compile(parsed_.graph)) {}
 
 std::string with_fixed_sizes(std::string_view source, int n, int m) {
   const std::string first = std::regex_replace(std::string(source), std::regex(R"(\bn\b)"), std::to_string(n));

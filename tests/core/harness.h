@@ -5,8 +5,10 @@
 #include <random>
 #include <string>
 
+#include "cpu/backend.h"
 #include "ir/interpret.h"
 #include "ir/parse.h"
+#include "jit/context.h"
 #include "runtime/cpu_run.h"
 
 namespace xlalite::harness {
@@ -16,7 +18,12 @@ using Sizes = std::map<std::string, int64_t>;
 // Small numbers of both signs.
 Literal random_literal(DType type, const Dims& dims, std::mt19937_64& random);
 
-// Every input and output ends at a page that may not be touched. The outputs are flat.
+// All tests share these, so that they generate each micro-kernel once.
+const cpu::Backend& backend_for(const cpu::Target& target = cpu::host_target());
+jit::Context& context();
+
+// Every input and output ends at a page that may not be touched. The outputs are flat, and overwrite the inputs that
+// they may. A program with weights runs often enough to pack its first ones; the results are the last run's.
 ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, std::span<const int64_t> symbols,
                 std::span<const Literal> inputs, int threads = 2);
 

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "cpu/generate.h"
 #include "harness.h"
 #include "ir/print.h"
 #include "programs.h"
@@ -67,15 +68,16 @@ TEST_P(Kernels, GiveVectorCodeForEveryTarget) {
   }
   if (GetParam().name == "reshape_after_transpose") return;
   const std::pair<const char*, const char*> vector_registers[] = {
-      {"sse4", "%xmm"},
+      // Scalar floats are in %xmm too, so only the instructions tell.
+      {"sse4", "\t((add|sub|mul|div|max|min|movu|shuf)p[sd]|movdqu|p(add|sub|mul|max|min)[a-z]*)\t"},
       {"avx2", "%ymm"},
       {"avx512", "%zmm"},
       {"neon", " v[0-9]+\\.(4s|2d|16b)|\tv[0-9]+\\.(4s|2d|16b)"}};
   for (const auto& [name, registers] : vector_registers) {
     const cpu::Target target = cpu::target_named(name);
     std::string assembly;
-    const ir::Graph graph = passes::optimize(ir::parse(GetParam().source).graph, target.machine);
-    for (const passes::Launch& launch : passes::plan(graph, target.machine).launches) {
+    const ir::Graph graph = rewrite::optimize(ir::parse(GetParam().source).graph, target.machine);
+    for (const ir::Launch& launch : plan::make_plan(graph, target.machine).launches) {
       assembly += cpu::generate(launch.kernel, target, cpu::Format::kAssembly);
     }
     EXPECT_THAT(assembly, testing::ContainsRegex(registers)) << name;
@@ -96,13 +98,13 @@ TEST_P(Kernels, KeepTheirValuesThroughEachPass) {
   for (const ir::Tensor& input : parsed.inputs)
     inputs.push_back(harness::random_literal(input.type(), ir::evaluate(input.shape(), {}), random));
   const ir::Results expected = ir::interpret(parsed.graph, {}, inputs);
-  passes::optimize(parsed.graph, {}, [&](std::string_view pass, const ir::Graph& graph) {
+  rewrite::optimize(parsed.graph, {}, [&](std::string_view pass, const ir::Graph& graph) {
     EXPECT_EQ(harness::difference(ir::interpret(graph, {}, inputs), expected), "") << pass;
   });
 }
 
 TEST_P(Kernels, PrintAsTextThatParsesToTheSameGraph) {
-  const ir::Graph graph = passes::optimize(ir::parse(GetParam().source).graph, {});
+  const ir::Graph graph = rewrite::optimize(ir::parse(GetParam().source).graph, {});
   const ir::Graph again = ir::parse(to_text(graph)).graph;
   EXPECT_TRUE(again.outputs == graph.outputs && again.checks == graph.checks) << to_text(graph) << to_text(again);
 }
@@ -129,8 +131,19 @@ TEST(SplitReductions, ALongSumIsAsExactAsAShortOne) {
   const ir::Graph graph = ir::parse("x = input f32[n]  total = reduce add [] [i < n] x[i]").graph;
   Literal tenths(DType::kF32, {1 << 24});
   std::fill_n(reinterpret_cast<float*>(tenths.data()), tenths.size(), 0.1F);
-  const ir::Results results = harness::run({graph, {}}, graph, tenths.dims(), std::span(&tenths, 1));
+  const ir::Results results =
+      harness::run(harness::backend_for().compile(graph), graph, tenths.dims(), std::span(&tenths, 1));
   EXPECT_NEAR(results.outputs[0].at(0).as_double() / (1 << 24), 0.1, 1e-6);
+}
+
+TEST(Weights, ArePackedOnceTheyStayTheSameAndDroppedWhenTheyChange) {
+  const int64_t before = harness::context().weights.bytes;
+  const Compiled program(
+      "x = input f32[n, 300]  w = weight f32[300, 200]  y = reduce add [i < n, j < 200] [k < 300] x[i, k] * w[k, j]");
+  EXPECT_EQ(program.difference_from_interpreter({{"n", 20}}), "");
+  EXPECT_GE(harness::context().weights.bytes - before, 300 * 200 * 4);
+  EXPECT_EQ(program.difference_from_interpreter({{"n", 30}}), "");
+  EXPECT_EQ(harness::context().weights.bytes, before);
 }
 
 TEST(Plan, TemporariesWhoseLivesDoNotOverlapShareASlot) {
@@ -138,7 +151,7 @@ TEST(Plan, TemporariesWhoseLivesDoNotOverlapShareASlot) {
   for (int step = 1; step <= 6; ++step) {
     source += text("t{0} = reduce add [i < n, j < n] [k < n] t{1}[i, k] * t{1}[k, j]\n", step, step - 1);
   }
-  const passes::Plan plan = passes::plan(ir::parse(source).graph, {});
+  const ir::Plan plan = plan::make_plan(ir::parse(source).graph, {});
   EXPECT_EQ(plan.launches.size(), 6U);
   EXPECT_EQ(plan.slots.size(), 2U);
 }

@@ -13,10 +13,10 @@ constexpr std::string_view kSum = R"(
   sum = AddV2(a, b) : f32   r = _Retval(sum) {index = 0})";
 
 bool serves(const Dims& a, const Dims& b, Generality generality, const Dims& later_a, const Dims& later_b) {
-  const Example examples[] = {{DType::kF32, a, std::nullopt}, {DType::kF32, b, std::nullopt}};
+  const ir::Example examples[] = {{DType::kF32, a, std::nullopt}, {DType::kF32, b, std::nullopt}};
   Assumptions assumptions(examples, generality);
   lower(graph::parse(kSum).main, assumptions);
-  const Argument later[] = {{DType::kF32, later_a, nullptr}, {DType::kF32, later_b, nullptr}};
+  const ir::Argument later[] = {{DType::kF32, later_a, nullptr}, {DType::kF32, later_b, nullptr}};
   return assumptions.guards().bind(later).has_value();
 }
 
@@ -38,7 +38,7 @@ TEST(Guards, AdmitNoCallThatTensorFlowRejectsAndNoEmptyOne) {
 }
 
 TEST(Layout, IsOneReplaceableFunction) {
-  const Example example{DType::kI32, {2, 3}, std::nullopt};
+  const ir::Example example{DType::kI32, {2, 3}, std::nullopt};
   Assumptions assumptions(std::span(&example, 1), Generality::kFixedSizes);
   const auto column_major = [](DType, int rank) { return rank == 2 ? Axes{1, 0} : Axes{0}; };
   const graph::Graph rows = graph::parse(R"(

@@ -46,7 +46,7 @@ std::pair<double, double> worst_of(ir::Op op, const Literal& inputs, const Liter
 MathError::MathError(ir::Op op, DType type, const cpu::Target& target)
     : op_(op),
       graph_(ir::parse(text("x = input {}[n]  y = map [i < n] {}(x[i])", type, op)).graph),
-      executable_(graph_, {.target = target}) {}
+      executable_(backend_for(target).compile(graph_)) {}
 
 void MathError::measure(const Literal& inputs) {
   const Literal outputs = run(executable_, graph_, inputs.dims(), std::span(&inputs, 1), 1).outputs[0];

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "cpu/jit.h"
+#include "cpu/generate.h"
 #include "math_error.h"
 #include "plan/plan.h"
 
@@ -47,7 +47,7 @@ TEST_P(Math, CompilesForAvx512) {
   const auto [op, type] = GetParam();
   const cpu::Target target = cpu::target_named("avx512");
   const ir::Graph graph = ir::parse(text("x = input {}[n]  y = map [i < n] {}(x[i])", type, op)).graph;
-  const passes::Plan plan = passes::plan(graph, target.machine);
+  const ir::Plan plan = plan::make_plan(graph, target.machine);
   EXPECT_THAT(cpu::generate(plan.launches.at(0).kernel, target, cpu::Format::kAssembly), testing::HasSubstr("%zmm"));
 }
 #endif

@@ -29,10 +29,10 @@ std::string convolution(std::string_view name, std::string_view input, Dims in, 
 
 std::string image(const Dims& dims) { return text("image = input f32[{}]", join(dims)); }
 
-std::vector<std::string> passes_that_change(const std::string& source, const passes::Machine& machine) {
+std::vector<std::string> passes_that_change(const std::string& source, const ir::Machine& machine) {
   std::vector<std::string> names;
-  passes::optimize(ir::parse(source).graph, machine,
-                   [&](std::string_view pass, const ir::Graph&) { names.emplace_back(pass); });
+  rewrite::optimize(ir::parse(source).graph, machine,
+                    [&](std::string_view pass, const ir::Graph&) { names.emplace_back(pass); });
   return names;
 }
 
@@ -82,11 +82,11 @@ TEST(Products, AttentionIsOneKernelWithNoScoreMatrixInMemory) {
     out     = reduce add [h < 2, i < n, d < 16] [j < n] weights[h, i, j] * v[h, j, d])";
   EXPECT_EQ(Compiled(source).difference_from_interpreter({{"n", 75}}), "");
 
-  const passes::Machine& machine = cpu::host_target().machine;
-  const passes::Plan plan = passes::plan(passes::optimize(ir::parse(source).graph, machine), machine);
+  const ir::Machine& machine = cpu::host_target().machine;
+  const ir::Plan plan = plan::make_plan(rewrite::optimize(ir::parse(source).graph, machine), machine);
   const Dims length = {8192};
-  for (const passes::Buffer& buffer : plan.buffers) EXPECT_LE(evaluate(buffer.elements, length), 2 * 8192 * 16);
-  for (const passes::Launch& launch : plan.launches) {
+  for (const ir::Buffer& buffer : plan.buffers) EXPECT_LE(evaluate(buffer.elements, length), 2 * 8192 * 16);
+  for (const ir::Launch& launch : plan.launches) {
     for (const ir::Index& bytes : launch.kernel.scratch_bytes) EXPECT_LE(evaluate(bytes, length), 16 << 20);
   }
 }
@@ -99,7 +99,9 @@ class Winograd : public testing::Test {
       inputs_.push_back(harness::random_literal(input.type(), ir::evaluate(input.shape(), {}), random));
   }
 
-  ir::Results run() const { return harness::run({parsed_.graph, {}}, parsed_.graph, {}, inputs_); }
+  ir::Results run() const {
+    return harness::run(harness::backend_for().compile(parsed_.graph), parsed_.graph, {}, inputs_);
+  }
 
   const std::string source_ = image({1, 13, 14, 64}) + convolution("out", "image", {1, 13, 14, 64}, 3, 1, 64);
   const ir::ParsedGraph parsed_ = ir::parse(source_);

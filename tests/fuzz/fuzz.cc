@@ -42,7 +42,7 @@ Seeds dump_seeds() {
 
 Seeds graph_seeds() {
   Seeds seeds = {R"(@f { a = A() {x = float(0.5), y = ["s"], z = [1], t = true} ! @"cpu" : f32[?], variant } b = B())"};
-  for (const std::string& dump : dump_seeds()) seeds.push_back(to_text(runtime::parse_dump(dump).function));
+  for (const std::string& dump : dump_seeds()) seeds.push_back(to_text(report::parse_dump(dump).function));
   return seeds;
 }
 
@@ -55,9 +55,8 @@ Seeds ir_seeds() {
 Seeds entry_seeds() {
   Seeds seeds;
   for (const std::string& source : ir_seeds()) {
-    const runtime::Image image{
-        .plan = passes::plan(ir::parse(source).graph, {}), .loop = {}, .names = {}, .descriptions = {}};
-    seeds.push_back(runtime::encode({{}, {}, image, {{"name", "object"}}}));
+    const runtime::ProgramLayout layout{plan::make_plan(ir::parse(source).graph, {})};
+    seeds.push_back(compiler::encode({{}, {}, layout, {{"name", "object"}}}));
   }
   return seeds;
 }
@@ -67,8 +66,8 @@ Target chosen_target() {
       {"flags", {parse_flags, flag_seeds}},
       {"graph", {[](std::string_view source) { to_text(graph::parse(source)); }, graph_seeds}},
       {"ir", {[](std::string_view source) { to_text(ir::parse(source).graph); }, ir_seeds}},
-      {"dump", {[](std::string_view source) { runtime::parse_dump(source); }, dump_seeds}},
-      {"entry", {[](std::string_view bytes) { runtime::decode(bytes); }, entry_seeds}}};
+      {"dump", {[](std::string_view source) { report::parse_dump(source); }, dump_seeds}},
+      {"entry", {[](std::string_view bytes) { compiler::decode(bytes); }, entry_seeds}}};
   const char* name = std::getenv("PARSER");
   return targets.at(name == nullptr ? "" : name);
 }

@@ -5,9 +5,9 @@
 #include <regex>
 
 #include "dumps.h"
+#include "gpu/backend.h"
 #include "harness.h"
 #include "jit/cluster.h"
-#include "jit/stats.h"
 #include "programs.h"
 #include "replay/first_gpu.h"
 #include "replay/replay.h"
@@ -22,7 +22,7 @@ using runtime::Value;
 using testing::HasSubstr;
 using testing::Not;
 
-struct Outputs : runtime::Caller {
+struct Outputs : runtime::OutputAllocator {
   void* allocate(int output, DType type) override {
     return (values[output] = Value::allocated(type, Dims(dims[output]), &replay::first_gpu())).data;
   }
@@ -38,10 +38,11 @@ class OnGpu {
  public:
   explicit OnGpu(std::string_view source)
       : parsed_(ir::parse(source)),
-        executable_(parsed_.graph, {.gpu = replay::first_gpu().target,
-                                    .dump = [this](std::string_view stage, const std::string& content) {
-                                      if (stage == "cuda") cuda_ = content.substr(content.find("INLINE void f"));
-                                    }}) {}
+        executable_(
+            gpu::Backend(replay::first_gpu().target)
+                .compile(parsed_.graph, {.on_stage = [this](std::string_view stage, const std::string& content) {
+                           if (stage == "cuda") cuda_ = content.substr(content.find("INLINE void f"));
+                         }})) {}
 
   const std::string& cuda() const { return cuda_; }
   int launches() const { return launches_; }
@@ -50,7 +51,7 @@ class OnGpu {
     const Dims symbols = harness::symbols_for(parsed_, sizes);
     const std::vector<Literal> inputs = harness::inputs_for(parsed_, symbols);
     Outputs outputs;
-    std::vector<ops::Argument> arguments;
+    std::vector<ir::Argument> arguments;
     std::vector<const void*> addresses;
     for (const Literal& input : inputs) {
       const Value& value = outputs.inputs.emplace_back(replay::uploaded(Value::of(input)));
@@ -60,7 +61,7 @@ class OnGpu {
     for (const ir::Tensor& output : parsed_.graph.outputs)
       outputs.dims.push_back(ir::evaluate(output.shape(), symbols));
     stand_in_launches = stand_in_waits = 0;
-    run_on_device(executable_, replay::first_gpu(), arguments, addresses, symbols, outputs);
+    run_on_gpu(executable_, replay::first_gpu(), arguments, addresses, symbols, outputs);
     launches_ = stand_in_launches;
     EXPECT_EQ(stand_in_waits, 0);
     ir::Results actual;
@@ -161,13 +162,14 @@ TEST(GpuSchedules, IndicesOfLargeTensorsHave64Bits) {
 }
 
 TEST(GpuClusters, UpdateVariablesAndComeBackFromTheDiskCache) {
-  runtime::ClusterDump dump = runtime::parse_dump(harness::kUpdateDump);
+  report::ClusterDump dump = report::parse_dump(harness::kUpdateDump);
   dump.flags.cache_directory = std::filesystem::path(testing::TempDir()) / text("xlalite-gpu-cache-{}", getpid());
-  const int64_t hits = runtime::stats.disk_hits;
+  const int64_t hits = harness::context().stats.disk_hits;
   stand_in_launches = 0;
   for (int process = 0; process < 2; ++process)
-    EXPECT_EQ(replay::replay(dump, {.runs = 0, .is_on_gpu = true}).verdict, "it agrees with TensorFlow");
-  EXPECT_EQ(runtime::stats.disk_hits, hits + 1);
+    EXPECT_EQ(replay::replay(dump, {.runs = 0, .is_on_gpu = true}, harness::context()).verdict,
+              "it agrees with TensorFlow");
+  EXPECT_EQ(harness::context().stats.disk_hits, hits + 1);
   EXPECT_EQ(stand_in_launches, 2);
   std::filesystem::remove_all(dump.flags.cache_directory);
 }
@@ -185,9 +187,11 @@ TEST(GpuOps, SaturateCastsFillBadRowsWithNanAndPassThePrecisionOfABatchNorm) {
                   f32, f32, f32, f32, f32
               r = _Retval(y:4) {index = 0})
               input f32[2, 1, 1, 1] "0000000000008040"   result f32[1] "0000003f")"}) {
-    const runtime::ClusterDump dump =
-        runtime::parse_dump(text("xlalite dump 1 cluster op flags \"\" function ({} end", body));
-    EXPECT_EQ(replay::replay(dump, {.runs = 0, .is_on_gpu = true}).verdict, "it agrees with TensorFlow") << body;
+    const report::ClusterDump dump =
+        report::parse_dump(text("xlalite dump 1 cluster op flags \"\" function ({} end", body));
+    EXPECT_EQ(replay::replay(dump, {.runs = 0, .is_on_gpu = true}, harness::context()).verdict,
+              "it agrees with TensorFlow")
+        << body;
   }
 }
 

@@ -44,7 +44,7 @@ ir::Shape Assumptions::input_shape(int input, const std::optional<Dims>& declare
   for (int axis = 0; axis < std::ssize(dims); ++axis) {
     const bool is_declared = declared && declared->size() == dims.size() && (*declared)[axis] == dims[axis];
     const bool is_open = generality_ != Generality::kFixedSizes && !is_declared && dims[axis] > 0;
-    if (is_open) guarded[axis] = Guards::kAnySize;
+    if (is_open) guarded[axis] = ir::Guards::kAnySize;
     shape.push_back(is_open ? symbol({input, false, axis}, dims[axis]) : dims[axis]);
   }
   return shape;
@@ -52,13 +52,13 @@ ir::Shape Assumptions::input_shape(int input, const std::optional<Dims>& declare
 
 Index Assumptions::input_element(int input, int64_t offset) {
   const std::optional<Literal>& values = examples_[input].values;
-  if (!values) throw Unsupported("a size comes from a tensor of more than {} elements", kMostHostElements);
+  if (!values) throw Unsupported("a size comes from a tensor of more than {} elements", ir::kMostHostElements);
   const Index element = symbol({input, true, static_cast<int>(offset)}, values->at(offset).as_int());
   return generality_ == Generality::kFixedSizes ? pin(element) : element;
 }
 
 Index Assumptions::last_input_element(int input) {
-  const Index element = symbol({input, true, Guards::Source::kLastElement},
+  const Index element = symbol({input, true, ir::Guards::Source::kLastElement},
                                examples_[input].at(element_count(examples_[input].dims) - 1).as_int());
   return generality_ == Generality::kFixedSizes ? pin(element) : element;
 }
@@ -119,7 +119,7 @@ Index Assumptions::defined(const Index& value, bool is_positive) {
   const int64_t in_example = example(value);
   if (guards_.definitions.size() == defined_ids_.size()) {
     defined_ids_.push_back(static_cast<int>(guards_.symbols.size()));
-    guards_.symbols.push_back({Guards::Source::kNoInput, false, 0});
+    guards_.symbols.push_back({ir::Guards::Source::kNoInput, false, 0});
   }
   const int id = defined_ids_[guards_.definitions.size()];
   guards_.definitions.push_back({id, value});
@@ -128,7 +128,7 @@ Index Assumptions::defined(const Index& value, bool is_positive) {
 
 // Nothing is learned about such a symbol, since it stands for another size after a restart.
 bool Assumptions::is_defined(const Atom& atom) const {
-  return atom.is_symbol() && guards_.symbols[atom.id].input == Guards::Source::kNoInput;
+  return atom.is_symbol() && guards_.symbols[atom.id].input == ir::Guards::Source::kNoInput;
 }
 
 Index Assumptions::broadcast_size(const Index& a, const Index& b) const {
@@ -146,7 +146,7 @@ std::optional<Index> Assumptions::broadcast_stride(const Index& from, const Inde
   return are_equal((from - 1) * (from - to), 0) ? std::optional(min(from - 1, 1)) : std::nullopt;
 }
 
-Index Assumptions::symbol(const Guards::Source& source, int64_t example) {
+Index Assumptions::symbol(const ir::Guards::Source& source, int64_t example) {
   const auto [entry, is_new] =
       symbol_ids_.try_emplace(Hash::of(source.input, source.is_element, source.place), guards_.symbols.size());
   const int id = entry->second;

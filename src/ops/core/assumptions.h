@@ -20,12 +20,12 @@ enum class Generality : uint8_t {
 
 class Assumptions {
  public:
-  Assumptions(std::span<const Example> examples, Generality generality)
+  Assumptions(std::span<const ir::Example> examples, Generality generality)
       : examples_(examples), generality_(generality) {}
 
   // Forgets the guards, but keeps what they showed about symbols. False if nothing new was shown.
   bool restart();
-  const Guards& guards() const { return guards_; }
+  const ir::Guards& guards() const { return guards_; }
 
   // `declared` is the shape that the graph gives the input. Call for each input, in order.
   ir::Shape input_shape(int input, const std::optional<Dims>& declared);
@@ -54,18 +54,18 @@ class Assumptions {
   std::optional<ir::Index> broadcast_stride(const ir::Index& from, const ir::Index& to);
 
  private:
-  using Kind = Guards::Condition::Kind;
+  using Kind = ir::Guards::Condition::Kind;
 
-  ir::Index symbol(const Guards::Source& source, int64_t example);
+  ir::Index symbol(const ir::Guards::Source& source, int64_t example);
   ir::Index defined(const ir::Index& value, bool is_positive);
   bool is_defined(const ir::Atom& atom) const;
   ir::Index resolved(const ir::Index& index);
   bool unify(const ir::Index& symbol, const ir::Index& value);
   void record(Kind kind, const ir::Index& index);
 
-  std::span<const Example> examples_;
+  std::span<const ir::Example> examples_;
   Generality generality_;
-  Guards guards_;
+  ir::Guards guards_;
   HashSet recorded_;
   HashMap<int> symbol_ids_;       // By source.
   HashMap<ir::Index> names_;      // Of the definitions.

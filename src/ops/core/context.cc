@@ -107,7 +107,7 @@ void OpContext::pin_sizes() {
   for (int place = 0; const Tensor& tensor : inputs_) {
     for (const Index& dim : tensor.shape()) assumptions().pin(dim);
     const bool sets_sizes = rule_.sizes.contains(place, inputs_.size()) && is_integer(tensor.type());
-    if (sets_sizes && example(element_count(tensor.shape())) <= kMostHostElements) constants(place);
+    if (sets_sizes && example(element_count(tensor.shape())) <= ir::kMostHostElements) constants(place);
     ++place;
   }
 }

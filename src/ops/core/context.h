@@ -65,7 +65,7 @@ class OpContext {
     if (!holds) throw InvalidInput(pattern, arguments...);
   }
   void require_equal(const Shape& a, const Shape& b, std::string_view what);
-  // The same for what depends on data: hands the cluster back unless `holds` is true over all of `extents`.
+  // The same for what depends on data: falls back unless `holds` is true over all of `extents`.
   void check(const Shape& extents, const std::function<Expr(const Indices&)>& holds);
 
   // The results of another op with this node's attributes, for ops that Grappler has put together.

@@ -52,7 +52,7 @@ Tensor converted(const Tensor& tensor, DType type);
 // A tensor that the host fills, with a guard that each size fits the type.
 Tensor size_tensor(OpContext& op, DType type, const Shape& shape, const Indices& values);
 
-// The limits of TensorFlow's kernels, past which the cluster is handed back.
+// The limits of TensorFlow's kernels, past which a call falls back.
 void require_rank_at_most(OpContext& op, const Shape& shape, int most);
 void require_countable(OpContext& op, const Index& size, DType type);
 // TensorFlow merges neighbouring axes that broadcast alike, and has kernels for five of those runs.

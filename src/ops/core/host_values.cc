@@ -207,7 +207,7 @@ Literal HostValues::pinned(const Tensor& tensor) {
 Tensor HostValues::settled(const Tensor& tensor) {
   if (reads_inputs(tensor, reads_inputs_) || !tensor->is_computed()) return tensor;
   const Index work = element_count(extents_of(tensor->axes));
-  if (!is_within(work, kMostHostElements + 1) || !work.is_constant()) return tensor;
+  if (!is_within(work, ir::kMostHostElements + 1) || !work.is_constant()) return tensor;
   try {
     Folder folder(assumptions_, false, without_guesses_);
     const Indices values = folder.elements(tensor);

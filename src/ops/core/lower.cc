@@ -13,7 +13,7 @@ constexpr int kMostRank = 16;
 
 Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool may_be_kept) {
   const auto id = static_cast<int>(node.attribute<int64_t>("index"));
-  const graph::Value& value = node.outputs.at(0);
+  const graph::ValueType& value = node.outputs.at(0);
   const Shape shape = assumptions.input_shape(id, value.shape);
   const DType type = assumptions.input_type(id);
   const Axes order = layout(type, static_cast<int>(shape.size()));
@@ -77,7 +77,7 @@ class Lowerer {
   }
 
   Tensor& value_at(graph::Port port) {
-    if (function_[port].kind == graph::Value::Kind::kHandle) return values_[arguments_[variable_at(port)]][0];
+    if (function_[port].kind == graph::ValueType::Kind::kHandle) return values_[arguments_[variable_at(port)]][0];
     return values_[port.node].at(port.index);
   }
 
@@ -92,7 +92,8 @@ class Lowerer {
       if (options_.fold_constants) result = lowering_.host.settled(result);
     }
     if (!rule_for(node.op)->writes) {
-      ensure(std::ranges::equal(results, node.outputs, {}, &Tensor::type, &graph::Value::type), "wrong output types");
+      ensure(std::ranges::equal(results, node.outputs, {}, &Tensor::type, &graph::ValueType::type),
+             "wrong output types");
       return results;
     }
     std::set<int> variables;

@@ -49,7 +49,7 @@ const std::vector<const OpRule*>& all_rules() {
              convolution_ops(),
              convolution_gradient_ops(),
              einsum_ops(),
-             flow_ops(),
+             control_flow_ops(),
              fused_product_ops(),
              gather_ops(),
              gradient_ops(),
@@ -89,12 +89,12 @@ const OpRule* rule_for(std::string_view op) {
   return found != all_rules().end() && (*found)->name == op ? *found : nullptr;
 }
 
-bool is_flow(const graph::Node& node) {
+bool is_control_flow(const graph::Node& node) {
   const OpRule* rule = rule_for(node.op);
-  if (rule != nullptr && rule->work == Work::kFlow) return true;
-  const auto kind = node.outputs.empty() ? graph::Value::Kind::kTensor : node.outputs[0].kind;
-  if (node.op == "Identity") return kind == graph::Value::Kind::kVariant || kind == graph::Value::Kind::kHandle;
-  return kind == graph::Value::Kind::kVariant && (node.op == "AddN" || node.op == "ZerosLike");
+  if (rule != nullptr && rule->work == Work::kControlFlow) return true;
+  const auto kind = node.outputs.empty() ? graph::ValueType::Kind::kTensor : node.outputs[0].kind;
+  if (node.op == "Identity") return kind == graph::ValueType::Kind::kVariant || kind == graph::ValueType::Kind::kHandle;
+  return kind == graph::ValueType::Kind::kVariant && (node.op == "AddN" || node.op == "ZerosLike");
 }
 
 std::string refusal_of(const graph::Graph& graph, int id) {
@@ -102,17 +102,17 @@ std::string refusal_of(const graph::Graph& graph, int id) {
   const OpRule* rule = rule_for(node.op);
   if (rule == nullptr) return "the op is not supported";
   if (node.attributes.contains(kHostRefusal)) return node.attribute<std::string>(kHostRefusal);
-  std::vector<const graph::Value*> values;
+  std::vector<const graph::ValueType*> values;
   for (int place = 0; const graph::Port input : node.inputs) {
     if (!rule->handles.contains(place++, node.inputs.size())) values.push_back(&graph[input]);
   }
-  for (const graph::Value& output : node.outputs) values.push_back(&output);
-  for (const graph::Value* value : values) {
-    if (value->kind == graph::Value::Kind::kReference) return "it reads a reference variable";
-    if (value->kind != graph::Value::Kind::kTensor && is_flow(node)) continue;
+  for (const graph::ValueType& output : node.outputs) values.push_back(&output);
+  for (const graph::ValueType* value : values) {
+    if (value->kind == graph::ValueType::Kind::kReference) return "it reads a reference variable";
+    if (value->kind != graph::ValueType::Kind::kTensor && is_control_flow(node)) continue;
     if (value->type == DType::kOpaque) return "it has a tensor that is no real number, integer or boolean";
   }
-  if (const auto type = node.attributes.find("T"); type != node.attributes.end() && !is_flow(node) &&
+  if (const auto type = node.attributes.find("T"); type != node.attributes.end() && !is_control_flow(node) &&
                                                    std::holds_alternative<DType>(type->second) &&
                                                    !rule->types.contains(std::get<DType>(type->second))) {
     return text("the op is not supported for {}", node.attribute<DType>("T"));

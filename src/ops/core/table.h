@@ -67,13 +67,13 @@ struct Results : std::vector<ir::Tensor> {
 };
 
 enum class Work : uint8_t {
-  kHeavy,       // A product or a convolution.
-  kFlow,        // A loop, a branch, or an op on lists. It has no lowering: the runtime does it, between programs.
-  kCollective,  // It has no lowering either: the plug-in does it, after the rest of its cluster.
-  kData,        // Computes or moves elements.
-  kSizeMath,    // The same; but on small integers the host can do it, with no guard on their values.
-  kView,        // Moves no element, in TensorFlow either. The host can do it too.
-  kShapeOnly,   // Never looks at an element.
+  kHeavy,        // A product or a convolution.
+  kControlFlow,  // A loop, a branch, or an op on lists. It has no lowering: the runtime does it, between programs.
+  kCollective,   // It has no lowering either: the plug-in does it, after the rest of its cluster.
+  kData,         // Computes or moves elements.
+  kSizeMath,     // The same; but on small integers the host can do it, with no guard on their values.
+  kView,         // Moves no element, in TensorFlow either. The host can do it too.
+  kShapeOnly,    // Never looks at an element.
 };
 
 struct OpRule {
@@ -101,7 +101,7 @@ inline constexpr char kHostRefusal[] = "_host_refusal";
 inline constexpr char kHostIsFaster[] = "_host_is_faster";
 
 // Whether the runtime does the op, between programs.
-bool is_flow(const graph::Node& node);
+bool is_control_flow(const graph::Node& node);
 
 // Why the node cannot be compiled; empty if it can.
 std::string refusal_of(const graph::Graph& graph, int id);
@@ -115,7 +115,7 @@ std::span<const OpRule> cast_ops();
 std::span<const OpRule> convolution_ops();
 std::span<const OpRule> convolution_gradient_ops();
 std::span<const OpRule> einsum_ops();
-std::span<const OpRule> flow_ops();
+std::span<const OpRule> control_flow_ops();
 std::span<const OpRule> fused_product_ops();
 std::span<const OpRule> gather_ops();
 std::span<const OpRule> gradient_ops();

@@ -37,7 +37,8 @@ Expr floor_mod(const Expr& a, const Expr& b) {
   return select(signs_differ(rest, b) & not_equal(rest, 0.0), rest + b, rest);
 }
 
-// An integer divisor of 0 is an error. On a GPU, divisors and exponents are known to be positive (gpu.cc).
+// An integer divisor of 0 is an error. On a GPU, divisors and exponents are known to be positive
+// (bridge/gpu_policy.cc).
 template <Expr (*kBody)(const Expr&, const Expr&)>
 Results division(OpContext& op) {
   Results quotient = binary<kBody>(op);

@@ -3,7 +3,6 @@
 
 #include <cmath>
 
-#include "bridge/gpu_policy.h"
 #include "ops/core/host_kernels.h"
 
 namespace xlalite::ops {
@@ -83,7 +82,7 @@ Results activated_batch_norm(OpContext& op) {
 
 std::string refuse_other_activations(const graph::Node& node) {
   if (node.attribute<std::string>("activation_mode") != "Relu") return "it has another activation than Relu";
-  return std::ssize(node.inputs) > kSideInput + (is_on_gpu(node) ? 1 : 0) ? "it has a side input" : "";
+  return std::ssize(node.inputs) > kSideInput + (graph::is_gpu(node.device) ? 1 : 0) ? "it has a side input" : "";
 }
 
 // The outputs are the gradients of the input, the scale and the offset, and two empty placeholders.

@@ -10,7 +10,7 @@ std::string refuse_other_conditions(const graph::Node& node) {
 }
 
 constexpr OpRule rule(std::string_view name) {
-  return {.name = name, .categories = kNoCategory, .work = Work::kFlow, .refusal = refuse_other_conditions};
+  return {.name = name, .categories = kNoCategory, .work = Work::kControlFlow, .refusal = refuse_other_conditions};
 }
 
 constexpr OpRule collective(std::string_view name, TypeSet types) {
@@ -20,7 +20,7 @@ constexpr OpRule collective(std::string_view name, TypeSet types) {
 
 constexpr TypeSet kCollectiveTypes = {DType::kF16, DType::kF32, DType::kF64, DType::kI32, DType::kI64};
 
-constexpr OpRule kFlowOps[] = {
+constexpr OpRule kControlFlowOps[] = {
     collective("CollectiveGatherV2", kCollectiveTypes),
     collective("CollectiveReduceV2", kCollectiveTypes | TypeSet{DType::kBF16}),
     rule("Case"),
@@ -52,6 +52,6 @@ constexpr OpRule kFlowOps[] = {
 
 }  // namespace
 
-std::span<const OpRule> flow_ops() { return kFlowOps; }
+std::span<const OpRule> control_flow_ops() { return kControlFlowOps; }
 
 }  // namespace xlalite::ops

@@ -62,12 +62,12 @@ Results concat(OpContext& op) {
 
 Results pack(OpContext& op) {
   const int axis = op.axis(op.attribute<int64_t>("axis", 0), op.input(0).rank() + 1);
-  std::vector<Tensor> slabs;
+  std::vector<Tensor> allocations;
   for (const Tensor& x : op.inputs()) {
     op.require_equal(op.input(0).shape(), x.shape(), "the shapes");
-    slabs.push_back(ir::map(inserted(x.shape(), axis, 1), [&](const Indices& i) { return x(erased(i, axis)); }));
+    allocations.push_back(ir::map(inserted(x.shape(), axis, 1), [&](const Indices& i) { return x(erased(i, axis)); }));
   }
-  return concatenated(op, slabs, axis);
+  return concatenated(op, allocations, axis);
 }
 
 constexpr OpRule kJoinOps[] = {

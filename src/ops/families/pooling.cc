@@ -1,8 +1,6 @@
 // Pooling.
 #include "ops/families/pooling.h"
 
-#include "bridge/gpu_policy.h"
-
 namespace xlalite::ops {
 namespace {
 
@@ -95,7 +93,7 @@ Window pooling_window_v2(OpContext& op, const Shape& input) {
 
 std::string refuse_other_windows(const graph::Node& node) {
   // TensorFlow's own kernels for CPUs reject that. On a GPU, Grappler puts them there.
-  if (has_channels_first(node) && !is_on_gpu(node)) return "its channels come first";
+  if (has_channels_first(node) && !graph::is_gpu(node.device)) return "its channels come first";
   const auto sizes = node.attribute<Dims>("ksize", Dims{1, 1});
   if (!is_spatial(node, sizes) || !is_spatial(node, node.attribute<Dims>("strides", Dims{1, 1}))) {
     return "it pools across the batch or the channels";

@@ -5,8 +5,8 @@ namespace xlalite::ops {
 namespace {
 
 // Slices of data, each bound for one row of a result that has the shape [rows..., slice...].
-struct Deliveries {
-  Deliveries(const Shape& result, size_t row_axes, const Tensor& keys, const Tensor& data)
+struct ScatterUpdates {
+  ScatterUpdates(const Shape& result, size_t row_axes, const Tensor& keys, const Tensor& data)
       : result(result),
         flat{element_count(std::span(result).first(row_axes)), element_count(std::span(result).subspan(row_axes))},
         keys(keys),
@@ -46,7 +46,7 @@ struct Deliveries {
   Tensor slices;
 };
 
-Deliveries segments(OpContext& op, const Index& count) {
+ScatterUpdates segments(OpContext& op, const Index& count) {
   const Tensor& data = op.input(0);
   const Tensor& ids = op.input(1);
   op.require(ids.rank() <= data.rank(), "the ids of shape {} do not fit the data of shape {}", ids.shape(),
@@ -64,10 +64,10 @@ Deliveries segments(OpContext& op, const Index& count) {
 template <Op kFold>
 Results unsorted_segments(OpContext& op) {
   op.input(2, 0);
-  const Deliveries slices = segments(op, op.dimension(op.size(2)));
-  const Tensor total = slices.folded(kFold);
+  const ScatterUpdates updates = segments(op, op.dimension(op.size(2)));
+  const Tensor total = updates.folded(kFold);
   const DType type = op.output_type();
-  return slices.finished([&](const Indices& i) {
+  return updates.finished([&](const Indices& i) {
     if (kFold == Op::kAdd || kFold == Op::kMul) return total(i);
     const Expr best = cast(total.type(), ir::constant(Scalar::largest_finite(type)));
     const Expr worst = is_float(type) ? -best : cast(total.type(), ir::constant(Scalar::lowest(type)));
@@ -76,7 +76,7 @@ Results unsorted_segments(OpContext& op) {
 }
 
 // The ids must ascend from 0 or more, so the last one gives the number of segments.
-Deliveries sorted_segments(OpContext& op) {
+ScatterUpdates sorted_segments(OpContext& op) {
   const Tensor& ids = op.input(1, 1);
   op.check(ids.shape(),
            [&](const Indices& k) { return ids(k) >= element_or(ids, {k[0] - 1}, ir::constant(ids.type(), 0)); });
@@ -84,20 +84,20 @@ Deliveries sorted_segments(OpContext& op) {
 }
 
 Results segment_sum(OpContext& op) {
-  const Deliveries slices = sorted_segments(op);
-  return slices.finished(slices.folded(Op::kAdd));
+  const ScatterUpdates updates = sorted_segments(op);
+  return updates.finished(updates.folded(Op::kAdd));
 }
 
 // An empty segment has the mean 0.
 Results segment_mean(OpContext& op) {
-  const Deliveries slices = sorted_segments(op);
-  const Tensor total = slices.folded(Op::kAdd);
-  const Tensor count = slices.scatter(Op::kAdd, [](const Index&, const Index&) { return ir::index_value(1); }, 1);
-  return slices.finished([&](const Indices& i) { return total(i) / cast(total.type(), max(count({i[0], 0}), 1.0)); });
+  const ScatterUpdates updates = sorted_segments(op);
+  const Tensor total = updates.folded(Op::kAdd);
+  const Tensor count = updates.scatter(Op::kAdd, [](const Index&, const Index&) { return ir::index_value(1); }, 1);
+  return updates.finished([&](const Indices& i) { return total(i) / cast(total.type(), max(count({i[0], 0}), 1.0)); });
 }
 
 // `indices` has the shape [places..., depth], and `updates` has [places..., slice...].
-Deliveries places(OpContext& op, const Shape& shape, const Tensor& indices, const Tensor& updates) {
+ScatterUpdates places(OpContext& op, const Shape& shape, const Tensor& indices, const Tensor& updates) {
   op.require(indices.rank() >= 2 && !shape.empty(), "the indices of shape {} do not fit the shape {}", indices.shape(),
              shape);
   const int last = indices.rank() - 1;
@@ -132,8 +132,8 @@ Deliveries places(OpContext& op, const Shape& shape, const Tensor& indices, cons
 }
 
 Results scatter_nd(OpContext& op) {
-  const Deliveries slices = places(op, op.shape(2), op.input(0), op.input(1));
-  return slices.finished(slices.folded(Op::kAdd));
+  const ScatterUpdates updates = places(op, op.shape(2), op.input(0), op.input(1));
+  return updates.finished(updates.folded(Op::kAdd));
 }
 
 template <Op kFold>
@@ -168,7 +168,13 @@ constexpr OpRule rows_rule(std::string_view name) {
 
 template <Op kFold>
 constexpr OpRule places_rule(std::string_view name, TypeSet types = kNumbers) {
-  return {name, kNoCategory, types, scatter_into<kFold>, Work::kData, {}, {}, refuse_ignored_indices, {0}, true};
+  return {.name = name,
+          .categories = kNoCategory,
+          .types = types,
+          .lower = scatter_into<kFold>,
+          .refusal = refuse_ignored_indices,
+          .handles = {0},
+          .writes = true};
 }
 
 constexpr OpRule kScatterOps[] = {

@@ -4,7 +4,7 @@
 
 namespace xlalite::ops {
 
-// `tensor` with each of `rows` folded into the row that its index names. A bad index hands the cluster back.
+// `tensor` with each of `rows` folded into the row that its index names. A bad index falls back.
 Tensor with_rows(OpContext& op, const Tensor& tensor, const Tensor& indices, const Tensor& rows, Op fold);
 
 }  // namespace xlalite::ops

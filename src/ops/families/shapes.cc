@@ -116,7 +116,7 @@ Results ensure_shape(OpContext& op) {
   const auto sizes = op.attribute<Dims>("shape");
   const Tensor& x = op.input(0, static_cast<int>(sizes.size()));
   for (int axis = 0; axis < x.rank(); ++axis) {
-    op.require(sizes[axis] == graph::Value::kOpen || op.are_equal(x.dim(axis), sizes[axis]),
+    op.require(sizes[axis] == graph::ValueType::kOpen || op.are_equal(x.dim(axis), sizes[axis]),
                "axis {} of the shape {} must be {}", axis, x.shape(), sizes[axis]);
   }
   return x;

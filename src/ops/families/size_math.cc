@@ -90,9 +90,9 @@ Results dynamic_stitch(OpContext& op) {
 }
 
 std::string refuse_long_vectors(const graph::Node& node) {
-  const graph::Value& result = node.outputs[0];
-  const bool is_short = element_count(result).value_or(INT64_MAX) <= kMostHostElements && result.shape->size() == 1;
-  return is_short ? "" : text("its result is not known to be a vector of at most {} elements", kMostHostElements);
+  const graph::ValueType& result = node.outputs[0];
+  const bool is_short = element_count(result).value_or(INT64_MAX) <= ir::kMostHostElements && result.shape->size() == 1;
+  return is_short ? "" : text("its result is not known to be a vector of at most {} elements", ir::kMostHostElements);
 }
 
 std::string refuse_other_stitches(const graph::Node& node) {

@@ -1,21 +1,18 @@
 // The C functions that python/xlalite calls. One that can fail returns a message, or null.
-#include <optional>
-#include <span>
+#include <nlohmann/json.hpp>
 
-#include "base/json.h"
 #include "bridge/candidates.h"
 #include "gpu/nvrtc.h"
-#include "jit/queue.h"
-#include "jit/stats.h"
 #include "ops/core/table.h"
-#include "runtime/cuda_driver.h"
 #include "tensorflow/api/op_times.h"
-#include "tensorflow/settings.h"
+#include "tensorflow/process.h"
 
 #define XLALITE_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace xlalite::plugin {
 namespace {
+
+using Json = nlohmann::json;
 
 // Lasts until the thread's next call.
 const char* for_python(std::string content) {
@@ -24,17 +21,9 @@ const char* for_python(std::string content) {
   return kept.c_str();
 }
 
-// Fuel is spent over the whole process, until another amount is set.
-std::shared_ptr<std::atomic<int64_t>> fuel_counter(int64_t fuel) {
-  static auto& latest = *new std::pair<int64_t, std::shared_ptr<std::atomic<int64_t>>>(-1, nullptr);
-  if (latest.first != fuel) latest = {fuel, std::make_shared<std::atomic<int64_t>>()};
-  return latest.second;
-}
-
-// Those of the latest enable(), which outlast disable(). Python reads and writes them under a lock.
-std::optional<flags::Flags>& latest_flags() {
-  static auto& latest = *new std::optional<flags::Flags>;
-  return latest;
+// Names of ops are the user's, and need not be UTF-8.
+const char* json_for_python(const Json& content) {
+  return for_python(content.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 // `arguments` are names and values in turn.
@@ -42,7 +31,7 @@ flags::Flags with_arguments(flags::Flags flags, const char* const* arguments, in
   for (int at = 0; at + 1 < count; at += 2) flags::set(flags, arguments[at], arguments[at + 1]);
   bridge::allowed_ops(flags);
   try {
-    if (flags.gpu) gpu::driver_version();
+    if (flags.gpu) runtime::cuda::driver_version();
     if (flags.gpu) gpu::nvrtc_version();
   } catch (const Unsupported& error) {
     throw InvalidInput("xlalite_gpu is set, but {}", error.what());
@@ -51,7 +40,7 @@ flags::Flags with_arguments(flags::Flags flags, const char* const* arguments, in
 }
 
 // The categories are null if the row neither names one nor says that it has none.
-std::string describe(const ops::OpRule* rule) {
+Json json_of(const ops::OpRule* rule) {
   std::vector<std::string_view> categories;
   for (const auto& [name, bits] : ops::category_names()) {
     if ((rule->categories & bits) != 0 && name != "FUSIBLE") categories.push_back(name);
@@ -63,32 +52,57 @@ std::string describe(const ops::OpRule* rule) {
   for (size_t type = 0; type < std::size(kTypeNames); ++type) {
     if (rule->types.contains(static_cast<DType>(type))) types.push_back(kTypeNames[type]);
   }
-  return text(R"({{"name": "{}", "categories": {}, "types": {}}})", rule->name,
-              rule->categories == 0 ? "null" : json_list(categories, json_string), json_list(types, json_string));
+  return {{"name", rule->name}, {"categories", rule->categories == 0 ? Json() : Json(categories)}, {"types", types}};
+}
+
+Json json_of(const report::ClusterRecord::Content& record) {
+  Json programs = Json::array();
+  for (const auto& [kernels, compile_seconds, runs, seconds, kernel_seconds] : record.programs) {
+    programs.push_back({{"kernels", kernels},
+                        {"compile_seconds", compile_seconds},
+                        {"runs", runs},
+                        {"seconds", seconds},
+                        {"kernel_seconds", kernel_seconds}});
+  }
+  return {{"programs", programs},
+          {"hand_backs", record.fallbacks},
+          {"seconds_in_tensorflow", record.seconds_in_tensorflow}};
+}
+
+Json json_of(const report::GraphRecord::Content& record) {
+  Json json = {
+      {"nodes", Json::array()}, {"unjoined", Json::array()}, {"refusal", record.refusal}, {"clusters", Json::array()}};
+  for (const auto& [name, type, inputs, is_counted, reason, cluster] : record.nodes) {
+    json["nodes"].push_back({{"name", name},
+                             {"type", type},
+                             {"inputs", inputs},
+                             {"is_counted", is_counted},
+                             {"cluster", cluster ? Json(*cluster) : Json()},
+                             {"reason", reason}});
+  }
+  for (const auto& [from, to, reason] : record.unjoined) json["unjoined"].push_back(Json::array({from, to, reason}));
+  for (const auto& [name, cluster] : record.clusters)
+    json["clusters"].push_back(Json::array({name, json_of(cluster->content())}));
+  return json;
 }
 
 }  // namespace
 
 XLALITE_EXPORT const char* xlalite_enable(const char* const* arguments, int count) {
   try {
-    const flags::Flags flags = with_arguments(flags::from_environment(), arguments, count);
-    latest_flags() = flags;
-    set_settings(std::make_shared<const Settings>(flags, fuel_counter(flags.clustering_fuel)));
+    process().settings.enable(with_arguments(flags::from_environment(), arguments, count));
     return nullptr;
   } catch (const std::exception& error) {
     return for_python(error.what());
   }
 }
 
-XLALITE_EXPORT void xlalite_disable() { set_settings(nullptr); }
+XLALITE_EXPORT void xlalite_disable() { process().settings.disable(); }
 
 // The function, which has not run yet, gets the latest flags with these on top, fuel of its own, and a record.
 XLALITE_EXPORT const char* xlalite_begin_trial(const char* const* arguments, int count, const char* function) {
   try {
-    const flags::Flags& base = latest_flags() ? *latest_flags() : flags::from_environment();
-    begin_trial(function, std::make_shared<const Settings>(with_arguments(base, arguments, count),
-                                                           std::make_shared<std::atomic<int64_t>>(),
-                                                           std::make_shared<runtime::GraphRecord>()));
+    process().settings.begin_trial(function, with_arguments(process().settings.latest_flags(), arguments, count));
     return nullptr;
   } catch (const std::exception& error) {
     return for_python(error.what());
@@ -96,38 +110,51 @@ XLALITE_EXPORT const char* xlalite_begin_trial(const char* const* arguments, int
 }
 
 XLALITE_EXPORT const char* xlalite_trial_record(const char* function) {
-  const std::shared_ptr<const Settings> settings = settings_for(function);
-  return for_python(settings && settings->record ? settings->record->to_json() : "null");
+  const std::shared_ptr<const Settings> settings = process().settings.of_function(function);
+  return json_for_python(settings && settings->record ? json_of(settings->record->content()) : Json());
 }
 
-XLALITE_EXPORT void xlalite_end_trial(const char* function) { end_trial(function); }
+XLALITE_EXPORT void xlalite_end_trial(const char* function) { process().settings.end_trial(function); }
 
 XLALITE_EXPORT bool xlalite_begin_timing() { return begin_timing_ops(); }
-XLALITE_EXPORT const char* xlalite_end_timing() { return for_python(end_timing_ops()); }
+XLALITE_EXPORT const char* xlalite_end_timing() { return json_for_python(end_timing_ops()); }
 
 XLALITE_EXPORT bool xlalite_wait(int milliseconds) {
-  return runtime::queue::wait_for_all(std::chrono::milliseconds(milliseconds));
+  return process().context.queue.wait_for_all(std::chrono::milliseconds(milliseconds));
 }
 
-XLALITE_EXPORT void xlalite_shut_down() { runtime::queue::shut_down(); }
+XLALITE_EXPORT void xlalite_shut_down() { process().context.queue.shut_down(); }
 
 XLALITE_EXPORT const char* xlalite_flags() {
-  return for_python(json_list(flags::table(), [](const flags::Flag& flag) {
-    return text(R"({{"name": "{}", "argument": "{}", "type": "{}", "default": {}, "help": {}}})", flag.name,
-                flag.short_name(), flag.type(), json_string(flag.value_in({})), json_string(flag.help));
-  }));
+  Json json;
+  for (const flags::Flag& flag : flags::table()) {
+    json.push_back({{"name", flag.name},
+                    {"argument", flag.short_name()},
+                    {"type", flag.type()},
+                    {"default", flag.value_in({})},
+                    {"help", flag.help}});
+  }
+  return json_for_python(json);
 }
 
-XLALITE_EXPORT const char* xlalite_ops() { return for_python(json_list(ops::all_rules(), describe)); }
+XLALITE_EXPORT const char* xlalite_ops() {
+  Json json;
+  for (const ops::OpRule* rule : ops::all_rules()) json.push_back(json_of(rule));
+  return json_for_python(json);
+}
 
 XLALITE_EXPORT const char* xlalite_stats() {
-  const runtime::Stats& stats = runtime::stats;
-  return for_python(text(
-      R"({{"clusters": {}, "ops_clustered": {}, "ops_left": {}, "compiles": {}, "disk_hits": {}, "compiled_runs": {}, )"
-      R"("fallback_runs": {}, "compile_seconds": {:.9f}, "kept_bytes": {}, "clusters_returned": {}}})",
-      stats.clusters.load(), stats.ops_clustered.load(), stats.ops_left.load(), stats.compiles.load(),
-      stats.disk_hits.load(), stats.compiled_runs.load(), stats.fallback_runs.load(),
-      1e-9 * static_cast<double>(stats.compile_nanoseconds), stats.kept_bytes.load(), stats.clusters_returned.load()));
+  const jit::Stats& stats = process().context.stats;
+  return json_for_python({{"clusters", stats.clusters.load()},
+                          {"ops_clustered", stats.ops_clustered.load()},
+                          {"ops_left", stats.ops_left.load()},
+                          {"compiles", stats.compiles.load()},
+                          {"disk_hits", stats.disk_hits.load()},
+                          {"compiled_runs", stats.compiled_runs.load()},
+                          {"fallback_runs", stats.fallback_runs.load()},
+                          {"compile_seconds", 1e-9 * static_cast<double>(stats.compile_nanoseconds)},
+                          {"kept_bytes", process().context.weights.bytes.load()},
+                          {"clusters_returned", stats.clusters_returned.load()}});
 }
 
 }  // namespace xlalite::plugin

@@ -1,8 +1,5 @@
 #include "tensorflow/api/op_times.h"
 
-#include <map>
-
-#include "base/json.h"
 #include "xla/tsl/profiler/backends/cpu/traceme_recorder.h"
 
 namespace xlalite::plugin {
@@ -14,7 +11,7 @@ bool begin_timing_ops() {
   return TraceMeRecorder::Start(kLevelOfCheapOps);
 }
 
-std::string end_timing_ops() {
+std::map<std::string, double> end_timing_ops() {
   std::map<std::string, double> seconds;
   for (const TraceMeRecorder::ThreadEvents& thread : TraceMeRecorder::Stop()) {
     for (const TraceMeRecorder::Event& event : thread.events) {
@@ -23,8 +20,7 @@ std::string end_timing_ops() {
           1e-9 * static_cast<double>(event.end_time - event.start_time);
     }
   }
-  const auto json_entry = [](const auto& entry) { return text("{}: {}", json_string(entry.first), entry.second); };
-  return "{" + join(seconds, ", ", json_entry) + "}";
+  return seconds;
 }
 
 }  // namespace xlalite::plugin

@@ -4,7 +4,6 @@
 
 #include "tensorflow/core/framework/function.h"
 #include "tensorflow/core/framework/resource_mgr.h"
-#include "tensorflow/core/util/determinism.h"
 #include "tensorflow/kernels/ownership.h"
 #include "tensorflow/kernels/values.h"
 #include "tsl/profiler/lib/traceme.h"
@@ -107,9 +106,9 @@ void Arguments::view() {
 std::vector<Value> Arguments::arguments(std::deque<runtime::Variable>& variables) const {
   std::vector<Value> values(arguments_.size());
   for (int input = 0; input < std::ssize(values); ++input) {
-    const ops::Argument& argument = arguments_[input];
+    const ir::Argument& argument = arguments_[input];
     Value value{argument.type, input, argument.dims, static_cast<char*>(tensors_[input]->data())};
-    value.is_on_device = is_on_gpu(input);
+    value.is_on_gpu = is_on_gpu(input);
     if (handles_.empty() || !handles_[input].variable) {
       values[input] = value.is_tensor() ? std::move(value) : value_of_variant(*tensors_[input]);
     } else if (const int first = handles_[input].first; first >= 0 && first < input) {
@@ -142,7 +141,6 @@ bool Arguments::is_cancelled() const {
   return context_->cancellation_manager() != nullptr && context_->cancellation_manager()->IsCancelled();
 }
 
-bool Arguments::is_deterministic() const { return tf::OpDeterminismRequired(); }
 bool Arguments::is_traced() const { return tsl::profiler::TraceMe::Active(); }
 
 // A colon would make the profiler take the name for an op's.
@@ -165,14 +163,14 @@ tf::Tensor Arguments::tensor_of(const Value& value, bool goes_to_gpu) const {
   const tf::DataType type = tensorflow_type(value.type);
   tf::TensorShape shape;
   throw_if_failed(tf::TensorShape::BuildTensorShape(value.dims, &shape));
-  const bool stays = value.is_on_device == goes_to_gpu;
+  const bool stays = value.is_on_gpu == goes_to_gpu;
   if (stays && value.input >= 0 && !is_copied_on_read(value.input)) {
     tf::Tensor tensor;
     ensure(tensor.CopyFrom(*tensors_[value.input], shape), "a result shares a tensor of another size");
     return tensor;
   }
   if (std::optional<tf::Tensor> tensor = stays ? hand_over(value, shape) : std::nullopt) return *std::move(tensor);
-  return copy_of(context_, type, shape, value.data, value.is_on_device, goes_to_gpu);
+  return copy_of(context_, type, shape, value.data, value.is_on_gpu, goes_to_gpu);
 }
 
 std::vector<tf::Tensor> Arguments::commit(std::span<Value> results, std::deque<runtime::Variable>& variables,

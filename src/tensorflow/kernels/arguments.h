@@ -16,7 +16,7 @@ using Inputs = absl::InlinedVector<const tf::Tensor*, 8>;
 // `frame_places` has the place of each in the call's frame, or -1 if it is the op's next input.
 Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_places);
 
-class Arguments : public runtime::Host {
+class Arguments : public runtime::CallInputs {
  public:
   // For a handle it takes the variable's value, and throws Unsupported if there is none. The variables at the places
   // `written` stay locked for as long as this lives, so that concurrent callers lose no update. `weights`, which
@@ -27,14 +27,13 @@ class Arguments : public runtime::Host {
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
 
-  std::span<const ops::Argument> all() const { return arguments_; }
+  std::span<const ir::Argument> all() const { return arguments_; }
 
   std::vector<runtime::Value> arguments(std::deque<runtime::Variable>& variables) const override;
-  const runtime::Device* device() const override { return gpu_ ? &*gpu_ : nullptr; }
+  const runtime::Gpu* device() const override { return gpu_ ? &*gpu_ : nullptr; }
   runtime::Hold hold(int input) const override;
   bool may_overwrite(int input) const override;
   bool is_cancelled() const override;
-  bool is_deterministic() const override;
   bool is_traced() const override;
   void trace(const std::string& kernel, const std::function<void()>& launch) const override;
 
@@ -57,7 +56,7 @@ class Arguments : public runtime::Host {
   tf::Tensor tensor_of(const runtime::Value& value, bool goes_to_gpu) const;
 
   tf::OpKernelContext* context_ = nullptr;
-  std::optional<runtime::Device> gpu_;
+  std::optional<runtime::Gpu> gpu_;
   std::span<const int64_t> weights_;
   Inputs inputs_;
   Inputs tensors_;               // With the value in the place of each handle.
@@ -67,7 +66,7 @@ class Arguments : public runtime::Host {
   // Of variables in copy-on-read mode. To keep them locked for the call saves the copy.
   std::vector<tf::tf_shared_lock> reader_locks_;
   absl::InlinedVector<int64_t, 32> dims_;
-  absl::InlinedVector<ops::Argument, 8> arguments_;
+  absl::InlinedVector<ir::Argument, 8> arguments_;
 };
 
 }  // namespace xlalite::plugin

@@ -2,14 +2,14 @@
 
 #include <utility>
 
-namespace xlalite::runtime {
+namespace xlalite::plugin {
 
-void Errands::Offer::take() {
-  if (!is_taken.exchange(true)) std::exchange(errand, nullptr)();
+void CallerRunsExecutor::Offer::take() {
+  if (!is_taken.exchange(true)) std::exchange(task, nullptr)();
 }
 
-void Errands::add(Errand errand) {
-  const auto offer = std::make_shared<Offer>(std::move(errand));
+void CallerRunsExecutor::add(Task task) {
+  const auto offer = std::make_shared<Offer>(std::move(task));
   pool_([offer] { offer->take(); });
   const std::scoped_lock lock(mutex_);
   // The waiting thread may be busy for all of a long loop.
@@ -18,13 +18,13 @@ void Errands::add(Errand errand) {
   changed_.notify_one();
 }
 
-void Errands::finish() {
+void CallerRunsExecutor::finish() {
   const std::scoped_lock lock(mutex_);
   is_finished_ = true;
   changed_.notify_one();
 }
 
-void Errands::work_until_finished() {
+void CallerRunsExecutor::work_until_finished() {
   for (;;) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return is_finished_ || !offers_.empty(); });
@@ -36,4 +36,4 @@ void Errands::work_until_finished() {
   }
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::plugin

@@ -8,17 +8,17 @@
 #include <memory>
 #include <mutex>
 
-namespace xlalite::runtime {
+namespace xlalite::plugin {
 
-// Each errand is offered to the pool and to the waiting thread, and runs once. So the wait ends even if every thread of
+// Each task is offered to the pool and to the waiting thread, and runs once. So the wait ends even if every thread of
 // the pool waits in this way.
-class Errands {
+class CallerRunsExecutor {
  public:
-  using Errand = std::function<void()>;
+  using Task = std::function<void()>;
 
-  explicit Errands(std::function<void(Errand)> pool) : pool_(std::move(pool)) {}
+  explicit CallerRunsExecutor(std::function<void(Task)> pool) : pool_(std::move(pool)) {}
 
-  void add(Errand errand);
+  void add(Task task);
   void finish();
   void work_until_finished();
 
@@ -26,15 +26,15 @@ class Errands {
   struct Offer {
     void take();
 
-    Errand errand;
+    Task task;
     std::atomic<bool> is_taken = false;
   };
 
-  std::function<void(Errand)> pool_;
+  std::function<void(Task)> pool_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::shared_ptr<Offer>> offers_;
   bool is_finished_ = false;
 };
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::plugin

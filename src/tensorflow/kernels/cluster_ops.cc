@@ -1,13 +1,12 @@
 // The two ops that stand for a cluster.
 #include <chrono>
 
+#include "base/log.h"
 #include "bridge/collectives.h"
 #include "bridge/encapsulate.h"
 #include "compiler/segments.h"
 #include "jit/cluster.h"
-#include "jit/stats.h"
 #include "ops/core/table.h"
-#include "report/debug_files.h"
 #include "report/numerics.h"
 #include "tensorflow/convert.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -20,14 +19,14 @@
 #include "tensorflow/kernels/dumper.h"
 #include "tensorflow/kernels/fallback.h"
 #include "tensorflow/kernels/host_kernels.h"
-#include "tensorflow/settings.h"
+#include "tensorflow/process.h"
 #include "tsl/profiler/lib/traceme.h"
 
 namespace xlalite::plugin {
 namespace {
 
-using runtime::Cluster;
-using runtime::Race;
+using jit::Cluster;
+using jit::SpeedCheck;
 using Clock = std::chrono::steady_clock;
 
 template <typename T>
@@ -46,7 +45,8 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   const std::unique_ptr<tf::FunctionBody> body = body_of(name.name(), library, tf::AttrSlice(&name.attr()));
   const auto shapes = attribute<std::vector<tf::PartialTensorShape>>(context, "shapes");
   graph::Graph function = import_graph(*body->graph, library, Shapes::kLeaveOpen);
-  if (bridge::has_flow(function)) {  // Its segments are cut where a size comes from data, which takes shapes to tell.
+  // Its segments are cut where a size comes from data, which takes shapes to tell.
+  if (compiler::has_control_flow(function)) {
     for (size_t place = 0; tf::Node * argument : body->arg_nodes) {
       if (argument->output_type(0) != tf::DT_RESOURCE)
         argument->AddAttr("_output_shapes", std::vector{shapes.at(place)});
@@ -54,7 +54,7 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
     }
     function = import_graph(*body->graph, library, Shapes::kInfer);
   }
-  note_kernel_behaviour(function, context->device_type() == tf::DEVICE_GPU);
+  note_kernel_behaviour(function, is_gpu(context->device()));
 
   const auto tensors = attribute<std::vector<std::string>>(context, "tensors");
   const auto weights = attribute<std::vector<int64_t>>(context, "weights");
@@ -68,9 +68,10 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   flags::Flags flags;
   flags::parse(flags, attribute<std::string>(context, "flags"));
   // At level 2 nothing is timed. The host's clock would see only the launches.
-  if (context->device_type() == tf::DEVICE_GPU) flags.auto_jit = {2, 2};
+  if (is_gpu(context->device())) flags.auto_jit = {2, 2};
   const auto cluster = attribute<std::string>(context, "cluster");
-  return std::make_shared<Cluster>(cluster, std::move(function), std::move(flags), record_for(cluster));
+  return std::make_shared<Cluster>(process().context, cluster, std::move(function), std::move(flags),
+                                   process().settings.record_for(cluster));
 }
 
 // Null if it cannot be made. TensorFlow then runs every call.
@@ -78,9 +79,9 @@ std::shared_ptr<Cluster> cluster_of(tf::OpKernelConstruction* context) {
   std::string name;
   try {
     name = attribute<std::string>(context, "cluster");
-    return Cluster::named(name, [&] { return make_cluster(context); });
+    return process().context.clusters.find_or_make(Hash::of(name), [&] { return make_cluster(context); });
   } catch (const std::exception& error) {
-    runtime::warn_once(text("{} stays with TensorFlow: {}", name, error.what()));
+    warn_once(text("{} stays with TensorFlow: {}", name, error.what()));
     return nullptr;
   }
 }
@@ -91,7 +92,7 @@ std::vector<bool> results_that_are_views(const graph::Graph& function) {
   for (const graph::Node& node : function.nodes) {
     const ops::OpRule* rule = ops::rule_for(node.op);
     const bool passes_on = rule == nullptr || rule->work == ops::Work::kView;
-    is_view.push_back(node.op == "_Arg" || ops::is_flow(node) ||
+    is_view.push_back(node.op == "_Arg" || ops::is_control_flow(node) ||
                       (passes_on && !node.inputs.empty() && is_view[node.inputs[0].node]));
   }
   std::vector<bool> results;
@@ -104,60 +105,50 @@ runtime::ThreadPool intra_op_pool(tf::OpKernelContext* context) {
   return {threads->num_threads, [threads](std::function<void()> work) { threads->workers->Schedule(std::move(work)); }};
 }
 
-int64_t nanoseconds_since(Clock::time_point start) { return std::chrono::nanoseconds(Clock::now() - start).count(); }
-
-// The run op then looks for programs itself.
-constexpr int kNoKey = runtime::Segment::kMostPrograms;
-
-int key_of(tf::OpKernelContext* context) {
-  const tf::Tensor& key = context->input(context->num_inputs() - 1);
-  return key.NumElements() == 1 ? *static_cast<const int32_t*>(key.data()) : Cluster::kNoProgram;
+jit::Environment environment_of(tf::OpKernelContext* context) {
+  return {backend_of(context), intra_op_pool(context), tf::OpDeterminismRequired()};
 }
 
-// Fails the op, and not only the compiled path, where a flag asks for that.
-bool inspects_well(tf::OpKernelContext* context, const Cluster& cluster, const Arguments& arguments) {
-  try {
-    runtime::inspect_inputs(cluster, arguments.all());
-    return true;
-  } catch (const InvalidInput& error) {
-    context->SetStatus(absl::InvalidArgumentError(error.what()));
-    return false;
-  }
+int64_t nanoseconds_since(Clock::time_point start) { return std::chrono::nanoseconds(Clock::now() - start).count(); }
+
+// The key is 0 if no program fits the call, and else 1. The run op chooses the program itself.
+bool may_have_code(tf::OpKernelContext* context) {
+  const tf::Tensor& key = context->input(context->num_inputs() - 1);
+  return key.NumElements() == 1 && *static_cast<const int32_t*>(key.data()) != 0;
 }
 
 class CompileKernel : public tf::OpKernel {
  public:
   explicit CompileKernel(tf::OpKernelConstruction* context) : OpKernel(context), cluster_(cluster_of(context)) {
-    for (int key = Cluster::kNoProgram; key <= kNoKey; ++key) keys_.emplace_back(int32_t{key});
     OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
   }
 
   bool IsExpensive() override { return cluster_ && !cluster_->flags().enable_lazy_compilation; }
 
   void Compute(tf::OpKernelContext* context) override {
-    int key = kNoKey;
+    bool may_run = true;
     try {
-      if (cluster_ && cluster_->needs_key()) {
+      if (cluster_ && cluster_->needs_first_program()) {
         const Arguments arguments(context, inputs_of(context, frame_places_));
-        if (!inspects_well(context, *cluster_, arguments)) return;
-        key = cluster_->key_for(arguments.all(), arguments);
+        may_run = cluster_->has_program_for(arguments.all(), arguments, environment_of(context));
       }
     } catch (const std::exception&) {
-      key = Cluster::kNoProgram;
+      may_run = false;
     }
-    context->set_output(0, keys_[key - Cluster::kNoProgram]);
+    context->set_output(0, may_run ? yes_ : no_);
   }
 
  private:
   std::shared_ptr<Cluster> cluster_;
-  std::vector<tf::Tensor> keys_;
+  tf::Tensor no_{int32_t{0}};
+  tf::Tensor yes_{int32_t{1}};
   std::vector<int64_t> frame_places_;
 };
 
 class RunKernel : public tf::AsyncOpKernel {
  public:
   explicit RunKernel(tf::OpKernelConstruction* context)
-      : AsyncOpKernel(context), cluster_(cluster_of(context)), hand_back_(context) {
+      : AsyncOpKernel(context), cluster_(cluster_of(context)), fallback_(context) {
     if (!context->status().ok()) return;
     OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
     OP_REQUIRES_OK(context, context->GetAttr("weights", &weights_));
@@ -204,39 +195,52 @@ class RunKernel : public tf::AsyncOpKernel {
     }
     std::vector<tf::Tensor> results;
     if (!cluster_) {
-      hand_back(context, inputs, results);
+      fall_back(context, inputs, results);
       return results;
     }
+    if (cluster_->flags().check_cluster_input_numerics && !has_finite_inputs(context, inputs)) return results;
     if (!cluster_->flags().dump_directory.empty()) {
       if (const Dumper::Finish dump = dumper_.begin(*cluster_, context, inputs)) {
-        hand_back(context, inputs, results);
+        fall_back(context, inputs, results);
         dump(context->status(), results);
         return results;
       }
     }
 
-    Race* const race = tf::OpDeterminismRequired() ? nullptr : cluster_->race();
-    const int size_class = race == nullptr ? 0 : Race::class_of(elements_in(inputs));
-    const bool is_timed = race != nullptr && race->is_open(size_class);
-    const bool is_probe = race != nullptr && race->wants_tensorflow(size_class);
+    SpeedCheck* const speed_check = tf::OpDeterminismRequired() ? nullptr : cluster_->speed_check();
+    const int size_class = speed_check == nullptr ? 0 : SpeedCheck::class_of(elements_in(inputs));
+    const bool is_timed = speed_check != nullptr && speed_check->is_open(size_class);
+    const bool is_probe = speed_check != nullptr && speed_check->wants_tensorflow(size_class);
     std::optional<int64_t> dry_nanoseconds;
     if (is_timed && is_probe && !cluster_->does_work_that_follows_from_shapes())
       dry_nanoseconds = time_dry_run(context, inputs);
     const auto start = is_timed ? Clock::now() : Clock::time_point();
     const Cluster::Ending ending = is_probe ? Cluster::Ending::kNoCode : run_compiled(context, inputs, results);
     if (ending == Cluster::Ending::kDone) {
-      ++runtime::stats.compiled_runs;
+      ++process().context.stats.compiled_runs;
     } else if (context->status().ok()) {
-      hand_back(context, inputs, results);
+      fall_back(context, inputs, results);
     }
     if (!is_timed || !context->status().ok()) return results;
     if (dry_nanoseconds) {
-      race->note_probe_on_both_paths(size_class, *dry_nanoseconds, nanoseconds_since(start));
+      speed_check->note_probe_on_both_paths(size_class, *dry_nanoseconds, nanoseconds_since(start));
     } else {
-      const Race::Path path = ending == Cluster::Ending::kNoCode ? Race::Path::kNoCode : Race::Path::kCompiled;
-      race->note(size_class, is_probe ? Race::Path::kProbe : path, nanoseconds_since(start));
+      const SpeedCheck::Path path =
+          ending == Cluster::Ending::kNoCode ? SpeedCheck::Path::kNoCode : SpeedCheck::Path::kCompiled;
+      speed_check->note(size_class, is_probe ? SpeedCheck::Path::kProbe : path, nanoseconds_since(start));
     }
     return results;
+  }
+
+  // Fails the op, and not only the compiled path.
+  bool has_finite_inputs(tf::OpKernelContext* context, const Inputs& inputs) const {
+    try {
+      report::check_numerics(cluster_->name(), cluster_->function(), "_Arg", Arguments(context, inputs).all());
+    } catch (const InvalidInput& error) {
+      context->SetStatus(absl::InvalidArgumentError(error.what()));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an input that we cannot read is TensorFlow's.
+    }
+    return context->status().ok();
   }
 
   // Weights are the same in every call, and would hide the differences.
@@ -259,20 +263,19 @@ class RunKernel : public tf::AsyncOpKernel {
   // It may also fail the op.
   Cluster::Ending run_compiled(tf::OpKernelContext* context, const Inputs& inputs,
                                std::vector<tf::Tensor>& results) const {
-    if (key_of(context) == Cluster::kNoProgram && cluster_->record() == nullptr) return Cluster::Ending::kNoCode;
+    if (!may_have_code(context) && cluster_->record() == nullptr) return Cluster::Ending::kNoCode;
     const tsl::profiler::TraceMe event([&] { return "xlalite " + cluster_->name(); });
     std::optional<Arguments> arguments;
     try {
       arguments.emplace(context, inputs, cluster_->written(), weights_);
     } catch (const std::exception& error) {
-      if (cluster_->record() != nullptr) cluster_->record()->note_hand_back(error.what());
+      if (cluster_->record() != nullptr) cluster_->record()->note_fallback(error.what());
       return Cluster::Ending::kNoCode;
     }
-    if (key_of(context) == kNoKey && !inspects_well(context, *cluster_, *arguments)) return Cluster::Ending::kNoCode;
     try {
       std::deque<runtime::Variable> variables;
       std::vector<runtime::Value> values(result_count_);
-      const Cluster::Ending ending = cluster_->run(*arguments, intra_op_pool(context), variables, values);
+      const Cluster::Ending ending = cluster_->run(*arguments, environment_of(context), variables, values);
       if (ending == Cluster::Ending::kDone) results = arguments->commit(values, variables, are_views_);
       return ending;
     } catch (const std::bad_alloc&) {
@@ -297,20 +300,21 @@ class RunKernel : public tf::AsyncOpKernel {
     }
   }
 
-  void hand_back(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results) {
-    ++runtime::stats.fallback_runs;
+  void fall_back(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results) {
+    ++process().context.stats.fallback_runs;
     int64_t nanoseconds = 0;
     results.resize(result_count_);
-    context->SetStatus(hand_back_.run(context, inputs, results, nanoseconds));
+    context->SetStatus(fallback_.run(context, inputs, results, nanoseconds));
     if (cluster_) cluster_->note_time_in_tensorflow(nanoseconds);
-    if (context->status().ok() && context->device()->tensorflow_accelerator_device_info() != nullptr)
-      upload_integers(context, results);
+    if (context->status().ok() && is_gpu(context->device())) upload_integers(context, results);
   }
 
   void finish(tf::OpKernelContext* context, std::vector<tf::Tensor>& results) const {
     try {
-      if (cluster_ && (cluster_->flags().print_cluster_outputs || cluster_->flags().check_cluster_output_numerics))
-        runtime::inspect_outputs(*cluster_, Arguments(results).all());
+      if (cluster_ && cluster_->flags().print_cluster_outputs)
+        report::print_outputs(cluster_->name(), cluster_->function(), Arguments(results).all());
+      if (cluster_ && cluster_->flags().check_cluster_output_numerics)
+        report::check_numerics(cluster_->name(), cluster_->function(), "_Retval", Arguments(results).all());
     } catch (const std::exception& error) {
       return context->SetStatus(absl::InvalidArgumentError(error.what()));
     }
@@ -319,7 +323,7 @@ class RunKernel : public tf::AsyncOpKernel {
   }
 
   std::shared_ptr<Cluster> cluster_;
-  HandBack hand_back_;
+  Fallback fallback_;
   std::optional<Collective> collective_;
   size_t result_count_ = 0;
   std::vector<int64_t> frame_places_;

@@ -9,11 +9,11 @@ namespace {
 
 struct GroupFailed : std::exception {};
 
-runtime::Group group_of(const tf::CollGroupParams& formed) {
-  runtime::Group group{.members = {}, .communicator_key = formed.runtime_details.communicator_key};
+CollectiveGroup group_of(const tf::CollGroupParams& formed) {
+  CollectiveGroup group{.members = {}, .communicator_key = formed.runtime_details.communicator_key};
   for (const tf::CollGroupMember& member : formed.members) {
-    runtime::Group::Member& own = group.members.emplace_back(member.device.name());
-    own.is_gpu = member.device.device_type() == tf::DEVICE_GPU;
+    CollectiveGroup::Member& own = group.members.emplace_back(member.device.name());
+    own.is_gpu = graph::is_gpu(own.device);
     tf::DeviceNameUtils::ParsedName parts;
     if (member.is_local && tf::DeviceNameUtils::ParseFullName(own.device, &parts)) own.local_ordinal = parts.id;
     if (member.device.xla_global_id() != -1) own.global_id = member.device.xla_global_id();
@@ -21,16 +21,16 @@ runtime::Group group_of(const tf::CollGroupParams& formed) {
   return group;
 }
 
-class StepExecutor : public runtime::GroupExecutor {
+class StepExecutor : public GroupExecutor {
  public:
   explicit StepExecutor(tf::OpKernelContext* context) : context_(context) {}
 
-  std::future<runtime::Group> complete(runtime::GroupName name) override {
+  std::future<CollectiveGroup> complete(GroupName name) override {
     request_->device = context_->device()->attributes();
     request_->group.group_key = name.key;
     request_->group.group_size = name.size;
     request_->group.device_type = tf::DeviceType(request_->device.device_type());
-    std::future<runtime::Group> answer = request_->answer.get_future();
+    std::future<CollectiveGroup> answer = request_->answer.get_future();
     context_->collective_executor()->CompleteGroupAsync(
         request_->device, &request_->group, &request_->cancellation, [request = request_](const absl::Status& status) {
           if (request->is_answered.exchange(true)) return;
@@ -48,7 +48,7 @@ class StepExecutor : public runtime::GroupExecutor {
     tf::DeviceAttributes device;
     tf::CollGroupParams group;
     tf::CancellationManager cancellation;
-    std::promise<runtime::Group> answer;
+    std::promise<CollectiveGroup> answer;
     std::atomic<bool> is_answered = false;
   };
 
@@ -56,18 +56,18 @@ class StepExecutor : public runtime::GroupExecutor {
   std::shared_ptr<Request> request_ = std::make_shared<Request>();
 };
 
-absl::StatusCode code_for(runtime::AssignmentError::Cause cause) {
+absl::StatusCode code_for(AssignmentError::Cause cause) {
   constexpr absl::StatusCode kCodes[] = {absl::StatusCode::kFailedPrecondition, absl::StatusCode::kInternal,
                                          absl::StatusCode::kCancelled, absl::StatusCode::kDeadlineExceeded};
   return kCodes[static_cast<int>(cause)];
 }
 
 // Nothing for operands that the kernel will reject.
-std::optional<runtime::GroupName> group_in(const std::vector<tf::Tensor>& operands) {
+std::optional<GroupName> group_in(const std::vector<tf::Tensor>& operands) {
   const tf::Tensor& size = operands.at(1);
   const tf::Tensor& key = operands.at(2);
   if (size.dims() != 0 || key.dims() != 0 || size.scalar<int32_t>()() <= 0) return std::nullopt;
-  return runtime::GroupName{key.scalar<int32_t>()(), size.scalar<int32_t>()()};
+  return GroupName{key.scalar<int32_t>()(), size.scalar<int32_t>()()};
 }
 
 }  // namespace
@@ -86,9 +86,9 @@ Collective::Collective(tf::OpKernelConstruction* context, const std::string& ser
 }
 
 void Collective::run(tf::OpKernelContext* context, std::vector<tf::Tensor> operands, Done done) {
-  const std::optional<runtime::GroupName> group = group_in(operands);
+  const std::optional<GroupName> group = group_in(operands);
   std::unique_lock lock(mutex_);
-  const bool needs_assignment = group && !assignments_.contains(*group);
+  const bool needs_assignment = group && !assigned_.contains(*group);
   lock.unlock();
   if (!needs_assignment) return launch(context, std::move(operands), std::move(done));
   auto assign_and_launch = [this, context, group = *group, operands = std::move(operands),
@@ -100,17 +100,16 @@ void Collective::run(tf::OpKernelContext* context, std::vector<tf::Tensor> opera
   context->collective_executor()->RunClosure(std::move(assign_and_launch));
 }
 
-absl::Status Collective::assign_devices(tf::OpKernelContext* context, runtime::GroupName group) {
-  using Cause = runtime::AssignmentError::Cause;
+absl::Status Collective::assign_devices(tf::OpKernelContext* context, GroupName group) {
+  using Cause = AssignmentError::Cause;
   StepExecutor executor(context);
   tf::CancellationManager* step = context->cancellation_manager();
   try {
-    runtime::DeviceAssignment assignment =
-        runtime::assign_devices(context->collective_executor() == nullptr ? nullptr : &executor, group, most_seconds_,
-                                [&] { return step != nullptr && step->IsCancelled(); });
+    plugin::assign_devices(context->collective_executor() == nullptr ? nullptr : &executor, group, most_seconds_,
+                           [&] { return step != nullptr && step->IsCancelled(); });
     const std::scoped_lock lock(mutex_);
-    assignments_[group] = std::move(assignment);
-  } catch (const runtime::AssignmentError& error) {
+    assigned_.insert(group);
+  } catch (const AssignmentError& error) {
     const absl::Status status(code_for(error.cause), text("xlalite: {}: {}", kernel_->name(), error.what()));
     if (error.cause == Cause::kCancelled) executor.cancel();
     // As after a time-out of TensorFlow's own, so that nothing else waits for this worker.

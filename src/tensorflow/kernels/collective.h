@@ -1,8 +1,8 @@
 // Runs the collective at the end of a cluster, through TensorFlow's collective executor.
 #pragma once
 
-#include <map>
 #include <mutex>
+#include <set>
 
 #include "tensorflow/convert.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -21,13 +21,13 @@ class Collective {
   void run(tf::OpKernelContext* context, std::vector<tf::Tensor> operands, Done done);
 
  private:
-  absl::Status assign_devices(tf::OpKernelContext* context, runtime::GroupName group);
+  absl::Status assign_devices(tf::OpKernelContext* context, GroupName group);
   void launch(tf::OpKernelContext* context, std::vector<tf::Tensor> operands, Done done) const;
 
   std::unique_ptr<tf::OpKernel> kernel_;
   double most_seconds_;
   std::mutex mutex_;
-  std::map<runtime::GroupName, runtime::DeviceAssignment> assignments_;
+  std::set<GroupName> assigned_;  // TensorFlow's kernel finds the devices itself, so the assignments are not kept.
 };
 
 }  // namespace xlalite::plugin

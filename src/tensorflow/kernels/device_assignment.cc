@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace xlalite::runtime {
+namespace xlalite::plugin {
 
 DeviceAssignment assign_devices(GroupExecutor* executor, GroupName name, double most_seconds,
                                 const std::function<bool()>& is_cancelled) {
@@ -15,7 +15,7 @@ DeviceAssignment assign_devices(GroupExecutor* executor, GroupName name, double 
     throw AssignmentError(Cause::kNoExecutor, subject + " needs a collective executor, and this step has none");
 
   const auto start = std::chrono::steady_clock::now();
-  std::future<Group> answer = executor->complete(name);
+  std::future<CollectiveGroup> answer = executor->complete(name);
   while (answer.wait_for(kBetweenLooks) != std::future_status::ready) {
     if (is_cancelled())
       throw AssignmentError(Cause::kCancelled, "the step was cancelled while it waited for " + subject);
@@ -23,9 +23,9 @@ DeviceAssignment assign_devices(GroupExecutor* executor, GroupName name, double 
       throw AssignmentError(Cause::kTimeOut, text("{} did not form within {:g} seconds", subject, most_seconds));
   }
 
-  const Group group = answer.get();
+  const CollectiveGroup group = answer.get();
   DeviceAssignment assignment;
-  for (const Group::Member& member : group.members) {
+  for (const CollectiveGroup::Member& member : group.members) {
     if (!member.is_gpu) {
       assignment.replicas.push_back(std::ssize(assignment.replicas));
       continue;
@@ -39,4 +39,4 @@ DeviceAssignment assign_devices(GroupExecutor* executor, GroupName name, double 
   return assignment;
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::plugin

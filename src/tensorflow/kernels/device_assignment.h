@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace xlalite::runtime {
+namespace xlalite::plugin {
 
 struct GroupName {
   int32_t key = 0;
@@ -20,7 +20,7 @@ struct GroupName {
   auto operator<=>(const GroupName&) const = default;
 };
 
-struct Group {
+struct CollectiveGroup {
   struct Member {
     std::string device;
     bool is_gpu = false;
@@ -36,7 +36,7 @@ class GroupExecutor {
  public:
   virtual ~GroupExecutor() = default;
   // The answer may come after everyone has stopped waiting, so what gives it must own all that it touches.
-  virtual std::future<Group> complete(GroupName name) = 0;
+  virtual std::future<CollectiveGroup> complete(GroupName name) = 0;
 };
 
 struct DeviceAssignment {
@@ -57,4 +57,4 @@ struct AssignmentError : std::runtime_error {
 DeviceAssignment assign_devices(GroupExecutor* executor, GroupName name, double most_seconds,
                                 const std::function<bool()>& is_cancelled);
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::plugin

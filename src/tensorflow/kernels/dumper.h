@@ -15,7 +15,7 @@ class Dumper {
   using Finish = std::function<void(const absl::Status& status, const std::vector<tf::Tensor>& results)>;
 
   // Null unless this is the first call with its shapes, and one of the first few such. TensorFlow must then run it.
-  Finish begin(const runtime::Cluster& cluster, tf::OpKernelContext* context, const Inputs& inputs);
+  Finish begin(const jit::Cluster& cluster, tf::OpKernelContext* context, const Inputs& inputs);
 
  private:
   std::mutex mutex_;

@@ -8,16 +8,16 @@
 
 namespace xlalite::plugin {
 
-HandBack::HandBack(tf::OpKernelConstruction* context) {
+Fallback::Fallback(tf::OpKernelConstruction* context) {
   OP_REQUIRES_OK(context, context->GetAttr("function", &function_));
 }
 
-HandBack::~HandBack() {
+Fallback::~Fallback() {
   for (const auto& [library, handle] : handles_) library->ReleaseHandle(handle).IgnoreError();
 }
 
 // As a function of its own, so that it gets the rewrites that follow ours, oneDNN's among them.
-absl::StatusOr<HandBack::Handle> HandBack::instantiate(tf::OpKernelContext* context, size_t inputs, size_t results) {
+absl::StatusOr<Fallback::Handle> Fallback::instantiate(tf::OpKernelContext* context, size_t inputs, size_t results) {
   tf::FunctionLibraryRuntime* library = context->function_library();
   const std::scoped_lock lock(mutex_);
   if (const auto found = handles_.find(library); found != handles_.end()) return found->second;
@@ -32,14 +32,14 @@ absl::StatusOr<HandBack::Handle> HandBack::instantiate(tf::OpKernelContext* cont
   return handles_[library] = handle;
 }
 
-absl::Status HandBack::run(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results,
+absl::Status Fallback::run(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results,
                            int64_t& nanoseconds) {
   TF_ASSIGN_OR_RETURN(const Handle handle, instantiate(context, inputs.size(), results.size()));
   const auto start = std::chrono::steady_clock::now();
-  const auto errands = std::make_shared<runtime::Errands>(*context->runner());
-  std::function<void(std::function<void()>)> runner = [errands](std::function<void()> errand) {
-    // The last errand may destroy this function before `add` has returned.
-    std::shared_ptr(errands)->add(std::move(errand));
+  const auto executor = std::make_shared<CallerRunsExecutor>(*context->runner());
+  std::function<void(std::function<void()>)> runner = [executor](std::function<void()> task) {
+    // The last task may destroy this function before `add` has returned.
+    std::shared_ptr(executor)->add(std::move(task));
   };
   tf::FunctionLibraryRuntime::Options options(context->step_id());
   // In the step's own, parallel iterations of a loop would send under the same keys.
@@ -57,11 +57,11 @@ absl::Status HandBack::run(tf::OpKernelContext* context, const Inputs& inputs, s
 
   absl::Status status;
   results.clear();
-  context->function_library()->Run(options, handle, arguments, &results, [&status, errands](const absl::Status& own) {
+  context->function_library()->Run(options, handle, arguments, &results, [&status, executor](const absl::Status& own) {
     status = own;
-    errands->finish();
+    executor->finish();
   });
-  errands->work_until_finished();
+  executor->work_until_finished();
   nanoseconds = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   return status;
 }

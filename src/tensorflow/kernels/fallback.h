@@ -8,12 +8,12 @@
 
 namespace xlalite::plugin {
 
-class HandBack {
+class Fallback {
  public:
-  explicit HandBack(tf::OpKernelConstruction* context);
-  ~HandBack();
-  HandBack(const HandBack&) = delete;
-  HandBack& operator=(const HandBack&) = delete;
+  explicit Fallback(tf::OpKernelConstruction* context);
+  ~Fallback();
+  Fallback(const Fallback&) = delete;
+  Fallback& operator=(const Fallback&) = delete;
 
   // The caller runs ops too. It waits, since after an asynchronous kernel the executor wakes another thread, which
   // costs a small graph a third of its time. `nanoseconds` leaves out the first call's set-up.

@@ -1,15 +1,13 @@
 #include "tensorflow/kernels/gpu_device.h"
 
-#include <map>
-#include <mutex>
-
+#include "tensorflow/process.h"
 #include "xla/stream_executor/stream.h"
 
 namespace xlalite::plugin {
 namespace {
 
 // TensorFlow's allocator hands memory out again only to later work on the same stream.
-class AllocatorMemory : public runtime::DeviceMemory {
+class AllocatorMemory : public runtime::GpuMemory {
  public:
   explicit AllocatorMemory(tf::Allocator* allocator) : allocator_(allocator) {}
 
@@ -20,20 +18,30 @@ class AllocatorMemory : public runtime::DeviceMemory {
   tf::Allocator* allocator_;
 };
 
+const Process::Gpu& gpu_behind(tf::OpKernelContext* context) {
+  tf::Allocator* allocator = context->device()->GetAllocator({});
+  const std::scoped_lock lock(process().gpus_mutex);
+  if (!process().gpus.contains(allocator)) {
+    const runtime::cuda::Target target = runtime::cuda::current_target();  // An op runs in the context of its GPU.
+    process().gpus.try_emplace(allocator, target, gpu::Backend(target), std::make_unique<AllocatorMemory>(allocator));
+  }
+  return process().gpus.at(allocator);
+}
+
 }  // namespace
 
-std::optional<runtime::Device> gpu_of(tf::OpKernelContext* context) {
-  if (context->device()->tensorflow_accelerator_device_info() == nullptr) return std::nullopt;
+const compiler::Backend& backend_of(tf::OpKernelContext* context) {
+  if (is_gpu(context->device())) return gpu_behind(context).backend;
+  return process().cpu;
+}
+
+std::optional<runtime::Gpu> gpu_of(tf::OpKernelContext* context) {
+  if (!is_gpu(context->device())) return std::nullopt;
   ensure(context->op_device_context() != nullptr && context->op_device_context()->stream() != nullptr,
          "the op has no stream");
-  // The allocators of GPUs last as long as the process. While an op runs, its GPU's context is current.
-  static auto& mutex = *new std::mutex;
-  static auto& known = *new std::map<tf::Allocator*, std::pair<gpu::Target, AllocatorMemory>>;
-  tf::Allocator* allocator = context->device()->GetAllocator({});
-  const std::scoped_lock lock(mutex);
-  if (!known.contains(allocator)) known.try_emplace(allocator, gpu::current_target(), allocator);
-  auto& [target, memory] = known.at(allocator);
-  return runtime::Device{target, {context->op_device_context()->stream()->platform_specific_handle().stream}, memory};
+  const Process::Gpu& gpu = gpu_behind(context);
+  return runtime::Gpu{
+      gpu.target, {context->op_device_context()->stream()->platform_specific_handle().stream}, *gpu.memory};
 }
 
 tf::Tensor copy_of(tf::OpKernelContext* context, tf::DataType type, const tf::TensorShape& shape, const char* data,
@@ -47,7 +55,7 @@ tf::Tensor copy_of(tf::OpKernelContext* context, tf::DataType type, const tf::Te
     std::copy_n(data, to.size(), to.data());
     return copy;
   }
-  const gpu::Stream stream = gpu_of(context).value().stream;
+  const runtime::cuda::Stream stream = gpu_of(context).value().stream;
   if (!is_on_gpu) stream.upload(to.data(), {data, data + to.size()});
   if (is_on_gpu && goes_to_gpu) stream.copy(to.data(), data, to.size());
   if (!goes_to_gpu) stream.download(to, data);

@@ -13,10 +13,10 @@ namespace {
 using runtime::List;
 using runtime::Value;
 
-class BlockBuffer : public tf::TensorBuffer {
+class PooledBuffer : public tf::TensorBuffer {
  public:
-  BlockBuffer(runtime::Block block, size_t bytes)
-      : TensorBuffer(block.get()), block_(std::move(block)), bytes_(bytes) {}
+  PooledBuffer(runtime::Memory memory, size_t bytes)
+      : TensorBuffer(memory.get()), memory_(std::move(memory)), bytes_(bytes) {}
 
   size_t size() const override { return bytes_; }
   TensorBuffer* root_buffer() override { return this; }
@@ -26,13 +26,13 @@ class BlockBuffer : public tf::TensorBuffer {
   }
 
  private:
-  runtime::Block block_;
+  runtime::Memory memory_;
   size_t bytes_;
 };
 
-tf::Tensor tensor_on_block(runtime::Storage& storage, DType type, const tf::TensorShape& shape) {
+tf::Tensor tensor_on_memory(runtime::Storage& storage, DType type, const tf::TensorShape& shape) {
   return {tensorflow_type(type), shape,
-          tf::core::RefCountPtr<tf::TensorBuffer>(new BlockBuffer(std::move(storage.block), storage.bytes))};
+          tf::core::RefCountPtr<tf::TensorBuffer>(new PooledBuffer(std::move(storage.memory), storage.bytes))};
 }
 
 tf::Tensor reshaped(const tf::Tensor& tensor, const tf::TensorShape& shape) {
@@ -98,12 +98,12 @@ std::optional<tf::Tensor> hand_over(const Value& value, const tf::TensorShape& s
   if (!value.storage || shape.num_elements() == 0) return std::nullopt;
   runtime::Storage& owner = value.storage->owner();
   if (owner.is_constant) return std::nullopt;
-  if (value.storage->block && value.storage.use_count() == 1 && value.bytes() == owner.bytes)
-    return tensor_on_block(owner, value.type, shape);
-  if (owner.block) {
+  if (value.storage->memory && value.storage.use_count() == 1 && value.bytes() == owner.bytes)
+    return tensor_on_memory(owner, value.type, shape);
+  if (owner.memory) {
     const tf::TensorShape flat({static_cast<int64_t>(owner.bytes) / size_of(value.type)});
     const auto tensor = std::make_shared<tf::Tensor>();
-    *tensor = tensor_on_block(owner, value.type, flat);
+    *tensor = tensor_on_memory(owner, value.type, flat);
     owner.tensor = tensor;
   }
   if (!owner.tensor) return std::nullopt;

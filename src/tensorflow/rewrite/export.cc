@@ -46,7 +46,7 @@ void add_function(const std::string& name, const graph::Graph& function, const N
   tf::FunctionDef definition;
   tf::OpDef& signature = *definition.mutable_signature();
   signature.set_name(name);
-  (*definition.mutable_attr())[bridge::kHandedBack].set_b(true);
+  (*definition.mutable_attr())[bridge::kIsFallback].set_b(true);
   std::vector<bool> is_used(function.size());
   for (const graph::Node& node : function.nodes) {
     for (const int from : predecessors(node)) is_used[from] = true;
@@ -144,10 +144,10 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
   std::vector<tf::PartialTensorShape> shapes;
   std::vector<std::string> tensors;
   std::vector<int64_t> weights;
-  for (const graph::Value& output : node.outputs) results.push_back(tensorflow_type(output));
+  for (const graph::ValueType& output : node.outputs) results.push_back(tensorflow_type(output));
   for (const graph::Node& border : body.nodes) {
     if (border.op == "_Arg") {
-      const graph::Value& value = border.outputs[0];
+      const graph::ValueType& value = border.outputs[0];
       if (border.attribute<bool>("is_weight", false)) weights.push_back(std::ssize(inputs));
       inputs.push_back(tensorflow_type(value));
       shapes.emplace_back();
@@ -177,7 +177,7 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
   tf::AddNodeAttr("weights", weights, &definition);
   tf::AddNodeAttr("flags", flags, &definition);
   runs[0].insert(runs[0].end(), runs[1].begin(), runs[1].end());
-  if (ops::is_on_gpu(node)) mark_host_memory(body, runs[0], definition);
+  if (graph::is_gpu(node.device)) mark_host_memory(body, runs[0], definition);
   return definition;
 }
 
@@ -203,7 +203,7 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
   const std::string flag_text = to_text(flags);
   const std::map<int, int64_t> in_frame = frame_places(graph, parameters);
   std::vector<tf::Node*> nodes(graph.size());
-  std::map<int, tf::Node*> keepers;
+  std::map<int, tf::Node*> keep_ops;
   try {
     for (int id = 0; id < graph.size(); ++id) {
       if (!is_ours(graph[id])) continue;
@@ -215,22 +215,22 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
       nodes[id] = add_node(target, std::move(definition));
       nodes[id]->set_assigned_device_name(graph[id].device);
       if (!is_run || !has_effects(module.functions.at(name))) continue;
-      tf::NodeDef keeper;
-      keeper.set_name(graph[id].name + "/keep");
-      keeper.set_op(kKeepOp);
-      keepers[id] = add_node(target, keeper);
-      keepers[id]->set_assigned_device_name(graph[id].device);
+      tf::NodeDef keep_op;
+      keep_op.set_name(graph[id].name + "/keep");
+      keep_op.set_op(kKeepOp);
+      keep_ops[id] = add_node(target, keep_op);
+      keep_ops[id]->set_assigned_device_name(graph[id].device);
     }
   } catch (...) {
-    for (const auto& [id, keeper] : keepers) {
-      if (keeper != nullptr) target.RemoveNode(keeper);
+    for (const auto& [id, keep_op] : keep_ops) {
+      if (keep_op != nullptr) target.RemoveNode(keep_op);
     }
     for (tf::Node* added : nodes) {
       if (added != nullptr) target.RemoveNode(added);
     }
     throw;
   }
-  for (const auto& [id, keeper] : keepers) target.AddControlEdge(nodes[id], keeper);
+  for (const auto& [id, keep_op] : keep_ops) target.AddControlEdge(nodes[id], keep_op);
   std::vector<tf::Node*> clustered(target.num_node_ids());
   for (const auto& [name, node] : originals) clustered[node->id()] = node;
   for (int id = 0; id < graph.size(); ++id) {

@@ -1,4 +1,4 @@
-#include "plan/describe.h"
+#include "report/describe.h"
 
 #include <algorithm>
 #include <set>
@@ -6,7 +6,7 @@
 #include "ir/print.h"
 #include "ir/rewrite.h"
 
-namespace xlalite::runtime {
+namespace xlalite::report {
 namespace {
 
 constexpr size_t kMostListedBuffers = 6;
@@ -59,13 +59,13 @@ std::string listed(const std::vector<std::string>& buffers) {
 
 }  // namespace
 
-std::string describe(const passes::Launch& launch, const passes::Plan& plan) {
+std::string describe(const ir::Launch& launch, const ir::Plan& plan) {
   Survey survey;
   survey.visit(launch.kernel.body);
   std::vector<std::string> read;
   std::vector<std::string> written;
   for (int argument = 0; const int id : launch.buffers) {
-    const passes::Buffer& buffer = plan.buffers[id];
+    const ir::Buffer& buffer = plan.buffers[id];
     (survey.written.contains(argument++) ? written : read).push_back(text("{}[{}]", buffer.type, buffer.elements));
   }
   if (survey.written.empty()) return "a routine of the runtime on " + listed(read);
@@ -73,4 +73,4 @@ std::string describe(const passes::Launch& launch, const passes::Plan& plan) {
               listed(written));
 }
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::report

@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "plan/plan.h"
+#include "ir/plan.h"
 
-namespace xlalite::runtime {
+namespace xlalite::report {
 
 // What the kernel computes and its arguments' element counts, as in `exp, reduce add: f32[4096] -> f32[64]`.
-std::string describe(const passes::Launch& launch, const passes::Plan& plan);
+std::string describe(const ir::Launch& launch, const ir::Plan& plan);
 
-}  // namespace xlalite::runtime
+}  // namespace xlalite::report

@@ -1,4 +1,4 @@
-// Whole clusters, from the text of a dump: loops, updates in place, the disk cache and the race.
+// Whole clusters, from the text of a dump: loops, updates in place, the disk cache and the speed check.
 #include <gmock/gmock.h>
 #include <unistd.h>
 
@@ -12,14 +12,19 @@
 #include "harness.h"
 #include "jit/cluster.h"
 #include "jit/disk_cache.h"
-#include "jit/stats.h"
 #include "replay/replay.h"
 #include "tensorflow/kernels/caller_runs_executor.h"
 
-namespace xlalite::runtime {
+namespace xlalite::jit {
 namespace {
 
 namespace fs = std::filesystem;
+using compiler::decode;
+using compiler::encode;
+using report::ClusterDump;
+using report::parse_dump;
+using report::parse_dumps;
+using runtime::Value;
 using testing::HasSubstr;
 
 std::string replaced(std::string_view source, std::string_view from, std::string_view to) {
@@ -33,7 +38,7 @@ std::string verdict_on(std::string_view source, const std::string& flag_text = "
   try {
     ClusterDump dump = parse_dump(source);
     flags::parse(dump.flags, flag_text);
-    return replay::replay(dump, {.threads = 2, .runs = 1}).verdict;
+    return replay::replay(dump, {.threads = 2, .runs = 1}, harness::context()).verdict;
   } catch (const Error& error) {
     return error.what();
   }
@@ -59,9 +64,31 @@ TEST(Dumps, ThatAreWrongSayWhy) {
   for (size_t length = 0; length + 1 < dump.size(); length += 7) EXPECT_NE(verdict_on(dump.substr(0, length)), kAgrees);
 }
 
-TEST(Clusters, ManyThreadsCompileAndRunAtOnce) {
+struct OneVector : runtime::CallInputs {
+  explicit OneVector(Literal elements) : x(std::move(elements)) {}
+  std::vector<Value> arguments(std::deque<runtime::Variable>& /*variables*/) const override { return {Value::of(x)}; }
+  Literal x;
+};
+
+TEST(Clusters, ManyThreadsCompileAndRunOneAtOnce) {
+  Context context;
+  flags::Flags flags;
+  flags.enable_lazy_compilation = false;
+  const auto cluster = std::make_shared<Cluster>(context, "abs", parse_dump(harness::kSeededDump).function, flags);
+  const auto call_often = [&](int64_t size) {
+    std::mt19937_64 random(size);
+    for (int left = 200; left > 0; --left) {
+      OneVector call(harness::random_literal(DType::kI8, {size}, random));
+      std::deque<runtime::Variable> variables;
+      Value y;
+      ASSERT_EQ(cluster->run(call, {harness::backend_for()}, variables, {&y, 1}), Cluster::Ending::kDone);
+      for (int64_t at = 0; at < size; ++at) ASSERT_EQ(y.argument().at(at).as_int(), std::abs(call.x.at(at).as_int()));
+    }
+  };
   std::vector<std::jthread> threads;
-  for (int left = 4; left > 0; --left) threads.emplace_back([] { EXPECT_EQ(verdict_on(harness::kLoopDump), kAgrees); });
+  for (int64_t size = 30; size < 38; ++size) threads.emplace_back(call_often, size);
+  threads.clear();
+  EXPECT_EQ(context.stats.compiles, 2);  // For the first size, and then for any.
 }
 
 class Cache : public testing::Test {
@@ -71,6 +98,7 @@ class Cache : public testing::Test {
 
   // The programs compiled, and those read.
   std::pair<int64_t, int64_t> run(std::string_view dump, std::string_view more_flags = "") const {
+    const Stats& stats = harness::context().stats;
     const std::pair<int64_t, int64_t> before = {stats.compiles, stats.disk_hits};
     EXPECT_EQ(
         verdict_on(dump, text("--tf_xla_persistent_cache_directory={} {}", quoted_text(folder_.string()), more_flags)),
@@ -143,13 +171,12 @@ TEST_F(Cache, ThatIsFullOfFixedSizesLeavesRoomForAnySize) {
   const std::optional<DiskCache> cache = DiskCache::open(flags);
   const std::array<int8_t, 9> data = {};
   const auto calls_served = [&](const Dims& sizes) {
-    Segment segment(parse_dump(harness::kSeededDump).function, false, false);
+    SegmentPrograms segment({parse_dump(harness::kSeededDump).function});
     return std::ranges::count_if(sizes, [&](const int64_t& size) {
-      const std::array arguments = {ops::Argument{DType::kI8, {&size, 1}, &data}};
+      const std::array arguments = {ir::Argument{DType::kI8, {&size, 1}, &data}};
       Dims symbols;
       if (segment.find(arguments, symbols) == nullptr && segment.may_compile(arguments)) {
-        segment.compile(examples_of(arguments),
-                        {.lower = {}, .compile = {}, .on_ready = [](Program&, bool) {}, .cache = &cache.value()});
+        segment.compile(examples_of(arguments), {.compile = {harness::backend_for()}, .cache = &cache.value()});
       }
       return segment.find(arguments, symbols) != nullptr;
     });
@@ -164,66 +191,54 @@ TEST(CacheEntries, HoldAProgramWithOpenSizesAndProducts) {
     y = reduce add [i < n, j < 33] [k < 40] x[i, k] * w[k, j]
     z = reduce max [i < (n + 2) / 3] [j < 33] y[3 * i, j])")
                               .graph;
-  const Executable compiled(graph, {});
-  const std::string bytes = encode({{}, {}, compiled.image(), compiled.objects()});
-  CacheEntry entry = decode(bytes);
+  const cpu::Backend first;
+  const runtime::Executable compiled = first.compile(graph);
+  const std::string bytes = encode({{}, {}, compiled.layout, first.save(compiled)});
+  compiler::CacheEntry entry = decode(bytes);
   EXPECT_EQ(encode(entry), bytes);
   std::mt19937_64 random(1);
   const Literal inputs[] = {harness::random_literal(DType::kF32, {50, 40}, random),
                             harness::random_literal(DType::kF32, {40, 33}, random)};
-  const Executable loaded(std::move(entry.image), entry.objects, {});
+  const runtime::Executable loaded = cpu::Backend().load(std::move(entry.layout), entry.objects);
   EXPECT_EQ(harness::difference(harness::run(loaded, graph, Dims{50}, inputs), ir::interpret(graph, Dims{50}, inputs)),
             "");
   EXPECT_THROW(decode(bytes.substr(0, bytes.size() / 2)), InvalidInput);
 }
 
 // The calls of 200 that run in TensorFlow.
-int calls_in_tensorflow(Race& race, int64_t elements, int64_t ours, int64_t theirs) {
-  const int size_class = Race::class_of(elements);
+int calls_in_tensorflow(SpeedCheck& speed_check, int64_t elements, int64_t ours, int64_t theirs) {
+  const int size_class = SpeedCheck::class_of(elements);
   int calls = 0;
   for (int left = 200; left > 0; --left) {
-    const bool is_theirs = race.wants_tensorflow(size_class);
-    race.note(size_class, is_theirs ? Race::Path::kProbe : Race::Path::kCompiled, is_theirs ? theirs : ours);
+    const bool is_theirs = speed_check.wants_tensorflow(size_class);
+    speed_check.note(size_class, is_theirs ? SpeedCheck::Path::kProbe : SpeedCheck::Path::kCompiled,
+                     is_theirs ? theirs : ours);
     calls += is_theirs ? 1 : 0;
   }
   return calls;
 }
 
-TEST(Races, EndWithFewProbesForAWinnerAndAReasonForALoser) {
+TEST(SpeedChecks, EndWithFewProbesForAWinnerAndAReasonForALoser) {
   std::string reason;
-  Race race(10, [&](const std::string& given) { reason = given; });
-  EXPECT_EQ(calls_in_tensorflow(race, 10, 3'000, 1'000), 0);
-  EXPECT_EQ(calls_in_tensorflow(race, 1'000, 100'000, 400'000), 1);
-  EXPECT_EQ(calls_in_tensorflow(race, 1'900, 100'000, 400'000), 0);
-  EXPECT_EQ(calls_in_tensorflow(race, 100'000, 100'000, 120'000), 3);
-  EXPECT_EQ(calls_in_tensorflow(race, 1'000'000, 100'000, 97'000), 9);
+  SpeedCheck speed_check(10, [&](const std::string& given) { reason = given; });
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 10, 3'000, 1'000), 0);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000, 100'000, 400'000), 1);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'900, 100'000, 400'000), 0);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 100'000, 100'000, 120'000), 3);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000'000, 100'000, 97'000), 9);
   EXPECT_EQ(reason, "");
-  EXPECT_EQ(calls_in_tensorflow(race, 10'000'000, 100'000, 80'000), 180);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 10'000'000, 100'000, 80'000), 180);
   EXPECT_THAT(reason, HasSubstr("80 microseconds there, and 100 as compiled code"));
 }
 
-TEST(Races, CompareTheTwoPathsOfOneCallWhereCallsDifferInWork) {
+TEST(SpeedChecks, CompareTheTwoPathsOfOneCallWhereCallsDifferInWork) {
   for (const int64_t theirs : {40'000, 9'000}) {
     bool has_lost = false;
-    Race race(10, [&](const std::string&) { has_lost = true; });
-    while (!race.wants_tensorflow(0)) race.note(0, Race::Path::kCompiled, 5'000'000);
-    while (race.is_open(0)) race.note_probe_on_both_paths(0, 20'000, theirs);
+    SpeedCheck speed_check(10, [&](const std::string&) { has_lost = true; });
+    while (!speed_check.wants_tensorflow(0)) speed_check.note(0, SpeedCheck::Path::kCompiled, 5'000'000);
+    while (speed_check.is_open(0)) speed_check.note_probe_on_both_paths(0, 20'000, theirs);
     EXPECT_EQ(has_lost, theirs < 20'000);
   }
-}
-
-TEST(Teams, CallEachHelperOnceThoughAllQuitAtOnce) {
-  int scheduled = 0;
-  const ThreadPool pool{64, [&](const std::function<void()>& help) {
-                          if (++scheduled > 1000) throw std::logic_error("the team calls helpers without end");
-                          help();
-                        }};
-  std::vector<int> runs(1000);
-  Team(pool).parallel_for(64, 1000, 7, [&](int /*worker*/, int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) ++runs[task];
-  });
-  EXPECT_EQ(scheduled, 63);
-  EXPECT_THAT(runs, testing::Each(1));
 }
 
 std::string updates(int count, int64_t size) {
@@ -237,51 +252,56 @@ std::string updates(int count, int64_t size) {
 TEST(Plan, SmallUpdatesWorkInPlaceAfterTheChecksAndShareALaunch) {
   const ir::Graph graph =
       ir::parse(updates(30, 200) + "c = input i32[5]  ok = reduce and [] [i < 5] less(c[i], i32(9))  check ok").graph;
-  std::vector<passes::Overwrite> wishes(30);
-  for (int k = 0; k < 30; ++k) wishes[k] = {k, k + 1};
-  const passes::Plan plan = passes::plan(graph, {}, wishes);
+  std::vector<ir::Alias> alias_requests(30);
+  for (int k = 0; k < 30; ++k) alias_requests[k] = {k, k + 1};
+  const ir::Plan plan = plan::make_plan(graph, {}, alias_requests);
   const auto late = std::span(plan.launches).subspan(plan.commit);
   EXPECT_EQ(plan.commit, 1U);
-  EXPECT_EQ(std::ranges::count_if(plan.buffers, [](const passes::Buffer& buffer) { return buffer.overwrites >= 0; }),
-            30);
-  EXPECT_EQ(std::ranges::count(late, false, &passes::Launch::joins_previous), 1);
+  EXPECT_EQ(std::ranges::count_if(plan.buffers, [](const ir::Buffer& buffer) { return buffer.overwrites >= 0; }), 30);
+  EXPECT_EQ(std::ranges::count(late, false, &ir::Launch::joins_previous), 1);
   EXPECT_EQ(harness::Compiled(updates(60, 2000)).difference_from_interpreter(), "");
 }
 
 TEST(Plan, ASwapOverwritesOnlyWhatNothingElseReads) {
-  const ir::Graph graph = ir::parse(R"(
-    a = input f32[90]   b = input f32[90]
-    next_a = map [i < 90] a[i] + b[89 - i]   next_b = map [i < 90] b[i] * a[89 - i]   output next_a   output next_b)")
-                              .graph;
-  const passes::Overwrite wishes[] = {{0, 0}, {1, 1}};
-  const passes::Plan plan = passes::plan(graph, {}, wishes);
-  EXPECT_LE(std::ranges::count_if(plan.buffers, [](const passes::Buffer& buffer) { return buffer.overwrites >= 0; }),
-            1);
+  for (const auto& [of_b, of_a, free_inputs] : {std::tuple("i", "i", 2), {"89 - i", "i", 1}, {"89 - i", "89 - i", 0}}) {
+    const ir::Graph graph = ir::parse(text(R"(
+      a = input f32[90]   b = input f32[90]
+      next_a = map [i < 90] a[i] + b[{}]   next_b = map [i < 90] b[i] * a[{}]   output next_a   output next_b)",
+                                           of_b, of_a))
+                                .graph;
+    const runtime::Executable swap = harness::backend_for().compile(graph, {.alias_requests = {{0, 0}, {1, 1}}});
+    const auto overwrites = [](const ir::Buffer& buffer) { return buffer.overwrites >= 0; };
+    EXPECT_EQ(std::ranges::count_if(swap.layout.plan.buffers, overwrites), free_inputs) << of_b << ", " << of_a;
+    std::mt19937_64 random(1);
+    const Literal inputs[] = {harness::random_literal(DType::kF32, {90}, random),
+                              harness::random_literal(DType::kF32, {90}, random)};
+    EXPECT_EQ(harness::difference(harness::run(swap, graph, {}, inputs), ir::interpret(graph, {}, inputs)), "");
+  }
 }
 
-TEST(Errands, EachRunsOnceWhetherOrNotThePoolHasAThread) {
+TEST(CallerRunsExecutor, EachRunsOnceWhetherOrNotThePoolHasAThread) {
   for (const bool has_threads : {false, true}) {
     std::mutex mutex;
     std::vector<std::function<void()>> offered;
-    const auto errands = std::make_shared<Errands>([&](std::function<void()> errand) {
+    const auto executor = std::make_shared<plugin::CallerRunsExecutor>([&](std::function<void()> task) {
       const std::scoped_lock lock(mutex);
-      offered.push_back(std::move(errand));
+      offered.push_back(std::move(task));
     });
     std::atomic<int> runs = 0;
     const std::jthread helper([&](const std::stop_token& stop) {
       for (size_t next = 0; has_threads && !stop.stop_requested();) {
         std::unique_lock lock(mutex);
-        const std::function<void()> errand = next < offered.size() ? offered[next++] : [] {};
+        const std::function<void()> task = next < offered.size() ? offered[next++] : [] {};
         lock.unlock();
-        errand();
+        task();
       }
     });
     for (int count = 0; count < 1000; ++count) {
-      errands->add([&] {
-        if (++runs == 1000) errands->finish();
+      executor->add([&] {
+        if (++runs == 1000) executor->finish();
       });
     }
-    errands->work_until_finished();
+    executor->work_until_finished();
     EXPECT_EQ(runs, 1000);
   }
 }
@@ -309,13 +329,13 @@ TEST(Dumps, AnArgumentOrAResultMayLackItsValue) {
 
 TEST(Segments, TheFirstProgramIsForAnySizeIfTheFirstCallsAllDiffer) {
   for (const int64_t last : {1, 4}) {
-    Segment segment(parse_dump(harness::kSeededDump).function, false, false);
+    SegmentPrograms segment({parse_dump(harness::kSeededDump).function});
     const std::array<int8_t, 9> data = {};
     const auto arguments_of = [&](const int64_t& size) {
-      return std::array{ops::Argument{DType::kI8, {&size, 1}, &data}};
+      return std::array{ir::Argument{DType::kI8, {&size, 1}, &data}};
     };
     for (const int64_t size : Dims{1, 2, 3, last}) segment.note_miss(arguments_of(size));
-    segment.compile(examples_of(arguments_of(2)), {.lower = {}, .compile = {}, .on_ready = [](Program&, bool) {}});
+    segment.compile(examples_of(arguments_of(2)), {.compile = {harness::backend_for()}});
     Dims symbols;
     EXPECT_NE(segment.find(arguments_of(2), symbols), nullptr);
     EXPECT_EQ(segment.find(arguments_of(9), symbols) != nullptr, last == 4);
@@ -323,4 +343,4 @@ TEST(Segments, TheFirstProgramIsForAnySizeIfTheFirstCallsAllDiffer) {
 }
 
 }  // namespace
-}  // namespace xlalite::runtime
+}  // namespace xlalite::jit

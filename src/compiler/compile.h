@@ -1,0 +1,31 @@
+// From a segment's graph to a program.
+#pragma once
+
+#include "compiler/backend.h"
+#include "graph/graph.h"
+#include "ops/core/assumptions.h"
+#include "runtime/program.h"
+
+namespace xlalite::compiler {
+
+struct SegmentSource {
+  Hash hash() const;
+
+  graph::Graph function;
+  bool is_part = false;  // The cluster has more than this.
+  bool is_in_loop = false;
+  // If it is all of a loop's body, with the next condition. The feeds leave out variables.
+  std::optional<plan::Carry> carry = std::nullopt;
+};
+
+struct Options {
+  const Backend& backend;
+  bool folds_constants = true;
+  bool must_gain = false;  // Throws Unsupported unless the estimate puts it ahead of TensorFlow.
+  StageObserver on_stage = nullptr;
+};
+
+// Throws Error. The guards of `assumptions` then pass the calls that would fail in the same way.
+runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options);
+
+}  // namespace xlalite::compiler

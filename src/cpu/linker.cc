@@ -1,0 +1,131 @@
+#include "cpu/linker.h"
+
+#include <llvm/ExecutionEngine/RuntimeDyld.h>
+#include <llvm/Object/ObjectFile.h>
+#include <llvm/Support/Memory.h>
+
+#include "base/error.h"
+#include "cpu/generate.h"
+#include "cpu/library.h"
+#include "cpu/micro_kernel.h"
+
+namespace xlalite::cpu {
+namespace {
+
+// Code and constants share one mapping, so that 32-bit offsets always reach. It is never writable and executable at
+// once.
+class Pages : public llvm::RuntimeDyld::MemoryManager {
+ public:
+  explicit Pages(size_t bytes) {
+    std::error_code error;
+    block_ = llvm::sys::OwningMemoryBlock(llvm::sys::Memory::allocateMappedMemory(
+        bytes, nullptr, llvm::sys::Memory::MF_READ | llvm::sys::Memory::MF_WRITE, error));
+    if (error) throw Unsupported("no memory for code: {}", error.message());
+  }
+
+  uint8_t* allocateCodeSection(uintptr_t size, unsigned alignment, unsigned /*id*/, llvm::StringRef /*name*/) override {
+    const size_t start = llvm::alignTo(used_, std::max(alignment, 1U));
+    used_ = start + size;
+    ensure(used_ <= block_.allocatedSize(), "the sections of a kernel outgrow its pages");
+    return static_cast<uint8_t*>(block_.base()) + start;
+  }
+
+  uint8_t* allocateDataSection(uintptr_t size, unsigned alignment, unsigned id, llvm::StringRef name,
+                               bool /*read_only*/) override {
+    return allocateCodeSection(size, alignment, id, name);
+  }
+
+  void registerEHFrames(uint8_t* /*address*/, uint64_t /*load_address*/, size_t /*size*/) override {}
+  void deregisterEHFrames() override {}
+
+  bool finalizeMemory(std::string* /*error*/) override {
+    const std::error_code error = llvm::sys::Memory::protectMappedMemory(
+        block_.getMemoryBlock(), llvm::sys::Memory::MF_READ | llvm::sys::Memory::MF_EXEC);
+    if (error) throw Unsupported("the system refuses executable memory: {}", error.message());
+    return false;
+  }
+
+  std::span<const char> used() const { return {static_cast<const char*>(block_.base()), used_}; }
+
+ private:
+  llvm::sys::OwningMemoryBlock block_;
+  size_t used_ = 0;
+};
+
+}  // namespace
+
+struct Linker::Linked : runtime::Code {
+  std::unique_ptr<Pages> pages;
+  std::map<std::string, void*> symbols;
+  runtime::MicroKernels micro_kernels = {};  // If that is what it holds.
+};
+
+class Linker::Symbols : public llvm::LegacyJITSymbolResolver {
+ public:
+  explicit Symbols(std::function<const runtime::MicroKernels*(const std::string&)> micro_kernels)
+      : micro_kernels_(std::move(micro_kernels)) {}
+
+  llvm::JITSymbol findSymbolInLogicalDylib(const std::string& /*name*/) override { return nullptr; }
+  llvm::JITSymbol findSymbol(const std::string& name) override {
+    const auto at = [](auto* address) {
+      return llvm::JITSymbol(reinterpret_cast<uint64_t>(address), llvm::JITSymbolFlags::Exported);
+    };
+    if (name == kLibrarySymbol) return at(&apply_library);
+    if (name == runtime::kMultiplySymbol) return at(&runtime::multiply);
+    if (runtime::tile_shape_named(name)) return at(micro_kernels_(name));
+    throw Unsupported("generated code needs '{}'; the processor is too old", name);
+  }
+
+ private:
+  std::function<const runtime::MicroKernels*(const std::string&)> micro_kernels_;
+};
+
+std::shared_ptr<const runtime::Code> Linker::link(std::string object, const Target& target,
+                                                  const compiler::Objects& at_hand) {
+  return link_object(std::move(object), target, at_hand);
+}
+
+std::shared_ptr<Linker::Linked> Linker::link_object(std::string object, const Target& target,
+                                                    const compiler::Objects& at_hand) {
+  initialize_llvm();
+  auto code = std::make_shared<Linked>();
+  code->object = std::move(object);
+  auto file = llvm::object::ObjectFile::createObjectFile(llvm::MemoryBufferRef(code->object, kEntry));
+  if (!file) throw InternalError("a bad object file: {}", llvm::toString(file.takeError()));
+  // The file's own headers and relocations are larger than the stubs and padding that loading adds.
+  code->pages = std::make_unique<Pages>(2 * code->object.size());
+  Symbols symbols([&](const std::string& name) {
+    const std::shared_ptr<Linked> callee = micro_kernels(name, target, at_hand);
+    code->callees[name] = callee;
+    return &callee->micro_kernels;
+  });
+  llvm::RuntimeDyld loader(*code->pages, symbols);
+  loader.loadObject(**file);
+  if (!loader.hasError()) loader.finalizeWithMemoryManagerLocking();
+  ensure(!loader.hasError(), "a kernel does not link: {}", loader.getErrorString().str());
+  for (const auto& [name, symbol] : loader.getSymbolTable())
+    code->symbols[name.str()] = loader.getSymbolLocalAddress(name);
+  code->function = reinterpret_cast<runtime::KernelFunction*>(loader.getSymbolLocalAddress(kEntry));
+  code->memory = code->pages->used();
+  return code;
+}
+
+std::shared_ptr<Linker::Linked> Linker::micro_kernels(const std::string& name, const Target& target,
+                                                      const compiler::Objects& at_hand) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Linked>& code = micro_kernels_[Hash::of(name, target.machine.vector_bytes)];
+  if (code) return code;
+  const runtime::TileShape shape = runtime::tile_shape_named(name).value();
+  const auto found = at_hand.find(name);
+  code = link_object(found == at_hand.end() ? generate(shape, target) : found->second, target, {});
+  runtime::MicroKernels& kernels = code->micro_kernels;
+  kernels = {.element_bytes = size_of(shape.type),
+             .panel_bytes = int64_t{shape.vectors} * target.machine.vector_bytes,
+             .most_rows = target.machine.tile_rows(shape.vectors),
+             .most_depth = std::min(target.machine.tile_depth(shape.vectors), runtime::MicroKernels::kDeepest)};
+  for (int rows = 1; rows <= kernels.most_rows; ++rows)
+    kernels.by_rows[rows] = reinterpret_cast<runtime::MicroKernel*>(code->symbols.at(micro_kernel_name(rows)));
+  return code;
+}
+
+}  // namespace xlalite::cpu

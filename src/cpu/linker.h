@@ -1,0 +1,30 @@
+// From an object file to machine code in this process.
+#pragma once
+
+#include <mutex>
+
+#include "compiler/backend.h"
+#include "cpu/target.h"
+
+namespace xlalite::cpu {
+
+// Any number of threads may use one.
+class Linker {
+ public:
+  // Generates the micro-kernels that the object needs, unless it has them already or they are at hand.
+  std::shared_ptr<const runtime::Code> link(std::string object, const Target& target,
+                                            const compiler::Objects& at_hand = {});
+
+ private:
+  struct Linked;
+  class Symbols;
+
+  std::shared_ptr<Linked> link_object(std::string object, const Target& target, const compiler::Objects& at_hand);
+  std::shared_ptr<Linked> micro_kernels(const std::string& name, const Target& target,
+                                        const compiler::Objects& at_hand);
+
+  std::mutex mutex_;
+  HashMap<std::shared_ptr<Linked>> micro_kernels_;  // They are a few kilobytes each, so all stay.
+};
+
+}  // namespace xlalite::cpu

@@ -1,0 +1,31 @@
+// What all clusters of a process share. It must outlive them.
+#pragma once
+
+#include "base/weak_cache.h"
+#include "jit/queue.h"
+#include "runtime/weight_cache.h"
+
+namespace xlalite::jit {
+
+class Cluster;
+
+struct Stats {
+  std::atomic<int64_t> clusters;
+  std::atomic<int64_t> ops_clustered;
+  std::atomic<int64_t> ops_left;
+  std::atomic<int64_t> compiles;
+  std::atomic<int64_t> disk_hits;
+  std::atomic<int64_t> compiled_runs;
+  std::atomic<int64_t> fallback_runs;
+  std::atomic<int64_t> compile_nanoseconds;
+  std::atomic<int64_t> clusters_returned;
+};
+
+struct Context {
+  Stats stats;
+  runtime::WeightStore weights;
+  WeakCache<Cluster> clusters;  // By the hashes of their names.
+  CompileQueue queue;           // Its jobs use the others, so it ends first.
+};
+
+}  // namespace xlalite::jit

@@ -1,0 +1,87 @@
+#include "plan/memory.h"
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "plan/plan.h"
+
+namespace xlalite::plan {
+
+using namespace ir;
+using schedule::typical;
+
+void form_batches(Plan& plan, const Machine& machine) {
+  std::set<int> touched;
+  std::set<int> written;
+  for (size_t at = 0; at < plan.launches.size(); ++at) {
+    Launch& launch = plan.launches[at];
+    const bool is_serial = typical(launch.tasks) == 1 || typical_cycles(launch) < 2 * machine.costs.thread;
+    const bool may_join = is_serial && !launch.is_preparation && launch.base < 0 && launch.kernel.scratch_bytes.empty();
+    std::vector<int> writes(launch.buffers.end() - static_cast<int>(launch.results), launch.buffers.end());
+    for (const auto& [result, operand] : launch.kernel.overwrites) writes.push_back(launch.buffers[operand]);
+    const bool conflicts = std::ranges::any_of(launch.buffers, [&](int id) { return written.contains(id); }) ||
+                           std::ranges::any_of(writes, [&](int id) { return touched.contains(id); });
+    // Such an input is in neither set, and yet the launch must follow its readers.
+    const bool overwrites_an_unread_input = std::ranges::count_if(writes, [&](int id) {
+                                              return plan.buffers[id].overwrites >= 0;
+                                            }) != std::ssize(launch.kernel.overwrites);
+    const bool batch_is_open = !touched.empty() && at != plan.commit;
+    launch.joins_previous = may_join && batch_is_open && !conflicts && !overwrites_an_unread_input;
+    if (!launch.joins_previous) {
+      touched.clear();
+      written.clear();
+    }
+    if (may_join) touched.insert(launch.buffers.begin(), launch.buffers.end());
+    written.insert(writes.begin(), writes.end());
+  }
+}
+
+void assign_slots(Plan& plan) {
+  const auto never = plan.launches.size();
+  std::vector<size_t> last_use(plan.buffers.size(), never);
+  for (size_t step = 0; step < plan.launches.size(); ++step) {
+    for (const int buffer : plan.launches[step].buffers) last_use[buffer] = step;
+  }
+  for (const int check : plan.checks) last_use[check] = never;
+
+  std::vector<int64_t> slot_bytes;
+  std::multimap<int64_t, int> free_slots;
+  std::vector<bool> is_placed(plan.buffers.size());
+  HashSet listed;  // Slots with sizes.
+  const auto place = [&](int id) {
+    Buffer& buffer = plan.buffers[id];
+    if (buffer.home != Buffer::Home::kTemporary || is_placed[id]) return;
+    is_placed[id] = true;
+    const Index bytes = buffer.elements * size_of(buffer.type);
+    if (free_slots.empty()) {
+      free_slots.emplace(0, plan.slots.size());
+      plan.slots.emplace_back();
+      slot_bytes.push_back(0);
+    }
+    auto best = free_slots.lower_bound(typical(bytes));
+    if (best == free_slots.end()) --best;
+    buffer.index = free_slots.extract(best).mapped();
+    slot_bytes[buffer.index] = std::max(slot_bytes[buffer.index], typical(bytes));
+    if (listed.insert(Hash::of(buffer.index, bytes)).second) plan.slots[buffer.index].push_back(bytes);
+  };
+
+  for (int id = 0; id < std::ssize(plan.buffers); ++id) {
+    if (plan.buffers[id].sizes.empty()) continue;
+    place(id);
+    last_use[id] = never;  // A preparation may run ahead of all other launches, and must not get this slot.
+  }
+  std::vector<int> ended;  // The slots that are free after the batch.
+  for (size_t step = 0; step < plan.launches.size(); ++step) {
+    if (!plan.launches[step].joins_previous) {
+      for (const int slot : std::exchange(ended, {})) free_slots.emplace(slot_bytes[slot], slot);
+    }
+    std::ranges::for_each(plan.launches[step].buffers, place);
+    for (const int id : plan.launches[step].buffers) {
+      if (plan.buffers[id].home == Buffer::Home::kTemporary && last_use[id] == step)
+        ended.push_back(plan.buffers[id].index);
+    }
+  }
+}
+
+}  // namespace xlalite::plan

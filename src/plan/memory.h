@@ -1,0 +1,14 @@
+// What may run at the same time, and so what may share memory.
+#pragma once
+
+#include "ir/plan.h"
+
+namespace xlalite::plan {
+
+// Lets threads share neighbouring launches that one thread each would run, if none touches what another writes.
+void form_batches(ir::Plan& plan, const ir::Machine& machine);
+
+// Gives each temporary the free slot that is closest to it in size, or a new one. Batches must be formed.
+void assign_slots(ir::Plan& plan);
+
+}  // namespace xlalite::plan

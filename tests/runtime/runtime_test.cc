@@ -1,0 +1,84 @@
+// This links the runtime, `ir` and `base` alone, as an exported model would: no LLVM, no compiler, no TensorFlow.
+#include <gmock/gmock.h>
+
+#include <numeric>
+#include <thread>
+
+#include "runtime/code.h"
+#include "runtime/control_flow.h"
+
+namespace xlalite::runtime {
+namespace {
+
+TEST(Teams, CallEachHelperOnceThoughAllQuitAtOnce) {
+  int scheduled = 0;
+  const ThreadPool pool{64, [&](const std::function<void()>& help) {
+                          if (++scheduled > 1000) throw std::logic_error("the team calls helpers without end");
+                          help();
+                        }};
+  std::vector<int> runs(1000);
+  Team(pool).parallel_for(64, 1000, 7, [&](int /*worker*/, int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) ++runs[task];
+  });
+  EXPECT_EQ(scheduled, 63);
+  EXPECT_THAT(runs, testing::Each(1));
+}
+
+TEST(Pool, GivesALargeBlockOutAgain) {
+  const char* first = allocate(kLeastPooledBytes).get();
+  const Memory again = allocate(kLeastPooledBytes);
+  EXPECT_EQ(again.get(), first);
+  EXPECT_NE(allocate(kLeastPooledBytes).get(), first);
+}
+
+struct Tensors : CallInputs {
+  std::vector<Value> arguments(std::deque<Variable>& /*variables*/) const override { return values; }
+  std::vector<Value> values;
+};
+
+// The places of the two largest in each row. It takes the rows, and the maxima of their blocks.
+Program top_two(int64_t rows, int64_t length) {
+  using Home = ir::Buffer::Home;
+  const ir::Indices sizes = {length, 2};
+  ir::Plan plan;
+  plan.buffers = {{Home::kOutput, DType::kI32, 2 * rows},
+                  {Home::kInput, DType::kF32, rows * length, 0},
+                  {Home::kInput, DType::kF32, rows, 1},
+                  {.home = Home::kTemporary, .type = DType::kI64, .elements = 2, .sizes = sizes}};
+  plan.slots = {{16}};
+  plan.outputs = {0};
+  ir::Kernel kernel;
+  kernel.arguments = 4;
+  kernel.scratch_bytes = {row_of(ir::Routine::kTopK).scratch_bytes(sizes)};
+  plan.launches = {{.kernel = kernel, .buffers = {1, 2, 3, 0}, .tasks = rows, .work = rows, .cycles_per_work = 1e4}};
+  const std::vector<Hash> names(1);
+  const auto code = std::make_shared<const Code>(routine_for(ir::Routine::kTopK, DType::kF32));
+  return {{{}, {{rows, 2}}, {}}, {{.plan = plan, .names = names}, {code}, std::make_unique<WeightCache>(plan, names)}};
+}
+
+TEST(Programs, RunARoutineOnATeam) {
+  constexpr int kRows = 50;
+  constexpr int kLength = 100;
+  Tensors inputs;
+  inputs.values = {Value::zeros(DType::kF32, {kRows, kLength}), Value::zeros(DType::kF32, {kRows, 1})};
+  std::vector<int32_t> expected;
+  for (int row = 0; row < kRows; ++row) {
+    float* elements = reinterpret_cast<float*>(inputs.values[0].data) + ptrdiff_t{row} * kLength;
+    elements[expected.emplace_back(row + 7)] = reinterpret_cast<float*>(inputs.values[1].data)[row] = 2;
+    elements[expected.emplace_back(row)] = 1;
+  }
+  const Program program = top_two(kRows, kLength);
+  std::vector<std::jthread> helpers;
+  const ThreadPool pool{3, [&](std::function<void()> work) { helpers.emplace_back(std::move(work)); }};
+  Team team(pool);
+  WeightStore weights;
+  Call call{inputs, team, weights, [&](int, std::span<const ir::Argument>, Dims&) { return &program; }};
+  Value places;
+  ASSERT_TRUE((ControlFlow{.is_one_segment = true, .steps = {{}}}.run(call, inputs.values, {&places, 1})));
+  EXPECT_THAT(std::span(reinterpret_cast<const int32_t*>(places.data), expected.size()),
+              testing::ElementsAreArray(expected));
+  EXPECT_EQ(helpers.size(), 2U);
+}
+
+}  // namespace
+}  // namespace xlalite::runtime
