@@ -42,6 +42,20 @@ bool is_invariant(const Graph& body, const Node& result) {
   return source.op == "_Arg" && index_of(source) == index_of(result);
 }
 
+// The places of the lists that start empty, and get the same item in each iteration.
+std::vector<int> lists_of_one_value(const Graph& graph, const Node& loop) {
+  const Graph body = with_weights(*loop.functions[1], invariants_of(*loop.functions[1]));
+  const std::set<Port> unchanged = weights_of(body);
+  std::vector<int> places;
+  for (const int id : border_of(body, "_Retval")) {
+    const Node& push = body[origin_of(body, body[id].inputs.at(0)).node];
+    if (push.op == "TensorListPushBack" && unchanged.contains(push.inputs.at(1)) &&
+        graph[origin_of(graph, loop.inputs.at(index_of(body[id]))).node].op == "EmptyTensorList")
+      places.push_back(index_of(body[id]));
+  }
+  return places;
+}
+
 // Adds the places of the arguments that the nodes depend on.
 void add_arguments_behind(const Graph& function, std::vector<int> nodes, std::vector<bool>& seen,
                           std::set<int>& places) {
@@ -86,11 +100,19 @@ std::set<int> written_arguments(const Graph& function) {
   return places;
 }
 
+Graph with_weights(Graph function, const std::vector<bool>& weights) {
+  for (size_t place = 0; const int id : border_of(function, "_Arg"))
+    function.nodes[id].attributes["is_weight"] = bool{weights.at(place++)};
+  return function;
+}
+
 std::set<Port> weights_of(const Graph& graph) {
   const std::set<Port> written = written_handles(graph);
   std::set<Port> weights;
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
+    for (const int place : is_loop(node) ? lists_of_one_value(graph, node) : std::vector<int>())
+      weights.insert({id, place});
     for (Port port{id, 0}; port.index < std::ssize(node.outputs); ++port.index) {
       const bool is_passed_on = node.op == "Identity" || is_loop(node) || is_handle(graph[port]);
       const Port origin =

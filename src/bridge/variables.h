@@ -22,8 +22,10 @@ std::vector<bool> invariants_of(const graph::Graph& body);
 // The places of the arguments that are variables, and that the function may write.
 std::set<int> written_arguments(const graph::Graph& function);
 
-// Large constants, variables that the graph does not write, what is read from those, and arguments that have the
-// attribute `is_weight`.
+// Gives each argument the attribute `is_weight`.
+graph::Graph with_weights(graph::Graph function, const std::vector<bool>& weights);
+// Large constants, variables that the graph does not write, what is read from those, arguments that have the attribute
+// `is_weight`, and lists that a loop fills with one value, as it does for its gradient.
 std::set<graph::Port> weights_of(const graph::Graph& graph);
 
 // Whether the loop's condition depends on a variable. Another thread may mean to end the loop through that, and

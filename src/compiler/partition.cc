@@ -17,12 +17,6 @@ using runtime::ControlFlow;
 using Step = ControlFlow::Step;
 using Use = ControlFlow::Use;
 
-Graph with_weights(Graph function, const std::vector<bool>& weights) {
-  for (size_t place = 0; const int id : border_of(function, "_Arg"))
-    function.nodes[id].attributes["is_weight"] = bool{weights.at(place++)};
-  return function;
-}
-
 // TensorFlow's graphs always pass; a dump may not.
 void require_fitting_functions(const Node& node) {
   const bool is_loop = bridge::is_loop(node);
@@ -123,11 +117,14 @@ class Partitioner {
     std::vector<ControlFlow> bodies;
     if (!bridge::is_loop(node)) {
       for (const auto& function : node.functions)
-        bodies.push_back(flow_of(with_weights(*function, is_weight), is_in_loop));
+        bodies.push_back(flow_of(bridge::with_weights(*function, is_weight), is_in_loop));
       return bodies;
     }
-    bodies.push_back(flow_of(with_weights(*node.functions[0], is_weight), is_in_loop));
-    const Graph body = with_weights(body_then_condition(node), bridge::invariants_of(*node.functions[1]));
+    bodies.push_back(flow_of(bridge::with_weights(*node.functions[0], is_weight), is_in_loop));
+    std::vector<bool> stays = bridge::invariants_of(*node.functions[1]);
+    for (size_t place = 0; place < stays.size(); ++place)
+      stays[place] = stays[place] || (is_weight[place] && node.outputs[place].kind == graph::ValueType::Kind::kVariant);
+    const Graph body = bridge::with_weights(body_then_condition(node), stays);
     connect_iterations(bodies.emplace_back(flow_of(body, true)), body);
     return bodies;
   }

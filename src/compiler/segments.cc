@@ -71,12 +71,10 @@ Graph with_computed_results(Graph graph) {
   return sorted(std::move(graph));
 }
 
-// The gradient of a loop gets the matrix of a layer from a list, which holds the same one in each place.
-void mark_popped_matrices(Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    if (!node.op.ends_with("MatMul")) continue;
-    Node& source = graph.nodes[bridge::origin_of(graph, node.inputs.at(1)).node];
-    if (source.op == "TensorListPopBack") source.attributes["is_weight"] = true;
+void mark_items_of_weights(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.op == "TensorListPopBack")
+      node.attributes["is_weight"] = graph[node.inputs.at(0).node].attribute<bool>("is_weight", false);
   }
 }
 
@@ -107,7 +105,7 @@ graph::Module segments_of(const Graph& function) {
   }
   std::vector<std::vector<int>> segments;
   for (auto& [at, ids] : members) segments.emplace_back(ids.rbegin(), ids.rend());
-  mark_popped_matrices(graph);
+  mark_items_of_weights(graph);
   const std::set<Port> weights = bridge::weights_of(graph);
   for (Node& node : graph.nodes) {
     if (node.functions.empty()) continue;

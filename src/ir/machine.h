@@ -14,8 +14,8 @@ inline constexpr int kMostTileRows = 6;
 // Every estimate of time is made of these. Each is in cycles of one core, for the unit that its comment names. They
 // are the same on every machine, so that plans and the order of sums do not depend on a measurement. The last word
 // says where a value came from: the latencies and throughputs that x86 cores have had since Haswell (core), a count of
-// instructions (counted), a timing (timed), or the value under which the benchmark's plans were fastest (fitted).
-// tools/measure_costs.cc measures them on the machine at hand.
+// instructions (counted), a timing (timed), or no measurement at all (guessed). build/measure_costs times those that a
+// small loop can show on the machine at hand.
 struct Costs {
   double operation = 0.5;       // A vector instruction or a multiply-add. Core.
   double latency = 4;           // An addition or a multiply-add that waits for the one before it. Core.
@@ -23,29 +23,29 @@ struct Costs {
   double store = 1;             // A vector to it. Core.
   double shuffled_load = 1.5;   // Each vector that a reversed or a strided load reads and shuffles. Counted.
   double transposed = 4;        // A vector that is read or written through a transposed block. Counted.
-  double gathered_lane = 1.25;  // An element that is read at a large stride. Fitted.
+  double gathered_lane = 1.25;  // An element that is read at a large stride. Guessed.
   double scattered_lane = 2;    // An element that is written so. Counted.
-  double irregular_lane = 4;    // An element whose address takes arithmetic of its own. Fitted.
+  double irregular_lane = 4;    // An element whose address takes arithmetic of its own. Guessed.
   double lane_fold = 8;         // Folding the lanes of a vector into one number. Counted.
   double loop = 2;              // Entering an inner loop. Counted.
-  double masked_tail = 2;       // The last, partial vector of a loop. Fitted.
+  double masked_tail = 2;       // The last, partial vector of a loop. Guessed.
 
   double copied_byte = 0.03;    // A byte that is copied within the first-level cache. Core.
-  double l2_byte = 0.03;        // A byte that a kernel passes through the second-level cache. Fitted.
-  double l3_byte = 0.15;        // The same for the third. Fitted.
+  double l2_byte = 0.03;        // A byte that a kernel passes through the second-level cache. Guessed.
+  double l3_byte = 0.15;        // The same for the third. Guessed.
   double memory_byte = 0.2;     // The same for memory, at about 10 GB/s. Timed.
-  double reread_byte = 0.06;    // A byte that a matrix product prefetches again from beyond the second level. Fitted.
-  double streamed_byte = 0.25;  // A byte of a filter that comes from memory for a few rows only. Fitted.
+  double reread_byte = 0.06;    // A byte that a matrix product prefetches again from beyond the second level. Guessed.
+  double streamed_byte = 0.25;  // A byte of a filter that comes from memory for a few rows only. Guessed.
 
-  double task = 10;            // A point of a kernel's grid. Fitted.
-  double kernel = 100;         // A launch on one thread. Fitted.
+  double task = 10;            // A point of a kernel's grid. Guessed.
+  double kernel = 100;         // A launch on one thread. Guessed.
   double thread = 40000;       // The least work that pays for waking a thread, which takes 20 microseconds. Timed.
-  double awake_thread = 4000;  // The same for one that still spins. Fitted.
+  double awake_thread = 4000;  // The same for one that still spins. Guessed.
 
-  double product_call = 150;  // A call of `multiply`. Fitted.
-  double product_tile = 15;   // Loading and storing a register tile. Fitted.
-  double product_row = 5;     // Finding the address of a row. Fitted.
-  // Winograd's transform of one tile, for a vector of channels. Fitted.
+  double product_call = 150;  // A call of `multiply`. Guessed.
+  double product_tile = 15;   // Loading and storing a register tile. Guessed.
+  double product_row = 5;     // Finding the address of a row. Guessed.
+  // Winograd's transform of one tile, for a vector of channels. Guessed.
   double winograd_input = 60;
   double winograd_output = 50;
   double winograd_filter = 120;

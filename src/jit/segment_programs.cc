@@ -12,8 +12,6 @@ using runtime::Program;
 
 constexpr size_t kMostRememberedFailures = 16;
 
-constexpr size_t kShapesOfAServer = 4;
-
 struct SizesVary {};
 
 bool is_empty(const ir::Argument& argument) { return element_count(argument.dims) == 0; }
@@ -53,11 +51,13 @@ bool SegmentPrograms::may_compile(std::span<const ir::Argument> arguments) const
 }
 
 void SegmentPrograms::note_miss(std::span<const ir::Argument> arguments) {
-  const std::scoped_lock lock(mutex_);
-  if (source_.is_part || ready_ > 0 || first_shapes_.size() == kShapesOfAServer) return;
-  Hash& shapes = first_shapes_.emplace_back();
+  if (source_.is_part || ready_ > 0) return;
+  Hash shapes;
   for (const ir::Argument& argument : arguments) shapes.add(argument.dims);
-  if (HashSet(first_shapes_.begin(), first_shapes_.end()).size() == kShapesOfAServer) expect_many_shapes();
+  const std::scoped_lock lock(mutex_);
+  if (!first_shapes_) first_shapes_ = shapes;
+  lead_of_first_shapes_ += shapes == first_shapes_ ? 1 : -1;
+  if (lead_of_first_shapes_ < 0) expect_many_shapes();
 }
 
 ops::Generality SegmentPrograms::next_generality() const {

@@ -40,7 +40,7 @@ class SegmentPrograms {
   // Whether the limits allow another program, for these arguments.
   bool may_compile(std::span<const ir::Argument> arguments) const;
 
-  // If the first calls all have shapes of their own, as a server's do, no program is made for fixed sizes.
+  // The program for fixed sizes is given up once fewer than half of the calls have the shapes of the first.
   void note_miss(std::span<const ir::Argument> arguments);
   void expect_many_shapes() { sizes_vary_ = true; }
 
@@ -64,7 +64,8 @@ class SegmentPrograms {
   mutable std::mutex mutex_;
   std::deque<Failure> failures_;
   int own_failures_ = 0;
-  std::vector<Hash> first_shapes_;
+  std::optional<Hash> first_shapes_;
+  int64_t lead_of_first_shapes_ = 0;  // The calls with those, less the calls with others.
   std::atomic<bool> sizes_vary_ = false;
 };
 

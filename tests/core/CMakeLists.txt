@@ -16,7 +16,9 @@ add_test(NAME core COMMAND core_tests)
 
 add_executable(sweep_math ${PROJECT_SOURCE_DIR}/tools/sweep_math.cc)
 target_link_libraries(sweep_math PRIVATE harness)
-set_target_properties(core_tests sweep_math PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_executable(measure_costs ${PROJECT_SOURCE_DIR}/tools/measure_costs.cc)
+target_link_libraries(measure_costs PRIVATE cpu)
+set_target_properties(core_tests sweep_math measure_costs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Without libFuzzer, only the linter looks at it.
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ../fuzz/fuzz.cc)

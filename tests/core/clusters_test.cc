@@ -327,18 +327,19 @@ TEST(Dumps, AnArgumentOrAResultMayLackItsValue) {
   EXPECT_EQ(verdict_on(replaced(harness::kSeededDump, "_Retval(y)", "_Retval()")), "r passes no value");
 }
 
-TEST(Segments, TheFirstProgramIsForAnySizeIfTheFirstCallsAllDiffer) {
-  for (const int64_t last : {1, 4}) {
+TEST(Segments, TheFirstProgramIsForAnySizeIfMostCallsDifferFromTheFirst) {
+  for (const auto& [sizes, is_for_any] :
+       {std::pair(Dims{2, 3, 2, 4}, false), {{2, 2, 3, 3, 4}, true}, {{2, 3, 3}, true}}) {
     SegmentPrograms segment({parse_dump(harness::kSeededDump).function});
     const std::array<int8_t, 9> data = {};
     const auto arguments_of = [&](const int64_t& size) {
       return std::array{ir::Argument{DType::kI8, {&size, 1}, &data}};
     };
-    for (const int64_t size : Dims{1, 2, 3, last}) segment.note_miss(arguments_of(size));
+    for (const int64_t size : sizes) segment.note_miss(arguments_of(size));
     segment.compile(examples_of(arguments_of(2)), {.compile = {harness::backend_for()}});
     Dims symbols;
     EXPECT_NE(segment.find(arguments_of(2), symbols), nullptr);
-    EXPECT_EQ(segment.find(arguments_of(9), symbols) != nullptr, last == 4);
+    EXPECT_EQ(segment.find(arguments_of(9), symbols) != nullptr, is_for_any);
   }
 }
 
