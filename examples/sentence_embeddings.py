@@ -19,6 +19,7 @@ from tokenizers import Tokenizer
 
 import tensorflow as tf
 
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCES = [
     "A cat sleeps on the warm windowsill.",
     "The kitten is napping in the sun by the window.",
@@ -58,14 +59,18 @@ def bert(config: dict[str, Any], weights: dict[str, np.ndarray]) -> keras.Model:
     return keras.Model([tokens, mask], layers.UnitNormalization()(layers.GlobalAveragePooling1D()(x, mask=mask)))
 
 
-def main(name: str = "sentence-transformers/all-MiniLM-L6-v2") -> None:
+def load(name: str = MINILM) -> tuple[keras.Model, list[tf.Tensor]]:
+    """The model, and its inputs for SENTENCES."""
     config = json.loads(Path(hf_hub_download(name, "config.json")).read_bytes())
     model = bert(config, load_file(hf_hub_download(name, "model.safetensors")))
     tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).compile()
     encoded = [list(one.ids) for one in tokenizer.encode_batch(SENTENCES, padding=None)]
     tokens = tf.constant(keras.utils.pad_sequences(encoded, padding="post"))
-    inputs = [tokens, tokens != 0]
+    return model, [tokens, tokens != 0]
 
+
+def main(name: str = MINILM) -> None:
+    model, inputs = load(name)
     plain = tf.function(model)
     expected = plain(inputs)
 

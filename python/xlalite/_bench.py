@@ -1,4 +1,4 @@
-"""Times a function with and without xlalite, as a user's program would meet it."""
+"""Times a function with and without xlalite, as a user's script would meet it."""
 
 import dataclasses
 import statistics

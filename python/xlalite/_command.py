@@ -76,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
         made.set_defaults(act=act)
         return made
 
-    run = command("run", _run, "Run an unchanged program with xlalite on, and sum up at its exit.")
+    run = command("run", _run, "Run an unchanged script with xlalite on, and sum up at its exit.")
     run.add_argument("script", type=Path)
     run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
 
@@ -157,7 +157,7 @@ def _run(options: argparse.Namespace, flags: Flags) -> None:
             atexit.register(sum_up)
 
     run_program(options.script, options.arguments, switch_on)
-    switch_on()  # A program that never imports TensorFlow still has its flags checked.
+    switch_on()  # A script that never imports TensorFlow still has its flags checked.
 
 
 def _totals() -> str:

@@ -35,7 +35,7 @@ def load(path: Path) -> Any:
         is_old = version.startswith(("1.", "2."))
         # The loader of Keras 2 has no safe mode for HDF5.
         json.loads(config, object_hook=_refuse_lambda if is_old else None)
-        # TensorFlow's own package for Keras 2 builds the graph that the user's program runs.
+        # TensorFlow's own package for Keras 2 builds the graph that the user's script runs.
         library = importlib.import_module("tf_keras") if is_old and importlib.util.find_spec("tf_keras") else keras
         needs_upgrade = is_old and library is keras
         if needs_upgrade and copy.suffix == ".h5":

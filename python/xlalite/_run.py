@@ -1,4 +1,4 @@
-"""Runs an unchanged program with xlalite on."""
+"""Runs an unchanged script with xlalite on."""
 
 import importlib.abc
 import importlib.util
@@ -11,7 +11,7 @@ from types import ModuleType
 
 
 class _AfterTensorFlow(importlib.abc.MetaPathFinder):
-    """Programs set TensorFlow's environment variables before they import it, so we must not import it first."""
+    """Scripts set TensorFlow's environment variables before they import it, so we must not import it first."""
 
     def __init__(self, then: Callable[[], None]) -> None:
         self._then = then
@@ -37,7 +37,7 @@ class _AfterTensorFlow(importlib.abc.MetaPathFinder):
 
 
 def run_program(script: Path, arguments: Sequence[str], switch_on: Callable[[], None]) -> None:
-    """`switch_on` is called as soon as the program has imported TensorFlow."""
+    """`switch_on` is called as soon as the script has imported TensorFlow."""
     sys.meta_path.insert(0, _AfterTensorFlow(switch_on))
     sys.argv = [str(script), *arguments]
     sys.path[0] = str(script.resolve().parent)

@@ -1,4 +1,4 @@
-"""Finds the line of the user's program that made an op, from the stack traces that TensorFlow keeps."""
+"""Finds the line of the user's script that made an op, from the stack traces that TensorFlow keeps."""
 
 import dataclasses
 import itertools

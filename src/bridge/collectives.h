@@ -1,5 +1,5 @@
 // A collective under jit_scope is the last op of its cluster, and gives all its results. It runs after the rest has
-// committed or has been handed back, so exactly once, and with no variable locked.
+// committed or has fallen back, so exactly once, and with no variable locked.
 #pragma once
 
 #include "graph/graph.h"

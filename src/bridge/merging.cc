@@ -126,7 +126,7 @@ class Merger {
   std::string_view lasting_refusal(int from, int to) const {
     if (flags_.compile_on_demand) return "tf_xla_compile_on_demand compiles each op on its own";
     if (graph_[from].device != graph_[to].device) return "the ops are on different devices";
-    // Any op can be handed back, if only for a guard, and the collective would then run twice.
+    // Any op can fall back, if only for a guard, and the collective would then run twice.
     if (is_collective(graph_[from])) return "a cluster ends with its collective";
     const auto scope = [&](int id) { return graph_[id].attribute<std::string>("_XlaScope", ""); };
     if (level_ == 0 && scope(from) != scope(to)) return "the ops are under different jit_scopes";

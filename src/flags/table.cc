@@ -52,7 +52,7 @@ constexpr Flag kFlags[] = {
      "The processor time that one compilation may take. Past it, the cluster stays with TensorFlow."},
     {"xlalite_max_compile_megabytes", &Flags::max_compile_megabytes, "The same for its memory."},
     {"xlalite_dump_directory", &Flags::dump_directory,
-     "Writes each cluster to this folder, with its inputs and TensorFlow's results, for the replay program."},
+     "Writes each cluster to this folder, with its inputs and TensorFlow's results, for the replay tool."},
     {"xlalite_perf_map", &Flags::perf_map,
      "Lists each kernel in /tmp/perf-<process>.map, where `perf` finds its name."},
     {"xlalite_gpu", &Flags::gpu, "Compiles ops on NVIDIA's GPUs too. This has not run in TensorFlow on a GPU yet."},

@@ -59,7 +59,7 @@ class OpContext {
   // An axis in [-rank, rank), counted from the front.
   int axis(int64_t number, int rank) const;
 
-  // For what TensorFlow rejects too. The cluster is then handed back, so that TensorFlow raises its own error.
+  // For what TensorFlow rejects too. The cluster then falls back, so that TensorFlow raises its own error.
   template <typename... Args>
   void require(bool holds, fmt::format_string<const Args&...> pattern, const Args&... arguments) const {
     if (!holds) throw InvalidInput(pattern, arguments...);

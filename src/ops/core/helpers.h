@@ -57,7 +57,7 @@ void require_rank_at_most(OpContext& op, const Shape& shape, int most);
 void require_countable(OpContext& op, const Index& size, DType type);
 // TensorFlow merges neighbouring axes that broadcast alike, and has kernels for five of those runs.
 void require_few_runs(OpContext& op, const Shape& a, const Shape& b);
-// Hands the call back unless each element is a number of less magnitude than `bound`.
+// Falls back unless each element is a number of less magnitude than `bound`.
 void check_below(OpContext& op, const Tensor& tensor, double bound);
 
 // Compares the labels with the position along a new axis. A label out of range gives `off` throughout.

@@ -1,4 +1,4 @@
-"""Programs as plain data, and how Hypothesis draws them. The first choice of each kind is the plainest."""
+"""Scenarios as plain data, and how Hypothesis draws them. The first choice of each kind is the plainest."""
 
 import dataclasses
 import random
@@ -52,7 +52,7 @@ class Flags:
 
 
 @dataclasses.dataclass(frozen=True)
-class Program:
+class Scenario:
     steps: tuple[Step, ...]
     actions: tuple[Call | Change, ...]
     caller: str = "function"
@@ -67,7 +67,7 @@ def tuples_of(items, least, most):
     return st.lists(items, min_size=least, max_size=most).map(tuple)
 
 
-def programs(seed):
+def scenarios(seed):
     """Each seed has a few of the kinds. They then meet each other often, and a common fault hides no rare one."""
     choose = random.Random(seed)
 
@@ -95,4 +95,4 @@ def programs(seed):
     actions = tuples_of(rounds, 2, 5).map(lambda drawn: tuple(a for changes, call in drawn for a in (*changes, call)))
     seldom = st.sampled_from([False, False, False, True])
     flags = st.builds(Flags, st.sampled_from([2, 1]), st.sampled_from([1, 4]), st.booleans(), seldom, seldom)
-    return st.builds(Program, steps(2, 5), actions, st.sampled_from(CALLERS), st.sampled_from([16, 5, 128]), flags)
+    return st.builds(Scenario, steps(2, 5), actions, st.sampled_from(CALLERS), st.sampled_from([16, 5, 128]), flags)

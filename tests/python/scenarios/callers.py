@@ -1,4 +1,4 @@
-"""Runs a program's calls and changes, and notes all that its user could see."""
+"""Runs a scenario's calls and changes, and notes all that its user could see."""
 
 import concurrent.futures
 import contextlib
@@ -53,10 +53,10 @@ def change_weight(weight, kind, matrix):
 
 
 class FunctionCaller:
-    def __init__(self, program, stack):
-        self.variables = Variables(program.width)
-        self.graph = lambda *inputs: build(program, self.variables, *inputs)
-        self.function = tf.function(self.graph, input_signature=signature_of(program), autograph=False)
+    def __init__(self, scenario, stack):
+        self.variables = Variables(scenario.width)
+        self.graph = lambda *inputs: build(scenario, self.variables, *inputs)
+        self.function = tf.function(self.graph, input_signature=signature_of(scenario), autograph=False)
 
     def lend(self, array):
         return tf.experimental.dlpack.from_dlpack(array.__dlpack__()) if array.size else tf.constant(array)
@@ -80,10 +80,10 @@ class FunctionCaller:
 class DatasetCaller(FunctionCaller):
     """One iterator serves all calls until one fails, as it serves all elements of an epoch."""
 
-    def __init__(self, program, stack):
-        super().__init__(program, stack)
+    def __init__(self, scenario, stack):
+        super().__init__(scenario, stack)
         self.inputs = None
-        specs = signature_of(program)
+        specs = signature_of(scenario)
 
         def element(_):
             inputs = tf.py_function(lambda: self.inputs, [], [spec.dtype for spec in specs])
@@ -101,8 +101,8 @@ class DatasetCaller(FunctionCaller):
 
 
 class ThreadsCaller(FunctionCaller):
-    def __init__(self, program, stack):
-        super().__init__(program, stack)
+    def __init__(self, scenario, stack):
+        super().__init__(scenario, stack)
         self.function = self.function.get_concrete_function()
         self.threads = stack.enter_context(concurrent.futures.ThreadPoolExecutor(THREADS))
 
@@ -115,13 +115,13 @@ class ThreadsCaller(FunctionCaller):
 
 
 class SessionCaller:
-    def __init__(self, program, stack):
+    def __init__(self, scenario, stack):
         with tf.Graph().as_default() as self.graph:
-            self.variables = Variables(program.width)
-            self.places = [tf.compat.v1.placeholder(spec.dtype, spec.shape) for spec in signature_of(program)]
-            self.results = build(program, self.variables, *self.places)
-            self.new_weight = tf.compat.v1.placeholder(tf.float32, [program.width] * 2)
-            kinds = {action.kind for action in program.actions if not isinstance(action, Call)}
+            self.variables = Variables(scenario.width)
+            self.places = [tf.compat.v1.placeholder(spec.dtype, spec.shape) for spec in signature_of(scenario)]
+            self.results = build(scenario, self.variables, *self.places)
+            self.new_weight = tf.compat.v1.placeholder(tf.float32, [scenario.width] * 2)
+            kinds = {action.kind for action in scenario.actions if not isinstance(action, Call)}
             kinds -= {"refill", "adopt_a_slice"}
             self.changes = {
                 kind: tf.group(change_weight(self.variables.weight, kind, self.new_weight)) for kind in kinds
@@ -161,14 +161,14 @@ CALLERS = {"function": FunctionCaller, "session": SessionCaller, "dataset": Data
 class Run:
     """`history` has a name and what was seen for each event. That is a list of arrays, or the name of an error."""
 
-    def __init__(self, program, sizes=SIZES):
-        self.program, self.sizes = program, sizes
+    def __init__(self, scenario, sizes=SIZES):
+        self.scenario, self.sizes = scenario, sizes
         self.rng, self.buffers = np.random.default_rng(2), Buffers()
         self.history, self.kept = [], []
         self.calls = self.compiled_calls = 0
         with contextlib.ExitStack() as stack:
-            self.caller = CALLERS[program.caller](program, stack)
-            for number, action in enumerate(program.actions):
+            self.caller = CALLERS[scenario.caller](scenario, stack)
+            for number, action in enumerate(scenario.actions):
                 if not self.act(f"action {number}", action):
                     break
             self.history.append(("the results that were kept", [np.array(result) for result in self.kept]))
@@ -176,7 +176,7 @@ class Run:
     def act(self, name, action):
         if isinstance(action, Call):
             return all(self.call(f"call {again} of {name}", action) for again in range(action.times))
-        matrix = sparse_matrix(self.rng, self.program.width)
+        matrix = sparse_matrix(self.rng, self.scenario.width)
         if action.kind == "adopt_a_slice":
             if self.kept:
                 self.caller.adopt(self.kept.pop()[:2])
@@ -189,7 +189,7 @@ class Run:
         return True
 
     def inputs_for(self, action):
-        (rows, steps), width = self.sizes[action.size], self.program.width
+        (rows, steps), width = self.sizes[action.size], self.scenario.width
         x, y = self.rng.integers(-4, 5, (2, rows, width)).astype(np.float32)
         arrays = {"x": x, "y": y, "matrix": sparse_matrix(self.rng, width)}
         if action.source == "refilled":
@@ -212,7 +212,7 @@ class Run:
         xlalite.wait_for_compiles()
         has_failed = isinstance(results, str)
         self.history.append((name, results if has_failed else [np.array(result) for result in results]))
-        if has_failed and self.program.holds("write", "random"):  # Which other ops ran first is a matter of timing.
+        if has_failed and self.scenario.holds("write", "random"):  # Which other ops ran first is a matter of timing.
             return False
         self.kept += [] if has_failed else results
         self.history.append((f"the variables after {name}", self.caller.read_variables()))

@@ -1,4 +1,4 @@
-"""Builds a program's graph.
+"""Builds a scenario's graph.
 
 Every tensor of the pool has the shape [rows, width] and holds small whole numbers, so sums are exact in any order.
 """
@@ -244,12 +244,12 @@ class Scope:
         return tf.function(lambda x, y: scope.inner(step, y, x), autograph=False)(x, y)
 
 
-def signature_of(program):
-    rows = tf.TensorSpec([None, program.width])
-    return [rows, rows, tf.TensorSpec([program.width] * 2), tf.TensorSpec([], tf.int32)]
+def signature_of(scenario):
+    rows = tf.TensorSpec([None, scenario.width])
+    return [rows, rows, tf.TensorSpec([scenario.width] * 2), tf.TensorSpec([], tf.int32)]
 
 
-def build(program, variables, x, y, matrix, steps):
-    scope = Scope(variables, matrix, steps, is_ordered=program.caller in ("function", "dataset"))
-    made = scope.grow(program.steps, y, x)[2:]
+def build(scenario, variables, x, y, matrix, steps):
+    scope = Scope(variables, matrix, steps, is_ordered=scenario.caller in ("function", "dataset"))
+    made = scope.grow(scenario.steps, y, x)[2:]
     return tuple(made[-1 - back % len(made)] for back in range(RESULTS))

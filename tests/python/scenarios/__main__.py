@@ -4,7 +4,9 @@ import time
 
 from .search import Search
 
-parser = argparse.ArgumentParser(prog="scripts/random-programs", description="Compares whole programs with TensorFlow.")
+parser = argparse.ArgumentParser(
+    prog="scripts/random-scenarios", description="Compares random scenarios with TensorFlow."
+)
 parser.add_argument("--minutes", type=float, default=60, help="how long it runs (default: 60)")
 parser.add_argument("--seed", type=int, default=int(time.time()), help="of the first batch (default: the time)")
 parser.add_argument("--shrink-seconds", type=float, default=120, help="for each finding (default: 120)")
@@ -13,7 +15,7 @@ options = parser.parse_args()
 end, seed, findings = time.monotonic() + 60 * options.minutes, options.seed, 0
 with Search(options.shrink_seconds) as search:
     while time.monotonic() < end:
-        if finding := search.run(seed, programs=40, until=end):
+        if finding := search.run(seed, scenarios=40, until=end):
             findings += 1
             print(f"Seed {seed}: {finding}\n", flush=True)
         print(f"After seed {seed}: {search.tally}, {findings} findings", flush=True)

@@ -1,4 +1,4 @@
-"""Compares programs with plain TensorFlow. It has a process of its own, so that a crash or a hang is a finding too."""
+"""Compares scenarios with plain TensorFlow. It has a process of its own, so that a crash or a hang is a finding too."""
 
 import contextlib
 import multiprocessing.connection
@@ -42,8 +42,8 @@ def catching_warnings(warnings):
             warnings += [line.strip() for line in file if line.startswith("xlalite: ")]
 
 
-def run_with_xlalite(program):
-    flags = program.flags
+def run_with_xlalite(scenario):
+    flags = scenario.flags
     with tempfile.TemporaryDirectory() as folder:
         xlalite.enable(
             auto_jit=flags.level,
@@ -53,30 +53,30 @@ def run_with_xlalite(program):
         )
         try:
             if flags.has_warm_cache:  # By a process that met these sizes in another order.
-                Run(program, SIZES | {"usual": SIZES["other"], "other": SIZES["usual"]})
-            return Run(program)
+                Run(scenario, SIZES | {"usual": SIZES["other"], "other": SIZES["usual"]})
+            return Run(scenario)
         finally:
             xlalite.disable()
 
 
-def check(program):
+def check(scenario):
     """Returns what is wrong or None, the calls, and how many of them ran compiled code."""
-    (config.enable_op_determinism if program.flags.is_deterministic else config.disable_op_determinism)()
+    (config.enable_op_determinism if scenario.flags.is_deterministic else config.disable_op_determinism)()
     tf.random.set_seed(1)
     try:
-        expected = Run(program)
+        expected = Run(scenario)
     except (ValueError, TypeError, LookupError, tf.errors.OpError):  # TensorFlow cannot build it.
         return None, 0, 0
     warnings = []  # Each says that TensorFlow had to run what should have been compiled.
     try:
         with catching_warnings(warnings):
-            actual = run_with_xlalite(program)
+            actual = run_with_xlalite(scenario)
     except tf.errors.OpError as error:
         return f"it fails outside its calls: {error.message[:300]}", 0, 0
     finding = difference(actual, expected)
     if finding:  # Grappler sometimes gets the sizes in a loop wrong once that is taken apart: see docs/numbers.md.
         with without_grappler():
-            finding = difference(actual, Run(program)) and finding
+            finding = difference(actual, Run(scenario)) and finding
     return finding or next(iter(warnings), None), actual.calls, actual.compiled_calls
 
 

@@ -1,5 +1,0 @@
-"""A property test of whole programs: a graph, what surrounds it, and a sequence of calls.
-
-`draws` says what a program is, `graphs` builds its graph, `callers` runs it, `worker` compares it with plain TensorFlow
-in a process of its own, and `search` has Hypothesis draw programs and shrink those that fail.
-"""
