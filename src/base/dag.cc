@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <queue>
+#include <ranges>
 
 #include "base/error.h"
 
@@ -55,10 +56,8 @@ std::optional<int> ContractibleDag::join(int a, int b, size_t most_searched) {
 }
 
 std::vector<int> ContractibleDag::ordered_groups() const {
-  std::vector<int> groups;
-  groups.reserve(by_rank_.size());
-  for (const auto& [rank, group] : by_rank_) groups.push_back(group);
-  return groups;
+  const auto groups = std::views::values(by_rank_);
+  return {groups.begin(), groups.end()};
 }
 
 // The groups that `start` reaches and that are ranked between it and `goal`; nothing if one of them reaches `goal`.
@@ -71,8 +70,7 @@ std::optional<std::vector<int>> ContractibleDag::reached_before(int start, int g
   for (open.emplace(0, start); !open.empty();) {
     const int group = open.top().second;
     open.pop();
-    const std::set<int>& neighbours = neighbours_[group][direction];
-    for (const int next : neighbours) {
+    for (const int next : neighbours_[group][direction]) {
       const bool is_between = direction == kForward ? rank_[next] < rank_[goal] : rank_[next] > rank_[goal];
       if (!is_between || last_visit_[next] == visit_) continue;
       if (neighbours_[next][direction].contains(goal) || reached.size() == most_searched) return std::nullopt;
@@ -99,7 +97,11 @@ void ContractibleDag::move_past(const std::vector<int>& groups, int anchor, Dire
   // Packed at the far end of the gap, they leave room for the next move to the same anchor.
   const int64_t step = std::min(std::abs(far_end() - rank_[anchor]) / (count + 1), kMovedRankGap);
   int64_t rank = direction == kForward ? far_end() - (count + 1) * step : far_end();
-  for (const int group : groups) set_rank(group, rank += step);
+  for (const int group : groups) {
+    by_rank_.erase(rank_[group]);
+    rank_[group] = rank += step;
+    by_rank_[rank] = group;
+  }
 }
 
 void ContractibleDag::spread_ranks() {
@@ -110,12 +112,6 @@ void ContractibleDag::spread_ranks() {
     rank_[group] = rank += kRankGap;
     by_rank_.emplace_hint(by_rank_.end(), rank, group);
   }
-}
-
-void ContractibleDag::set_rank(int group, int64_t rank) {
-  by_rank_.erase(rank_[group]);
-  rank_[group] = rank;
-  by_rank_[rank] = group;
 }
 
 int ContractibleDag::merge(int a, int b) {

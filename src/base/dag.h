@@ -35,7 +35,6 @@ class ContractibleDag {
   std::optional<std::vector<int>> reached_before(int start, int goal, Direction direction, size_t most_searched);
   void move_past(const std::vector<int>& groups, int anchor, Direction direction);
   void spread_ranks();
-  void set_rank(int group, int64_t rank);
   int merge(int a, int b);
 
   std::vector<int> parent_;

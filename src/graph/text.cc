@@ -49,18 +49,16 @@ class Parser {
     Module module;
     while (in_.accept("@")) {
       const std::string name = in_.name();
-      in_.expect("{");
-      module.functions[name] = nodes_until("}");
-      in_.expect("}");
+      module.functions[name] = nodes_between("{", "}");
     }
     module.main = nodes_until("");
     return module;
   }
 
-  Graph function() {
-    in_.expect("(");
-    Graph graph = nodes_until(")");
-    in_.expect(")");
+  Graph nodes_between(std::string_view open, std::string_view close) {
+    in_.expect(open);
+    Graph graph = nodes_until(close);
+    in_.expect(close);
     return graph;
   }
 
@@ -117,7 +115,7 @@ class Parser {
     for (bool more = in_.accept(":"); more; more = in_.accept(",")) node.outputs.push_back(value());
     while (in_.peek() == "(") {
       if (++depth_ > kMostNesting) in_.fail(text("functions nest more than {} deep", kMostNesting));
-      node.functions.push_back(std::make_shared<const Graph>(function()));
+      node.functions.push_back(std::make_shared<const Graph>(nodes_between("(", ")")));
       --depth_;
     }
   }
@@ -170,6 +168,6 @@ Module parse(std::string_view source) {
   return Parser(in).run();
 }
 
-Graph parse_function(Scanner& in) { return Parser(in).function(); }
+Graph parse_function(Scanner& in) { return Parser(in).nodes_between("(", ")"); }
 
 }  // namespace xlalite::graph
