@@ -159,8 +159,8 @@ Tensor elementwise(OpContext& op, std::span<const Tensor> tensors,
   });
 }
 
-int channel_axis(const OpContext& op, const Tensor& tensor) {
-  return op.attribute<std::string>("data_format", "NHWC").starts_with("NC") ? 1 : tensor.rank() - 1;
+bool has_channels_first(const graph::Node& node) {
+  return node.attribute<std::string>("data_format", "NHWC").starts_with("NC");
 }
 
 }  // namespace xlalite::ops

@@ -80,8 +80,10 @@ Tensor broadcast_to(OpContext& op, const Tensor& tensor, const Shape& shape);
 Tensor elementwise(OpContext& op, std::span<const Tensor> tensors,
                    const std::function<Expr(std::span<const Expr>)>& body);
 
-// The axis of the channels, by the attribute `data_format`.
-int channel_axis(const OpContext& op, const Tensor& tensor);
+bool has_channels_first(const graph::Node& node);
+inline int channel_axis(const OpContext& op, const Tensor& x) {
+  return has_channels_first(op.node()) ? 1 : x.rank() - 1;
+}
 
 // Lowerings from a function of elements.
 template <Expr (*kBody)(const Expr&)>

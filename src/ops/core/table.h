@@ -42,14 +42,10 @@ class InputSet {
   }
   static constexpr InputSet first(int count) {
     InputSet set;
-    set.bits_ = (1U << count) - 1;
+    set.bits_ = ~0U >> (kLast + 1 - count);
     return set;
   }
-  static constexpr InputSet all() {
-    InputSet set;
-    set.bits_ = ~0U;
-    return set;
-  }
+  static constexpr InputSet all() { return first(kLast + 1); }
   bool contains(int place, size_t count) const {
     return has(std::min(place, kLast - 1)) || (place + 1 == static_cast<int>(count) && has(kLast));
   }

@@ -1,9 +1,7 @@
 // Activation functions.
-#include "ops/families/activations.h"
-
 #include <cmath>
 
-#include "ops/core/helpers.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {

@@ -1,9 +1,8 @@
 // Batch normalisation, and its gradient.
-#include "ops/families/batch_norm.h"
-
 #include <cmath>
 
 #include "ops/core/host_kernels.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {
@@ -14,9 +13,7 @@ constexpr int kSideInput = 5;
 bool passes_precision(const OpContext& op) { return op.is_for_gpu() && op.attribute<bool>("is_training"); }
 
 Tensor precision_of(const OpContext& op, const Tensor& variance) {
-  return ir::map(variance.shape(), [&](const Indices& c) {
-    return ir::apply(Op::kRsqrt, {variance(c) + op.attribute<double>("epsilon")});
-  });
+  return ir::map(variance.shape(), [&](const Indices& c) { return inverse_deviation(op, variance(c)); });
 }
 
 // The outputs are the result, the new running moments, the moments that were used, and an unused scalar.
@@ -130,16 +127,14 @@ std::string refuse_frozen_planes(const graph::Node& node) {
   return is_planar && !node.attribute<bool>("is_training") ? "outside training, its channels must come last" : "";
 }
 
-constexpr TypeSet kNormTypes = kHalves | TypeSet{DType::kF32};
-
 constexpr OpRule kBatchNormOps[] = {
-    {"FusedBatchNorm", kBatchNorm, kNormTypes, batch_norm},
-    {"FusedBatchNormGrad", kBatchNorm, kNormTypes, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
-    {"FusedBatchNormGradV2", kBatchNorm, kNormTypes, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
-    {"FusedBatchNormGradV3", kBatchNorm, kNormTypes, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
-    {"FusedBatchNormV2", kBatchNorm, kNormTypes, batch_norm},
-    {"FusedBatchNormV3", kBatchNorm, kNormTypes, batch_norm},
-    {"_FusedBatchNormEx", kBatchNorm, kNormTypes, activated_batch_norm, Work::kData, {}, {}, refuse_other_activations},
+    {"FusedBatchNorm", kBatchNorm, kUpToF32, batch_norm},
+    {"FusedBatchNormGrad", kBatchNorm, kUpToF32, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
+    {"FusedBatchNormGradV2", kBatchNorm, kUpToF32, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
+    {"FusedBatchNormGradV3", kBatchNorm, kUpToF32, batch_norm_gradient, Work::kData, {}, {}, refuse_frozen_planes},
+    {"FusedBatchNormV2", kBatchNorm, kUpToF32, batch_norm},
+    {"FusedBatchNormV3", kBatchNorm, kUpToF32, batch_norm},
+    {"_FusedBatchNormEx", kBatchNorm, kUpToF32, activated_batch_norm, Work::kData, {}, {}, refuse_other_activations},
 };
 
 }  // namespace

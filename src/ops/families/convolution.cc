@@ -44,9 +44,9 @@ Results convolve(OpContext& op) {
 }
 
 constexpr OpRule kConvolutionOps[] = {
-    {"Conv2D", kNoCategory, kFloats, convolve, Work::kHeavy, {}, {}, refuse_other_convolutions},
-    {"Conv3D", kNoCategory, kFloats, convolve, Work::kHeavy, {}, {}, refuse_other_convolutions},
-    {"DepthwiseConv2dNative", kNoCategory, kFloats, convolve, Work::kHeavy, {}, {}, refuse_other_convolutions},
+    convolution_rule("Conv2D", convolve),
+    convolution_rule("Conv3D", convolve),
+    convolution_rule("DepthwiseConv2dNative", convolve),
 };
 
 }  // namespace
@@ -109,7 +109,7 @@ Tensor zero_padded(const Tensor& tensor, const Indices& before, const Shape& sha
 }
 
 std::string refuse_other_convolutions(const graph::Node& node) {
-  if (node.attribute<std::string>("data_format", "NHWC").starts_with("NC")) return "its channels come first";
+  if (has_channels_first(node)) return "its channels come first";
   const auto is_spatial = [](const Dims& numbers) {
     constexpr int64_t kLargest = INT32_MAX;
     return numbers.size() > 2 && numbers.front() == 1 && numbers.back() == 1 && std::ranges::min(numbers) > 0 &&

@@ -32,4 +32,8 @@ Tensor zero_padded(const Tensor& tensor, const Indices& before, const Shape& sha
 
 std::string refuse_other_convolutions(const graph::Node& node);
 
+constexpr OpRule convolution_rule(std::string_view name, Results (*lower)(OpContext&), InputSet sizes = {}) {
+  return {name, kNoCategory, kFloats, lower, Work::kHeavy, sizes, {}, refuse_other_convolutions};
+}
+
 }  // namespace xlalite::ops

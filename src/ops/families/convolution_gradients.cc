@@ -139,26 +139,12 @@ Results filter_gradient(OpContext& op) {
 }
 
 constexpr OpRule kConvolutionGradientOps[] = {
-    {"Conv2DBackpropFilter", kNoCategory, kFloats, filter_gradient, Work::kHeavy, {1}, {}, refuse_other_convolutions},
-    {"Conv2DBackpropInput", kNoCategory, kFloats, input_gradient, Work::kHeavy, {0}, {}, refuse_other_convolutions},
-    {"Conv3DBackpropFilterV2", kNoCategory, kFloats, filter_gradient, Work::kHeavy, {1}, {}, refuse_other_convolutions},
-    {"Conv3DBackpropInputV2", kNoCategory, kFloats, input_gradient, Work::kHeavy, {0}, {}, refuse_other_convolutions},
-    {"DepthwiseConv2dNativeBackpropFilter",
-     kNoCategory,
-     kFloats,
-     filter_gradient,
-     Work::kHeavy,
-     {1},
-     {},
-     refuse_other_convolutions},
-    {"DepthwiseConv2dNativeBackpropInput",
-     kNoCategory,
-     kFloats,
-     input_gradient,
-     Work::kHeavy,
-     {0},
-     {},
-     refuse_other_convolutions},
+    convolution_rule("Conv2DBackpropFilter", filter_gradient, {1}),
+    convolution_rule("Conv2DBackpropInput", input_gradient, {0}),
+    convolution_rule("Conv3DBackpropFilterV2", filter_gradient, {1}),
+    convolution_rule("Conv3DBackpropInputV2", input_gradient, {0}),
+    convolution_rule("DepthwiseConv2dNativeBackpropFilter", filter_gradient, {1}),
+    convolution_rule("DepthwiseConv2dNativeBackpropInput", input_gradient, {0}),
 };
 
 }  // namespace

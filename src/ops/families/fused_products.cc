@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/families/convolution.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {
@@ -31,9 +32,8 @@ Tensor normalize(OpContext& op, std::string_view /*name*/, const Tensor& x, std:
   const Tensor offset = per_channel(op, x, arguments[1]);
   const Tensor mean = per_channel(op, x, arguments[2]);
   const Tensor variance = per_channel(op, x, arguments[3]);
-  const Tensor gain = ir::map(scale.shape(), [&](const Indices& c) {
-    return ir::apply(Op::kRsqrt, {variance(c) + op.attribute<double>("epsilon")}) * scale(c);
-  });
+  const Tensor gain =
+      ir::map(scale.shape(), [&](const Indices& c) { return inverse_deviation(op, variance(c)) * scale(c); });
   return ir::map(x.shape(),
                  [&](const Indices& i) { return (x(i) - mean({i.back()})) * gain({i.back()}) + offset({i.back()}); });
 }

@@ -1,7 +1,6 @@
 // Gradients of point-wise functions. Where TensorFlow's vector loop and its tail round differently, these follow the
 // vector loop.
-#include "ops/core/helpers.h"
-#include "ops/families/activations.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {

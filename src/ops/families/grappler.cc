@@ -1,5 +1,5 @@
 // Activations and normalisations that Grappler puts together for oneDNN. Like oneDNN, they compute in f32.
-#include "ops/families/batch_norm.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {
@@ -35,9 +35,8 @@ Results layer_norm(OpContext& op) {
   const auto centered = [&](const Indices& i) { return x(i) - mean(erased(i, last)); };
   const Tensor squares =
       reduce_axes(Op::kAdd, x.shape(), {last}, [&](const Indices& i) { return centered(i) * centered(i); });
-  const Tensor gain = ir::map(sum.shape(), [&](const Indices& row) {
-    return ir::apply(Op::kRsqrt, {squares(row) / count + op.attribute<double>("epsilon")});
-  });
+  const Tensor gain =
+      ir::map(sum.shape(), [&](const Indices& row) { return inverse_deviation(op, squares(row) / count); });
   return ir::map(x.shape(), [&](const Indices& i) {
     return cast(op.output_type(), centered(i) * gain(erased(i, last)) * scale({i[last]}) + offset({i[last]}));
   });
@@ -57,7 +56,7 @@ Results instance_norm(OpContext& op) {
 
   const Moments moments = moments_of(x, axes);
   const Tensor gain = ir::map(moments.mean.shape(), [&](const Indices& i) {
-    return ir::apply(Op::kRsqrt, {moments.variance(i) + op.attribute<double>("epsilon")}) * scale({i[1]});
+    return inverse_deviation(op, moments.variance(i)) * scale({i[1]});
   });
   const auto activation = op.attribute<std::vector<std::string>>("fused_ops");
   return ir::map(x.shape(), [&](const Indices& i) {
@@ -69,7 +68,7 @@ Results instance_norm(OpContext& op) {
   });
 }
 
-std::string refuse_other_instances(const graph::Node& node) {
+std::string refuse_other_norms(const graph::Node& node) {
   const auto axes = node.attribute<Dims>("reduction_axes");
   if (axes != Dims{1, 2} && axes != Dims{2, 3} && axes != Dims{1, 2, 3} && axes != Dims{2, 3, 4}) {
     return "it normalises over other axes than those of an image or a volume";
@@ -79,20 +78,11 @@ std::string refuse_other_instances(const graph::Node& node) {
   return is_known ? "" : text("it holds {}, which is not supported", activation);
 }
 
-constexpr TypeSet kFusedTypes = kHalves | TypeSet{DType::kF32};
-
 constexpr OpRule kGrapplerOps[] = {
-    {"_MklFusedInstanceNorm",
-     kPointwiseReduction,
-     kFusedTypes,
-     instance_norm,
-     Work::kData,
-     {},
-     {},
-     refuse_other_instances},
-    {"_MklFusedMish", kPointwise, kFusedTypes, unary<in_f32<mish>>},
-    {"_MklLayerNorm", kPointwiseReduction, kFusedTypes, layer_norm},
-    {"_MklSwish", kPointwise, kFusedTypes, unary<in_f32<swish>>},
+    {"_MklFusedInstanceNorm", kPointwiseReduction, kUpToF32, instance_norm, Work::kData, {}, {}, refuse_other_norms},
+    {"_MklFusedMish", kPointwise, kUpToF32, unary<in_f32<mish>>},
+    {"_MklLayerNorm", kPointwiseReduction, kUpToF32, layer_norm},
+    {"_MklSwish", kPointwise, kUpToF32, unary<in_f32<swish>>},
 };
 
 }  // namespace

@@ -18,9 +18,8 @@ Results select_v1(OpContext& op) {
   const Tensor& b = op.input(2);
   op.require_equal(a.shape(), b.shape(), "the shapes of the values");
   const int used = condition.rank() <= 1 ? std::min(condition.rank(), a.rank()) : a.rank();
-  op.require_equal(Shape(a.shape().begin(), a.shape().begin() + used), condition.shape(), "the shapes");
-  return ir::map(a.shape(),
-                 [&](const Indices& i) { return select(condition({i.begin(), i.begin() + used}), a(i), b(i)); });
+  op.require_equal(part(a.shape(), 0, used), condition.shape(), "the shapes");
+  return ir::map(a.shape(), [&](const Indices& i) { return select(condition(part(i, 0, used)), a(i), b(i)); });
 }
 
 Results select_v2(OpContext& op) {

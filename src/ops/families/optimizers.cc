@@ -1,5 +1,5 @@
 // The ResourceApply ops, each as a function of elements, and their sparse forms.
-#include "ops/families/scatters.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {

@@ -1,12 +1,8 @@
 // Pooling.
-#include "ops/families/pooling.h"
+#include "ops/families/window.h"
 
 namespace xlalite::ops {
 namespace {
-
-bool has_channels_first(const graph::Node& node) {
-  return node.attribute<std::string>("data_format", "NHWC").starts_with("NC");
-}
 
 bool is_spatial(const graph::Node& node, const Dims& numbers) {
   return numbers.size() >= 2 && numbers[0] == 1 && (has_channels_first(node) ? numbers[1] : numbers.back()) == 1;
@@ -36,9 +32,7 @@ Results max_pool(OpContext& op) {
   const Expr least =
       is_float(type) ? -cast(x.type(), ir::constant(Scalar::largest_finite(type))) : ir::constant(Scalar::lowest(type));
   const Window window = kWindowOf(op, x.shape());
-  const Tensor peak =
-      ir::reduce(Op::kMaxNumber, window.output, window.extents,
-                 [&](const Indices& i, const Indices& r) { return element_or(x, window.cell(i, r), least); });
+  const Tensor peak = window.folded(Op::kMaxNumber, x, least);
   return ir::map(window.output,
                  [&](const Indices& i) { return cast(type, ir::apply(Op::kMaxNumber, {least, peak(i)})); });
 }
@@ -47,9 +41,7 @@ Results avg_pool(OpContext& op) {
   const DType type = op.input(0).type();
   const Tensor x = converted(op.input(0), accumulation_type(type));
   const Window window = pooling_window(op, x.shape());
-  const Tensor total = ir::reduce(Op::kAdd, window.output, window.extents, [&](const Indices& i, const Indices& r) {
-    return element_or(x, window.cell(i, r), ir::constant(x.type(), 0));
-  });
+  const Tensor total = window.folded(Op::kAdd, x, ir::constant(x.type(), 0));
   // In three dimensions TensorFlow takes the lowest finite number for padding, and in some channels NaN too.
   if (x.rank() == 5 && !op.is_for_gpu())
     op.check(window.output, [&](const Indices& i) { return total(i) > Scalar::largest_finite(type).as_double() / -2; });
@@ -63,9 +55,7 @@ Results max_pool_3d(OpContext& op) {
   const Window window = pooling_window(op, x.shape());
   const Expr padding = op.is_for_gpu() ? ir::constant(Scalar::lowest(x.type()))
                                        : -cast(x.type(), ir::constant(Scalar::largest_finite(op.output_type())));
-  const Tensor peak =
-      ir::reduce(op.is_for_gpu() ? Op::kMaxNumber : Op::kMax, window.output, window.extents,
-                 [&](const Indices& i, const Indices& r) { return element_or(x, window.cell(i, r), padding); });
+  const Tensor peak = window.folded(op.is_for_gpu() ? Op::kMaxNumber : Op::kMax, x, padding);
   if (!op.is_for_gpu()) op.check(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
   return converted(peak, op.output_type());
 }

@@ -1,5 +1,5 @@
 // Gradients of pooling. Each cell of the input gathers from the few windows that cover it, so no two stores collide.
-#include "ops/families/pooling.h"
+#include "ops/families/window.h"
 
 namespace xlalite::ops {
 namespace {
@@ -65,9 +65,7 @@ Expr place_in_window(const Window& window, const Indices& position, Indices cell
 Tensor winners_of(const Tensor& x, const Window& window) {
   const Expr least = ir::constant(ir::identity_of(Op::kMaxNumber, x.type()).value());
   const Expr none = ir::constant(Scalar::highest(DType::kI32));
-  const Tensor peak =
-      ir::reduce(Op::kMaxNumber, window.output, window.extents,
-                 [&](const Indices& i, const Indices& r) { return element_or(x, window.cell(i, r), least); });
+  const Tensor peak = window.folded(Op::kMaxNumber, x, least);
   const Tensor first = ir::reduce(Op::kMin, window.output, window.extents, [&](const Indices& i, const Indices& r) {
     const Indices cell = window.cell(i, r);
     Expr inside = ir::boolean(true);

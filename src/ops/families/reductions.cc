@@ -87,14 +87,9 @@ Results bias_gradient(OpContext& op) {
 Results diagonal(OpContext& op) {
   const Tensor& x = op.input(0);
   op.require(x.rank() > 0, "the input is a scalar");
-  const auto middle = x.shape().begin() + x.rank() / 2;
-  const Shape shape(x.shape().begin(), middle);
-  op.require_equal(shape, Shape(middle, x.shape().end()), "the two halves of the shape");
-  return ir::map(shape, [&](const Indices& i) {
-    Indices position = i;
-    position.insert(position.end(), i.begin(), i.end());
-    return x(position);
-  });
+  const Shape shape = part(x.shape(), 0, x.rank() / 2);
+  op.require_equal(shape, tail(x.shape(), x.rank() / 2), "the two halves of the shape");
+  return ir::map(shape, [&](const Indices& i) { return x(joined({i, i})); });
 }
 
 constexpr OpRule kReductionOps[] = {

@@ -1,5 +1,5 @@
 // Segment reductions, and scatters into a tensor.
-#include "ops/families/scatters.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {
@@ -51,13 +51,12 @@ ScatterUpdates segments(OpContext& op, const Index& count) {
   const Tensor& ids = op.input(1);
   op.require(ids.rank() <= data.rank(), "the ids of shape {} do not fit the data of shape {}", ids.shape(),
              data.shape());
-  const auto slice = data.shape().begin() + ids.rank();
-  op.require_equal(Shape(data.shape().begin(), slice), ids.shape(),
+  op.require_equal(part(data.shape(), 0, ids.rank()), ids.shape(),
                    "the leading sizes of the data and the shape of the ids");
   require_countable(op, count, ids.type());
   const Tensor keys = converted(reshaped(ids, {element_count(ids.shape())}), DType::kI64);
   op.check(keys.shape(), [&](const Indices& k) { return keys(k) < index_value(count); });
-  return {inserted(Shape(slice, data.shape().end()), 0, count), 1, keys, data};
+  return {inserted(tail(data.shape(), ids.rank()), 0, count), 1, keys, data};
 }
 
 // A negative id is left out. An empty segment has the finite number that is worst for a maximum or a minimum.
@@ -104,20 +103,14 @@ ScatterUpdates places(OpContext& op, const Shape& shape, const Tensor& indices, 
   const int64_t depth = op.assumptions().pin(indices.dim(last));
   constexpr int64_t kMostDepth = 7;
   op.require(depth >= 1 && depth <= std::min(std::ssize(shape), kMostDepth), "an index has {} numbers", depth);
-  Shape expected = erased(indices.shape(), last);
-  const Index count = element_count(expected);
-  expected.insert(expected.end(), shape.begin() + depth, shape.end());
+  const Index count = element_count(erased(indices.shape(), last));
+  const Shape expected = joined({erased(indices.shape(), last), tail(shape, static_cast<int>(depth))});
   op.require_equal(expected, updates.shape(), "the shape that the indices ask for and that of the updates");
   op.require(count == 0 || !ir::is_empty(shape), "there are indices into an empty tensor");
   require_countable(op, shape[0], indices.type());
   require_countable(op, count * depth, indices.type());
 
   const Tensor rows = reshaped(indices, {count, depth});
-  const auto position = [&](const Index& k) {
-    Indices at;
-    for (int64_t axis = 0; axis < depth; ++axis) at.push_back(Index::of_value(rows({k, axis})));
-    return at;
-  };
   op.check({count}, [&](const Indices& k) {
     Expr inside = ir::boolean(true);
     for (int64_t axis = 0; axis < depth; ++axis)
@@ -126,7 +119,9 @@ ScatterUpdates places(OpContext& op, const Shape& shape, const Tensor& indices, 
     return inside;
   });
   const Tensor keys = ir::map({count}, [&](const Indices& k) {
-    return index_value(flat_offset(position(k[0]), std::span(shape).first(depth)));
+    Indices at;
+    for (int64_t axis = 0; axis < depth; ++axis) at.push_back(Index::of_value(rows({k[0], axis})));
+    return index_value(flat_offset(at, std::span(shape).first(depth)));
   });
   return {shape, static_cast<size_t>(depth), keys, updates};
 }

@@ -1,6 +1,5 @@
 // Ops on resource variables. A lowering sees a handle as the value that the variable has at that point, and one that
 // writes returns the new value.
-#include "ops/core/helpers.h"
 #include "ops/families/strided_slice.h"
 
 namespace xlalite::ops {
@@ -58,23 +57,14 @@ std::string refuse_batches(const graph::Node& node) {
   return node.attribute<int64_t>("batch_dims", 0) == 0 ? "" : "it gathers in batches";
 }
 
+constexpr OpRule writing_rule(std::string_view name, Results (*lower)(OpContext&), Work work = Work::kData) {
+  return {.name = name, .categories = kNoCategory, .lower = lower, .work = work, .handles = {0}, .writes = true};
+}
+
 constexpr OpRule kVariableOps[] = {
-    {.name = "AssignAddVariableOp",
-     .categories = kNoCategory,
-     .lower = increment<Op::kAdd>,
-     .handles = {0},
-     .writes = true},
-    {.name = "AssignSubVariableOp",
-     .categories = kNoCategory,
-     .lower = increment<Op::kSub>,
-     .handles = {0},
-     .writes = true},
-    {.name = "AssignVariableOp",
-     .categories = kNoCategory,
-     .lower = assign,
-     .work = Work::kView,
-     .handles = {0},
-     .writes = true},
+    writing_rule("AssignAddVariableOp", increment<Op::kAdd>),
+    writing_rule("AssignSubVariableOp", increment<Op::kSub>),
+    writing_rule("AssignVariableOp", assign, Work::kView),
     {.name = "ReadVariableOp", .categories = kNoCategory, .lower = read, .work = Work::kView, .handles = {0}},
     {.name = "ResourceGather",
      .categories = kNoCategory,

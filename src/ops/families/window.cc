@@ -37,6 +37,11 @@ Indices Window::cell(const Indices& position, const Indices& offset) const {
   return at;
 }
 
+Tensor Window::folded(Op fold, const Tensor& x, const Expr& padding) const {
+  return ir::reduce(fold, output, extents,
+                    [&](const Indices& i, const Indices& r) { return element_or(x, cell(i, r), padding); });
+}
+
 Index Window::cells_inside(const Indices& position) const {
   const Indices first = cell(position, Indices(extents.size()));
   Index count = 1;
