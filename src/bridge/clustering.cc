@@ -33,14 +33,14 @@ std::string reason_to_drop(const std::vector<int>& members, const graph::Graph& 
 Clustering find_clusters(const graph::Graph& graph, const flags::Flags& flags, int session_level,
                          std::atomic<int64_t>& fuel_spent) {
   const int level = level_for(graph, flags, session_level);
-  Clustering result{.clusters = {}, .reasons = refusals(graph, flags, level, fuel_spent), .unjoined = {}};
+  std::vector<std::string> reasons = refusals(graph, flags, level, fuel_spent);
   std::vector<bool> is_candidate(graph.size());
-  for (int id = 0; id < graph.size(); ++id) is_candidate[id] = result.reasons[id].empty();
+  for (int id = 0; id < graph.size(); ++id) is_candidate[id] = reasons[id].empty();
 
   const SizeFlow sizes(graph);
-  Merged merged = merge(graph, is_candidate, flags, level, sizes);
-  result.unjoined = std::move(merged.unjoined);
-  for (std::vector<int>& members : merged.groups) {
+  Clustering result = merge(graph, is_candidate, flags, level, sizes);
+  result.reasons = std::move(reasons);
+  for (std::vector<int>& members : std::exchange(result.clusters, {})) {
     const std::string reason = reason_to_drop(members, graph, flags, level, sizes);
     for (const int id : members) result.reasons[id] = reason;
     if (reason.empty()) result.clusters.push_back(std::move(members));

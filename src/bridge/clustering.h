@@ -5,17 +5,27 @@
 #include <string>
 #include <vector>
 
-#include "bridge/merging.h"
+#include "bridge/size_flow.h"
+#include "flags/flags.h"
 
 namespace xlalite::bridge {
 
-struct Clustering {
-  using Edge = bridge::Edge;
+// An edge between two candidates, and why it was not joined.
+struct Edge {
+  int from;
+  int to;
+  std::string_view reason;
+};
 
+struct Clustering {
   std::vector<std::vector<int>> clusters;  // Their members, ascending. Constants are copied in later.
   std::vector<std::string> reasons;        // For each node, why it is in no cluster; empty if it is in one.
   std::vector<Edge> unjoined;              // The edges between two candidates that were not joined.
 };
+
+// Joins candidates along edges for as long as that is safe. It leaves `reasons` empty.
+Clustering merge(const graph::Graph& graph, const std::vector<bool>& is_candidate, const flags::Flags& flags, int level,
+                 const SizeFlow& sizes);
 
 // `session_level` is the session's global_jit_level.
 Clustering find_clusters(const graph::Graph& graph, const flags::Flags& flags, int session_level,

@@ -1,11 +1,10 @@
-#include "bridge/deadness.h"
-
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <set>
 
 #include "bridge/atom_sets.h"
+#include "bridge/readiness.h"
 
 namespace xlalite::bridge {
 namespace {

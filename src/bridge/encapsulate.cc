@@ -19,15 +19,13 @@ constexpr int kOutside = -1;
 
 // The members, and the constants that they read, ascending.
 std::vector<int> with_constants(const Graph& graph, const std::vector<int>& members) {
-  std::vector<int> ids = members;
+  std::set<int> ids(members.begin(), members.end());
   for (const int id : members) {
     for (const Port input : graph[id].inputs) {
-      if (is_copied(graph[input.node])) ids.push_back(input.node);
+      if (is_copied(graph[input.node])) ids.insert(input.node);
     }
   }
-  std::ranges::sort(ids);
-  ids.erase(std::ranges::unique(ids).begin(), ids.end());
-  return ids;
+  return {ids.begin(), ids.end()};
 }
 
 class FunctionBuilder {
@@ -45,20 +43,13 @@ class FunctionBuilder {
     function_.nodes.reserve(arguments_.size() + body_.size() + outputs.size());
     std::set<int> waits;
     for (const int id : body_) {
-      const Node& original = graph_[id];
-      Node node{.name = original.name,
-                .op = original.op,
-                .inputs = original.inputs,
-                .outputs = original.outputs,
-                .attributes = original.attributes,
-                .is_stateful = original.is_stateful,
-                .functions = original.functions};
+      Node& node = function_.nodes.emplace_back(graph_[id]);
+      node.device = node.requested_device = "";
       for (Port& input : node.inputs) input = inside(input);
-      for (const int from : original.control_inputs) {
+      for (const int from : std::exchange(node.control_inputs, {})) {
         if (holds(from)) node.control_inputs.push_back(inside(from));
         if (!holds(from) || is_copied(graph_[from])) waits.insert(from);
       }
-      function_.nodes.push_back(std::move(node));
     }
     call_.control_inputs.assign(waits.begin(), waits.end());
     for (const Port output : outputs) {

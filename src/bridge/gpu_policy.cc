@@ -7,8 +7,6 @@
 namespace xlalite::bridge {
 namespace {
 
-using ops::kNoCategory;
-
 bool is_any_of(std::string_view op, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, op) != names.end();
 }
@@ -61,7 +59,7 @@ std::string gpu_refusal_of(const graph::Graph& graph, const SizeFlow& sizes, int
   // The gradient of a sum gathers and stitches sizes. The host does that, with no kernel.
   const bool is_on_sizes = is_any_of(node.op, {"DynamicStitch", "GatherV2"}) && sizes.follows_from_shapes(id) &&
                            kSizeTypes.contains(node.outputs.at(0).type);
-  if (ops::is_control_flow(node) || (rule.categories == kNoCategory && !is_on_variables && !is_on_sizes))
+  if (ops::is_control_flow(node) || (rule.categories == ops::kNoCategory && !is_on_variables && !is_on_sizes))
     return "on a GPU, only FUSIBLE ops and dense updates of variables are compiled";
   if (has_errors_from_data(graph, node)) return "its errors depend on data, and no launch waits for the GPU";
   if (node.op == "_FusedBatchNormEx" && node.attribute<bool>("is_training"))

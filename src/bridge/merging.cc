@@ -1,14 +1,12 @@
-#include "bridge/merging.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/dag.h"
 #include "bridge/candidates.h"
+#include "bridge/clustering.h"
 #include "bridge/collectives.h"
-#include "bridge/deadness.h"
-#include "bridge/waits.h"
+#include "bridge/readiness.h"
 #include "ops/core/table.h"
 
 namespace xlalite::bridge {
@@ -169,16 +167,16 @@ class Merger {
 
 }  // namespace
 
-Merged merge(const graph::Graph& graph, const std::vector<bool>& is_candidate, const flags::Flags& flags, int level,
-             const SizeFlow& sizes) {
+Clustering merge(const graph::Graph& graph, const std::vector<bool>& is_candidate, const flags::Flags& flags, int level,
+                 const SizeFlow& sizes) {
   Merger merger(graph, flags, level, is_candidate, sizes);
-  Merged merged{.groups = {}, .unjoined = merger.run()};
+  Clustering merged{.clusters = {}, .reasons = {}, .unjoined = merger.run()};
   std::map<int, size_t> places;
   for (int id = 0; id < graph.size(); ++id) {
     if (!is_candidate[id]) continue;
-    const auto [place, is_new] = places.try_emplace(merger.group_of(id), merged.groups.size());
-    if (is_new) merged.groups.emplace_back();
-    merged.groups[place->second].push_back(id);
+    const auto [place, is_new] = places.try_emplace(merger.group_of(id), merged.clusters.size());
+    if (is_new) merged.clusters.emplace_back();
+    merged.clusters[place->second].push_back(id);
   }
   return merged;
 }

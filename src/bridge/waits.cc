@@ -1,8 +1,7 @@
-#include "bridge/waits.h"
-
 #include <algorithm>
 
 #include "bridge/atom_sets.h"
+#include "bridge/readiness.h"
 
 namespace xlalite::bridge {
 namespace {

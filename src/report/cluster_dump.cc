@@ -11,7 +11,6 @@ namespace {
 
 using runtime::List;
 using runtime::Value;
-using runtime::Variable;
 
 constexpr int64_t kNewestVersion = 2;
 constexpr int64_t kWrittenVersion = 1;  // A recorded call needs nothing newer.
@@ -203,7 +202,7 @@ std::string call_text(std::string_view name, const flags::Flags& flags, const gr
   of_the_compiler.noresolve_compile_time_constants = flags.noresolve_compile_time_constants;
   std::string lines = text("xlalite dump {}\ncluster {}\nflags {}\nfunction (\n{})\n", kWrittenVersion,
                            quoted_text(name), quoted_text(to_text(of_the_compiler)), function);
-  std::map<const Variable*, int> places;
+  std::map<const runtime::Variable*, int> places;
   for (int place = 0; const Value& input : inputs) {
     const auto [first, is_new] = places.try_emplace(input.variable, place++);
     if (input.variable == nullptr) {

@@ -25,7 +25,7 @@ class GraphRecord {
 
   struct Content {
     std::vector<Node> nodes;
-    std::vector<bridge::Clustering::Edge> unjoined;
+    std::vector<bridge::Edge> unjoined;
     std::string refusal;
     std::vector<std::pair<std::string, std::shared_ptr<ClusterRecord>>> clusters;
   };
