@@ -4,10 +4,8 @@
 
 #include "base/checkpoint.h"
 #include "base/error.h"
-#include "gpu/emit.h"
 #include "gpu/nvrtc.h"
-#include "gpu/schedule.h"
-#include "gpu/teams.h"
+#include "gpu/passes.h"
 #include "ir/gpu_geometry.h"
 #include "ir/print.h"
 

@@ -1,11 +1,9 @@
-#include "gpu/emit.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/error.h"
-#include "gpu/operations.h"
+#include "gpu/passes.h"
 #include "gpu/prelude.h"
 #include "gpu/straight_code.h"
 #include "ir/gpu_geometry.h"

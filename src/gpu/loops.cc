@@ -1,9 +1,8 @@
-#include "gpu/loops.h"
-
 #include <algorithm>
 #include <ranges>
 #include <utility>
 
+#include "gpu/passes.h"
 #include "ir/gpu_geometry.h"
 #include "ir/range.h"
 #include "ir/rewrite.h"
@@ -23,12 +22,6 @@ struct Run {
   Index extent;
 };
 
-std::vector<Expr> values_of(const FlatNest& nest) {
-  std::vector<Expr> values;
-  for (const Assignment& assignment : nest.assignments) values.push_back(assignment.value);
-  return values;
-}
-
 std::vector<Place> accesses_of(const FlatNest& nest) {
   std::vector<Place> places;
   for (const Assignment& assignment : nest.assignments) places.push_back(assignment.target);
@@ -38,20 +31,14 @@ std::vector<Place> accesses_of(const FlatNest& nest) {
   return places;
 }
 
-// The axes that the extent of another depends on.
-AxisSet bounding_axes(const FlatNest& nest) {
-  AxisSet axes = 0;
-  for (const Index& extent : extents_of(nest.axes)) axes |= extent.axes();
-  return axes;
-}
-
 std::vector<Run> runs_of(const FlatNest& nest, int begin, int end) {
   Indices targets;
   for (const Assignment& assignment : nest.assignments) targets.push_back(assignment.target.offset);
   std::vector<Run> runs;
   for (int at = begin; at < end; ++at) {
     const Index& axis = nest.axes[at];
-    const bool joins = at > begin && ((axis.axes() | nest.axes[at - 1].axes()) & bounding_axes(nest)) == 0 &&
+    const bool joins = at > begin &&
+                       ((axis.axes() | nest.axes[at - 1].axes()) & schedule::bounding_axes(nest.axes)) == 0 &&
                        schedule::walked_as_one(nest.axes[at - 1], axis, values_of(nest), targets);
     if (!joins) runs.push_back({at, 1});
     runs.back() = {at, runs.back().extent * axis.as_atom()->extent()};
@@ -68,7 +55,9 @@ int width_along(const FlatNest& nest, const Run& run) {
   for (const auto& [buffer, offset] : accesses) {
     if (stride_along(offset, nest.axes[run.axis]) == Index(1)) bytes = std::max(bytes, size_of(buffer.type()));
   }
-  int width = bytes == 0 || (nest.axes[run.axis].axes() & bounding_axes(nest)) != 0 ? 1 : ir::kWidestAccess / bytes;
+  int width = bytes == 0 || (nest.axes[run.axis].axes() & schedule::bounding_axes(nest.axes)) != 0
+                  ? 1
+                  : ir::kWidestAccess / bytes;
   const int cost = cost_of(values_of(nest));
   while (width > 1 && (width * cost > kMostOperations || width * std::ssize(accesses) > kMostAccesses ||
                        typical(run.extent) < width))

@@ -1,6 +1,5 @@
-#include "gpu/operations.h"
-
 #include "base/error.h"
+#include "gpu/straight_code.h"
 
 namespace xlalite::gpu {
 namespace {

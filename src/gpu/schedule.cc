@@ -1,12 +1,8 @@
-#include "gpu/schedule.h"
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "gpu/loops.h"
-#include "gpu/teams.h"
+#include "gpu/passes.h"
 #include "ir/gpu_geometry.h"
-#include "ir/rewrite.h"
 #include "ir/verify.h"
 
 namespace xlalite::gpu {

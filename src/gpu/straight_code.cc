@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "gpu/operations.h"
 #include "ir/gpu_geometry.h"
 #include "ir/range.h"
 #include "ir/rewrite.h"

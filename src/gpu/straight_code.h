@@ -1,6 +1,7 @@
 // Statements with no loop between them, as CUDA C++. Neighbouring loads and stores become wide ones.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "ir/loop.h"
@@ -22,6 +23,11 @@ class Lines {
   size_t depth_ = 0;
   int names_ = 0;
 };
+
+// The element types have the IR's names in CUDA C++ too (prelude.h).
+std::string constant_text(Scalar value);
+// `operands` are names, and `type` is that of the last.
+std::string operation_text(ir::Op op, DType type, DType result, std::span<const std::string> operands);
 
 // `i32` where the index is sure to fit, and else `i64`.
 std::string_view index_type(const ir::Index& index);

@@ -1,8 +1,7 @@
-#include "gpu/teams.h"
-
 #include <algorithm>
 #include <bit>
 
+#include "gpu/passes.h"
 #include "ir/gpu_geometry.h"
 #include "ir/rewrite.h"
 
@@ -23,12 +22,11 @@ constexpr size_t kMostStreams = 32;  // Each takes registers.
 
 bool reduces(const Tensor& tensor) { return tensor->kind == TensorKind::kReduce; }
 
-int64_t points_in(std::span<const Index> axes) { return typical(element_count(extents_of(axes))); }
-
 // Whether threads should share each sum, and not take one each. Neighbouring threads must read neighbouring elements.
 bool is_shared_by_threads(const Tensor& sum) {
   const auto outer = std::span(sum->axes).first(sum.rank());
-  if (outer.empty() || (points_in(outer) < kFewTasks && points_in(reduced_axes(sum)) >= ir::kWarp)) return true;
+  if (outer.empty() || (schedule::points_of(outer) < kFewTasks && schedule::points_of(reduced_axes(sum)) >= ir::kWarp))
+    return true;
   double balance = 0;
   for (const Expr& read : loads_in(sum->body)) {
     const Index offset = flat_offset(read->indices, read->source.shape());
@@ -50,7 +48,7 @@ int team_size(const Fusion& fusion, int depth, bool has_scratch) {
     is_open |= !length.is_constant();
   }
   const auto vectors = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(longest + 3) / 4));
-  const bool has_few_tasks = points_in(std::span(fusion.nests[0][0]->axes).first(depth)) < kFewTasks / 4;
+  const bool has_few_tasks = schedule::points_of(std::span(fusion.nests[0][0]->axes).first(depth)) < kFewTasks / 4;
   const int64_t wanted = has_few_tasks ? vectors : vectors / 4;
   if (wanted <= 2 * ir::kWarp) return static_cast<int>(std::clamp<int64_t>(wanted, is_open ? ir::kWarp : 4, ir::kWarp));
   return has_scratch ? static_cast<int>(std::min<int64_t>(wanted, kLargest)) : kBlock;
@@ -124,7 +122,7 @@ std::optional<schedule::Estimate> estimate(std::vector<schedule::Stage>& stages,
   if (members.size() > 1 && streams.size() > kMostStreams) return std::nullopt;
   for (const auto& [tensor, bytes] : streams) work += bytes;
   const auto threads =
-      static_cast<double>(points_in(std::span(fusion.nests[0][0]->axes).first(teams->depth)) * teams->size);
+      static_cast<double>(schedule::points_of(std::span(fusion.nests[0][0]->axes).first(teams->depth)) * teams->size);
   return schedule::Estimate{{.depth = teams->depth, .cycles = work},
                             kBytesPerLaunch + work * std::max(kThreadsToFillMemory / std::max(threads, 1.0), 1.0)};
 }

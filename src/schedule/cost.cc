@@ -139,6 +139,12 @@ Profile profile_of(const Tensor& tensor) {
   return profile;
 }
 
+AxisSet bounding_axes(const Indices& axes) {
+  AxisSet bounding = 0;
+  for (const Index& extent : extents_of(axes)) bounding |= extent.axes();
+  return bounding;
+}
+
 std::vector<int> branching_axes(const Indices& axes, const std::vector<Expr>& values) {
   constexpr int64_t kLongest = 4;
   constexpr int64_t kMostCopies = 16;
@@ -146,7 +152,7 @@ std::vector<int> branching_axes(const Indices& axes, const std::vector<Expr>& va
   for (const Expr& node : nodes_in(values)) {
     if (chooses_piece(node) && std::has_single_bit(node->operands[0]->axes)) choosing |= node->operands[0]->axes;
   }
-  for (const Index& extent : extents_of(axes)) choosing &= ~extent.axes();
+  choosing &= ~bounding_axes(axes);
   std::vector<int> places;
   int64_t copies = 1;
   for (int place = 0; place + 1 < std::ssize(axes) && choosing != 0; ++place) {

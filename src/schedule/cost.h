@@ -1,7 +1,6 @@
 // Estimates of time, in cycles, from the example's sizes. They steer choices and are never reported.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "ir/loop.h"
@@ -43,6 +42,9 @@ struct Profile {
 Profile profile_of(const ir::Indices& axes, int spatial, const std::vector<ir::Expr>& values, const ir::Indices& stores,
                    const ir::Indices& results);
 Profile profile_of(const ir::Tensor& tensor);
+
+// The axes that the extent of another depends on.
+ir::AxisSet bounding_axes(const ir::Indices& axes);
 
 // The places of the short outer axes by which `values` choose between pieces. Those loops are unrolled: the choices
 // vanish, and the pieces share their loads.

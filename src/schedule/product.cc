@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
-#include "ir/rewrite.h"
 #include "schedule/cost.h"
 
 namespace xlalite::schedule {

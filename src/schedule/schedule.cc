@@ -7,8 +7,6 @@
 #include "ir/rewrite.h"
 #include "ir/verify.h"
 #include "schedule/cost.h"
-#include "schedule/schedule_product.h"
-#include "schedule/vectorize.h"
 
 namespace xlalite::schedule {
 namespace {

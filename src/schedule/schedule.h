@@ -19,6 +19,23 @@ std::vector<Assignment> assignments_of(const Nest& nest, const ir::Indices& posi
                                        const std::function<ir::Place(const ir::Tensor&, const ir::Indices&)>& place_of,
                                        const std::function<bool(const ir::Tensor&)>& is_stored);
 
+// Each has one entry for each axis of a tensor.
+struct TaskLoops {
+  ir::Indices loops;
+  ir::Indices position;  // In terms of the grid and the loops.
+  ir::Indices room;      // The most that the extent of a loop can be.
+};
+
+// The kernel's memory.
+struct Buffers {
+  std::function<ir::Place(const ir::Tensor&, ir::Indices position)> place_of;
+  std::function<ir::Tensor(DType, const ir::Index& count)> add_scratch;
+};
+
+// Turns one task's part of a matrix product into calls of the micro-kernel.
+ir::Block schedule_product(const Product& product, const TaskLoops& task, const Buffers& buffers,
+                           const ir::Machine& machine);
+
 Scheduled schedule_loops(const Fusion& fusion, const ir::Machine& machine);
 
 // For a scan, a scatter or a call, each of which is a kernel of its own.

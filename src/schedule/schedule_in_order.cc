@@ -5,7 +5,6 @@
 #include "ir/verify.h"
 #include "schedule/cost.h"
 #include "schedule/schedule.h"
-#include "schedule/vectorize.h"
 
 namespace xlalite::schedule {
 namespace {

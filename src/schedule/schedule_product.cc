@@ -1,8 +1,7 @@
-#include "schedule/schedule_product.h"
-
 #include <ranges>
 
 #include "ir/rewrite.h"
+#include "schedule/schedule.h"
 
 namespace xlalite::schedule {
 namespace {

@@ -49,17 +49,15 @@ class Stitcher {
   }
 
  private:
-  struct Candidate {
+  struct Candidate : Estimate {
     Members members;
-    Tiling tiling;
-    double elapsed;  // Cycles, with all the cores that it can use.
   };
 
   Candidate alone(int id) {
     const Tensor& tensor = stages_[id].tensor;
-    if (std::optional<Candidate> tiled = evaluate({id})) return *std::move(tiled);
+    if (const std::optional<Estimate> tiled = estimate_(stages_, {id})) return {*tiled, {id}};
     const double cycles = iterations_of(tensor) * (tensor->body ? 1 : 0.25);
-    return {{id}, {.cycles = cycles}, cycles};
+    return {{{.cycles = cycles}, cycles}, {id}};
   }
 
   // Producers with their users, and tensors that read the same operand. The most bytes come first.
@@ -105,7 +103,7 @@ class Stitcher {
     const int64_t tests_of_b = tests_of(candidates_[b]);
     if (std::min(tests_of_a, tests_of_b) > 0 && tests_of_a + tests_of_b > kMostTests) return false;
     if (follows_from_weights(candidates_[a]) != follows_from_weights(candidates_[b])) return false;
-    std::optional<Candidate> joined = evaluate(members);
+    const std::optional<Estimate> joined = estimate_(stages_, members);
     const auto [shorter, longer] = std::minmax(candidates_[a].elapsed, candidates_[b].elapsed);
     const bool has_product = std::ranges::any_of(members, [&](int id) { return stages_[id].product.has_value(); });
     if (!joined || joined->elapsed > shorter + longer + kJoinTolerance * (has_product ? shorter : shorter + longer)) {
@@ -113,13 +111,8 @@ class Stitcher {
       return false;
     }
     const std::optional<int> id = dag.join(a, b, kMostSearchedFusions);
-    if (id) candidates_[*id] = *std::move(joined);
+    if (id) candidates_[*id] = {*joined, members};
     return id.has_value();
-  }
-
-  std::optional<Candidate> evaluate(const Members& members) {
-    const std::optional<Estimate> best = estimate_(stages_, members);
-    return best ? std::optional(Candidate{members, best->tiling, best->elapsed}) : std::nullopt;
   }
 
   const Machine& machine_;

@@ -1,7 +1,6 @@
 // Cuts one kernel into tasks, by an estimate of cycles.
 #pragma once
 
-#include "schedule/stage.h"
 #include "schedule/stitch.h"
 
 namespace xlalite::schedule {

@@ -15,12 +15,6 @@ using namespace ir;
 const Index& extent_of(const Index& axis) { return axis.as_atom()->extent(); }
 Index with_extent(const Index& axis, const Index& extent) { return Index::axis(axis.as_atom()->id, extent); }
 
-std::vector<Expr> values_of(const FlatNest& nest) {
-  std::vector<Expr> values;
-  for (const Assignment& assignment : nest.assignments) values.push_back(assignment.value);
-  return values;
-}
-
 Indices targets_of(const FlatNest& nest, bool folded) {
   Indices offsets;
   for (const Assignment& assignment : nest.assignments) {
@@ -66,10 +60,8 @@ void collapse_loops(FlatNest& nest) {
     const Indices pair = {nest.axes[inner - 1], nest.axes[inner]};
     Indices offsets = extents_of(nest.axes);
     for (const Assignment& assignment : nest.assignments) offsets.push_back(assignment.target.offset);
-    const auto bounds_a_loop = [&](const Index& axis) {
-      return (extent_of(axis).axes() & (axis_bit(pair[0].as_atom()->id) | axis_bit(pair[1].as_atom()->id))) != 0;
-    };
-    if (inner == nest.spatial || std::ranges::any_of(nest.axes, bounds_a_loop) ||
+    const AxisSet both = axis_bit(pair[0].as_atom()->id) | axis_bit(pair[1].as_atom()->id);
+    if (inner == nest.spatial || (bounding_axes(nest.axes) & both) != 0 ||
         !walked_as_one(pair[0], pair[1], values_of(nest), offsets))
       continue;
     const Index merged = with_extent(pair[0], extent_of(pair[0]) * extent_of(pair[1]));
@@ -91,7 +83,6 @@ FlatNest jammed(const FlatNest& nest, int place, const Index& first, const Index
   result.axes[place] = with_extent(nest.axes[place], count);
   const Index block = count == 1 ? 0 : result.axes[place];
   std::vector<std::vector<Assignment>> copies;
-  copies.reserve(jam);
   for (int step = 0; step < jam; ++step) {
     const auto leaf = replacing(std::span(&nest.axes[place], 1), {first + block * jam + step});
     copies.push_back(rewritten(nest.assignments, Rewriter({.leaf = leaf})));
@@ -179,8 +170,7 @@ class LoopBuilder {
 
   // Narrows the loop's interior to where the border conditions hold, and returns those conditions.
   HashSet bound_interior(Loop& loop, int place, int64_t& typical_vectors) const {
-    Indices all_axes = grid_;
-    all_axes.insert(all_axes.end(), nest_.axes.begin(), nest_.axes.end());
+    const Indices all_axes = joined({grid_, nest_.axes});
     AxisSet inner = 0;
     for (const Index& axis : std::span(nest_.axes).subspan(place + 1)) inner |= axis_bit(axis.as_atom()->id);
 
@@ -252,6 +242,12 @@ int most_unrolled(const Profile& profile, const Indices& grid) {
 }
 
 }  // namespace
+
+std::vector<Expr> values_of(const FlatNest& nest) {
+  std::vector<Expr> values;
+  for (const Assignment& assignment : nest.assignments) values.push_back(assignment.value);
+  return values;
+}
 
 Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   unroll_branching_loops(nest);

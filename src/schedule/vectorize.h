@@ -23,6 +23,8 @@ struct FlatNest {
   std::vector<ir::Prefetch> prefetches = {};  // Those that the vector loop walks along are kept.
 };
 
+std::vector<ir::Expr> values_of(const FlatNest& nest);
+
 // `grid` has the loops around the nest.
 ir::Block vectorize(FlatNest nest, const ir::Indices& grid, const ir::Machine& machine);
 
