@@ -2,7 +2,6 @@
 
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
-#include "schedule/cost.h"
 #include "schedule/product.h"
 
 namespace xlalite::rewrite {
@@ -77,9 +76,7 @@ Graph reshape_products(const Graph& graph, const Machine& /*machine*/) {
     const auto wanted = shapes.find(original.hash());
     if (wanted == shapes.end() || !product_of(tensor)) return tensor;
     const auto term = [&](const Indices& i, const Indices& reduced) {
-      Indices position = reshape_position(i, wanted->second, tensor.shape());
-      position.insert(position.end(), reduced.begin(), reduced.end());
-      return body_at(tensor, position);
+      return body_at(tensor, joined({reshape_position(i, wanted->second, tensor.shape()), reduced}));
     };
     const Tensor reshaped = with_simple_axes(reduce(Op::kAdd, wanted->second, extents_of(reduced_axes(tensor)), term));
     return product_of(reshaped) ? reshaped : tensor;

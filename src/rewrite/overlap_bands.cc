@@ -139,8 +139,7 @@ Graph overlap_bands(const Graph& graph, const Machine& machine) {
   };
   const Graph result = rewrite_tensors(graph, [&](const Tensor& reader, const Tensor& original) {
     if (counts.at(original.hash()) == 1) read_once.insert(reader.hash());
-    const auto varies = [](const Index& extent) { return extent.axes() != 0; };
-    if (!reader->has_free_loops() || std::ranges::any_of(extents_of(reader->axes), varies)) return reader;
+    if (!reader->has_free_loops() || bounding_axes(reader->axes) != 0) return reader;
     for (const Tensor& source : reader->operands) {
       const Tensor product = read_once.contains(source.hash()) ? product_behind(source) : Tensor();
       const std::optional<Reach> reach = product ? reach_of(reader, source) : std::nullopt;

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
 #include "schedule/cost.h"

@@ -13,11 +13,10 @@ using namespace schedule;
 
 constexpr double kLeastUsesOfACopy = 16;  // Then the copy takes a small share of the time, even as scalar code.
 
-template <typename Item>
-std::vector<Item> moved(std::vector<Item> items, int from, int to) {
-  Item item = items[from];
+Indices moved(Indices items, int from, int to) {
+  const Index item = items[from];
   items.erase(items.begin() + from);
-  items.insert(items.begin() + to, std::move(item));
+  items.insert(items.begin() + to, item);
   return items;
 }
 

@@ -31,20 +31,14 @@ int64_t block_size(const Tensor& tensor, const Machine& machine) {
 
 // Merges neighbouring reduced axes that all loads walk through as one, so that blocks need not end with rows.
 Tensor merge_reduced_axes(Tensor tensor) {
-  for (auto inner = std::ssize(tensor->axes) - 1; inner > tensor.rank(); --inner) {
+  for (int inner = static_cast<int>(tensor->axes.size()) - 1; inner > tensor.rank(); --inner) {
     if (!walked_as_one(tensor->axes[inner - 1], tensor->axes[inner], {tensor->body}, {})) continue;
     const Shape all = extents_of(tensor->axes);
     const auto pair = std::span(all).subspan(inner - 1, 2);
-    Shape extents = extents_of(reduced_axes(tensor));
-    const auto at = inner - 1 - tensor.rank();
-    extents[at] = element_count(pair);
-    extents.erase(extents.begin() + at + 1);
-    tensor = reduce(tensor->fold, tensor.shape(), extents, [&](Indices position, const Indices& reduced) {
-      position.insert(position.end(), reduced.begin(), reduced.end());
-      const Indices digits = unflatten(reduced[at], pair);
-      position[inner - 1] = digits[1];
-      position.insert(position.begin() + inner - 1, digits[0]);
-      return body_at(tensor, position);
+    const int at = inner - 1 - tensor.rank();
+    const Shape extents = joined({part(all, tensor.rank(), inner - 1), {element_count(pair)}, tail(all, inner + 1)});
+    tensor = reduce(tensor->fold, tensor.shape(), extents, [&](const Indices& i, const Indices& reduced) {
+      return body_at(tensor, joined({i, part(reduced, 0, at), unflatten(reduced[at], pair), tail(reduced, at + 1)}));
     });
   }
   return tensor;
@@ -66,9 +60,7 @@ int block_axis_place(const Tensor& tensor, int cut) {
 }
 
 bool may_be_split(const Tensor& tensor) {
-  const auto depends_on_an_axis = [](const Index& extent) { return extent.axes() != 0; };
-  return tensor->kind == TensorKind::kReduce && !product_of(tensor) &&
-         std::ranges::none_of(extents_of(tensor->axes), depends_on_an_axis);
+  return tensor->kind == TensorKind::kReduce && !product_of(tensor) && bounding_axes(tensor->axes) == 0;
 }
 
 Index length_of(const Tensor& reduction) { return element_count(extents_of(reduced_axes(reduction))); }
@@ -107,12 +99,10 @@ Tensor split(const Tensor& original, const Machine& machine, int levels_left) {
   while (cut > 0 && extents[cut].is_constant() && inside * typical(extents[cut]) <= block)
     inside *= typical(extents[cut--]);
   const int64_t step = std::max<int64_t>(block / inside, 1);
-  Shape blocks(extents.begin(), extents.begin() + cut);
-  blocks.push_back(ceil_div(extents[cut], step));
+  const Shape blocks = joined({part(extents, 0, cut), {ceil_div(extents[cut], step)}});
 
   const int place = block_axis_place(tensor, cut);
-  Shape shape = tensor.shape();
-  shape.insert(shape.begin() + place, blocks.begin(), blocks.end());
+  const Shape shape = joined({part(tensor.shape(), 0, place), blocks, tail(tensor.shape(), place)});
   const Index start = axes_of(shape)[place + cut] * step;
   Shape within(extents.begin() + cut, extents.end());
   within[0] = min(step, extents[cut] - start);
@@ -120,12 +110,10 @@ Tensor split(const Tensor& original, const Machine& machine, int levels_left) {
     const auto first_block_axis = position.begin() + place;
     std::rotate(first_block_axis, first_block_axis + std::ssize(blocks), position.end());
     position.back() = start + reduced[0];
-    position.insert(position.end(), reduced.begin() + 1, reduced.end());
-    return body_at(tensor, position);
+    return body_at(tensor, joined({position, tail(reduced, 1)}));
   });
-  const Tensor total = reduce(tensor->fold, tensor.shape(), blocks, [&](Indices position, const Indices& reduced) {
-    position.insert(position.begin() + place, reduced.begin(), reduced.end());
-    return partial(position);
+  const Tensor total = reduce(tensor->fold, tensor.shape(), blocks, [&](const Indices& i, const Indices& reduced) {
+    return partial(joined({part(i, 0, place), reduced, tail(i, place)}));
   });
   return split(total, machine, levels_left - 1);
 }

@@ -26,9 +26,7 @@ Tensor unroll(const Tensor& tensor) {
     Expr total = needs_identity ? identity : Expr();
     Dims step(dims.size());
     do {
-      Indices position = axes;
-      position.insert(position.end(), step.begin(), step.end());
-      const Expr element = body_at(tensor, position);
+      const Expr element = body_at(tensor, joined({axes, {step.begin(), step.end()}}));
       // Inlining comes later, so this product is part of the op that sums it.
       if (needs_identity && tensor->fold == Op::kAdd && element->op == Op::kMul) {
         total = apply(Op::kMulAdd, {element->operands[0], element->operands[1], total});
