@@ -89,15 +89,11 @@ class DumpedCall : public runtime::CallInputs {
   const runtime::Gpu* device_;
 };
 
-void require_supported(const graph::Graph& function) {
-  for (const graph::Node& node : function.nodes) {
+void require_fitting(const ClusterDump& dump) {
+  for (const graph::Node& node : dump.function.nodes) {
     if (bridge::is_counted(node) && ops::rule_for(node.op) == nullptr)
       throw InvalidInput("{} ({}) is not supported", node.name, node.op);
   }
-}
-
-void require_fitting(const ClusterDump& dump) {
-  require_supported(dump.function);
   const std::vector<int> parameters = border_of(dump.function, "_Arg");
   const auto fits = [&](int id, const ClusterDump::Input& input) {
     const graph::ValueType& wanted = dump.function[id].outputs.at(0);
