@@ -22,13 +22,6 @@ std::vector<const tf::NameAttrList*> functions_of(const tf::NodeDef& node) {
   return {branches.pointer_begin(), branches.pointer_end()};
 }
 
-std::vector<tf::NameAttrList*> functions_of(tf::NodeDef& node) {
-  std::vector<tf::NameAttrList*> functions;
-  for (const tf::NameAttrList* function : functions_of(std::as_const(node)))
-    functions.push_back(const_cast<tf::NameAttrList*>(function));
-  return functions;
-}
-
 void for_each_inner_function(const tf::NodeDef& outermost, const tf::FunctionLibraryDefinition& library,
                              const std::function<void(const tf::FunctionDef&)>& visit) {
   std::set<const tf::FunctionDef*> seen;

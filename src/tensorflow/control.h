@@ -15,7 +15,6 @@ inline int first_passed_input(const tf::Node& node) { return node.IsIfNode() || 
 
 // The condition and then the body of a loop, the branches of If or Case, or what a call calls. Others have none.
 std::vector<const tf::NameAttrList*> functions_of(const tf::NodeDef& node);
-std::vector<tf::NameAttrList*> functions_of(tf::NodeDef& node);
 
 // Calls `visit` once for each function that the node runs, however deep.
 void for_each_inner_function(const tf::NodeDef& outermost, const tf::FunctionLibraryDefinition& library,

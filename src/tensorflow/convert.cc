@@ -132,8 +132,6 @@ void infer_shapes(const tf::Graph& source, const std::vector<const tf::Node*>& o
   }
 }
 
-graph::Graph import_at(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes, int depth);
-
 void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinition& library, Shapes shapes, int depth,
                         graph::Node& node) {
   constexpr int64_t kMostInnerElements = 1 << 22;  // No input can stand for a constant in a function.
@@ -151,46 +149,13 @@ void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinit
       require_final_choice(function->name(), library);
       const auto body = body_of(function->name(), library, tf::AttrSlice(&function->attr()));
       node.functions.push_back(
-          std::make_shared<const graph::Graph>(import_at(*body->graph, library, shapes, depth + 1)));
+          std::make_shared<const graph::Graph>(import_graph(*body->graph, library, shapes, depth + 1)));
     }
   } catch (const Error& error) {
     if (depth > 0) throw;
     node.functions.clear();
     node.attributes[ops::kHostRefusal] = std::string(error.what());
   }
-}
-
-graph::Graph import_at(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
-                       int depth) {
-  // By name first, so that the order does not depend on how TensorFlow has numbered the nodes.
-  std::vector<std::pair<std::string_view, const tf::Node*>> by_name;
-  for (const tf::Node* node : source.op_nodes()) by_name.emplace_back(node->name(), node);
-  std::ranges::sort(by_name);
-  const auto are_twins = [](const auto& a, const auto& b) { return a.first == b.first; };
-  if (const auto twin = std::ranges::adjacent_find(by_name, are_twins); twin != by_name.end()) {
-    throw Unsupported("two nodes are named {}", twin->first);
-  }
-  std::vector<int> ids(source.num_node_ids());
-  for (int id = 0; const auto& [name, node] : by_name) ids[node->id()] = id++;
-  std::vector<std::vector<int>> users(by_name.size());
-  for (const tf::Edge* edge : source.edges()) {
-    const bool is_back_edge = edge->src()->IsNextIteration() && edge->dst()->IsMerge();
-    if (edge->src()->IsOp() && edge->dst()->IsOp() && !is_back_edge) {
-      users[ids[edge->src()->id()]].push_back(ids[edge->dst()->id()]);
-    }
-  }
-  std::vector<const tf::Node*> originals;
-  for (const int id : graph::topological_order(users)) {
-    ids[by_name[id].second->id()] = static_cast<int>(originals.size());
-    originals.push_back(by_name[id].second);
-  }
-
-  graph::Graph graph;
-  graph.nodes.reserve(originals.size());
-  for (const tf::Node* node : originals)
-    import_inner_parts(*node, library, shapes, depth, graph.nodes.emplace_back(import_node(*node, ids)));
-  if (shapes == Shapes::kInfer) infer_shapes(source, originals, graph);
-  return graph;
 }
 
 }  // namespace
@@ -212,8 +177,35 @@ std::optional<Dims> known_dims(const tf::PartialTensorShape& shape) {
   return Dims(sizes.begin(), sizes.end());
 }
 
-graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes) {
-  return import_at(source, library, shapes, 0);
+graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
+                          int depth) {
+  // By name first, so that the order does not depend on how TensorFlow has numbered the nodes.
+  std::vector<std::pair<std::string_view, const tf::Node*>> by_name;
+  for (const tf::Node* node : source.op_nodes()) by_name.emplace_back(node->name(), node);
+  std::ranges::sort(by_name);
+  const auto twin = std::ranges::adjacent_find(by_name, {}, [](const auto& entry) { return entry.first; });
+  if (twin != by_name.end()) throw Unsupported("two nodes are named {}", twin->first);
+  std::vector<int> ids(source.num_node_ids());
+  for (int id = 0; const auto& [name, node] : by_name) ids[node->id()] = id++;
+  std::vector<std::vector<int>> users(by_name.size());
+  for (const tf::Edge* edge : source.edges()) {
+    const bool is_back_edge = edge->src()->IsNextIteration() && edge->dst()->IsMerge();
+    if (edge->src()->IsOp() && edge->dst()->IsOp() && !is_back_edge) {
+      users[ids[edge->src()->id()]].push_back(ids[edge->dst()->id()]);
+    }
+  }
+  std::vector<const tf::Node*> originals;
+  for (const int id : graph::topological_order(users)) {
+    ids[by_name[id].second->id()] = static_cast<int>(originals.size());
+    originals.push_back(by_name[id].second);
+  }
+
+  graph::Graph graph;
+  graph.nodes.reserve(originals.size());
+  for (const tf::Node* node : originals)
+    import_inner_parts(*node, library, shapes, depth, graph.nodes.emplace_back(import_node(*node, ids)));
+  if (shapes == Shapes::kInfer) infer_shapes(source, originals, graph);
+  return graph;
 }
 
 tf::Node* add_node(tf::Graph& graph, tf::NodeDef definition) {

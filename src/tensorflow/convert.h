@@ -29,8 +29,9 @@ std::optional<Dims> known_dims(const tf::PartialTensorShape& shape);
 enum class Shapes : uint8_t { kInfer, kLeaveOpen };
 
 // The order of the nodes depends on their names and edges alone. A Const keeps its value only if that is small.
-// Loops and branches come with their functions.
-graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes);
+// Loops and branches come with their functions, which are imported at a greater `depth`.
+graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
+                          int depth = 0);
 
 std::unique_ptr<tf::FunctionBody> body_of(const std::string& function, const tf::FunctionLibraryDefinition& library,
                                           tf::AttrSlice attributes = {});

@@ -1,27 +1,24 @@
-#include "tensorflow/rewrite/export.h"
-
 #include <algorithm>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "bridge/bridge.h"
 #include "bridge/collectives.h"
-#include "bridge/gpu_policy.h"
+#include "bridge/size_flow.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
 #include "tensorflow/kernels/gpu_device.h"
+#include "tensorflow/rewrite/passes.h"
 
 namespace xlalite::plugin {
 namespace {
 
 using NodesByName = absl::flat_hash_map<std::string_view, tf::Node*>;
 
-void connect(tf::Graph& target, const graph::Node& node, int id, const std::vector<tf::Node*>& nodes,
-             const std::map<int, int64_t>& in_frame) {
-  for (int place = 0; const auto [from, index] : node.inputs) {
-    if (!in_frame.contains(from)) target.AddEdge(nodes[from], index, nodes[id], place++);
+void remove_nodes(tf::Graph& graph, const std::vector<tf::Node*>& nodes) {
+  for (tf::Node* node : nodes) {
+    if (node != nullptr) graph.RemoveNode(node);
   }
-  for (const int from : node.control_inputs) target.AddControlEdge(nodes[from], nodes[id]);
 }
 
 // As a function names it: an argument, or `node:list:place`.
@@ -47,10 +44,7 @@ void add_function(const std::string& name, const graph::Graph& function, const N
   tf::OpDef& signature = *definition.mutable_signature();
   signature.set_name(name);
   (*definition.mutable_attr())[bridge::kIsFallback].set_b(true);
-  std::vector<bool> is_used(function.size());
-  for (const graph::Node& node : function.nodes) {
-    for (const int from : predecessors(node)) is_used[from] = true;
-  }
+  const std::vector<std::vector<int>> users = successors(function);
   tf::StackTracesMap traces;
   for (int id = 0; id < function.size(); ++id) {
     const graph::Node& node = function[id];
@@ -72,7 +66,7 @@ void add_function(const std::string& name, const graph::Graph& function, const N
     if (original.GetStackTrace() != nullptr) traces[node.name] = original.GetStackTrace();
     if (node.is_stateful) signature.set_is_stateful(true);
     // An op that only a control edge asked for must run too.
-    if (is_used[id]) continue;
+    if (!users[id].empty()) continue;
     signature.add_control_output(node.name);
     (*definition.mutable_control_ret())[node.name] = node.name;
   }
@@ -203,7 +197,7 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
   const std::string flag_text = to_text(flags);
   const std::map<int, int64_t> in_frame = frame_places(graph, parameters);
   std::vector<tf::Node*> nodes(graph.size());
-  std::map<int, tf::Node*> keep_ops;
+  std::vector<tf::Node*> keep_ops(graph.size());
   try {
     for (int id = 0; id < graph.size(); ++id) {
       if (!is_ours(graph[id])) continue;
@@ -222,38 +216,34 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
       keep_ops[id]->set_assigned_device_name(graph[id].device);
     }
   } catch (...) {
-    for (const auto& [id, keep_op] : keep_ops) {
-      if (keep_op != nullptr) target.RemoveNode(keep_op);
-    }
-    for (tf::Node* added : nodes) {
-      if (added != nullptr) target.RemoveNode(added);
-    }
+    remove_nodes(target, keep_ops);
+    remove_nodes(target, nodes);
     throw;
   }
-  for (const auto& [id, keep_op] : keep_ops) target.AddControlEdge(nodes[id], keep_op);
   std::vector<tf::Node*> clustered(target.num_node_ids());
   for (const auto& [name, node] : originals) clustered[node->id()] = node;
   for (int id = 0; id < graph.size(); ++id) {
+    if (keep_ops[id] != nullptr) target.AddControlEdge(nodes[id], keep_ops[id]);
     if (!is_ours(graph[id])) nodes[id] = std::exchange(clustered[originals.at(graph[id].name)->id()], nullptr);
   }
 
   for (int id = 0; id < graph.size(); ++id) {
     const graph::Node& node = graph[id];
     if (is_ours(node)) {
-      connect(target, node, id, nodes, in_frame);
-      continue;
-    }
-    for (int place = 0; place < std::ssize(node.inputs); ++place) {
-      const auto [from, index] = node.inputs[place];
-      if (is_ours(graph[from])) target.UpdateEdge(nodes[from], index, nodes[id], place).IgnoreError();
+      for (int place = 0; const auto [from, index] : node.inputs) {
+        if (!in_frame.contains(from)) target.AddEdge(nodes[from], index, nodes[id], place++);
+      }
+    } else {
+      for (int place = 0; place < std::ssize(node.inputs); ++place) {
+        const auto [from, index] = node.inputs[place];
+        if (is_ours(graph[from])) target.UpdateEdge(nodes[from], index, nodes[id], place).IgnoreError();
+      }
     }
     for (const int from : node.control_inputs) {
-      if (is_ours(graph[from])) target.AddControlEdge(nodes[from], nodes[id]);
+      if (is_ours(node) || is_ours(graph[from])) target.AddControlEdge(nodes[from], nodes[id]);
     }
   }
-  for (tf::Node* node : clustered) {
-    if (node != nullptr) target.RemoveNode(node);
-  }
+  remove_nodes(target, clustered);
   tf::FixupSourceAndSinkEdges(&target);
 }
 

@@ -1,8 +1,7 @@
-#include "tensorflow/rewrite/jitter.h"
-
 #include <algorithm>
 
 #include "tensorflow/core/graph/node_builder.h"
+#include "tensorflow/rewrite/passes.h"
 
 namespace xlalite::plugin {
 namespace {

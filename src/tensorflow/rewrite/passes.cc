@@ -1,17 +1,14 @@
 // Our passes in TensorFlow's pipeline. None ever fails a graph that would run without us.
+#include "tensorflow/rewrite/passes.h"
+
 #include "base/log.h"
 #include "bridge/bridge.h"
 #include "bridge/candidates.h"
 #include "report/debug_files.h"
+#include "tensorflow/control.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
 #include "tensorflow/core/public/session_options.h"
 #include "tensorflow/process.h"
-#include "tensorflow/rewrite/export.h"
-#include "tensorflow/rewrite/host_policy.h"
-#include "tensorflow/rewrite/jitter.h"
-#include "tensorflow/rewrite/prepare.h"
-#include "tensorflow/rewrite/prune.h"
-#include "tensorflow/rewrite/simplify.h"
 #include "tsl/profiler/lib/traceme.h"
 
 namespace xlalite::plugin {
@@ -39,8 +36,7 @@ bool is_fallback_function(const tf::GraphOptimizationPassOptions& options) {
 void mention_keras_steps_in_xla(const tf::Graph& graph) {
   for (const tf::Node* node : graph.op_nodes()) {
     const tf::AttrValue* function = node->attrs().Find("f");
-    const tf::AttrValue* goes_to_xla = node->attrs().Find("_XlaMustCompile");
-    if (function == nullptr || goes_to_xla == nullptr || !goes_to_xla->b()) continue;
+    if (function == nullptr || !has_mark(node->def(), "_XlaMustCompile")) continue;
     if (function->func().name().starts_with("__inference_one_step_on_data"))
       warn_once(
           "Keras has given this model to XLA. To use xlalite instead, pass jit_compile=False to model.compile().");

@@ -1,5 +1,3 @@
-#include "tensorflow/rewrite/prepare.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -9,6 +7,7 @@
 #include "tensorflow/control.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
+#include "tensorflow/rewrite/passes.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -39,6 +38,15 @@ void swap_marks(tf::Graph& graph, tf::FunctionLibraryDefinition& library, const 
     }
     replace_function(library, edited);
   }
+}
+
+void add_marked_inside(const tf::NodeDef& node, const tf::FunctionLibraryDefinition& library, const char* key,
+                       NodeNames& marked) {
+  for_each_inner_function(node, library, [&](const tf::FunctionDef& function) {
+    for (const tf::NodeDef& inner : function.node_def()) {
+      if (has_mark(inner, key)) marked[function.signature().name()].insert(inner.name());
+    }
+  });
 }
 
 bool writes_a_variable(const tf::NodeDef& node) {
@@ -135,7 +143,8 @@ class Chooser {
       if (!node->IsOp() || !leads_to_a_choice(node->def())) continue;
       if (has_mark(node->def(), kLowers) && compilable.contains(node->name()) &&
           may_stay_whole(*node, device, inputs)) {
-        keep(call.function, node->def());
+        kept_[call.function].insert(node->name());
+        add_marked_inside(node->def(), library_, kLowers, kept_);  // Grappler would take the inner ones apart.
       } else {
         taken_apart_[call.function].insert(node->name());
         visit_functions(*node, device, inputs, depth);
@@ -225,16 +234,6 @@ class Chooser {
     return may;
   }
 
-  // Grappler would take the inner ones apart.
-  void keep(const std::string& function, const tf::NodeDef& node) {
-    kept_[function].insert(node.name());
-    for_each_inner_function(node, library_, [&](const tf::FunctionDef& inner) {
-      for (const tf::NodeDef& own : inner.node_def()) {
-        if (has_mark(own, kLowers)) kept_[inner.signature().name()].insert(own.name());
-      }
-    });
-  }
-
   const tf::FunctionLibraryDefinition& library_;
   const Surroundings& surroundings_;
   std::map<std::string, bool> holds_a_choice_;
@@ -253,11 +252,7 @@ void release_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library) {
   NodeNames marked;
   for (const tf::Node* node : graph.op_nodes()) {
     if (has_mark(node->def(), bridge::kKeptWhole)) marked[""].insert(node->name());
-    for_each_inner_function(node->def(), library, [&](const tf::FunctionDef& function) {
-      for (const tf::NodeDef& inner : function.node_def()) {
-        if (has_mark(inner, bridge::kKeptWhole)) marked[function.signature().name()].insert(inner.name());
-      }
-    });
+    add_marked_inside(node->def(), library, bridge::kKeptWhole, marked);
   }
   swap_marks(graph, library, marked, bridge::kKeptWhole, kLowers);
 }

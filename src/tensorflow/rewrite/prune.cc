@@ -1,5 +1,3 @@
-#include "tensorflow/rewrite/prune.h"
-
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -11,6 +9,7 @@
 #include "tensorflow/core/framework/graph_to_functiondef.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
+#include "tensorflow/rewrite/passes.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -205,7 +204,8 @@ tf::NodeDef pruned_node(const tf::Node& node, const Control& control, tf::Functi
   tf::NodeDef pruned = node.def();
   pruned.clear_input();
   pruned.clear_experimental_type();
-  for (size_t place = 0; tf::NameAttrList * function : functions_of(pruned)) {
+  for (size_t place = 0; const tf::NameAttrList* own : functions_of(pruned)) {
+    auto* function = const_cast<tf::NameAttrList*>(own);  // It is part of our copy.
     function->set_name(add_pruned_function(*control.scopes[place], control, is_result_of(node, place), library));
     function->clear_attr();
     ++place;

@@ -1,11 +1,10 @@
-#include "tensorflow/rewrite/simplify.h"
-
 #include <set>
 
 #include "bridge/candidates.h"
 #include "tensorflow/control.h"
 #include "tensorflow/core/grappler/optimizers/meta_optimizer.h"
 #include "tensorflow/core/grappler/utils/functions.h"
+#include "tensorflow/rewrite/passes.h"
 
 namespace xlalite::plugin {
 namespace {

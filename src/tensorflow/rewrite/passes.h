@@ -1,0 +1,52 @@
+// The steps of our passes over TensorFlow's graph, in the order in which they run.
+#pragma once
+
+#include "flags/flags.h"
+#include "tensorflow/convert.h"
+#include "tensorflow/core/protobuf/config.pb.h"
+#include "tensorflow/rewrite/devices.h"
+
+namespace xlalite::plugin {
+
+// tf_introduce_floating_point_jitter_to_tensors: adds a constant to the tensors that it names.
+absl::Status add_jitter(tf::Graph& graph, const flags::Flags& flags);
+
+struct Surroundings {
+  const flags::Flags& flags;
+  int level;
+  const Devices& devices;
+  bool is_session;  // Each run may then ask for any part of the graph.
+};
+
+// TensorFlow takes loops and branches apart before the bridge sees them, unless they are marked not to be. This marks
+// those that can be compiled as a whole, in the graph and in the functions that TensorFlow will inline. The graph still
+// places as it would have, and prune_control has it run the same ops.
+void keep_control_whole(tf::Graph& graph, tf::FunctionLibraryDefinition& library, const Surroundings& surroundings);
+
+// Undoes that, for a cluster that TensorFlow runs: it is faster on the parts.
+void release_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library);
+
+// In a tf.function, Grappler simplifies a loop or a branch only once TensorFlow has taken it apart. That changes
+// values: log(1 + x) becomes log1p(x), and x * 0 becomes 0. So for those that were kept whole, this folds constants and
+// rewrites arithmetic in their functions, as far as `config` lets Grappler do so.
+void simplify_control(const tf::Graph& graph, tf::FunctionLibraryDefinition& library, const tf::ConfigProto& config);
+
+// Once TensorFlow has taken a loop or a branch apart, it runs only the parts that a used result needs. This does the
+// same for those that were kept whole: they lose their unused results, and the ops and inputs that only those need.
+// Without it, a session would miss a placeholder that its fetch does not need, or take an element from an iterator.
+// The graph's fetches must be known. A function runs all its stateful ops, and a session only those that it needs.
+void prune_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library, bool is_session);
+
+// Marks what only the running TensorFlow can tell the bridge: the ops that must stay with it, and those that are faster
+// there (ops/core/table.h).
+void apply_host_policy(graph::Graph& graph, const Devices& devices);
+
+// Does nothing, but has state: TensorFlow keeps a run op that this waits for, even if nothing reads its results.
+inline constexpr const char* kKeepOp = "_XlaliteKeep";
+
+// Carries over `module`, which the bridge made of `target`: a function with `parameters` arguments or, with -1, a
+// session's graph. If this throws, `target` is as it was.
+void export_module(const graph::Module& module, const flags::Flags& flags, int parameters, tf::Graph& target,
+                   tf::FunctionLibraryDefinition& library);
+
+}  // namespace xlalite::plugin
