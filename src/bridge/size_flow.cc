@@ -25,7 +25,10 @@ SizeFlow::SizeFlow(const graph::Graph& graph) : graph_(graph), from_shapes_(grap
     const ops::OpRule* rule = ops::rule_for(node.op);
     if (rule == nullptr || ops::is_control_flow(node)) continue;
     if (rule->work == Work::kShapeOnly) {
-      on_host_[id] = from_shapes_[id] = node.op != "Const" || is_declared_small(node.outputs.at(0));
+      // A dump declares no shapes, and a large constant has no value.
+      const bool has_few =
+          node.attributes.contains("value") && node.attribute<Literal>("value").size() <= ir::kMostHostElements;
+      on_host_[id] = from_shapes_[id] = node.op != "Const" || has_few || is_declared_small(node.outputs.at(0));
       continue;
     }
     const auto is_from_shapes = [&](Port input) { return bool{from_shapes_[input.node]}; };

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/core/lower.h"
-#include "schedule/gain.h"
+#include "schedule/cost.h"
 
 namespace xlalite::compiler {
 

@@ -1,6 +1,7 @@
 #include <llvm/IR/Module.h>
 
 #include <bit>
+#include <map>
 #include <numeric>
 
 #include "cpu/emitter.h"

@@ -1,8 +1,7 @@
-#include "cpu/circular.h"
-
 #include <array>
 #include <numbers>
 
+#include "cpu/math.h"
 #include "cpu/math_terms.h"
 
 namespace xlalite::cpu {

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <deque>
-#include <map>
 #include <set>
 
 #include "cpu/instructions.h"

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "cpu/circular.h"
 #include "cpu/math_terms.h"
 
 namespace xlalite::cpu {

@@ -10,4 +10,7 @@ namespace xlalite::cpu {
 // `node` in simpler operations, or `node` itself. What is left and has no instruction goes to the C library.
 ir::Expr expand_math(const ir::Expr& node, const Target& target);
 
+// Any other node is returned as it is.
+ir::Expr expand_circular(const ir::Expr& node);
+
 }  // namespace xlalite::cpu

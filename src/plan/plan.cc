@@ -8,7 +8,7 @@
 #include "plan/memory.h"
 #include "rewrite/passes.h"
 #include "schedule/cost.h"
-#include "schedule/tiling.h"
+#include "schedule/stitch.h"
 
 namespace xlalite::plan {
 namespace {

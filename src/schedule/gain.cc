@@ -1,4 +1,3 @@
-#include "schedule/gain.h"
 
 #include "ir/rewrite.h"
 #include "schedule/cost.h"

@@ -46,4 +46,7 @@ using Estimator = std::function<std::optional<Estimate>(std::vector<Stage>&, con
 // In an order in which they can run. Tensors without elements are in no fusion.
 std::vector<Fusion> stitch(const ir::Graph& graph, const ir::Machine& machine, const Estimator& estimate);
 
+// Nothing if no tiling keeps what the members share in cache.
+std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& members, const ir::Machine& machine);
+
 }  // namespace xlalite::schedule

@@ -1,10 +1,10 @@
-#include "schedule/tiling.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
 #include <set>
+
+#include "schedule/stitch.h"
 
 namespace xlalite::schedule {
 namespace {

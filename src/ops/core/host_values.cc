@@ -1,7 +1,6 @@
 #include "ops/core/host_values.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "ir/range.h"

@@ -1,7 +1,6 @@
 #include "ops/core/lower.h"
 
 #include <algorithm>
-#include <map>
 
 #include "base/denormals.h"
 #include "ops/core/helpers.h"
