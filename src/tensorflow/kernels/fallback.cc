@@ -48,6 +48,8 @@ absl::Status Fallback::run(tf::OpKernelContext* context, const Inputs& inputs, s
   std::optional<tf::CancellationManager> cancellation;
   tf::CancellationManager* of_step = context->cancellation_manager();
   options.cancellation_manager = of_step == nullptr ? nullptr : &cancellation.emplace(of_step);
+  // That constructor joins the parent first and clears its own flag then, so it forgets a cancellation in between.
+  if (of_step != nullptr && (of_step->IsCancelling() || of_step->IsCancelled())) cancellation->StartCancel();
   options.step_container = context->step_container();
   options.stats_collector = context->stats_collector();
   options.runner = &runner;
