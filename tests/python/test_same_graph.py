@@ -97,6 +97,25 @@ def test_an_error_in_a_pruned_loop_names_the_line():
     assert grown.fallback_runs == 1
 
 
+def test_the_error_of_a_call_is_not_hidden_by_the_loop_that_it_cancels():
+    printed = run_script("""
+        import tensorflow as tf
+        from support import EAGERLY, counting, outcome_of
+
+        tf.config.threading.set_inter_op_parallelism_threads(8)
+        divided = tf.function(lambda x, by: x * x // by + 1)
+
+        @tf.function
+        def repeated(x, by):
+            return tf.while_loop(lambda i, _: i < 10**6, lambda i, y: (i + 1, divided(y, by)), (0, x))[1]
+
+        with counting(**EAGERLY) as grown:
+            print({outcome_of(repeated, tf.range(9), tf.constant(0)).__name__ for _ in range(1000)})
+        assert grown.fallback_runs == 1000
+    """)
+    assert printed.strip() == "{'InvalidArgumentError'}"
+
+
 def test_the_error_of_one_cluster_is_not_hidden_by_those_that_it_cancels():
     printed = run_script("""
         import tensorflow as tf

@@ -27,6 +27,9 @@ absl::StatusOr<Fallback::Handle> Fallback::instantiate(tf::OpKernelContext* cont
   options.input_devices.assign(inputs, options.target);
   options.output_devices.assign(results, options.target);
   if (library->config_proto() != nullptr) options.config_proto = *library->config_proto();
+  // As TensorFlow would have. An op that fails inside a call cancels the loop around it, whose error may then come
+  // first.
+  options.config_proto.mutable_graph_options()->mutable_optimizer_options()->set_do_function_inlining(true);
   Handle handle = 0;
   TF_RETURN_IF_ERROR(library->Instantiate(function_.name(), tf::AttrSlice(&function_.attr()), options, &handle));
   return handles_[library] = handle;
