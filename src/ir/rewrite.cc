@@ -61,6 +61,18 @@ Tensor scatter_base(const Tensor& tensor) {
   return start->op == Op::kLoad && reads_in_order(tensor, start) ? start->source : Tensor();
 }
 
+bool reads_its_base(const Tensor& scatter) {
+  const Tensor base = scatter_base(scatter);
+  const auto is_of_base = [&](const Expr& node) { return node->op == Op::kLoad && node->source == base; };
+  return base && std::ranges::any_of(nodes_in(std::span(scatter->body->operands).first(2)), is_of_base);
+}
+
+Tensor viewed_by(Tensor tensor) {
+  while (tensor->kind == TensorKind::kMap && tensor->body->op == Op::kLoad && reads_in_order(tensor, tensor->body))
+    tensor = Tensor(tensor->body->source);
+  return tensor;
+}
+
 bool reads_in_place(const Tensor& map, const Tensor& source) {
   const auto is_in_place = [&](const Expr& read) { return read->source != source || read->indices == map->axes; };
   return map->kind == TensorKind::kMap && map.shape() == source.shape() &&
@@ -164,9 +176,13 @@ Tensor with_arguments(const Tensor& tensor, const std::function<Tensor(const Ten
   return call(tensor->routine, tensor.type(), tensor.shape(), std::move(operands));
 }
 
-Graph rewrite_tensors(const Graph& graph, const std::function<Tensor(const Tensor&, const Tensor&)>& replace) {
+namespace {
+
+Graph rebuilt(const Graph& graph, const std::function<Tensor(const Tensor&)>& replace_input,
+              const std::function<Tensor(const Tensor&, const Tensor&)>& replace) {
   HashMap<Tensor> replaced;
   const auto current = [&](const Tensor& tensor) {
+    if (tensor->kind == TensorKind::kInput) return replace_input(tensor);
     return tensor->is_computed() ? replaced.at(tensor.hash()) : tensor;
   };
   const auto load_current = [&](const Tensor& source, const Indices& position, const Expr& guard) {
@@ -188,6 +204,16 @@ Graph rewrite_tensors(const Graph& graph, const std::function<Tensor(const Tenso
   for (Tensor& output : result.outputs) output = current(output);
   for (Tensor& check : result.checks) check = current(check);
   return result;
+}
+
+}  // namespace
+
+Graph with_inputs(const Graph& graph, const std::function<Tensor(const Tensor&)>& replace) {
+  return rebuilt(graph, replace, [](const Tensor& tensor, const Tensor&) { return tensor; });
+}
+
+Graph rewrite_tensors(const Graph& graph, const std::function<Tensor(const Tensor&, const Tensor&)>& replace) {
+  return rebuilt(graph, std::identity(), replace);
 }
 
 }  // namespace xlalite::ir

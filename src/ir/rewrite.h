@@ -24,6 +24,12 @@ bool reads_in_order(const Tensor& map, const Expr& load);
 // The stored tensor that a scatter starts from, if it starts from one unchanged.
 Tensor scatter_base(const Tensor& tensor);
 
+// Whether its keys or its values read that too, so that it cannot work in place.
+bool reads_its_base(const Tensor& scatter);
+
+// The tensor whose elements `tensor` shows in their order, through any number of reshapes; or else `tensor` itself.
+Tensor viewed_by(Tensor tensor);
+
 // Whether a map has the shape of `source`, and reads that only at its own index.
 bool reads_in_place(const Tensor& map, const Tensor& source);
 
@@ -68,6 +74,9 @@ Expr body_at(const Tensor& tensor, const Indices& position, const Expr& guard = 
 
 // The same call on other tensors.
 Tensor with_arguments(const Tensor& tensor, const std::function<Tensor(const Tensor&)>& replace);
+
+// The same graph on other inputs, of the same types and shapes.
+Graph with_inputs(const Graph& graph, const std::function<Tensor(const Tensor&)>& replace);
 
 // Rebuilds a graph from the inputs on. `replace` gets each tensor with a body, reading from the replaced operands, and
 // the original. It may return another shape with the same elements in the same order; readers are adjusted.

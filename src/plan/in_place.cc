@@ -19,9 +19,7 @@ bool is_input(const Tensor& tensor, int input) { return tensor->kind == TensorKi
 // Whether the kernel reads each element of the input only in the iteration that writes it.
 bool can_overwrite(const Fusion& fusion, const Tensor& result, int input) {
   const auto reads_input = [&](const Expr& read) { return is_input(read->source, input); };
-  if (const Tensor base = scatter_base(result); base && is_input(base, input))
-    return std::ranges::none_of(loads_in(scatter_key(result)), reads_input) &&
-           std::ranges::none_of(loads_in(scatter_value(result)), reads_input);
+  if (const Tensor base = scatter_base(result); base && is_input(base, input)) return !reads_its_base(result);
   for (const Nest& nest : fusion.nests) {
     for (const Tensor& member : nest) {
       if (std::ranges::none_of(member->operands, [&](const Tensor& operand) { return is_input(operand, input); }))

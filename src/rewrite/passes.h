@@ -37,6 +37,9 @@ ir::Graph unroll_reductions(const ir::Graph& graph, const ir::Machine& machine);
 // again costs less than storing it. The operands of products stay stored, and so does what follows from weights alone.
 ir::Graph inline_maps(const ir::Graph& graph, const ir::Machine& machine);
 
+// Stores the few keys and values of a scatter that reads them from its own base, which it can then update in place.
+ir::Graph store_updates(const ir::Graph& graph, const ir::Machine& machine);
+
 // Cuts a long reduction into blocks of a fixed size and a reduction of their results. Threads share the blocks, and
 // the rounding error grows with the logarithm of the length.
 ir::Graph split_reductions(const ir::Graph& graph, const ir::Machine& machine);

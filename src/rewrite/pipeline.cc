@@ -15,6 +15,7 @@ constexpr Pass kPasses[] = {
     {"use-winograd", use_winograd},
     {"unroll-reductions", unroll_reductions, true},  // What it makes can be inlined.
     {"inline-maps", inline_maps, true},
+    {"store-updates", store_updates},  // Inlining brings the loads of the base.
     {"reshape-products", reshape_products},
     {"simplify-axes", simplify_axes, true},  // Inlining brings the divisions of a reshape to the loops that cause them.
     {"overlap-bands", overlap_bands},
