@@ -1,7 +1,7 @@
 // What turns the tensor IR into code for one kind of device.
 #pragma once
 
-#include "plan/loops.h"
+#include "ir/program.h"
 #include "rewrite/passes.h"
 #include "runtime/executable.h"
 
@@ -14,7 +14,6 @@ struct CodeOptions {
   StageObserver on_stage = nullptr;
   std::vector<ir::Alias> alias_requests = {};
   bool is_in_loop = false;
-  std::optional<plan::Carry> carry = std::nullopt;  // If the graph is the whole body of a loop.
 };
 
 // Object files, by name.
@@ -29,13 +28,16 @@ class Backend {
   // Back ends with equal hashes load each other's code.
   virtual Hash hash() const = 0;
 
-  runtime::Executable compile(const ir::Graph& graph, const CodeOptions& options = {}) const;
+  runtime::Executable compile(const ir::Program& program, const CodeOptions& options = {}) const;
+  runtime::Executable compile(const ir::Graph& graph, const CodeOptions& options = {}) const {
+    return compile(ir::Program{graph}, options);
+  }
   virtual Objects save(const runtime::Executable& executable) const = 0;
   virtual runtime::Executable load(runtime::ProgramLayout layout, const Objects& objects) const = 0;
 
  private:
   // The layout gets no descriptions, and its kernels keep their bodies.
-  virtual runtime::Executable generate(const ir::Graph& graph, const CodeOptions& options,
+  virtual runtime::Executable generate(const ir::Program& program, const CodeOptions& options,
                                        const rewrite::Trace& trace) const = 0;
 };
 

@@ -14,8 +14,7 @@ struct SegmentSource {
   graph::Graph function;
   bool is_part = false;  // The cluster has more than this.
   bool is_in_loop = false;
-  // If it is all of a loop's body, with the next condition. The feeds leave out variables.
-  std::optional<plan::Carry> carry = std::nullopt;
+  bool has_control_flow = false;  // If it cannot be compiled, the runtime does that, around smaller segments.
 };
 
 struct Options {

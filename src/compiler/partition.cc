@@ -39,6 +39,29 @@ runtime::ListOp list_op_for(const Node& node) {
   return op;
 }
 
+// A function of that one node.
+Graph function_around(const Graph& graph, Node node) {
+  const Dims weights = node.attribute<Dims>(kWeightInputs);
+  Graph function;
+  for (Port& input : node.inputs) {
+    const int64_t index = function.size();
+    function.nodes.push_back({.name = text("argument_{}", index),
+                              .op = "_Arg",
+                              .outputs = {graph[input]},
+                              .attributes = {{"index", index}, {"is_weight", std::ranges::count(weights, index) > 0}}});
+    input = {static_cast<int>(index), 0};
+  }
+  node.control_inputs.clear();
+  const int id = function.size();
+  function.nodes.push_back(std::move(node));
+  for (int index = 0; index < std::ssize(function[id].outputs); ++index)
+    function.nodes.push_back({.name = text("result_{}", index),
+                              .op = "_Retval",
+                              .inputs = {{id, index}},
+                              .attributes = {{"index", int64_t{index}}}});
+  return function;
+}
+
 void find_last_uses(ControlFlow& flow) {
   std::vector<bool> is_read_later(flow.slot_count);
   const auto note = [&](std::vector<Use>& uses) {
@@ -71,6 +94,33 @@ class Partitioner {
     return {static_cast<int>(segments_.size()) - 1, writes};
   }
 
+  // Lets one program do the step, unless a list is on its border.
+  void add_whole(Step& step, SegmentSource source) {
+    Graph& function = source.function;
+    const auto is_a_list = [&](int id) {
+      const Node& node = function[id];
+      return (node.op == "_Arg" ? node.outputs.at(0) : function[node.inputs.at(0)]).kind ==
+             graph::ValueType::Kind::kVariant;
+    };
+    const std::vector<int> results = border_of(function, "_Retval");
+    if (std::ranges::any_of(border_of(function, "_Arg"), is_a_list) || std::ranges::any_of(results, is_a_list)) return;
+    int64_t tensors = 0;
+    for (const int id : results) {
+      const Port value = function[id].inputs.at(0);
+      const bool is_handle = function[value].kind == graph::ValueType::Kind::kHandle;
+      const Node& origin = function[bridge::origin_of(function, value).node];
+      if (is_handle && origin.op != "_Arg") return;
+      step.handles.push_back(is_handle ? static_cast<int>(origin.attribute<int64_t>("index")) : -1);
+      if (is_handle) {
+        function.nodes[id] = {
+            .name = function[id].name, .op = "NoOp", .control_inputs = {value.node}, .is_stateful = true};
+      } else {
+        function.nodes[id].attributes["index"] = tensors++;
+      }
+    }
+    step.segment = add(std::move(source));
+  }
+
   ControlFlow flow_of(const Graph& function, bool is_in_loop) {
     const auto [graph, segments] = segments_of(function);
     ControlFlow flow;
@@ -101,6 +151,7 @@ class Partitioner {
       } else {
         step.kind = bridge::is_loop(node) ? Step::Kind::kLoop : Step::Kind::kBranch;
         step.bodies = bodies_of(node, is_in_loop);
+        if (bridge::is_loop(node)) add_whole(step, {function_around(graph, node), true, is_in_loop, true});
         step.first_passed = bridge::first_passed_input(node);
       }
     }
@@ -125,30 +176,8 @@ class Partitioner {
     for (size_t place = 0; place < stays.size(); ++place)
       stays[place] = stays[place] || (is_weight[place] && node.outputs[place].kind == graph::ValueType::Kind::kVariant);
     const Graph body = bridge::with_weights(body_then_condition(node), stays);
-    connect_iterations(bodies.emplace_back(flow_of(body, true)), body);
+    bodies.push_back(flow_of(body, true));
     return bodies;
-  }
-
-  // If the body of a loop, with the next condition, is one segment, that may then run the loop by itself.
-  void connect_iterations(const ControlFlow& flow, const Graph& body) {
-    const auto is_constant = [](const Step& step) { return step.kind == Step::Kind::kConstant; };
-    if (flow.steps.size() - std::ranges::count_if(flow.steps, is_constant) != 1) return;
-    const Step& step = *std::ranges::find_if_not(flow.steps, is_constant);
-    if (step.kind != Step::Kind::kSegment) return;
-    if (body[body[border_of(body, "_Retval").back()].inputs.at(0)].type != DType::kBool) return;
-    plan::Carry carry;
-    for (size_t place = 0; place < flow.results.size(); ++place) {
-      const int slot = flow.results[place].slot;
-      const auto output = static_cast<int>(std::ranges::find(step.outputs, slot) - step.outputs.begin());
-      const bool is_condition = place == flow.parameters.size();
-      if (!is_condition && slot == flow.parameters[place]) continue;
-      if (output == std::ssize(step.outputs)) return;
-      if (is_condition) carry.condition = output;
-      for (int input = 0; input < std::ssize(step.inputs) && !is_condition; ++input) {
-        if (step.inputs[input].slot == flow.parameters[place]) carry.feeds.push_back({output, input});
-      }
-    }
-    segments_[step.segment.id].carry = std::move(carry);
   }
 
   std::vector<SegmentSource>& segments_;
@@ -159,9 +188,22 @@ class Partitioner {
 Partition partition(const Graph& function) {
   Partition whole;
   Partitioner partitioner(whole.segments);
-  whole.control_flow = has_control_flow(function)
-                           ? partitioner.flow_of(function, false)
-                           : ControlFlow{.is_one_segment = true, .steps = {{.segment = partitioner.add({function})}}};
+  ControlFlow& flow = whole.control_flow;
+  Step& step = flow.steps.emplace_back();
+  flow.is_one_segment = !has_control_flow(function);
+  if (flow.is_one_segment) {
+    step.segment = partitioner.add({function});
+    return whole;
+  }
+  // The one step calls the function.
+  step.kind = Step::Kind::kBranch;
+  partitioner.add_whole(step, {.function = function, .has_control_flow = true});
+  step.bodies.push_back(partitioner.flow_of(function, false));
+  for (size_t left = border_of(function, "_Arg").size(); left > 0; --left)
+    step.inputs.push_back({flow.parameters.emplace_back(flow.slot_count++)});
+  for (size_t left = border_of(function, "_Retval").size(); left > 0; --left)
+    flow.results.push_back({step.outputs.emplace_back(flow.slot_count++)});
+  find_last_uses(flow);
   return whole;
 }
 

@@ -7,6 +7,7 @@
 #include "bridge/encapsulate.h"
 #include "bridge/size_flow.h"
 #include "bridge/variables.h"
+#include "ops/core/lower.h"
 #include "ops/core/table.h"
 
 namespace xlalite::compiler {
@@ -56,19 +57,25 @@ Graph without_unused_nodes(Graph graph) {
   return result;
 }
 
-// Each result of a loop's body that changes then comes from its segment, which can so run the loop by itself.
-Graph with_computed_results(Graph graph) {
-  for (const int id : border_of(graph, "_Retval")) {
-    const Port value = graph[id].inputs.at(0);
-    const Node& source = graph[value.node];
-    const bool is_other_argument =
-        source.op == "_Arg" && source.attribute<int64_t>("index") != graph[id].attribute<int64_t>("index");
-    if ((source.op != "Const" && !is_other_argument) || graph[value].kind != graph::ValueType::Kind::kTensor) continue;
-    graph.nodes[id].inputs[0] = {graph.size(), 0};
-    graph.nodes.push_back(
-        {.name = graph[id].name + "/copy", .op = "Snapshot", .inputs = {value}, .outputs = {graph[value]}});
+std::vector<bool> nodes_with_lowerings(const Graph& graph) {
+  std::vector<bool> has_one;
+  for (const Node& node : graph.nodes)
+    has_one.push_back(node.op != "_Arg" && node.op != "_Retval" && node.op != "Const" && !ops::is_control_flow(node));
+  return has_one;
+}
+
+Dims changed_inputs_of(const Node& node) {
+  std::set<int64_t> places;
+  for (const auto& function : node.functions) {
+    for (const int argument : bridge::written_arguments(*function))
+      places.insert(bridge::first_passed_input(node) + argument);
   }
-  return sorted(std::move(graph));
+  for (int64_t place = 0;
+       const bool stays : bridge::is_loop(node) ? bridge::invariants_of(*node.functions[1]) : std::vector<bool>()) {
+    if (!stays) places.insert(place);
+    ++place;
+  }
+  return {places.begin(), places.end()};
 }
 
 void mark_items_of_weights(Graph& graph) {
@@ -84,11 +91,7 @@ bool has_control_flow(const Graph& function) { return std::ranges::any_of(functi
 
 graph::Module segments_of(const Graph& function) {
   Graph graph = without_unused_nodes(without_identities(function));
-  std::vector<bool> is_compiled(graph.size());
-  for (int id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    is_compiled[id] = node.op != "_Arg" && node.op != "_Retval" && node.op != "Const" && !ops::is_control_flow(node);
-  }
+  const std::vector<bool> is_compiled = nodes_with_lowerings(graph);
   std::multimap<int, int> cuts;
   for (const auto& [from, to] : bridge::SizeFlow(graph).edges_to_cut(is_compiled)) cuts.emplace(to, from);
 
@@ -118,6 +121,17 @@ graph::Module segments_of(const Graph& function) {
   return bridge::encapsulate(graph, segments, [](const std::string& name) { return name; });
 }
 
+Graph for_one_program(const Graph& function) {
+  Graph graph = without_unused_nodes(without_identities(function));
+  for (const auto& [from, to] : bridge::SizeFlow(graph).edges_to_cut(nodes_with_lowerings(graph)))
+    graph.nodes[from].attributes[ops::kIsData] = true;
+  for (Node& node : graph.nodes) {
+    if (!node.functions.empty()) node.attributes[ops::kChangedInputs] = changed_inputs_of(node);
+    for (auto& inner : node.functions) inner = std::make_shared<const Graph>(for_one_program(*inner));
+  }
+  return graph;
+}
+
 Graph body_then_condition(const Node& loop) {
   const Graph& condition = *loop.functions.at(0);
   Graph graph = *loop.functions.at(1);
@@ -139,7 +153,7 @@ Graph body_then_condition(const Node& loop) {
       node.control_inputs.insert(node.control_inputs.end(), effects.begin(), effects.end());
     graph.nodes.push_back(std::move(node));
   }
-  return has_control_flow(graph) ? graph : with_computed_results(without_identities(std::move(graph)));
+  return graph;
 }
 
 }  // namespace xlalite::compiler

@@ -15,6 +15,9 @@ bool has_control_flow(const graph::Graph& function);
 // Each op goes as late as it can, so that the writes of variables end up in the last segment.
 graph::Module segments_of(const graph::Graph& function);
 
+// The function as ops::lower needs it, if that is to compile its loops and branches too.
+graph::Graph for_one_program(const graph::Graph& function);
+
 // The body of a loop, with the condition for the next iteration as one more result.
 graph::Graph body_then_condition(const graph::Node& loop);
 

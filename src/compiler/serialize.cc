@@ -17,13 +17,13 @@ XLALITE_FIELDS(ir::Guards::Source, input, is_element, place)
 XLALITE_FIELDS(ir::Guards::Condition, kind, index)
 XLALITE_FIELDS(ir::Guards::Definition, symbol, value)
 XLALITE_FIELDS(ir::Guards, shapes, types, same_as, symbols, definitions, conditions)
-XLALITE_FIELDS(ir::Alias, output, input)
 XLALITE_FIELDS(ir::Buffer, home, type, elements, index, literal, sizes, content, overwrites)
-XLALITE_FIELDS(ir::Launch, kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous)
-XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits)
-XLALITE_FIELDS(ir::LoopLayout, bytes, outputs, condition)
-XLALITE_FIELDS(runtime::ProgramLayout, plan, loop, names, descriptions, costs)
-XLALITE_FIELDS(runtime::Signature, guards, output_shapes, written, feeds)
+XLALITE_FIELDS(ir::Launch, kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous,
+               reads_base, is_inlined)
+XLALITE_FIELDS(ir::Control, kind, first, second, bodies)
+XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits, control, controlled)
+XLALITE_FIELDS(runtime::ProgramLayout, plan, names, descriptions, costs)
+XLALITE_FIELDS(runtime::Signature, guards, output_shapes, written)
 XLALITE_FIELDS(CacheEntry, origin, signature, layout, objects)
 #undef XLALITE_FIELDS
 
@@ -112,7 +112,9 @@ class Reader {
     } else if constexpr (requires { part.size(); }) {
       for (auto left = read<size_t>(); left > 0; --left) one(part.emplace_back());
     } else {
+      require(++depth_ <= kMostDepth);
       fields(*this, part);
+      --depth_;
     }
   }
 

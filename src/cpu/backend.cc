@@ -3,14 +3,18 @@
 #include "base/checkpoint.h"
 #include "cpu/generate.h"
 #include "ir/print.h"
+#include "plan/control.h"
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
 namespace xlalite::cpu {
 namespace {
 
-std::shared_ptr<const runtime::Code> routine_of(const ir::Kernel& kernel) {
-  const auto [routine, type] = kernel.routine.value();
+bool has_no_object(const ir::Launch& launch) { return launch.kernel.routine || launch.is_inlined; }
+
+std::shared_ptr<const runtime::Code> code_without_object(const ir::Launch& launch) {
+  if (launch.is_inlined) return std::make_shared<const runtime::Code>();
+  const auto [routine, type] = launch.kernel.routine.value();
   return std::make_shared<const runtime::Code>(runtime::routine_for(routine, type));
 }
 
@@ -37,13 +41,16 @@ Hash Backend::hash() const {
                   machine().l2_bytes, machine().cores);
 }
 
-runtime::Executable Backend::generate(const ir::Graph& graph, const compiler::CodeOptions& options,
+runtime::Executable Backend::generate(const ir::Program& program, const compiler::CodeOptions& options,
                                       const rewrite::Trace& trace) const {
-  const Target target = target_for(graph, target_, options.is_in_loop);
-  const ir::Machine machine = schedule::machine_for(graph, target.machine, options.is_in_loop);
+  const bool is_in_loop = options.is_in_loop || !program.steps.empty();
+  const Target target = target_for(program.graph, target_, is_in_loop);
+  const ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
+  const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
+    return plan::make_plan(rewrite::optimize(graph, machine, trace), machine, alias_requests);
+  };
   runtime::Executable executable{
-      {.plan = plan::make_plan(rewrite::optimize(graph, machine, trace), machine, options.alias_requests),
-       .costs = machine.costs}};
+      {.plan = plan::plan_program(program, machine, options.alias_requests, plan_graph), .costs = machine.costs}};
   runtime::ProgramLayout& layout = executable.layout;
   for (const ir::Launch& launch : layout.plan.launches) {
     Supervision::look_now();
@@ -55,14 +62,13 @@ runtime::Executable Backend::generate(const ir::Graph& graph, const compiler::Co
     const Hash& name =
         layout.names.emplace_back(Hash::of(to_text(kernel), target.cpu, target.features, target.machine.vector_bytes));
     const auto link = [&] { return linker_.link(cpu::generate(kernel, target), target); };
-    executable.codes.push_back(kernel.routine ? routine_of(kernel) : kernels_.find_or_make(name, link));
+    executable.codes.push_back(has_no_object(launch) ? code_without_object(launch) : kernels_.find_or_make(name, link));
   }
-  if (auto loop = options.carry ? plan_loop(layout.plan, *options.carry, machine) : std::nullopt) {
+  if (!layout.plan.control.empty()) {
     Supervision::look_now();
-    if (options.on_stage) options.on_stage("assembly", cpu::generate(loop->repetition, target, Format::kAssembly));
-    executable.codes.push_back(linker_.link(cpu::generate(loop->repetition, target), target));
+    if (options.on_stage) options.on_stage("assembly", cpu::generate(layout.plan, target, Format::kAssembly));
+    executable.codes.push_back(linker_.link(cpu::generate(layout.plan, target), target));
     layout.names.push_back(Hash::of(executable.codes.back()->object));
-    layout.loop = std::move(loop->layout);
   }
   executable.weight_cache = std::make_unique<runtime::WeightCache>(layout.plan, layout.names);
   return executable;
@@ -71,8 +77,9 @@ runtime::Executable Backend::generate(const ir::Graph& graph, const compiler::Co
 compiler::Objects Backend::save(const runtime::Executable& executable) const {
   compiler::Objects objects;
   for (size_t kernel = 0; const auto& code : executable.codes) {
-    objects.try_emplace(to_text(executable.layout.names[kernel++]), code->object);
-    for (const auto& [name, callee] : code->callees) objects.try_emplace(name, callee->object);
+    const Hash& name = executable.layout.names[kernel++];
+    if (!code->object.empty()) objects.try_emplace(to_text(name), code->object);
+    for (const auto& [symbol, callee] : code->callees) objects.try_emplace(symbol, callee->object);
   }
   return objects;
 }
@@ -83,7 +90,7 @@ runtime::Executable Backend::load(runtime::ProgramLayout layout, const compiler:
     const ir::Launch* launch =
         codes.size() < layout.plan.launches.size() ? &layout.plan.launches[codes.size()] : nullptr;
     const auto link = [&] { return linker_.link(objects.at(to_text(name)), target_, objects); };
-    codes.push_back(launch != nullptr && launch->kernel.routine ? routine_of(launch->kernel)
+    codes.push_back(launch != nullptr && has_no_object(*launch) ? code_without_object(*launch)
                                                                 : kernels_.find_or_make(name, link));
   }
   auto weight_cache = std::make_unique<runtime::WeightCache>(layout.plan, layout.names);

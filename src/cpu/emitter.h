@@ -1,5 +1,5 @@
 // Emits the loop IR as LLVM IR with explicit vectors. Statements are in statements.cc, expressions and indices in
-// values.cc, loads and stores in access.cc.
+// values.cc, loads and stores in access.cc, and a program's loops and branches in control.cc.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 #include <set>
 
 #include "cpu/instructions.h"
-#include "ir/loop.h"
+#include "ir/plan.h"
 #include "ir/rewrite.h"
 
 namespace xlalite::cpu {
@@ -16,13 +16,16 @@ class Emitter {
  public:
   Emitter(llvm::Module& module, const Target& target);
 
-  // Adds a function of the type KernelFunction (jit.h).
+  // Adds a function of the type KernelFunction (runtime/code.h).
   void emit(const ir::Kernel& kernel, const std::string& name);
-  void emit(const ir::Repetition& repetition, const std::string& name);
+  // The same for `Plan::control`. A runtime::Launcher follows the buffers.
+  void emit(const ir::Plan& plan, const std::string& name);
 
  private:
   // One scalar if all lanes agree, and otherwise one vector for each unrolled part.
   using Values = llvm::SmallVector<llvm::Value*, 4>;
+
+  class ControlEmitter;
 
   // The vector loop that the code is in.
   struct Vectors {
@@ -39,7 +42,6 @@ class Emitter {
   };
 
   llvm::Function* begin_function(int buffer_count, const std::string& name);
-  void step(const ir::Repetition::Step& step);
   void block(const ir::Block& block);
   void grid(const ir::Kernel& kernel, llvm::Value* begin, llvm::Value* end);
   void loop(const ir::Loop& loop);

@@ -88,8 +88,8 @@ std::string generate(const ir::Kernel& kernel, const Target& target, Format form
   return compile([&](llvm::Module& module) { Emitter(module, target).emit(kernel, kEntry); }, target, format);
 }
 
-std::string generate(const ir::Repetition& repetition, const Target& target, Format format) {
-  return compile([&](llvm::Module& module) { Emitter(module, target).emit(repetition, kEntry); }, target, format);
+std::string generate(const ir::Plan& plan, const Target& target, Format format) {
+  return compile([&](llvm::Module& module) { Emitter(module, target).emit(plan, kEntry); }, target, format);
 }
 
 std::string generate(const runtime::TileShape& shape, const Target& target, Format format) {

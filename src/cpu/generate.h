@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cpu/target.h"
-#include "ir/loop.h"
+#include "ir/plan.h"
 #include "runtime/multiply.h"
 
 namespace xlalite::cpu {
@@ -20,8 +20,8 @@ enum class Format : uint8_t { kObject, kAssembly };
 // The native back end is always there. A tool that wants another initialises it in LLVM first.
 std::string generate(const ir::Kernel& kernel, const Target& target, Format format = Format::kObject);
 
-// Its function runs at least one iteration, and at most `end - begin`.
-std::string generate(const ir::Repetition& repetition, const Target& target, Format format = Format::kObject);
+// The function of `Plan::control`.
+std::string generate(const ir::Plan& plan, const Target& target, Format format = Format::kObject);
 
 std::string generate(const runtime::TileShape& shape, const Target& target, Format format = Format::kObject);
 

@@ -4,6 +4,8 @@
 #include <llvm/Object/ObjectFile.h>
 #include <llvm/Support/Memory.h>
 
+#include <cstring>
+
 #include "base/error.h"
 #include "cpu/generate.h"
 #include "cpu/library.h"
@@ -71,6 +73,7 @@ class Linker::Symbols : public llvm::LegacyJITSymbolResolver {
       return llvm::JITSymbol(reinterpret_cast<uint64_t>(address), llvm::JITSymbolFlags::Exported);
     };
     if (name == kLibrarySymbol) return at(&apply_library);
+    if (name == "memmove" || name == "memcpy") return at(&std::memmove);
     if (name == runtime::kMultiplySymbol) return at(&runtime::multiply);
     if (runtime::tile_shape_named(name)) return at(micro_kernels_(name));
     throw Unsupported("generated code needs '{}'; the processor is too old", name);

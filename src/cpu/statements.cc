@@ -73,34 +73,6 @@ void Emitter::emit(const ir::Kernel& kernel, const std::string& name) {
   b_.CreateRetVoid();
 }
 
-void Emitter::emit(const ir::Repetition& repetition, const std::string& name) {
-  llvm::Function* function = begin_function(repetition.buffer_count, name);
-  for (const ir::Repetition::Step& one : repetition.start) step(one);
-  Value* counter = instructions_.variable(b_.getInt64Ty());
-  b_.CreateStore(function->getArg(2), counter);
-  Value* goes_on = nullptr;
-  const auto iteration = [&] {
-    for (const ir::Repetition::Step& one : repetition.body) step(one);
-    Value* done = b_.CreateNSWAdd(b_.CreateLoad(b_.getInt64Ty(), counter), b_.getInt64(1));
-    b_.CreateStore(done, counter);
-    goes_on = b_.CreateAnd(value(repetition.goes_on)[0], b_.CreateICmpSLT(done, function->getArg(3)));
-  };
-  when(b_.getTrue(), iteration, [&] { return goes_on; });
-  b_.CreateRetVoid();
-}
-
-void Emitter::step(const ir::Repetition::Step& step) {
-  const std::vector<Value*> buffers = std::exchange(buffers_, {});
-  const std::vector<llvm::MDNode*> tags = std::exchange(buffer_tags_, {});
-  for (const int id : step.buffers) {
-    buffers_.push_back(buffers[id]);
-    buffer_tags_.push_back(tags[id]);
-  }
-  grid(step.kernel, b_.getInt64(0), index(ir::element_count(ir::extents_of(step.kernel.grid))));
-  buffers_ = buffers;
-  buffer_tags_ = tags;
-}
-
 // Finds the first point of the grid by division, and the next ones by counting.
 void Emitter::grid(const ir::Kernel& kernel, Value* begin, Value* end) {
   llvm::Type* i64 = b_.getInt64Ty();

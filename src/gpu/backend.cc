@@ -8,6 +8,7 @@
 #include "gpu/passes.h"
 #include "ir/gpu_geometry.h"
 #include "ir/print.h"
+#include "plan/plan.h"
 
 namespace xlalite::gpu {
 namespace {
@@ -50,9 +51,10 @@ const ir::Machine& Backend::machine() const { return kMachine; }
 
 Hash Backend::hash() const { return Hash::of(target_.architecture, nvrtc_version()); }
 
-runtime::Executable Backend::generate(const ir::Graph& graph, const compiler::CodeOptions& options,
+runtime::Executable Backend::generate(const ir::Program& program, const compiler::CodeOptions& options,
                                       const rewrite::Trace& trace) const {
-  runtime::ProgramLayout layout{plan_of(graph, options.alias_requests, trace)};
+  if (!program.steps.empty()) throw Unsupported("on a GPU, loops and branches stay with TensorFlow");
+  runtime::ProgramLayout layout{plan_of(program.graph, options.alias_requests, trace)};
   for (const ir::Launch& launch : layout.plan.launches) {
     if (options.on_stage) options.on_stage("kernel", to_text(launch.kernel));
     layout.names.push_back(Hash::of(to_text(launch.kernel)));

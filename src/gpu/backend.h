@@ -16,7 +16,7 @@ class Backend : public compiler::Backend {
   runtime::Executable load(runtime::ProgramLayout layout, const compiler::Objects& objects) const override;
 
  private:
-  runtime::Executable generate(const ir::Graph& graph, const compiler::CodeOptions& options,
+  runtime::Executable generate(const ir::Program& program, const compiler::CodeOptions& options,
                                const rewrite::Trace& trace) const override;
   runtime::Executable with_code(runtime::ProgramLayout layout, runtime::cuda::Binary binary) const;
 

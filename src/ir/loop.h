@@ -105,19 +105,6 @@ struct Kernel {
   int team = 1;  // On a GPU, the threads that share a point of the grid (ir/gpu_geometry.h).
 };
 
-// Kernels as one function, which runs those of `body` in turn until `goes_on` is false after them.
-struct Repetition {
-  struct Step {
-    Kernel kernel;
-    std::vector<int> buffers;  // Those of the function, for the kernel's arguments and its scratch space.
-  };
-
-  int buffer_count = 0;
-  std::vector<Step> start = {};
-  std::vector<Step> body = {};
-  Expr goes_on = {};
-};
-
 std::string to_text(const Kernel& kernel);
 
 }  // namespace xlalite::ir

@@ -23,7 +23,7 @@ struct Costs {
   double store = 1;             // A vector to it. Core.
   double shuffled_load = 1.5;   // Each vector that a reversed or a strided load reads and shuffles. Counted.
   double transposed = 4;        // A vector that is read or written through a transposed block. Counted.
-  double gathered_lane = 1.25;  // An element that is read at a large stride. Guessed.
+  double gathered_lane = 1.25;  // An element that is read at a large stride. Timed.
   double scattered_lane = 2;    // An element that is written so. Counted.
   double irregular_lane = 4;    // An element whose address takes arithmetic of its own. Guessed.
   double lane_fold = 8;         // Folding the lanes of a vector into one number. Counted.
@@ -31,7 +31,7 @@ struct Costs {
   double masked_tail = 2;       // The last, partial vector of a loop. Guessed.
 
   double copied_byte = 0.03;    // A byte that is copied within the first-level cache. Core.
-  double l2_byte = 0.03;        // A byte that a kernel passes through the second-level cache. Guessed.
+  double l2_byte = 0.03;        // A byte that a kernel passes through the second-level cache. Timed.
   double l3_byte = 0.15;        // The same for the third. Guessed.
   double memory_byte = 0.2;     // The same for memory, at about 10 GB/s. Timed.
   double reread_byte = 0.06;    // A byte that a matrix product prefetches again from beyond the second level. Guessed.

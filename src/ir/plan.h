@@ -47,6 +47,25 @@ struct Launch {
   int base = -1;  // A buffer whose content the result must have at the start.
   // It is too small to share out, and may run at the same time as the launch before it, and those which that one joins.
   bool joins_previous = false;
+  bool reads_base = false;  // For its keys or its values.
+  bool is_inlined = false;  // Its code is part of the function of `Plan::control`.
+};
+
+// One statement of the native function that has a program's loops and branches.
+struct Control {
+  enum class Kind : uint8_t {
+    kLaunch,  // Runs the launches from `first` up to `second`.
+    kCopy,    // Gives the buffer `second` the elements of `first`, or with kNothing any elements.
+    kCheck,   // Ends the program unless the bool in the buffer `first` is true.
+    kWhile,   // Runs the one body for as long as that is true.
+    kBranch,  // Runs the body whose place the i32 in the buffer `first` gives.
+  };
+  static constexpr int kNothing = -1;
+
+  Kind kind = Kind::kLaunch;
+  int first = 0;
+  int second = 0;
+  std::vector<std::vector<Control>> bodies = {};
 };
 
 struct Plan {
@@ -59,17 +78,9 @@ struct Plan {
   size_t commit = 0;  // The launches before this compute all checks, and overwrite nothing.
   // With sizes that make one of these negative, the results would be less exact than they should be.
   Indices size_limits;
+  // It runs first, and has the first `controlled` launches. The others follow it in their order.
+  std::vector<Control> control = {};
+  size_t controlled = 0;
 };
-
-// A whole loop as one native function. Its buffers are those of the plan, and then more of its own. No two share
-// memory.
-struct LoopLayout {
-  Indices bytes;             // For each buffer; 0 if the function only reads it where it is.
-  std::vector<int> outputs;  // The buffers that hold the values after an iteration.
-  int condition = 0;         // A buffer.
-};
-
-// Around a larger body, the runtime's part of an iteration is below a tenth, and threads begin to pay.
-inline double most_repeated_cycles(const Costs& costs) { return 4 * costs.awake_thread; }
 
 }  // namespace xlalite::ir

@@ -90,10 +90,12 @@ Cluster::Ending Cluster::run(const CallInputs& inputs, const Environment& enviro
   Ending ending = Ending::kRefused;
   call.find_program = [&](int id, Arguments own, Dims& symbols) {
     SegmentPrograms& segment = segments_[id];
-    const auto ask = [&] { return ask_for_program(segment, own, inputs, environment); };
+    const auto ask = [&] { return !segment.takes_steps(own) && ask_for_program(segment, own, inputs, environment); };
     const Program* program = find_or_ask(segment, own, symbols, ask);
-    if (program == nullptr) ending = Ending::kNoCode;
-    if (program == nullptr && record_) call.refuse(why_no_program(segment, own));
+    if (program != nullptr) return program;
+    call.takes_steps = segment.takes_steps(own);
+    if (!call.takes_steps) ending = Ending::kNoCode;
+    if (!call.takes_steps && record_) call.refuse(why_no_program(segment, own));
     return program;
   };
   if (record_) {
@@ -117,7 +119,11 @@ void Cluster::run_dry(const CallInputs& inputs, const runtime::ThreadPool& pool)
   const FlushDenormals flush;
   runtime::Team team(pool);
   Call call{.inputs = inputs, .team = team, .weights = context_.weights, .is_dry = true};
-  call.find_program = [this](int id, Arguments own, Dims& symbols) { return segments_[id].find(own, symbols); };
+  call.find_program = [&](int id, Arguments own, Dims& symbols) {
+    const Program* program = segments_[id].find(own, symbols);
+    call.takes_steps = program == nullptr && segments_[id].takes_steps(own);
+    return program;
+  };
   std::deque<Variable> variables;
   std::vector<Value> arguments = inputs.arguments(variables);
   std::vector<Value> results(result_count_);
@@ -146,7 +152,8 @@ bool Cluster::ask_for_program(SegmentPrograms& segment, Arguments arguments, con
   if (!is_compiling_) {
     if (Dims symbols; segment.find(arguments, symbols) != nullptr) return true;
     if (const std::optional<Failure> failure = segment.failure_for(arguments);
-        failure && !failure->is_invalid_input && !is_lazy && !record_ && !std::exchange(has_warned_, true))
+        failure && !failure->is_invalid_input && !is_lazy && !segment.takes_steps(arguments) && !record_ &&
+        !std::exchange(has_warned_, true))
       warn(text("{} stays with TensorFlow, since it cannot be compiled: {}", name_, failure->message));
     if (!segment.may_compile(arguments)) return false;
 
@@ -159,8 +166,10 @@ bool Cluster::ask_for_program(SegmentPrograms& segment, Arguments arguments, con
                       environment](const std::atomic<bool>& cancelled) {
       const std::shared_ptr<Cluster> cluster = self.lock();
       if (!cluster) return;
+      const size_t before = segment.all().size();
       cluster->compile(segment, examples, environment, cancelled);
-      if (placeholders) cluster->precompile(*placeholders, environment, cancelled);
+      const bool is_complete = segment.is_whole_cluster() && segment.all().size() > before;
+      if (placeholders && !is_complete) cluster->precompile(*placeholders, environment, cancelled);
       const std::scoped_lock own_lock(cluster->mutex_);
       cluster->is_compiling_ = false;
     };
@@ -235,13 +244,15 @@ void Cluster::precompile(const PlaceholderArguments& placeholders, const Environ
               .most_bytes = placeholders.most_bytes_of_a_run()};
     call.find_program = [&](int id, Arguments own, Dims& symbols) {
       SegmentPrograms& segment = segments_[id];
-      return find_or_ask(segment, own, symbols, [&] {
+      const Program* program = find_or_ask(segment, own, symbols, [&] {
         // Zeros may give sizes that no real call has, so the last program is left to one.
         if (cancelled || segment.all().size() + 1 >= SegmentPrograms::kMostPrograms || !segment.may_compile(own))
           return false;
         compile(segment, examples_of(own), environment, cancelled);
         return true;
       });
+      call.takes_steps = program == nullptr && segment.takes_steps(own);
+      return program;
     };
     control_flow_.run(call, arguments, results);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): real calls then find the other segments.

@@ -106,8 +106,10 @@ void SegmentPrograms::compile(const std::vector<ir::Example>& examples, const Op
   } catch (const InvalidInput& error) {
     failure = {assumptions.guards(), error.what(), true};
   } catch (const std::exception& error) {
-    failure = {assumptions.guards(), error.what(), false};
+    // What keeps control flow from being one program seldom depends on the call.
+    failure = {source_.has_control_flow ? ir::Guards() : assumptions.guards(), error.what(), false};
   }
+  if (options.compile.on_stage) options.compile.on_stage("failure", failure->message + "\n");
   const std::scoped_lock lock(mutex_);
   // Bad calls must not use up the compilations that good ones need.
   own_failures_ += failure->is_invalid_input ? 0 : 1;

@@ -44,6 +44,12 @@ class SegmentPrograms {
   void note_miss(std::span<const ir::Argument> arguments);
   void expect_many_shapes() { sizes_vary_ = true; }
 
+  // Whether the runtime must do its control flow for this call, since it will get no program.
+  bool takes_steps(std::span<const ir::Argument> arguments) const {
+    return source_.has_control_flow && !may_compile(arguments);
+  }
+  bool is_whole_cluster() const { return !source_.is_part; }
+
   // Adds a program or a failure. One thread at a time may call it.
   void compile(const std::vector<ir::Example>& examples, const Options& options) noexcept;
 

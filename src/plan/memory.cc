@@ -1,6 +1,5 @@
 #include "plan/memory.h"
 
-#include <map>
 #include <set>
 #include <utility>
 
@@ -37,11 +36,15 @@ void form_batches(Plan& plan, const Machine& machine) {
   }
 }
 
-void assign_slots(Plan& plan) {
+void assign_slots(Plan& plan, const std::multimap<size_t, int>& more_uses) {
   const auto never = plan.launches.size();
+  std::vector<std::vector<int>> uses;
+  for (const Launch& launch : plan.launches) uses.push_back(launch.buffers);
+  uses.emplace_back();
+  for (const auto& [step, buffer] : more_uses) uses[step].push_back(buffer);
   std::vector<size_t> last_use(plan.buffers.size(), never);
-  for (size_t step = 0; step < plan.launches.size(); ++step) {
-    for (const int buffer : plan.launches[step].buffers) last_use[buffer] = step;
+  for (size_t step = 0; step <= never; ++step) {
+    for (const int buffer : uses[step]) last_use[buffer] = step;
   }
   for (const int check : plan.checks) last_use[check] = never;
 
@@ -76,12 +79,14 @@ void assign_slots(Plan& plan) {
     if (!plan.launches[step].joins_previous) {
       for (const int slot : std::exchange(ended, {})) free_slots.emplace(slot_bytes[slot], slot);
     }
-    std::ranges::for_each(plan.launches[step].buffers, place);
-    for (const int id : plan.launches[step].buffers) {
-      if (plan.buffers[id].home == Buffer::Home::kTemporary && last_use[id] == step)
-        ended.push_back(plan.buffers[id].index);
+    std::ranges::for_each(uses[step], place);
+    for (const int id : uses[step]) {
+      if (plan.buffers[id].home != Buffer::Home::kTemporary || last_use[id] != step) continue;
+      ended.push_back(plan.buffers[id].index);
+      last_use[id] = never;  // A launch may list it twice.
     }
   }
+  std::ranges::for_each(uses[never], place);
 }
 
 }  // namespace xlalite::plan

@@ -124,6 +124,7 @@ Plan make_plan(std::vector<Fusion> fusions, const Graph& graph, const Machine& m
     launch.is_preparation = is_preparation(fusion);
     for (const Tensor& argument : scheduled.arguments) launch.buffers.push_back(id_of(argument, false));
     if (const Tensor base = scatter_base(fusion.results[0])) launch.base = id_of(base, false);
+    launch.reads_base = reads_its_base(fusion.results[0]);
     for (const auto& [tensor, input] : fusion.overwrites) {
       const auto is_input = [&](const Tensor& t) { return t->kind == TensorKind::kInput && t->id == input; };
       const std::vector<Tensor>& arguments = scheduled.arguments;

@@ -82,14 +82,14 @@ ClusterDump interpreted(ClusterDump dump, bool is_for_gpu) {
   const std::vector<ir::Argument> arguments = arguments_of(dump);
   const std::vector<ir::Example> examples = examples_of(arguments);
   ops::Assumptions assumptions(examples, ops::Generality::kFixedSizes);
-  const auto [graph, shapes, written] = ops::lower(dump.function, assumptions, {.is_for_gpu = is_for_gpu});
+  const auto [program, shapes, written] = ops::lower(dump.function, assumptions, {.is_for_gpu = is_for_gpu});
   const Dims symbols = assumptions.guards().bind(arguments).value();
   std::vector<Literal> inputs;
   for (int place = 0; place < std::ssize(dump.inputs); ++place) {
     const Value& value = value_of_input(dump, place);
     inputs.emplace_back(value.type, Dims(value.dims.begin(), value.dims.end()), value.data);
   }
-  const ir::Results results = ir::interpret(graph, symbols, inputs);
+  const ir::Results results = ir::interpret(program, symbols, inputs);
   if (!results.checks_hold) dump.error = "a check on its data fails";
   for (size_t output = 0; output < shapes.size(); ++output)
     dump.results.push_back(Value::of(results.outputs[output].reshaped(ir::evaluate(shapes[output], symbols))));

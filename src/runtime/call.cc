@@ -15,9 +15,8 @@ using Clock = std::chrono::steady_clock;
 
 bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool is_final) {
   const auto start = call_.on_run ? Clock::now() : Clock::time_point();
-  if (call_.is_dry && is_final && segment_.writes) return false;
   values_ = arguments;
-  is_final_ = is_final;
+  is_final_ = is_final && !call_.is_dry;
   overwrites_variables_ = false;
   note_arguments();
   const Program* program = call_.find_program(segment_.id, arguments_, symbols_);
@@ -56,25 +55,27 @@ bool SegmentRun::run_program() {
     run_on_gpu(program_->executable, *device, arguments_, addresses_, symbols_, *this);
     return true;
   }
-  CpuRun& run = cpu_run_ ? *cpu_run_ : cpu_run_.emplace(program_->executable, call_.team, call_.weights);
-  return runs_whole_loop() ? run.repeat(addresses_, symbols_, *this) : run.run(addresses_, symbols_, *this);
-}
-
-bool SegmentRun::runs_whole_loop() const {
-  const ProgramLayout& layout = program_->executable.layout;
-  const auto keeps_its_form = [&](const ir::Alias& feed) {
-    const ir::Argument& input = arguments_[feed.input];
-    return layout.plan.buffers[layout.plan.outputs[feed.output]].type == input.type &&
-           std::ranges::equal(dims_of(feed.output), input.dims);
-  };
-  return !call_.is_precompiling && cpu_run_.value().can_repeat(symbols_) &&
-         std::ranges::all_of(program_->feeds, keeps_its_form);
+  if (const ir::Plan& plan = program_->executable.layout.plan; call_.is_precompiling && !plan.control.empty()) {
+    // Its loops might never end on zeros, and only the shapes matter.
+    for (int output = 0; const int id : plan.outputs) {
+      outputs_[output] = Value::zeros(plan.buffers[id].type, dims_of(output));
+      ++output;
+    }
+    return true;
+  }
+  if (!cpu_run_) cpu_run_.emplace(program_->executable, call_.team, call_.weights);
+  return cpu_run_->run(addresses_, symbols_, *this);
 }
 
 void SegmentRun::watch(size_t kernel, const std::function<void()>& launch) {
   const auto start = Clock::now();
+  const double before = watched_seconds_;
   call_.inputs.trace(program_->executable.layout.descriptions[kernel], launch);
-  if (call_.on_run) kernel_seconds_[kernel] = std::chrono::duration<double>(Clock::now() - start).count();
+  if (!call_.on_run) return;
+  // The function of the loops does not count the kernels that it calls.
+  const double own = std::chrono::duration<double>(Clock::now() - start).count() - (watched_seconds_ - before);
+  kernel_seconds_[kernel] += own;
+  watched_seconds_ += own;
 }
 
 const Value& SegmentRun::value_of(int input) const {

@@ -25,7 +25,7 @@ class CallInputs {
   virtual void trace(const std::string& /*kernel*/, const std::function<void()>& launch) const { launch(); }
 };
 
-// A part of a cluster with no loops, branches or lists. Most clusters are one segment.
+// A part of a cluster that has programs of its own. Most clusters are one segment.
 struct Segment {
   int id = 0;  // Within its cluster.
   bool writes = false;
@@ -47,7 +47,8 @@ struct Call {
   // It runs on zeros, to find the shapes that each segment meets. Checks do not count, and loops end early.
   bool is_precompiling = false;
   size_t most_bytes = SIZE_MAX;  // That one run of a segment may allocate in precompiling.
-  bool is_dry = false;           // It ends before it would write to variables in place.
+  bool is_dry = false;           // It writes to no variable in place.
+  bool takes_steps = false;      // `find_program` sets it for a segment with control flow that gets no program.
   bool has_committed = false;    // An input has changed, so the call cannot fall back.
   std::string refusal = {};      // Why it falls back.
 };
@@ -58,7 +59,7 @@ class SegmentRun : private OutputAllocator {
   SegmentRun(Segment segment, Call& call) : segment_(segment), call_(call) {}
 
   // Returns false to fall back. With `is_final`, nothing after this can fail, so it may overwrite
-  // variables. The body of a loop may run all iterations that are left.
+  // variables.
   bool run(std::span<Value> arguments, std::span<Value> results, bool is_final);
 
  private:
@@ -67,7 +68,6 @@ class SegmentRun : private OutputAllocator {
   Dims dims_of(int output) const;
   double bytes_to_allocate() const;
   bool run_program();
-  bool runs_whole_loop() const;
   bool is_free_variable(int input) const;
 
   Hold hold_input(int input) override;
@@ -94,6 +94,7 @@ class SegmentRun : private OutputAllocator {
   std::vector<Value> outputs_;
   Dims symbols_;
   std::vector<double> kernel_seconds_;
+  double watched_seconds_ = 0;
   bool is_final_ = false;
   bool overwrites_variables_ = false;
 };

@@ -14,6 +14,13 @@ namespace xlalite::runtime {
 // Runs the points [begin, end) of the kernel's grid, counted in row-major order.
 using KernelFunction = void(void* const* buffers, const int64_t* symbols, int64_t begin, int64_t end);
 
+// How the function of a program's loops and branches runs the kernels that are not part of it.
+struct Launcher {
+  // Runs the launches [begin, end). Returns 0 if the function is to return at once.
+  int64_t (*launch)(Launcher* self, int64_t begin, int64_t end) noexcept = nullptr;
+  bool has_finished = false;  // The function sets it, unless it ends early.
+};
+
 // One kernel, one routine, or the micro-kernels of one shape. A routine has only its function.
 struct Code {
   KernelFunction* function = nullptr;

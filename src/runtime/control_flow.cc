@@ -84,15 +84,27 @@ class Activation {
       step.list_op.run(step.list_op, state.inputs, state.outputs);
       return true;
     }
-    if (step.kind == Step::Kind::kSegment) {
-      if (!state.segment) state.segment = std::make_unique<SegmentRun>(step.segment, call_);
-      return state.segment->run(state.inputs, state.outputs, is_final);
+    if (step.segment && !state.segment) state.segment = std::make_unique<SegmentRun>(*step.segment, call_);
+    if (step.kind == Step::Kind::kSegment) return state.segment->run(state.inputs, state.outputs, is_final);
+    if (step.segment) {
+      if (run_as_one_program(step, state, is_final)) return true;
+      if (!std::exchange(call_.takes_steps, false)) return false;
     }
     if (state.inner.empty()) {
       for (const ControlFlow& body : step.bodies)
         state.inner.emplace_back(body, call_, repeats_ || step.kind == Step::Kind::kLoop);
     }
     return step.kind == Step::Kind::kLoop ? run_loop(state) : run_branch(step, state, is_final);
+  }
+
+  static bool run_as_one_program(const Step& step, State& state, bool is_final) {
+    size_t tensors = std::ranges::count(step.handles, -1);
+    if (!state.segment->run(state.inputs, std::span(state.outputs).first(tensors), is_final)) return false;
+    for (size_t output = step.handles.size(); output > tensors;) {
+      const int handle = step.handles[--output];
+      state.outputs[output] = handle >= 0 ? state.inputs[handle] : std::move(state.outputs[--tensors]);
+    }
+    return true;
   }
 
   bool run_loop(State& state) {
@@ -140,7 +152,7 @@ class Activation {
 }  // namespace
 
 bool ControlFlow::run(Call& call, std::span<Value> arguments, std::span<Value> outputs) const {
-  if (is_one_segment) return SegmentRun(steps[0].segment, call).run(arguments, outputs, true);
+  if (is_one_segment) return SegmentRun(steps[0].segment.value(), call).run(arguments, outputs, true);
   return Activation(*this, call, false).run(arguments, outputs, true);
 }
 

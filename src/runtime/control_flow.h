@@ -1,4 +1,4 @@
-// A function as steps: its segments, and between them loops, branches and ops on lists.
+// A function that is not one program, as steps: its segments, and between them loops, branches and ops on lists.
 #pragma once
 
 #include "runtime/call.h"
@@ -22,7 +22,9 @@ struct ControlFlow {
     bool can_fail = true;
     bool is_final = false;  // No later step can fail.
     Value constant = {};
-    Segment segment = {};
+    // A loop or a call may have one too, whose program does all of it. The bodies then serve the calls that get none.
+    std::optional<Segment> segment = std::nullopt;
+    std::vector<int> handles = {};  // For each output of such a step, the input that is this variable, or else -1.
     ListOp list_op = {};
     std::vector<ControlFlow> bodies = {};  // A loop has its condition, and then its body with the next condition.
     int first_passed = 0;                  // A call is a branch with no choice.

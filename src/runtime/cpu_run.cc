@@ -11,7 +11,6 @@ namespace {
 using Home = ir::Buffer::Home;
 
 constexpr double kCyclesPerChunk = 20000;  // Each costs an atomic addition.
-constexpr int64_t kIterationsBetweenCancellations = 2048;
 
 }  // namespace
 
@@ -25,8 +24,10 @@ bool CpuRun::run(std::span<const void* const> inputs, const Dims& symbols, Outpu
   place_borders(inputs, caller);
   const std::shared_ptr<const WeightCache::PackedWeights> packed = packed_for(inputs, caller);
   OutputAllocator* watcher = caller.is_watching() ? &caller : nullptr;
-  launch_all(0, plan_.commit, packed.get(), watcher);
-  if (!checks_hold(addresses_)) return false;
+  if (!plan_.control.empty() && !run_control(packed.get(), caller, watcher)) return false;
+  launch_all(plan_.controlled, plan_.commit, packed.get(), watcher);
+  const auto holds = [&](int check) { return *static_cast<const char*>(addresses_[check]) != 0; };
+  if (!std::ranges::all_of(plan_.checks, holds)) return false;
   caller.commit();
   launch_all(plan_.commit, count, packed.get(), watcher);
   return true;
@@ -48,51 +49,32 @@ std::shared_ptr<const WeightCache::PackedWeights> CpuRun::packed_for(std::span<c
   return own ? own : lasting;
 }
 
-bool CpuRun::can_repeat(const Dims& symbols) const {
-  if (!executable_.layout.loop) return false;
-  double cycles = 0;
-  for (const ir::Launch& launch : plan_.launches)
-    cycles += launch.is_preparation ? 0 : static_cast<double>(evaluate(launch.work, symbols)) * launch.cycles_per_work;
-  const ir::LoopLayout& loop = *executable_.layout.loop;
-  for (const int id : loop.outputs)
-    cycles += static_cast<double>(evaluate(loop.bytes[id], symbols)) * executable_.layout.costs.copied_byte;
-  return cycles <= most_repeated_cycles(executable_.layout.costs);
-}
-
-bool CpuRun::repeat(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller) {
-  const ir::LoopLayout& loop = executable_.layout.loop.value();
-  arena_.reset();
-  symbols_ = symbols;
-  size_t all_bytes = 0;
-  for (const ir::Index& bytes : loop.bytes) all_bytes += aligned(size(bytes));
-  const Memory memory = allocate(all_bytes);
-  std::vector<void*> addresses;
-  for (char* free = memory.get(); const ir::Index& bytes : loop.bytes)
-    addresses.push_back(std::exchange(free, free + aligned(size(bytes))));
-  for (size_t id = 0; const ir::Buffer& buffer : plan_.buffers) {
-    const int64_t bytes = size(loop.bytes[id]);
-    void*& address = addresses[id++];
-    if (buffer.home == Home::kInput && bytes > 0) std::memcpy(address, inputs[buffer.index], bytes);
-    if (buffer.home == Home::kInput && bytes == 0) address = const_cast<void*>(inputs[buffer.index]);
-    if (buffer.home == Home::kConstant) address = const_cast<char*>(buffer.literal->bytes().data());
-    fill_on_host(buffer, symbols_, address);
-  }
-
+bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocator& caller, OutputAllocator* watcher) {
+  struct Own : Launcher {
+    CpuRun& run;
+    const WeightCache::PackedWeights* packed;
+    OutputAllocator& caller;
+    OutputAllocator* watcher;
+    std::exception_ptr error = nullptr;  // It cannot pass through generated code.
+  };
+  const auto launch_some = [](Launcher* self, int64_t begin, int64_t end) noexcept -> int64_t {
+    Own& own = *static_cast<Own*>(self);
+    try {
+      own.run.launch_all(begin, end, own.packed, own.watcher);
+    } catch (...) {
+      own.error = std::current_exception();
+    }
+    return own.error || own.caller.is_cancelled() ? 0 : 1;
+  };
+  Own launcher{{launch_some}, *this, packed, caller, watcher};
+  std::vector<void*> addresses(addresses_.size() + 1 + plan_.slots.size());
+  for (int id = 0; id < std::ssize(addresses_); ++id) addresses[id] = address(id, packed);
+  addresses[addresses_.size()] = static_cast<Launcher*>(&launcher);
   const size_t kernel = plan_.launches.size();
-  bool is_unfinished = true;
-  caller.watch(kernel, [&] {
-    do {
-      executable_.codes[kernel]->function(addresses.data(), symbols_.data(), 0, kIterationsBetweenCancellations);
-      if (!checks_hold(addresses)) return;
-      is_unfinished = *static_cast<const char*>(addresses[loop.condition]) != 0;
-    } while (is_unfinished && !caller.is_cancelled());
-  });
-  for (int output = 0; output < std::ssize(loop.outputs) && !is_unfinished; ++output) {
-    const int id = loop.outputs[output];
-    std::memcpy(caller.allocate(output, plan_.buffers[plan_.outputs[output]].type), addresses[id],
-                size(loop.bytes[id]));
-  }
-  return !is_unfinished;
+  const auto start = [&] { executable_.codes[kernel]->function(addresses.data(), symbols_.data(), 0, 0); };
+  watcher != nullptr ? watcher->watch(kernel, start) : start();
+  if (launcher.error) std::rethrow_exception(launcher.error);
+  return launcher.has_finished;
 }
 
 int CpuRun::threads_for(double cycles, int64_t tasks) const {
@@ -149,10 +131,6 @@ void CpuRun::place_borders(std::span<const void* const> inputs, OutputAllocator&
     if (buffer.home == Home::kInput) addresses_[id] = const_cast<void*>(inputs[buffer.index]);
     if (buffer.home == Home::kTemporary) fill_on_host(buffer, symbols_, addresses_[id]);
   }
-}
-
-bool CpuRun::checks_hold(std::span<void* const> addresses) const {
-  return std::ranges::all_of(plan_.checks, [&](int check) { return *static_cast<const char*>(addresses[check]) != 0; });
 }
 
 void* CpuRun::address(int buffer, const WeightCache::PackedWeights* packed) const {

@@ -18,13 +18,9 @@ class CpuRun {
         store_(store),
         addresses_(plan_.buffers.size()) {}
 
-  // Returns false if a check of the graph fails. All allocation and all checks come before any input is overwritten.
+  // Returns false if a check fails, or if the caller is cancelled in a loop. All allocation and all checks come before
+  // any input is overwritten.
   bool run(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller);
-
-  // Whether there is a native loop, and these sizes leave its body small.
-  bool can_repeat(const Dims& symbols) const;
-  // Runs that until its condition is false. Returns false if a check fails, or if the caller is cancelled.
-  bool repeat(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller);
 
  private:
   // A launch, for the values of the symbols.
@@ -47,7 +43,7 @@ class CpuRun {
   void size_launches();
   void place_temporaries();
   void place_borders(std::span<const void* const> inputs, OutputAllocator& caller);
-  bool checks_hold(std::span<void* const> addresses) const;
+  bool run_control(const WeightCache::PackedWeights* packed, OutputAllocator& caller, OutputAllocator* watcher);
   void* address(int buffer, const WeightCache::PackedWeights* packed) const;
   void** arguments_of(size_t launch, int worker, const WeightCache::PackedWeights* packed);
   void launch(size_t at, const WeightCache::PackedWeights* packed);

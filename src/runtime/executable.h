@@ -10,8 +10,7 @@ namespace xlalite::runtime {
 // All of an executable but its code, as plain data.
 struct ProgramLayout {
   ir::Plan plan;  // Its kernels have no bodies.
-  std::optional<ir::LoopLayout> loop = std::nullopt;
-  // For each launch, and then for the loop.
+  // For each launch, and then for the function of `plan.control`.
   std::vector<Hash> names = {};
   std::vector<std::string> descriptions = {};
   ir::Costs costs = {};

@@ -10,8 +10,7 @@ namespace xlalite::runtime {
 struct Signature {
   ir::Guards guards;
   std::vector<ir::Shape> output_shapes;
-  std::vector<int> written;           // The arguments whose new values are the last outputs.
-  std::vector<ir::Alias> feeds = {};  // Of its native loop.
+  std::vector<int> written;  // The arguments whose new values are the last outputs.
 };
 
 struct Program : Signature {

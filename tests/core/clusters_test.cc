@@ -12,6 +12,7 @@
 #include "harness.h"
 #include "jit/cluster.h"
 #include "jit/disk_cache.h"
+#include "plan/plan.h"
 #include "replay/replay.h"
 #include "tensorflow/kernels/caller_runs_executor.h"
 

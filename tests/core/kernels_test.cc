@@ -4,6 +4,7 @@
 #include "cpu/generate.h"
 #include "harness.h"
 #include "ir/print.h"
+#include "plan/plan.h"
 #include "programs.h"
 
 // NOLINTBEGIN(readability-identifier-naming): LLVM's names, declared here to keep its headers out.

@@ -48,8 +48,8 @@ TEST(Layout, IsOneReplaceableFunction) {
   const int32_t stored[] = {1, 10, 2, 20, 3, 30};
   const Literal input(DType::kI32, {6}, stored);
   EXPECT_EQ(
-      to_text(
-          ir::interpret(lower(rows, assumptions, {.layout = column_major}).graph, {}, std::span(&input, 1)).outputs[0]),
+      to_text(ir::interpret(lower(rows, assumptions, {.layout = column_major}).program.graph, {}, std::span(&input, 1))
+                  .outputs[0]),
       "i32[2] {6, 60}");
 }
 

@@ -29,6 +29,7 @@ class Assumptions {
 
   // `declared` is the shape that the graph gives the input. Call for each input, in order.
   ir::Shape input_shape(int input, const std::optional<Dims>& declared);
+  int input_count() const { return static_cast<int>(examples_.size()); }
   DType input_type(int input) const { return examples_[input].type; }
   int input_same_as(int input) const { return examples_[input].same_as; }
   // An element of an input, or for a float its bits. Throws Unsupported if the example has no values.

@@ -41,6 +41,20 @@ Indices OpContext::sizes(int place) { return lowering_.host.integers(host_input(
 Index OpContext::last_size(int place) { return lowering_.host.last_integer(host_input(place)); }
 Literal OpContext::literal(int place) { return lowering_.host.pinned(host_input(place)); }
 
+Indices OpContext::places(int place) {
+  if (lowering_.next_variable == assumptions().input_count()) return sizes(place);
+  const Tensor& vector = host_input(place);
+  Indices values;
+  for (int64_t at = 0; at < assumptions().pin(vector.dim(0)); ++at) {
+    try {
+      values.push_back(lowering_.host.integers(ir::map({}, [&](const Indices&) { return vector({at}); }))[0]);
+    } catch (const Unsupported&) {
+      values.push_back(Index::of_value(vector({at})));
+    }
+  }
+  return values;
+}
+
 Index OpContext::size(int place) {
   const Indices values = sizes(place);
   require(values.size() == 1, "input {} of shape {} must have one element", place, input(place).shape());
@@ -112,10 +126,10 @@ void OpContext::pin_sizes() {
   }
 }
 
-void OpContext::check(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
+void Lowering::check(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
   const Tensor all = ir::reduce(Op::kAnd, {}, extents, [&](const Indices&, const Indices& at) { return holds(at); });
-  if (ir::is_empty(extents) || all->body.is_true() || lowering_.host.settled(all)({}).is_true()) return;
-  lowering_.checks.push_back(all);
+  if (ir::is_empty(extents) || all->body.is_true() || host.settled(all)({}).is_true()) return;
+  checks.push_back(all);
 }
 
 }  // namespace xlalite::ops

@@ -17,10 +17,16 @@ using ir::Tensor;
 
 // What all nodes of one cluster share.
 struct Lowering {
+  Tensor new_variable(DType type, const Shape& shape) { return ir::input(next_variable++, type, shape); }
+  // Falls back unless `holds` is true over all of `extents`.
+  void check(const Shape& extents, const std::function<Expr(const Indices&)>& holds);
+
   Assumptions& assumptions;
   bool is_for_gpu = false;
   HostValues host{assumptions};
   std::vector<Tensor> checks = {};
+  int next_variable = assumptions.input_count();
+  int loops = 0;  // Around the op.
 };
 
 class OpContext {
@@ -35,6 +41,7 @@ class OpContext {
   }
   // Where TensorFlow's kernels for CPUs and GPUs differ, a lowering follows those of its device.
   bool is_for_gpu() const { return lowering_.is_for_gpu; }
+  bool is_in_loop() const { return lowering_.loops > 0; }
   DType output_type(int output = 0) const { return node_.outputs.at(output).type; }
 
   const std::vector<Tensor>& inputs() const { return inputs_; }
@@ -44,6 +51,8 @@ class OpContext {
 
   // The elements of an input that the op's row lists under `sizes` or `constants`.
   Indices sizes(int place);
+  // The same for a vector of places. Those that only the program's kernels know read data.
+  Indices places(int place);
   Index size(int place);
   Index last_size(int place);
   Shape shape(int place);
@@ -66,7 +75,9 @@ class OpContext {
   }
   void require_equal(const Shape& a, const Shape& b, std::string_view what);
   // The same for what depends on data: falls back unless `holds` is true over all of `extents`.
-  void check(const Shape& extents, const std::function<Expr(const Indices&)>& holds);
+  void check(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
+    lowering_.check(extents, holds);
+  }
 
   // The results of another op with this node's attributes, for ops that Grappler has put together.
   Results lower_as(std::string_view name, std::vector<Tensor> inputs) {

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/rewrite.h"
+
 namespace xlalite::ops {
 
 Axes all_axes(int rank) {
@@ -43,6 +45,25 @@ Tensor transposed(const Tensor& tensor, const Axes& order) {
 Tensor converted(const Tensor& tensor, DType type) {
   if (tensor.type() == type) return tensor;
   return ir::map(tensor.shape(), [&](const Indices& i) { return cast(type, tensor(i)); });
+}
+
+bool is_sparse(const Tensor& tensor) {
+  const Tensor rows = ir::viewed_by(tensor);
+  if (rows->kind != ir::TensorKind::kScatter) return false;
+  const Tensor base = ir::scatter_base(rows);
+  const Expr start =
+      base && ir::viewed_by(base)->kind == ir::TensorKind::kMap ? ir::viewed_by(base)->body : scatter_start(rows);
+  const bool has_one_row = ir::extents_of(rows->axes)[2] == 1;
+  return start == like(start, 0) && (rows->fold == Op::kAdd || (rows->fold == Op::kPut && has_one_row));
+}
+
+Tensor with_sparse_added(const Tensor& dense, const Tensor& sparse) {
+  const Tensor rows = ir::viewed_by(sparse);
+  const Tensor before = reshaped(dense, rows.shape());
+  const auto add = [&](const Indices& i) {
+    return ir::apply(Op::kPut, {scatter_key(rows), scatter_value(rows), before({i[0], i[1]})});
+  };
+  return reshaped(ir::scatter(Op::kAdd, ir::extents_of(rows->axes), add), dense.shape());
 }
 
 Tensor size_tensor(OpContext& op, DType type, const Shape& shape, const Indices& values) {

@@ -60,6 +60,16 @@ void require_few_runs(OpContext& op, const Shape& a, const Shape& b);
 // Falls back unless each element is a number of less magnitude than `bound`.
 void check_below(OpContext& op, const Tensor& tensor, double bound);
 
+// A failed check stops no other kernel, so a bad index must still read inside the tensor. Unlike a guard, this needs
+// no masked loads along a row.
+inline Index clamped(const Index& index, const Index& size) { return min(max(index, 0), size - 1); }
+inline Index clamped(const Expr& index, const Index& size) { return clamped(Index::of_value(index), size); }
+
+// Whether the tensor is a scatter of a few rows into zeros, as the gradient of a read is.
+bool is_sparse(const Tensor& tensor);
+// The sum with such a tensor, in a time that follows from those rows alone. A -0 in the other rows stays -0.
+Tensor with_sparse_added(const Tensor& dense, const Tensor& sparse);
+
 // Compares the labels with the position along a new axis. A label out of range gives `off` throughout.
 Tensor one_hot(const Tensor& labels, const Index& depth, int axis, const Expr& on, const Expr& off);
 

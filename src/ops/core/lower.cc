@@ -4,6 +4,8 @@
 
 #include "base/denormals.h"
 #include "ops/core/helpers.h"
+#include "ops/core/iterations.h"
+#include "ops/core/steps.h"
 
 namespace xlalite::ops {
 namespace {
@@ -31,84 +33,194 @@ Tensor with_short_sizes(const Tensor& tensor, Assumptions& assumptions) {
   return shape == tensor.shape() ? tensor : ir::map(shape, tensor);
 }
 
+bool may_write(const graph::Node& node) {
+  const OpRule* rule = rule_for(node.op);
+  return node.functions.empty() ? rule != nullptr && rule->writes : node.is_stateful;
+}
+
+bool begins_a_step(const graph::Node& node) { return !node.functions.empty() || node.attributes.contains(kIsData); }
+
+// All that is needed later is stored before a loop or a branch. So only what that waits for comes before it.
+std::vector<int> order_of(const graph::Graph& function) {
+  std::vector<int> order;
+  std::vector<bool> is_listed(function.size());
+  for (int id = 0; id < function.size(); ++id) {
+    if (!begins_a_step(function[id])) continue;
+    const auto first = std::ssize(order);
+    for (std::vector<int> open = {id}; !open.empty();) {
+      const int next = open.back();
+      open.pop_back();
+      if (is_listed[next]) continue;
+      is_listed[order.emplace_back(next)] = true;
+      std::ranges::copy(predecessors(function[next]), std::back_inserter(open));
+    }
+    std::sort(order.begin() + first, order.end());
+  }
+  for (int id = 0; id < function.size(); ++id) {
+    if (!is_listed[id]) order.push_back(id);
+  }
+  return order;
+}
+
 // Nodes are lowered in an order that the graph allows, so each sees a variable as the writes before it have left it.
 class Lowerer {
  public:
-  Lowerer(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options)
-      : function_(function),
-        options_(options),
-        lowering_{assumptions, options.is_for_gpu},
-        values_(function.size()),
-        arguments_(border_of(function, "_Arg")) {
+  Lowerer(Assumptions& assumptions, const LowerOptions& options)
+      : options_(options), lowering_{assumptions, options.is_for_gpu} {}
+
+  Lowered run(const graph::Graph& function) {
+    Assumptions& assumptions = lowering_.assumptions;
+    const std::vector<int> parameters = border_of(function, "_Arg");
     std::set<int> shared;
-    for (int input = 0; input < std::ssize(arguments_); ++input) shared.insert(assumptions.input_same_as(input));
-    for (int input = 0; const int id : arguments_)
-      values_[id] =
-          argument(function[id], assumptions, options.layout, !shared.contains(input++) && !options.is_for_gpu);
+    for (int input = 0; input < std::ssize(parameters); ++input) shared.insert(assumptions.input_same_as(input));
+    Values arguments;
+    for (int input = 0; input < std::ssize(parameters); ++input) {
+      const graph::Node& node = function[parameters[input]];
+      const Tensor tensor =
+          argument(node, assumptions, options_.layout, !shared.contains(input) && !options_.is_for_gpu);
+      const bool is_handle = node.outputs.at(0).kind == graph::ValueType::Kind::kHandle;
+      const int earlier = assumptions.input_same_as(input);
+      resources_.push_back(is_handle ? Value{tensor} : Value());
+      arguments.push_back(is_handle ? Value{.resource = earlier < 0 ? input : earlier} : Value{tensor});
+    }
+    const Values results = call(function, std::move(arguments));
+
+    Lowered lowered{{{{}, std::move(lowering_.checks)}, steps_.take_steps(), assumptions.input_count()},
+                    {},
+                    {written_.begin(), written_.end()}};
+    const auto add_output = [&](const Tensor& tensor) {
+      lowered.output_shapes.push_back(tensor.shape());
+      lowered.program.graph.outputs.push_back(transposed(tensor, options_.layout(tensor.type(), tensor.rank())));
+    };
+    for (const Value& result : results) add_output(tensor_of(result));
+    for (const int input : written_) add_output(resources_[input].tensor);
+    return lowered;
   }
 
-  Lowered run() {
-    for (int id = 0; id < function_.size(); ++id) {
-      const graph::Node& node = function_[id];
+ private:
+  const Tensor& tensor_of(const Value& value) const {
+    if (value.list) throw Unsupported("it takes a list");
+    return value.resource >= 0 ? resources_[value.resource].tensor : value.tensor;
+  }
+
+  Values call(const graph::Graph& function, Values arguments) {
+    std::vector<int> first_slot = {0};
+    for (const graph::Node& node : function.nodes)
+      first_slot.push_back(first_slot.back() + static_cast<int>(node.outputs.size()));
+    const auto slot_of = [&](graph::Port port) { return first_slot[port.node] + port.index; };
+    std::vector<int> readers(first_slot.back());
+    for (const graph::Node& node : function.nodes) {
+      for (const graph::Port input : node.inputs) ++readers[slot_of(input)];
+    }
+    Values values(readers.size());
+    const auto keep = [&](int slot, Value& value) { values[slot] = readers[slot] > 0 ? std::move(value) : Value(); };
+    for (size_t place = 0; const int id : border_of(function, "_Arg")) keep(first_slot[id], arguments.at(place++));
+    const StepBuilder::Needed needed_values(steps_, values);
+    const StepBuilder::Needed needed_resources(steps_, resources_);
+
+    for (const int id : order_of(function)) {
+      const graph::Node& node = function[id];
+      if (node.op == "_Retval" || node.op == "_Arg") continue;
+      Values inputs;
+      for (const graph::Port input : node.inputs) {
+        const int slot = slot_of(input);
+        inputs.push_back(--readers[slot] > 0 ? values[slot] : std::exchange(values[slot], {}));
+      }
       try {
-        if (node.op != "_Retval" && node.op != "_Arg") values_[id] = lower_node(node);
+        Values outputs = lower_node(node, std::move(inputs));
+        for (int index = 0; index < std::ssize(node.outputs); ++index) keep(first_slot[id] + index, outputs.at(index));
+        const auto needs_kernel = [&](const Value& value) {
+          return value.tensor && !steps_.is_host_value(value.tensor);
+        };
+        if (node.attributes.contains(kIsData) &&
+            std::any_of(&values[first_slot[id]], &values[first_slot[id]] + node.outputs.size(), needs_kernel))
+          steps_.store_needed();
       } catch (const InvalidInput& error) {
         throw InvalidInput("{} ({}): {}", node.name, node.op, error.what());
       } catch (const Error& error) {
         throw Unsupported("{} ({}): {}", node.name, node.op, error.what());
       }
     }
-    Lowered lowered{{{}, std::move(lowering_.checks)}, {}, {written_.begin(), written_.end()}};
-    const auto add_output = [&](const Tensor& tensor) {
-      lowered.output_shapes.push_back(tensor.shape());
-      lowered.graph.outputs.push_back(transposed(tensor, options_.layout(tensor.type(), tensor.rank())));
-    };
-    for (const int id : border_of(function_, "_Retval")) add_output(value_at(function_[id].inputs.at(0)));
-    for (const int input : written_) add_output(values_[arguments_[input]][0]);
-    return lowered;
+    Values results;
+    for (const int id : border_of(function, "_Retval")) results.push_back(values[slot_of(function[id].inputs.at(0))]);
+    return results;
   }
 
- private:
-  int variable_at(graph::Port handle) const {
-    const auto input = static_cast<int>(function_[handle.node].attribute<int64_t>("index"));
-    const int earlier = lowering_.assumptions.input_same_as(input);
-    return earlier < 0 ? input : earlier;
-  }
-
-  Tensor& value_at(graph::Port port) {
-    if (function_[port].kind == graph::ValueType::Kind::kHandle) return values_[arguments_[variable_at(port)]][0];
-    return values_[port.node].at(port.index);
-  }
-
-  // The lowering of an op that writes gives the new values of its variables, which are its first inputs.
-  Results lower_node(const graph::Node& node) {
-    std::vector<Tensor> inputs;
-    for (const graph::Port input : node.inputs) inputs.push_back(value_at(input));
-    Results results = OpContext::lower(node, node.op, std::move(inputs), lowering_);
-    for (Tensor& result : results) {
+  Values lower_node(const graph::Node& node, Values inputs) {
+    if (node.op.ends_with("PartitionedCall")) return call(*node.functions.at(0), std::move(inputs));
+    if (!node.functions.empty()) return lower_control(node, std::move(inputs));
+    if (is_control_flow(node)) return lower_list_op(node, inputs, lowering_);
+    std::vector<Tensor> tensors;
+    for (const Value& input : inputs) tensors.push_back(tensor_of(input));
+    Values outputs;
+    for (Tensor& result : OpContext::lower(node, node.op, std::move(tensors), lowering_)) {
       if (result.rank() > kMostRank) throw Unsupported("a tensor has more than {} axes", kMostRank);
       result = with_short_sizes(result, lowering_.assumptions);
-      if (options_.fold_constants) result = lowering_.host.settled(result);
+      outputs.push_back({options_.fold_constants ? lowering_.host.settled(result) : result});
     }
     if (!rule_for(node.op)->writes) {
-      ensure(std::ranges::equal(results, node.outputs, {}, &Tensor::type, &graph::ValueType::type),
-             "wrong output types");
-      return results;
+      const auto type_of = [](const Value& value) { return value.tensor.type(); };
+      ensure(std::ranges::equal(outputs, node.outputs, {}, type_of, &graph::ValueType::type), "wrong output types");
+      return outputs;
     }
+    // The lowering of an op that writes gives the new values of its variables, which are its first inputs.
     std::set<int> variables;
-    for (size_t place = 0; place < results.size(); ++place) {
-      if (!variables.insert(variable_at(node.inputs.at(place))).second) throw InvalidInput("it has one variable twice");
-      value_at(node.inputs[place]) = results[place];
+    for (size_t place = 0; place < outputs.size(); ++place) {
+      if (!variables.insert(inputs.at(place).resource).second) throw InvalidInput("it has one variable twice");
+      resources_.at(inputs[place].resource) = outputs[place];
     }
     written_.merge(variables);
     return {};
   }
 
-  const graph::Graph& function_;
+  // To a loop or a branch, the resource variables that it writes are more arguments and more results.
+  Values lower_control(const graph::Node& node, Values inputs) {
+    std::vector<bool> changes(inputs.size());
+    std::set<int> written;
+    for (const int64_t place : node.attribute<Dims>(kChangedInputs)) {
+      changes.at(place) = true;
+      if (inputs[place].resource >= 0) written.insert(inputs[place].resource);
+    }
+    const auto with_resources = [&](Values values) {
+      for (const int resource : written) values.push_back(std::exchange(resources_[resource], {}));
+      return values;
+    };
+    const auto without_resources = [&](Values values) {
+      const size_t own = values.size() - written.size();
+      for (size_t place = own; const int resource : written) resources_[resource] = values[place++];
+      values.resize(own);
+      return values;
+    };
+    std::vector<StepBuilder::Function> functions;
+    for (const auto& function : node.functions)
+      functions.emplace_back(
+          [&](Values values) { return with_resources(call(*function, without_resources(std::move(values)))); });
+
+    if (node.op.ends_with("While")) {
+      if (std::ranges::any_of(node.functions[0]->nodes, may_write))
+        throw Unsupported("its condition may write a variable");
+      bound_lists_of(node, changes, inputs, lowering_);
+      const auto condition = [&](Values values) { return Values{functions[0](std::move(values)).at(0)}; };
+      changes.resize(changes.size() + written.size(), true);
+      return without_resources(steps_.add_loop(with_resources(std::move(inputs)), changes, condition, functions.at(1)));
+    }
+    const Tensor given = tensor_of(inputs.at(0));
+    if (given.rank() != 0 || (given.type() != DType::kBool && given.type() != DType::kI32))
+      throw Unsupported("its condition is no scalar");
+    // If takes its first function for true, and Case its last for any number that names no other.
+    const Expr number = cast(DType::kI32, given.type() == DType::kBool ? ~given({}) : given({}));
+    const auto last = static_cast<double>(functions.size() - 1);
+    const Tensor choice = lowering_.host.settled(filled({}, select((number >= 0.0) & (number < last), number, last)));
+    Values arguments = with_resources({inputs.begin() + 1, inputs.end()});
+    if (choice->kind == ir::TensorKind::kConstant)
+      return without_resources(functions.at(choice->literal->at(0).as_int())(std::move(arguments)));
+    return without_resources(steps_.add_branch(choice, std::move(arguments), functions));
+  }
+
   const LowerOptions& options_;
   Lowering lowering_;
-  std::vector<Results> values_;
-  std::vector<int> arguments_;
+  StepBuilder steps_{lowering_};
+  Values resources_;  // By input.
   std::set<int> written_;
 };
 
@@ -121,7 +233,7 @@ Lowered lower(const graph::Graph& function, Assumptions& assumptions, const Lowe
   constexpr int kMostRounds = 3;
   // A round that finds two symbols equal is right as it is, but the next one fuses better.
   for (int round = 1;; ++round) {
-    Lowered lowered = Lowerer(function, assumptions, options).run();
+    Lowered lowered = Lowerer(assumptions, options).run(function);
     if (round == kMostRounds || !assumptions.restart()) return lowered;
   }
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "ir/program.h"
 #include "ops/core/assumptions.h"
 
 namespace xlalite::ops {
@@ -22,11 +23,18 @@ struct LowerOptions {
 };
 
 struct Lowered {
-  ir::Graph graph;
+  ir::Program program;
   std::vector<ir::Shape> output_shapes;
   std::vector<int> written;  // Variables among the inputs. Their new values are the last outputs.
 };
 
+// The attributes that a function with control flow needs. On each node with functions: the places of the inputs that an
+// iteration changes, or that are variables which it may write.
+inline constexpr const char* kChangedInputs = "changed_inputs";
+// On a node whose result sets a size or a place, though only a kernel can compute it.
+inline constexpr const char* kIsData = "is_data";
+
+// With control flow, it throws Unsupported unless all shapes follow from the inputs, and no iteration changes one.
 // Throws InvalidInput where TensorFlow would fail too. `assumptions` has the guards, after a failure as well.
 Lowered lower(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options = {});
 

@@ -1,4 +1,6 @@
 // Point-wise arithmetic, which gives TensorFlow's bits.
+#include <numeric>
+
 #include "ops/core/helpers.h"
 
 namespace xlalite::ops {
@@ -67,9 +69,27 @@ Results power(OpContext& op) {
   return result;
 }
 
+// The gradient of a loop adds that of each read to a total. With a whole tensor for each, it would take quadratic time.
+// Null unless the sum is such a one.
+Tensor sum_in_a_loop(OpContext& op) {
+  std::vector<Tensor> terms = op.inputs();
+  const auto differs = [&](const Tensor& term) { return term.shape() != terms[0].shape(); };
+  if (!op.is_in_loop() || std::ranges::any_of(terms, differs)) return {};
+  const auto sparse = std::ranges::stable_partition(terms, std::not_fn(is_sparse));
+  if (sparse.empty() || sparse.begin() == terms.begin()) return {};
+  return std::accumulate(sparse.begin(), sparse.end(), op.lower_as("AddN", {terms.begin(), sparse.begin()})[0],
+                         with_sparse_added);
+}
+
+Results add(OpContext& op) {
+  const Tensor total = sum_in_a_loop(op);
+  return total ? total : primitive<Op::kAdd>(op);
+}
+
 // TensorFlow adds the first n % 8 inputs (8 or 9 if that is 0 or 1), and then the sum of each further eight.
 Results add_n(OpContext& op) {
   for (const Tensor& input : op.inputs()) op.require_equal(op.input(0).shape(), input.shape(), "the shapes");
+  if (const Tensor total = sum_in_a_loop(op)) return total;
   const auto count = static_cast<int>(op.inputs().size());
   Tensor total;
   for (int begin = 0, end = std::min((count + 6) % 8 + 2, count); begin < count; begin = end, end += 8) {
@@ -94,9 +114,9 @@ Results bias_add(OpContext& op) {
 
 constexpr OpRule kArithmeticOps[] = {
     {"Abs", kPointwise, kNumbers, primitive<Op::kAbs>, Work::kSizeMath},
-    {"Add", kPointwise, kNumbers, primitive<Op::kAdd>, Work::kSizeMath},
+    {"Add", kPointwise, kNumbers, add, Work::kSizeMath},
     {"AddN", kPointwise, kNumbers, add_n, Work::kSizeMath},
-    {"AddV2", kPointwise, kNumbers, primitive<Op::kAdd>, Work::kSizeMath},
+    {"AddV2", kPointwise, kNumbers, add, Work::kSizeMath},
     {"BiasAdd", kMisc, kNumbers, bias_add},
     {"Ceil", kPointwise, kFloats, primitive<Op::kCeil>},
     {"Div", kPointwise, kNumbers, division<divide>, Work::kSizeMath},

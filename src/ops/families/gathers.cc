@@ -7,10 +7,6 @@ namespace {
 // The size must fit the type of the index.
 Expr is_below(const Expr& index, const Index& size) { return (index >= 0.0) & (index < number(index.type(), size)); }
 
-// A failed check stops no other kernel, so a bad index must still read inside the tensor. Unlike a guard, this needs
-// no masked loads along a row.
-Index clamped(const Expr& index, const Index& size) { return min(max(Index::of_value(index), 0), size - 1); }
-
 // out[b..., o..., k..., r...] = x[b..., o..., indices[b..., k...], r...]
 Results gather(OpContext& op) {
   const Tensor& x = op.input(0);

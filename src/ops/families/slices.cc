@@ -25,7 +25,11 @@ Results strided_slice_grad(OpContext& op) {
   const StridedSlice slice(op, whole);
   const Tensor& dy = op.input(4);
   op.require_equal(slice.shape, dy.shape(), "the shapes of the slice and its gradient");
-  return slice.put_into(filled(whole, ir::constant(dy.type(), 0)), dy);
+  const Tensor zeros = filled(whole, ir::constant(dy.type(), 0));
+  const bool moves =
+      std::ranges::any_of(slice.axes, [](const StridedSlice::Axis& axis) { return axis.begin.reads_data(); });
+  if (!moves || ir::is_empty(whole) || ir::is_empty(slice.shape)) return slice.put_into(zeros, dy);
+  return slice.scattered_into(zeros, dy, dy.type() == DType::kBool ? Op::kPut : Op::kAdd);
 }
 
 Results slice(OpContext& op) {
@@ -33,9 +37,19 @@ Results slice(OpContext& op) {
   require_rank_at_most(op, x.shape(), 8);
   op.require_equal(op.input(1).shape(), {x.rank()}, "the shape of the beginnings and the rank");
   op.require_equal(op.input(2).shape(), {x.rank()}, "the shape of the sizes and the rank");
-  const Indices begins = op.sizes(1);
+  Indices begins = op.places(1);
   Shape shape = op.sizes(2);
   for (int axis = 0; axis < x.rank(); ++axis) {
+    if (begins[axis].reads_data()) {
+      if (!op.is_non_negative(shape[axis])) throw Unsupported("the length of a slice depends on data");
+      shape[axis] = op.dimension(shape[axis]);
+      const Index starts = x.dim(axis) - shape[axis] + 1;
+      op.require(op.is_non_negative(starts - 1), "the slice leaves axis {} of the shape {}", axis, x.shape());
+      const Expr begin = index_value(begins[axis]);
+      op.check({}, [&](const Indices&) { return (begin >= 0.0) & (begin < index_value(starts)); });
+      begins[axis] = clamped(begins[axis], starts);
+      continue;
+    }
     const Index rest = x.dim(axis) - begins[axis];
     const bool takes_rest = !op.is_non_negative(shape[axis]) && op.are_equal(shape[axis], -1);
     shape[axis] = op.dimension(takes_rest ? rest : shape[axis]);

@@ -7,8 +7,8 @@ namespace xlalite::ops {
 StridedSlice::StridedSlice(OpContext& op, const Shape& whole) {
   require_rank_at_most(op, whole, 8);
   for (const int place : {1, 2, 3}) op.input(place, 1);
-  const Indices begins = op.sizes(1);
-  const Indices ends = op.sizes(2);
+  const Indices begins = op.places(1);
+  const Indices ends = op.places(2);
   const Dims strides = op.constants(3);
   const auto count = static_cast<int>(strides.size());
   op.require(std::ssize(begins) == count && std::ssize(ends) == count && count < 32,
@@ -40,6 +40,13 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole) {
     const Index& dim = whole[axes.size()];
     const auto from_front = [&](const Index& at) { return op.is_non_negative(at) ? at : at + dim; };
     if (has("shrink_axis_mask", item)) {
+      if (const Index& given = begins[item]; given.reads_data()) {
+        op.require(stride > 0 && dim != 0, "an index is out of range for the shape {}", whole);
+        const Expr number = index_value(given);
+        op.check({}, [&](const Indices&) { return (number >= index_value(-dim)) & (number < index_value(dim)); });
+        axes.push_back({clamped(select(number < 0.0, number + index_value(dim), number), dim), 1, -1});
+        continue;
+      }
       const Index at = from_front(begins[item]);
       op.require(stride > 0 && op.is_non_negative(at) && op.is_non_negative(dim - 1 - at),
                  "the index {} is out of range for the shape {}", example(at), whole);
@@ -50,6 +57,7 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole) {
     const Index high = dim + low;
     const auto bound = [&](const char* mask, const Index& given, bool open_is_low) {
       if (has(mask, item)) return open_is_low ? low : high;
+      if (given.reads_data()) throw Unsupported("the length of a slice depends on data");
       return op.assumptions().clamp(from_front(given), low, high);
     };
     const Index begin = bound("begin_mask", begins[item], stride > 0);
@@ -74,6 +82,25 @@ Tensor StridedSlice::put_into(const Tensor& whole, const Tensor& values) const {
     }
     return select(is_taken, load(values, position, is_taken), whole(i));
   });
+}
+
+// Each row of the scatter is a run of elements that lie together in the whole.
+Tensor StridedSlice::scattered_into(const Tensor& whole, const Tensor& values, Op fold) const {
+  Shape taken;
+  for (const Axis& axis : axes) taken.push_back(axis.result_axis < 0 ? 1 : shape[axis.result_axis]);
+  int outer = whole.rank();
+  while (outer > 0 && axes[outer - 1].stride == 1 && taken[outer - 1] == whole.dim(outer - 1)) --outer;
+
+  const Shape rows = part(whole.shape(), 0, outer);
+  const Shape extents = {element_count(rows), element_count(tail(taken, outer)), element_count(part(taken, 0, outer))};
+  const Tensor before = reshaped(whole, {extents[0], extents[1]});
+  const Tensor runs = reshaped(values, {extents[2], extents[1]});
+  const auto put = [&](const Indices& i) {
+    Indices at = unflatten(i[2], part(taken, 0, outer));
+    for (int axis = 0; axis < outer; ++axis) at[axis] = axes[axis].begin + at[axis] * axes[axis].stride;
+    return ir::apply(Op::kPut, {index_value(flat_offset(at, rows)), runs({i[2], i[1]}), before({i[0], i[1]})});
+  };
+  return reshaped(ir::scatter(fold, extents, put), whole.shape());
 }
 
 }  // namespace xlalite::ops

@@ -18,6 +18,8 @@ struct StridedSlice {
 
   // `whole`, with `values` where the slice is.
   Tensor put_into(const Tensor& whole, const Tensor& values) const;
+  // The same as a scatter, whose time follows from the slice.
+  Tensor scattered_into(const Tensor& whole, const Tensor& values, Op fold) const;
 
   std::vector<Axis> axes;
   Shape shape;

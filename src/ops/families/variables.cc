@@ -28,29 +28,13 @@ Results increment(OpContext& op) {
   return primitive<kOp>(op);
 }
 
-// Each row of the scatter is a run of elements that lie together in the variable. A GPU has no scatters.
+// A GPU has no scatters.
 Results assign_slice(OpContext& op) {
   const Tensor& variable = op.input(0);
   op.require(variable.type() == op.input(4).type(), "the variable holds {}", variable.type());
   const StridedSlice slice(op, variable.shape());
   const Tensor values = broadcast_to(op, op.input(4), slice.shape);
-  if (op.is_for_gpu()) return slice.put_into(variable, values);
-  Shape taken;
-  for (const StridedSlice::Axis& axis : slice.axes)
-    taken.push_back(axis.result_axis < 0 ? 1 : slice.shape[axis.result_axis]);
-  int outer = variable.rank();
-  while (outer > 0 && slice.axes[outer - 1].stride == 1 && taken[outer - 1] == variable.dim(outer - 1)) --outer;
-
-  const Shape rows = part(variable.shape(), 0, outer);
-  const Shape extents = {element_count(rows), element_count(tail(taken, outer)), element_count(part(taken, 0, outer))};
-  const Tensor before = reshaped(variable, {extents[0], extents[1]});
-  const Tensor runs = reshaped(values, {extents[2], extents[1]});
-  const auto put = [&](const Indices& i) {
-    Indices at = unflatten(i[2], part(taken, 0, outer));
-    for (int axis = 0; axis < outer; ++axis) at[axis] = slice.axes[axis].begin + at[axis] * slice.axes[axis].stride;
-    return ir::apply(Op::kPut, {index_value(flat_offset(at, rows)), runs({i[2], i[1]}), before({i[0], i[1]})});
-  };
-  return reshaped(ir::scatter(Op::kPut, extents, put), variable.shape());
+  return op.is_for_gpu() ? slice.put_into(variable, values) : slice.scattered_into(variable, values, Op::kPut);
 }
 
 std::string refuse_batches(const graph::Node& node) {

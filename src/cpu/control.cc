@@ -1,0 +1,156 @@
+#include <llvm/IR/Module.h>
+
+#include "cpu/emitter.h"
+#include "runtime/code.h"
+
+namespace xlalite::cpu {
+
+class Emitter::ControlEmitter {
+ public:
+  ControlEmitter(Emitter& emitter, const ir::Plan& plan, const std::string& name)
+      : emitter_(emitter), b_(emitter.b_), plan_(plan) {
+    const auto count = static_cast<int>(plan.buffers.size());
+    emitter.begin_function(count + 1 + static_cast<int>(plan.slots.size()), name);
+    addresses_ = emitter.buffers_;
+    tags_ = emitter.buffer_tags_;
+    launcher_ = addresses_[count];
+    scratch_tag_ = tags_[count];
+    for (int id = 0; id < count; ++id) {
+      // LLVM must not reorder the accesses of buffers that share a slot.
+      if (plan.buffers[id].home == ir::Buffer::Home::kTemporary && !plan.slots.empty())
+        tags_[id] = tags_[count + 1 + plan.buffers[id].index];
+    }
+    keep_small_buffers_on_the_stack();
+    iterations_ = emitter.instructions_.variable(b_.getInt64Ty());
+    b_.CreateStore(b_.getInt64(0), iterations_);
+  }
+
+  void run() {
+    emit(plan_.control);
+    b_.CreateStore(b_.getInt8(1),
+                   b_.CreateConstGEP1_64(b_.getInt8Ty(), launcher_, offsetof(runtime::Launcher, has_finished)));
+    b_.CreateRetVoid();
+  }
+
+ private:
+  using Kind = ir::Control::Kind;
+
+  ir::Index bytes_of(int id) const { return plan_.buffers[id].elements * size_of(plan_.buffers[id].type); }
+
+  llvm::Value* on_stack(int64_t bytes) {
+    llvm::AllocaInst* memory = emitter_.instructions_.variable(llvm::ArrayType::get(b_.getInt8Ty(), bytes));
+    memory->setAlignment(llvm::Align(emitter_.target_.machine.vector_bytes));
+    return memory;
+  }
+
+  // From there LLVM moves them to registers. Only this function may use them.
+  void keep_small_buffers_on_the_stack() {
+    constexpr int64_t kMostBytes = 256;
+    constexpr int kMostBuffers = 512;
+    std::vector<bool> is_shared(plan_.buffers.size(), true);
+    for (const bool is_inlined : {true, false}) {
+      for (const ir::Launch& launch : plan_.launches) {
+        if (launch.is_inlined != is_inlined) continue;
+        for (const int id : launch.buffers) is_shared[id] = !is_inlined;
+      }
+    }
+    for (int id = 0, left = kMostBuffers; id < std::ssize(plan_.buffers) && left > 0; ++id) {
+      const ir::Buffer& buffer = plan_.buffers[id];
+      const ir::Index bytes = bytes_of(id);
+      const bool is_own = buffer.home == ir::Buffer::Home::kTemporary && !buffer.is_from_host() && !is_shared[id] &&
+                          std::ranges::count(plan_.checks, id) == 0;
+      if (!is_own || !bytes.is_constant() || bytes.constant_term() > kMostBytes) continue;
+      addresses_[id] = on_stack(bytes.constant_term());
+      tags_[id] = emitter_.buffer_tags_[id];
+      --left;
+    }
+  }
+
+  llvm::Value* read(int id, llvm::Type* type) {
+    llvm::LoadInst* load = b_.CreateLoad(type, addresses_[id]);
+    load->setMetadata(llvm::LLVMContext::MD_tbaa, tags_[id]);
+    return load;
+  }
+  llvm::Value* is_set(int id) { return b_.CreateIsNotNull(read(id, b_.getInt8Ty())); }
+
+  void return_unless(llvm::Value* condition) {
+    emitter_.when(b_.CreateNot(condition), [&] {
+      b_.CreateRetVoid();
+      b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "", b_.GetInsertBlock()->getParent()));
+    });
+  }
+
+  void call_launcher(int64_t begin, int64_t end) {
+    auto* type = llvm::FunctionType::get(b_.getInt64Ty(), {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
+    llvm::Value* function = b_.CreateLoad(b_.getPtrTy(), launcher_);
+    return_unless(b_.CreateIsNotNull(b_.CreateCall(type, function, {launcher_, b_.getInt64(begin), b_.getInt64(end)})));
+  }
+
+  void inline_launch(const ir::Launch& launch) {
+    emitter_.buffers_.clear();
+    emitter_.buffer_tags_.clear();
+    emitter_.overwritten_.clear();
+    for (const int id : launch.buffers) {
+      emitter_.buffers_.push_back(addresses_[id]);
+      emitter_.buffer_tags_.push_back(tags_[id]);
+    }
+    for (const ir::Index& bytes : launch.kernel.scratch_bytes) {
+      emitter_.buffers_.push_back(on_stack(bytes.constant_term()));
+      emitter_.buffer_tags_.push_back(scratch_tag_);
+    }
+    for (const auto& [result, operand] : launch.kernel.overwrites) emitter_.overwritten_.insert(operand);
+    emitter_.grid(launch.kernel, b_.getInt64(0), emitter_.index(launch.tasks));
+  }
+
+  // A loop of inlined kernels would otherwise never hear that its step is cancelled.
+  void count_iteration() {
+    constexpr int64_t kBetweenLooks = 1024;
+    llvm::Value* count = b_.CreateAdd(b_.CreateLoad(b_.getInt64Ty(), iterations_), b_.getInt64(1));
+    b_.CreateStore(count, iterations_);
+    emitter_.when(b_.CreateIsNull(b_.CreateAnd(count, kBetweenLooks - 1)), [&] { call_launcher(0, 0); });
+  }
+
+  void emit(const std::vector<ir::Control>& controls) {
+    for (const ir::Control& control : controls) emit(control);
+  }
+
+  void emit(const ir::Control& control) {
+    const int first = control.first;
+    switch (control.kind) {
+      case Kind::kLaunch:
+        return plan_.launches[first].is_inlined ? inline_launch(plan_.launches[first])
+                                                : call_launcher(first, control.second);
+      case Kind::kCopy:
+        // The two may share a slot.
+        b_.CreateMemMove(addresses_[control.second], {}, addresses_[first], {},
+                         emitter_.index(bytes_of(control.second)));
+        return;
+      case Kind::kCheck: return return_unless(is_set(first));
+      case Kind::kWhile: {
+        const auto iteration = [&] {
+          emit(control.bodies[0]);
+          count_iteration();
+        };
+        return emitter_.when(is_set(first), iteration, [&] { return is_set(first); });
+      }
+      case Kind::kBranch: {
+        llvm::Value* choice = read(first, b_.getInt32Ty());
+        for (int place = 0; const std::vector<ir::Control>& body : control.bodies)
+          emitter_.when(b_.CreateICmpEQ(choice, b_.getInt32(place++)), [&] { emit(body); });
+      }
+    }
+  }
+
+  Emitter& emitter_;
+  llvm::IRBuilder<>& b_;
+  const ir::Plan& plan_;
+  std::vector<llvm::Value*> addresses_;
+  std::vector<llvm::MDNode*> tags_;
+  llvm::MDNode* scratch_tag_;
+  llvm::Value* launcher_;
+  llvm::Value* iterations_;
+};
+
+void Emitter::emit(const ir::Plan& plan, const std::string& name) { ControlEmitter(*this, plan, name).run(); }
+
+}  // namespace xlalite::cpu

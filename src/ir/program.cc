@@ -1,0 +1,89 @@
+#include "ir/program.h"
+
+#include <ranges>
+
+#include "ir/print.h"
+
+namespace xlalite::ir {
+namespace {
+
+std::string indented(const std::string& lines) {
+  std::string result;
+  for (const auto& line : std::views::split(lines, '\n')) {
+    if (!line.empty()) result += "  " + std::string(line.begin(), line.end()) + "\n";
+  }
+  return result;
+}
+
+std::string text_of_steps(const Steps& steps) {
+  const auto id_of = [](const Tensor& variable) { return text("{}", variable->id); };
+  const auto in_braces = [](const Steps& inner) { return text("{{\n{}}}", indented(text_of_steps(inner))); };
+  std::string printed;
+  for (const Step& step : steps) {
+    if (const auto* assign = std::get_if<Assign>(&step.what)) {
+      printed += text("assign [{}] {{\n{}}}\n", join(assign->variables, ", ", id_of), indented(to_text(assign->graph)));
+    } else if (const auto* loop = std::get_if<While>(&step.what)) {
+      printed += text("while {} {}\n", loop->condition->id, in_braces(loop->body));
+    } else {
+      const auto& [choice, cases] = std::get<Branch>(step.what);
+      printed += text("branch {} {}\n", choice->id, join(cases, " ", in_braces));
+    }
+  }
+  return printed;
+}
+
+class StepInterpreter {
+ public:
+  StepInterpreter(std::span<const int64_t> symbols, std::vector<Literal> inputs)
+      : symbols_(symbols), values_(std::move(inputs)) {}
+
+  Results evaluate(const Graph& graph) {
+    for (const Tensor& tensor : tensors_in_order(graph)) {
+      if (tensor->kind == TensorKind::kInput) value_of(tensor);
+    }
+    return interpret(graph, symbols_, values_);
+  }
+
+  bool run(const Steps& steps) {
+    return std::ranges::all_of(steps, [&](const Step& step) { return std::visit(*this, step.what); });
+  }
+
+  bool operator()(const Assign& assign) {
+    Results results = evaluate(assign.graph);
+    for (size_t place = 0; const Tensor& variable : assign.variables)
+      value_of(variable) = std::move(results.outputs[place++]);
+    return results.checks_hold;
+  }
+
+  bool operator()(const While& loop) {
+    while (value_of(loop.condition).at(0).as_bool()) {
+      if (!run(loop.body)) return false;
+    }
+    return true;
+  }
+
+  bool operator()(const Branch& branch) { return run(branch.cases.at(value_of(branch.choice).at(0).as_int())); }
+
+ private:
+  // A variable starts as zeros.
+  Literal& value_of(const Tensor& input) {
+    while (std::ssize(values_) <= input->id) values_.emplace_back(DType::kBool, Dims{0});
+    Literal& value = values_[input->id];
+    if (value.size() == 0) value = Literal(input.type(), ir::evaluate(input.shape(), symbols_));
+    return value;
+  }
+
+  std::span<const int64_t> symbols_;
+  std::vector<Literal> values_;
+};
+
+}  // namespace
+
+std::string to_text(const Program& program) { return text_of_steps(program.steps) + to_text(program.graph); }
+
+Results interpret(const Program& program, std::span<const int64_t> symbols, std::vector<Literal> inputs) {
+  StepInterpreter interpreter(symbols, std::move(inputs));
+  return interpreter.run(program.steps) ? interpreter.evaluate(program.graph) : Results{{}, false};
+}
+
+}  // namespace xlalite::ir

@@ -1,0 +1,341 @@
+#include "ops/core/list_values.h"
+
+#include "ops/core/helpers.h"
+
+namespace xlalite::ops {
+namespace {
+
+using Form = List::Form;
+using PartialShape = std::optional<Shape>;
+
+void require_of_list(bool holds, const char* problem) {
+  if (!holds) throw InvalidInput("a list {}", problem);
+}
+
+void support_if(bool holds, const char* problem) {
+  if (!holds) throw Unsupported("a list {}", problem);
+}
+
+Tensor flag(bool value) { return filled({}, ir::boolean(value)); }
+bool is_whole(const PartialShape& shape) { return shape && std::ranges::count(*shape, Index(-1)) == 0; }
+Shape item_shape_of(const List& list) { return tail(list.items.shape(), list.form == Form::kRows ? 1 : 0); }
+
+List as_rows(List list, const Shape& item, Lowering& lowering) {
+  if (list.form == Form::kRows) return list;
+  support_if(list.capacity.has_value(), "grows, and has no greatest length");
+  const Shape shape = inserted(item, 0, *list.capacity);
+  require_of_list(!ir::is_empty(shape), "has room for no element");
+  // A loop may end long before its greatest number of iterations, and the rest of a stack is never touched.
+  constexpr int64_t kMostBytes = int64_t{1} << 30;
+  require_of_list(lowering.assumptions.is_non_negative(kMostBytes / size_of(list.type) - element_count(shape)),
+                  "would take over 1 GiB");
+  if (list.form == Form::kUniform) {
+    list.items =
+        ir::map(inserted(list.items.shape(), 0, shape[0]), [&](const Indices& i) { return list.items(tail(i, 1)); });
+  } else {
+    list.items = list.is_stack ? lowering.new_variable(list.type, shape) : filled(shape, ir::constant(list.type, 0));
+  }
+  list.form = Form::kRows;
+  return list;
+}
+
+class ListOp {
+ public:
+  ListOp(const graph::Node& node, const Values& inputs, Lowering& lowering)
+      : node_(node), inputs_(inputs), lowering_(lowering) {}
+
+  Values empty() {
+    List list = created(0, 0, true);
+    list.is_stack = true;
+    const Index most = size(1);
+    list.capacity = is_non_negative(most) ? lowering_.assumptions.dimension(most) : std::nullopt;
+    return {{.list = list}};
+  }
+
+  Values reserve() { return {{.list = created(0, size(1), false)}}; }
+
+  Values from_tensor() {
+    const Tensor& rows = tensor(0);
+    require_of_list(rows.rank() > 0 && !ir::is_empty(rows.shape()), "is made of a scalar or of nothing");
+    List list = created(1, rows.dim(0), true);
+    narrowed(list.declared_shape, tail(rows.shape(), 1));
+    list.form = Form::kRows;
+    list.items = rows;
+    return {{.list = list}};
+  }
+
+  Values push_back() {
+    List list = this->list();
+    const Tensor& item = fitting_item(list, 1);
+    support_if(list.is_stack, "grows, though it did not start empty");
+    support_if(list.only_push == nullptr || list.only_push == &node_, "grows after the loop that bounds it");
+    if (list.capacity) check(length_of(list) < index_value(*list.capacity));
+    if (list.form == Form::kUnset || (list.form == Form::kUniform && list.items == item)) {
+      list.form = Form::kUniform;
+      list.items = item;
+    } else {
+      list = with_item(list, length_of(list), item);
+    }
+    list.length = scalar(list.length({}) + 1.0);
+    return {{.list = list}};
+  }
+
+  Values pop_back() {
+    List list = this->list();
+    support_if(list.is_stack && list.form != Form::kUnset, "shrinks, though nothing was pushed");
+    check(length_of(list) > 0.0);
+    list.length = scalar(list.length({}) - 1.0);
+    return {{.list = list}, {item_at(list, length_of(list), item_shape_of(list))}};
+  }
+
+  Values get_item() {
+    const Shape shape = shape_of_items(list(), 2);
+    return {{item_at(list(), checked_place(1), shape)}};
+  }
+
+  Values set_item() {
+    support_if(!node_.attribute<bool>("resize_if_index_out_of_bounds", false), "may grow at any write");
+    List list = with_item(this->list(), checked_place(1), fitting_item(this->list(), 2));
+    list.has_item = flag(true);
+    return {{.list = list}};
+  }
+
+  Values stack() {
+    const List& list = this->list();
+    const auto expected = node_.attribute<int64_t>("num_elements", -1);
+    if (expected >= 0) check(equal(length_of(list), index_value(expected)));
+    const std::optional<Index> count =
+        lowering_.assumptions.dimension(expected >= 0 ? expected : lowering_.host.integers(list.length)[0]);
+    require_of_list(count && *count != 0 && (!list.capacity || is_non_negative(*list.capacity - *count)),
+                    "is empty, or has another length");
+    const Shape shape = shape_of_items(list, 1);
+    if (list.form == Form::kRows && list.items.dim(0) == *count) return {{list.items}};
+    return {
+        {ir::map(inserted(shape, 0, *count), [&](const Indices& i) { return element_of(list, i[0], tail(i, 1)); })}};
+  }
+
+  Values gather() {
+    const List& list = this->list();
+    const Tensor& places = tensor(1);
+    require_of_list(places.rank() == 1 && places.dim(0) != 0 && list.capacity != Index(0), "gets no places");
+    support_if(list.is_dense || is_whole(narrowed(list.declared_shape, shape_in(2))),
+               "may not know the shape of what it gathers");
+    lowering_.check(places.shape(),
+                    [&](const Indices& k) { return (places(k) >= 0.0) & (places(k) < list.length({})); });
+    return {{ir::map(inserted(shape_of_items(list, 2), 0, places.dim(0)),
+                     [&](const Indices& i) { return element_of(list, place_in(list, places({i[0]})), tail(i, 1)); })}};
+  }
+
+  Values length() { return {{list().length}}; }
+
+  Values element_shape() {
+    const PartialShape& shape = list().declared_shape;
+    const DType type = node_.outputs.at(0).type;
+    if (!shape || shape->empty()) return {{filled(shape ? Shape{0} : Shape(), ir::constant(type, -1))}};
+    return {{ir::sizes(type, {std::ssize(*shape)}, *shape)}};
+  }
+
+  Values zeros_like() {
+    List list = this->list();
+    if (list.items) list.items = filled(list.items.shape(), ir::constant(list.type, 0));
+    return {{.list = list}};
+  }
+
+  Values add() {
+    List sum = list();
+    for (int place = 1; place < std::ssize(inputs_); ++place) {
+      List next = list(place);
+      require_of_list(next.type == sum.type, "is added to one of another type");
+      support_if(!sum.is_stack && !next.is_stack && sum.type != DType::kBool, "that grows is added to another");
+      require_of_list(lowering_.assumptions.are_equal(sum.capacity.value(), next.capacity.value()),
+                      "is added to one of another length");
+      sum.declared_shape = narrowed(sum.declared_shape, next.declared_shape);
+      sum.has_item = sum.has_item == flag(true) || next.has_item == flag(true)
+                         ? flag(true)
+                         : scalar(sum.has_item({}) | next.has_item({}));
+      sum.is_dense |= next.is_dense;
+      if (sum.form == Form::kUnset || (next.items && is_sparse(sum.items))) {
+        std::swap(sum.form, next.form);
+        std::swap(sum.items, next.items);
+      }
+      if (next.form == Form::kUnset) continue;
+      narrowed(sum.items.shape(), next.items.shape());
+      const Tensor before = sum.items;
+      sum.items = is_sparse(next.items)
+                      ? with_sparse_added(before, next.items)
+                      : ir::map(before.shape(), [&](const Indices& i) { return before(i) + next.items(i); });
+    }
+    return {{.list = sum}};
+  }
+
+ private:
+  const Tensor& tensor(int place) const {
+    support_if(static_cast<bool>(inputs_.at(place).tensor), "holds lists");
+    return inputs_[place].tensor;
+  }
+
+  const List& list(int place = 0) const {
+    const std::optional<List>& list = inputs_.at(place).list;
+    require_of_list(list && node_.attribute<DType>("element_dtype", list->type) == list->type,
+                    "is none, or holds another type");
+    return list.value();
+  }
+
+  bool is_non_negative(const Index& index) { return lowering_.assumptions.is_non_negative(index); }
+  void check(const Expr& holds) {
+    lowering_.check({}, [&](const Indices&) { return holds; });
+  }
+  Tensor scalar(const Expr& value) { return lowering_.host.settled(filled({}, value)); }
+  static Expr length_of(const List& list) { return cast(DType::kI64, list.length({})); }
+
+  Index size(int place) {
+    require_of_list(tensor(place).rank() == 0 && tensor(place).type() == DType::kI32, "gets no integer");
+    return lowering_.host.integers(tensor(place))[0];
+  }
+
+  PartialShape shape_in(int place) {
+    const Tensor& given = tensor(place);
+    require_of_list(given.rank() <= 1 && is_integer(given.type()), "gets no shape");
+    Shape sizes = lowering_.host.integers(given);
+    for (Index& size : sizes) {
+      const std::optional<Index> known = given.rank() == 0 ? std::nullopt : lowering_.assumptions.dimension(size);
+      require_of_list(known || lowering_.assumptions.are_equal(size, -1), "gets no shape");
+      size = known.value_or(-1);
+    }
+    return given.rank() == 0 ? PartialShape() : sizes;
+  }
+
+  PartialShape narrowed(PartialShape shape, const PartialShape& other) {
+    if (!shape || !other) return shape ? shape : other;
+    require_of_list(shape->size() == other->size(), "has items of other shapes");
+    for (size_t axis = 0; const Index& size : *other) {
+      Index& own = (*shape)[axis++];
+      require_of_list(own == -1 || size == -1 || lowering_.assumptions.are_equal(own, size),
+                      "has items of other shapes");
+      if (own == -1) own = size;
+    }
+    return shape;
+  }
+
+  List created(int shape_place, const Index& length, bool is_dense) {
+    constexpr int64_t kMostItems = 1 << 24;
+    const auto type = node_.attribute<DType>("element_dtype");
+    support_if(type != DType::kOpaque, "holds lists");
+    const std::optional<Index> count = lowering_.assumptions.dimension(length);
+    require_of_list(count && is_non_negative(kMostItems - *count), "has a negative length, or more than 2^24 items");
+    const PartialShape shape = shape_in(shape_place);
+    return {type,  shape,   count, ir::sizes(DType::kI32, {}, {count.value()}), flag(is_dense || is_whole(shape)),
+            false, is_dense};
+  }
+
+  const Tensor& fitting_item(const List& list, int place) {
+    const Tensor& item = tensor(place);
+    require_of_list(item.type() == list.type, "cannot hold an item");
+    narrowed(list.declared_shape, item.shape());
+    const auto are_equal = [&](const Index& a, const Index& b) { return lowering_.assumptions.are_equal(a, b); };
+    support_if(!list.items || std::ranges::equal(item_shape_of(list), item.shape(), are_equal),
+               "has items of several shapes");
+    return item;
+  }
+
+  // For an op that reads, and is told the shape by its input `place`.
+  Shape shape_of_items(const List& list, int place) {
+    const PartialShape told = narrowed(list.declared_shape, shape_in(place));
+    support_if(is_whole(told) || list.items, "is read before it knows the shape of its items");
+    if (!is_whole(told)) check(list.has_item({}));
+    return list.items ? narrowed(item_shape_of(list), told).value() : told.value();
+  }
+
+  Expr checked_place(int place) {
+    require_of_list(tensor(place).rank() == 0 && tensor(place).type() == DType::kI32, "gets no integer");
+    const Expr number = tensor(place)({});
+    check((number >= 0.0) & (number < list().length({})));
+    return cast(DType::kI64, number);
+  }
+
+  static Index place_in(const List& list, const Expr& place) {
+    return list.form == Form::kRows ? clamped(place, list.items.dim(0)) : 0;
+  }
+
+  static Expr element_of(const List& list, const Index& row, const Indices& position) {
+    if (list.form == Form::kUnset) return ir::constant(list.type, 0);
+    return list.items(list.form == Form::kRows ? inserted(position, 0, row) : position);
+  }
+
+  static Tensor item_at(const List& list, const Expr& place, const Shape& shape) {
+    if (list.form == Form::kUniform) return list.items;
+    return ir::map(shape, [&](const Indices& i) { return element_of(list, place_in(list, place), i); });
+  }
+
+  List with_item(const List& before, const Expr& place, const Tensor& item) {
+    List list = as_rows(before, item.shape(), lowering_);
+    const Shape flat = {list.items.dim(0), element_count(item_shape_of(list))};
+    const Tensor rows = reshaped(list.items, flat);
+    const Tensor row = reshaped(item, {element_count(item.shape())});
+    const auto put = [&](const Indices& i) { return ir::apply(Op::kPut, {place, row({i[1]}), rows({i[0], i[1]})}); };
+    list.items = reshaped(ir::scatter(Op::kPut, {flat[0], flat[1], 1}, put), list.items.shape());
+    return list;
+  }
+
+  const graph::Node& node_;
+  const Values& inputs_;
+  Lowering& lowering_;
+};
+
+struct ListRule {
+  std::string_view name;
+  Values (ListOp::*lower)();
+};
+
+constexpr ListRule kListRules[] = {
+    {"AddN", &ListOp::add},
+    {"EmptyTensorList", &ListOp::empty},
+    {"TensorListElementShape", &ListOp::element_shape},
+    {"TensorListFromTensor", &ListOp::from_tensor},
+    {"TensorListGather", &ListOp::gather},
+    {"TensorListGetItem", &ListOp::get_item},
+    {"TensorListLength", &ListOp::length},
+    {"TensorListPopBack", &ListOp::pop_back},
+    {"TensorListPushBack", &ListOp::push_back},
+    {"TensorListReserve", &ListOp::reserve},
+    {"TensorListSetItem", &ListOp::set_item},
+    {"TensorListStack", &ListOp::stack},
+    {"ZerosLike", &ListOp::zeros_like},
+};
+
+}  // namespace
+
+Values lower_list_op(const graph::Node& node, const Values& inputs, Lowering& lowering) {
+  const ListRule* rule = std::ranges::find(kListRules, node.op, &ListRule::name);
+  if (rule == std::end(kListRules)) throw Unsupported("only the runtime does it");
+  ListOp op(node, inputs, lowering);
+  return (op.*rule->lower)();
+}
+
+List widened(List list, const List& other, int first_inner, Lowering& lowering) {
+  const auto are_equal = [&](const Index& a, const Index& b) { return lowering.assumptions.are_equal(a, b); };
+  const bool is_as_long =
+      list.capacity && other.capacity ? are_equal(*list.capacity, *other.capacity) : list.capacity == other.capacity;
+  const bool is_declared_alike = list.declared_shape && other.declared_shape
+                                     ? std::ranges::equal(*list.declared_shape, *other.declared_shape, are_equal)
+                                     : list.declared_shape == other.declared_shape;
+  support_if(list.type == other.type && list.is_stack == other.is_stack && list.only_push == other.only_push &&
+                 is_as_long && is_declared_alike,
+             "takes the place of one of another kind");
+  list.is_dense &= other.is_dense;
+  if (other.form == Form::kUnset) return list;
+  const bool is_one_item = other.form == Form::kUniform && !reads_variable_from(other.items, first_inner);
+  if (!is_one_item || (list.form != Form::kUnset && list.items != other.items))
+    return as_rows(list, item_shape_of(other), lowering);
+  list.form = Form::kUniform;
+  list.items = other.items;
+  return list;
+}
+
+bool reads_variable_from(const Tensor& tensor, int first) {
+  return std::ranges::any_of(ir::tensors_in_order({{tensor}, {}}), [&](const Tensor& part) {
+    return part->kind == ir::TensorKind::kInput && part->id >= first;
+  });
+}
+
+}  // namespace xlalite::ops

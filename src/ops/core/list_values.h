@@ -1,0 +1,44 @@
+// A TensorList whose items all have one shape, as tensors: its items, and its length.
+#pragma once
+
+#include "ops/core/context.h"
+
+namespace xlalite::ops {
+
+struct List {
+  enum class Form : uint8_t {
+    kUnset,    // No item has been written.
+    kUniform,  // Each is `items`.
+    kRows,     // `items` has a row for each place of the capacity. One that is not set is zeros.
+  };
+
+  DType type;
+  std::optional<Shape> declared_shape;  // Of the items, with -1 for an open size.
+  std::optional<Index> capacity;
+  Tensor length;
+  Tensor has_item;        // Whether TensorFlow's list would know the shape of an item that is not set.
+  bool is_stack = false;  // It grows and shrinks at its end.
+  bool is_dense = false;  // Every item is set.
+  Form form = Form::kUnset;
+  Tensor items = {};
+  const graph::Node* only_push = nullptr;  // If the capacity is not TensorFlow's, but counts the runs of this op.
+};
+
+// What flows along an edge: a tensor, a list, or the handle of a resource variable.
+struct Value {
+  Tensor tensor = {};
+  std::optional<List> list = std::nullopt;
+  int resource = -1;  // The first input that is this variable.
+};
+using Values = std::vector<Value>;
+
+// Throws Unsupported where the list needs the runtime's form, and InvalidInput where TensorFlow might fail.
+Values lower_list_op(const graph::Node& node, const Values& inputs, Lowering& lowering);
+
+// `list` in a form that can hold `other` too. An item that reads a variable from `first_inner` on is not the same in
+// all iterations or branches.
+List widened(List list, const List& other, int first_inner, Lowering& lowering);
+
+bool reads_variable_from(const Tensor& tensor, int first);
+
+}  // namespace xlalite::ops

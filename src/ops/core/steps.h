@@ -1,0 +1,69 @@
+// Builds the steps of a program while its ops are lowered. Tensors stay lazy until a loop or a branch begins.
+#pragma once
+
+#include <utility>
+
+#include "ir/program.h"
+#include "ops/core/list_values.h"
+
+namespace xlalite::ops {
+
+class StepBuilder {
+ public:
+  // Lowers a body or a condition. It may build steps of its own.
+  using Function = std::function<Values(Values)>;
+
+  // Says that the values are needed later, for as long as it lives.
+  class Needed {
+   public:
+    Needed(StepBuilder& builder, Values& values) : builder_(builder) { builder.needed_.push_back(&values); }
+    ~Needed() { builder_.needed_.pop_back(); }
+    Needed(const Needed&) = delete;
+    Needed& operator=(const Needed&) = delete;
+
+   private:
+    StepBuilder& builder_;
+  };
+
+  explicit StepBuilder(Lowering& lowering) : lowering_(lowering) {}
+
+  // Computes all that is needed later, and puts variables in its place.
+  void store_needed();
+  // Whether the host can still compute the tensor from sizes and inputs, wherever it is used.
+  bool is_host_value(const Tensor& tensor);
+
+  // `changes` tells the values that the body may change. Gives the values after the loop.
+  Values add_loop(Values starts, const std::vector<bool>& changes, const Function& condition, const Function& body);
+  // `choice` is the place of one of the cases.
+  Values add_branch(const Tensor& choice, Values arguments, std::span<const Function> cases);
+
+  ir::Steps take_steps() { return std::exchange(steps_, {}); }
+
+ private:
+  // A body whose results are not assigned yet.
+  struct Region {
+    ir::Steps steps;
+    std::vector<Tensor> checks;
+    Values results;
+  };
+
+  // Tensors, each with the variable that is to get it.
+  struct Assignments {
+    std::vector<Tensor> values;
+    std::vector<Tensor> variables;
+  };
+
+  Region lowered_apart(const std::function<Values()>& lower);
+  void add_assignment(Assignments& assignments, const Tensor& variable, const Tensor& value);
+  static void finish(ir::Steps& steps, std::vector<Tensor>& checks, Assignments assignments);
+  Values with_condition(Values values, const Function& condition);
+
+  Lowering& lowering_;
+  ir::Steps steps_;
+  std::vector<Values*> needed_;
+  size_t first_needed_ = 0;  // Those before it are outside the region, and stored.
+  int first_of_loop_ = -1;   // The first variable of the innermost loop.
+  HashMap<bool> host_values_;
+};
+
+}  // namespace xlalite::ops

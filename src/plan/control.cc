@@ -1,0 +1,244 @@
+#include "plan/control.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "ir/rewrite.h"
+#include "plan/memory.h"
+
+namespace xlalite::plan {
+namespace {
+
+using namespace ir;
+using Home = Buffer::Home;
+using Kind = Control::Kind;
+using Controls = std::vector<Control>;
+
+void add_assigned(const Steps& steps, std::set<int>& variables) {
+  for (const Step& step : steps) {
+    if (const auto* assign = std::get_if<Assign>(&step.what)) {
+      for (const Tensor& variable : assign->variables) variables.insert(variable->id);
+    } else if (const auto* loop = std::get_if<While>(&step.what)) {
+      add_assigned(loop->body, variables);
+    } else {
+      for (const Steps& inner : std::get<Branch>(step.what).cases) add_assigned(inner, variables);
+    }
+  }
+}
+
+// Drops the copies that do nothing, and joins neighbouring launches, so that threads can share those.
+void tidy(Controls& controls, std::vector<Launch>& launches) {
+  Controls kept;
+  for (Control& control : controls) {
+    for (Controls& body : control.bodies) tidy(body, launches);
+    if (control.kind == Kind::kCopy && (control.first == control.second || control.first == Control::kNothing))
+      continue;
+    const auto is_called = [&](const Control& one) {
+      return one.kind == Kind::kLaunch && !launches[one.first].is_inlined;
+    };
+    if (is_called(control) && !kept.empty() && is_called(kept.back())) {
+      kept.back().second = control.second;
+      continue;
+    }
+    if (control.kind == Kind::kLaunch) launches[control.first].joins_previous = false;
+    kept.push_back(std::move(control));
+  }
+  controls = std::move(kept);
+}
+
+// Puts the plans of a program's graphs together. Each variable is a buffer, and each assignment a copy.
+class PlanJoiner {
+ public:
+  PlanJoiner(const Program& program, const Machine& machine, const GraphPlanner& plan_graph)
+      : program_(program), machine_(machine), plan_graph_(plan_graph) {
+    add_assigned(program.steps, assigned_);
+  }
+
+  Plan run(std::span<const Alias> alias_requests) {
+    plan_ = plan_graph_(program_.graph, alias_requests);
+    for (int id = 0; id < std::ssize(plan_.buffers); ++id) {
+      Buffer& buffer = plan_.buffers[id];
+      if (buffer.overwrites >= program_.first_variable) buffer.overwrites = -1;
+      if (buffer.home == Home::kInput) buffer_of_input_[buffer.index] = id;
+      if (buffer.home == Home::kInput && buffer.index >= program_.first_variable)
+        buffer.home = std::ranges::count(plan_.outputs, id) > 0 ? Home::kOutput : Home::kTemporary;
+    }
+    std::vector<Launch> last = std::exchange(plan_.launches, {});
+    plan_.control = controls_for(program_.steps, nullptr);
+    choose_inlined();
+    number(plan_.control);
+    plan_.controlled = plan_.launches.size();
+    plan_.commit += plan_.controlled;
+    std::ranges::move(last, std::back_inserter(plan_.launches));
+    return std::move(plan_);
+  }
+
+ private:
+  struct Loop {
+    int depth;
+    std::set<int> assigned = {};
+    Controls before = {};
+  };
+
+  Controls controls_for(const Steps& steps, Loop* loop) {
+    Controls controls;
+    for (const Step& step : steps) {
+      if (const auto* assign = std::get_if<Assign>(&step.what)) {
+        add_assignment(*assign, loop, controls);
+      } else if (const auto* repeated = std::get_if<While>(&step.what)) {
+        Loop inner{loop == nullptr ? 1 : loop->depth + 1};
+        add_assigned(repeated->body, inner.assigned);
+        Control control{Kind::kWhile, buffer_of(repeated->condition), 0, {controls_for(repeated->body, &inner)}};
+        std::ranges::move(inner.before, std::back_inserter(controls));
+        controls.push_back(std::move(control));
+      } else {
+        const auto& [choice, cases] = std::get<Branch>(step.what);
+        Control control{Kind::kBranch, buffer_of(choice)};
+        for (const Steps& inner : cases) control.bodies.push_back(controls_for(inner, loop));
+        controls.push_back(std::move(control));
+      }
+    }
+    return controls;
+  }
+
+  void add_assignment(const Assign& assign, Loop* loop, Controls& controls) {
+    // A failure voids all variables, so no overwrite has to wait for a check.
+    Graph graph{assign.graph.outputs, {}};
+    std::ranges::copy(assign.graph.checks, std::back_inserter(graph.outputs));
+    // To the passes, what the loop leaves alone is a weight. They then make preparations of what follows from it.
+    const auto for_passes = [&](const Tensor& input) {
+      return loop->assigned.contains(input->id) ? input : weight(input->id, input.type(), input.shape());
+    };
+    if (loop != nullptr) graph = with_inputs(graph, for_passes);
+    std::vector<Alias> requests;
+    for (int output = 0; const Tensor& variable : assign.variables) requests.push_back({output++, variable->id});
+    Plan part = plan_graph_(graph, requests);
+    std::ranges::copy(part.size_limits, std::back_inserter(plan_.size_limits));
+
+    std::vector<int> ids;
+    for (const Buffer& buffer : part.buffers) ids.push_back(add_buffer(buffer));
+    for (Launch& launch : part.launches) {
+      for (int& id : launch.buffers) id = ids[id];
+      if (launch.base >= 0) launch.base = ids[launch.base];
+      const bool is_hoisted = loop != nullptr && launch.is_preparation;
+      const int depth = loop == nullptr ? 0 : loop->depth;
+      add_launch(std::move(launch), is_hoisted ? depth - 1 : depth, is_hoisted ? loop->before : controls);
+    }
+    for (const int id : std::span(part.outputs).subspan(assign.variables.size()))
+      controls.push_back({Kind::kCheck, ids[id]});
+    for (const int id : part.checks) controls.push_back({Kind::kCheck, ids[id]});
+
+    // One variable may get the old value of another, so all are read before any is written.
+    Controls writes;
+    for (size_t output = 0; const Tensor& variable : assign.variables) {
+      const int from = ids[part.outputs[output++]];
+      const int to = buffer_of(variable);
+      if (from == to) continue;
+      const int saved = add_buffer({Home::kTemporary, variable.type(), plan_.buffers[to].elements});
+      controls.push_back(copy(from, saved));
+      writes.push_back(copy(saved, to));
+    }
+    std::ranges::move(writes, std::back_inserter(controls));
+  }
+
+  void add_launch(Launch launch, int depth, Controls& controls) {
+    const auto lasts = [&](int id) {
+      return plan_.buffers[id].home == Home::kInput || plan_.buffers[id].home == Home::kConstant ||
+             prepared_.contains(id);
+    };
+    const auto results = launch.buffers.end() - static_cast<int>(launch.results);
+    launch.is_preparation = launch.is_preparation && std::all_of(launch.buffers.begin(), results, lasts);
+    if (launch.is_preparation) prepared_.insert(results, launch.buffers.end());
+    // The copy of a scatter's base becomes a statement, which goes away if nothing else needs the base.
+    if (launch.base >= 0 && !launch.reads_base && !lasts(launch.base)) {
+      controls.push_back(copy(launch.base, launch.buffers.back()));
+      std::ranges::replace(launch.buffers, std::exchange(launch.base, -1), int{launch.buffers.back()});
+    }
+    controls.push_back({Kind::kLaunch, static_cast<int>(launches_.size())});
+    launches_.emplace_back(std::move(launch), depth);
+  }
+
+  Control copy(int from, int to) const {
+    return {Kind::kCopy, unassigned_.contains(from) ? Control::kNothing : from, to};
+  }
+
+  int buffer_of(const Tensor& variable) {
+    return add_buffer({Home::kInput, variable.type(), element_count(variable.shape()), variable->id});
+  }
+
+  int add_buffer(Buffer buffer) {
+    const auto id = static_cast<int>(plan_.buffers.size());
+    const bool is_variable = buffer.home == Home::kInput && buffer.index >= program_.first_variable;
+    if (buffer.home == Home::kInput) {
+      const auto [known, is_new] = buffer_of_input_.try_emplace(buffer.index, id);
+      if (is_variable && !assigned_.contains(buffer.index)) unassigned_.insert(known->second);
+      if (!is_new) return known->second;
+    }
+    if (buffer.literal) {
+      if (const auto [known, is_new] = constants_.try_emplace(buffer.content, id); !is_new) return known->second;
+      buffer.home = Home::kConstant;
+    }
+    if (is_variable || buffer.home == Home::kOutput) buffer.home = Home::kTemporary;
+    buffer.overwrites = -1;
+    plan_.buffers.push_back(std::move(buffer));
+    return id;
+  }
+
+  // A call of a kernel costs more than a small one's work, and keeps its operands out of registers.
+  void choose_inlined() {
+    constexpr size_t kMostInlined = 256;         // LLVM's time grows faster than a function.
+    constexpr int64_t kMostScratchBytes = 1024;  // It is on the stack.
+    std::multimap<int, Launch*, std::greater<>> by_depth;
+    for (auto& [launch, depth] : launches_) {
+      const auto is_small = [](const Index& bytes) {
+        return bytes.is_constant() && bytes.constant_term() <= kMostScratchBytes;
+      };
+      const bool is_plain = !launch.kernel.routine && !launch.is_preparation && launch.base < 0;
+      const bool is_short = launch.work.is_constant() && typical_cycles(launch) < 10 * machine_.costs.kernel;
+      if (depth > 0 && is_plain && is_short && std::ranges::all_of(launch.kernel.scratch_bytes, is_small))
+        by_depth.emplace(depth, &launch);
+    }
+    for (size_t count = 0; const auto& [depth, launch] : by_depth) launch->is_inlined = count++ < kMostInlined;
+  }
+
+  void number(Controls& controls) {
+    for (Control& control : controls) {
+      for (Controls& body : control.bodies) number(body);
+      if (control.kind != Kind::kLaunch) continue;
+      plan_.launches.push_back(std::move(launches_[control.first].first));
+      control.second = static_cast<int>(plan_.launches.size());
+      control.first = control.second - 1;
+    }
+  }
+
+  const Program& program_;
+  const Machine& machine_;
+  const GraphPlanner& plan_graph_;
+  Plan plan_;
+  std::vector<std::pair<Launch, int>> launches_;  // With the number of loops around each.
+  std::set<int> assigned_;                        // Variables.
+  std::map<int, int> buffer_of_input_;
+  HashMap<int> constants_;
+  // Buffers.
+  std::set<int> unassigned_;
+  std::set<int> prepared_;
+};
+
+}  // namespace
+
+Plan plan_program(const Program& program, const Machine& machine, std::span<const Alias> alias_requests,
+                  const GraphPlanner& plan_graph) {
+  if (program.steps.empty()) return plan_graph(program.graph, alias_requests);
+  Plan plan = PlanJoiner(program, machine, plan_graph).run(alias_requests);
+  const std::multimap<size_t, int> uses = coalesce_buffers(plan);
+  form_batches(plan, machine);
+  tidy(plan.control, plan.launches);
+  if (plan.controlled < plan.launches.size()) plan.launches[plan.controlled].joins_previous = false;
+  plan.slots.clear();
+  for (Buffer& buffer : plan.buffers) buffer.index = buffer.home == Home::kTemporary ? 0 : buffer.index;
+  assign_slots(plan, uses);
+  return plan;
+}
+
+}  // namespace xlalite::plan
