@@ -1,0 +1,116 @@
+"""Clusters with loops, branches and lists that become one program, with no step left to the runtime."""
+
+import sys
+
+import numpy as np
+import pytest
+import xlalite
+from support import EAGERLY, ROOT, assert_same, counting, fresh, normal, outcome_of
+
+import tensorflow as tf
+
+sys.path.append(str(ROOT / "bench"))
+import loop_workloads
+
+
+def stages_of(folder, stage):
+    return [file.read_text() for file in sorted(folder.glob(f"*_{stage}.txt"))]
+
+
+@pytest.fixture
+def in_one_program(tmp_path, monkeypatch):
+    """Compares the calls with TensorFlow's, and asserts that no cluster was cut into segments."""
+    monkeypatch.setenv("TF_DUMP_GRAPH_PREFIX", str(tmp_path))
+
+    def compare(fn, *calls, open_sizes=False):
+        signature = [tf.TensorSpec([None] * a.ndim if open_sizes else a.shape, a.dtype) for a in calls[0]]
+        plain, ours = (tf.function(lambda *a: fn(*a), input_signature=signature) for _ in range(2))
+        expected = [plain(*call) for call in calls]
+        with counting(**EAGERLY, clustering_debug=True) as grown:
+            assert_same([ours(*call) for call in calls], expected, 1e-4)
+        assert stages_of(tmp_path, "failure") == []
+        assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, len(calls), 0)
+        assert all("while " in program for program in stages_of(tmp_path, "lower"))
+
+    return compare
+
+
+@pytest.mark.parametrize("name", loop_workloads.WORKLOADS)
+def test_loops_that_users_write(in_one_program, name):
+    fn, calls = loop_workloads.WORKLOADS[name][1](steps=23)
+    in_one_program(fn, *calls)
+
+
+def gradient_of(fn):
+    return lambda x, *rest: loop_workloads.with_gradient(lambda x: tf.reduce_sum(fn(x, *rest) ** 2), x)
+
+
+def by_rows(x, count):
+    state = x[0]
+    for t in tf.range(count):
+        state = tf.tanh(state * x[t % 3 - 3] + tf.gather(x, t // 2))
+    return state
+
+
+@pytest.mark.parametrize("open_sizes", [False, True])
+def test_the_gradient_of_reads_at_computed_places_takes_any_count(in_one_program, open_sizes):
+    def fn(x, count):
+        return by_rows(tf.reshape(x, [-1, 4]), count)
+
+    in_one_program(
+        gradient_of(fn), *[(normal(6, 4), np.int32(count)) for count in (5, 9, 1, 12)], open_sizes=open_sizes
+    )
+
+
+def test_slices_at_computed_places_are_read_and_assigned(in_one_program):
+    table = tf.Variable(tf.zeros([5, 4]))
+
+    def fn(x):
+        table.assign(x[:5])
+        for t in tf.range(4):
+            table[t + 1].assign(table[t] + tf.slice(x, [t, 0], [3, -1])[2])
+            table[:, t].assign(table[:, t - 1] * 0.5)
+        return table.read_value()
+
+    in_one_program(fn, (normal(6, 4),), (normal(6, 4, seed=1),))
+
+
+@pytest.mark.parametrize("scan", [tf.scan, lambda f, x: tf.map_fn(lambda row: f(row, row), x), tf.foldr])
+def test_the_gradient_of_a_scan_takes_any_shape(in_one_program, scan):
+    fn = gradient_of(lambda x: scan(lambda a, b: tf.sin(a) + 0.5 * b, tf.reshape(x, [-1, 3])))
+    in_one_program(fn, *[(normal(rows, 3),) for rows in (4, 9, 2)], open_sizes=True)
+
+
+def test_a_weight_that_each_iteration_saves_is_kept_once(in_one_program):
+    weight = tf.Variable(normal(512, 512) / 20)
+
+    def fn(x):
+        return tf.while_loop(lambda _: True, lambda y: [tf.tanh(y @ weight)], [x], maximum_iterations=1100)[0]
+
+    in_one_program(gradient_of(lambda x: 0 * fn(x) + x), (normal(2, 512),))  # 1,100 copies would pass the limit.
+
+
+@pytest.mark.parametrize("place", [-7, -6, 5, 6, 2**31 - 1])
+def test_a_computed_place_out_of_range_gives_tensorflows_error(place):
+    def fn(x, place):
+        def step(i, total):
+            return i + 1, total + x[tf.where(i == 2, place, i)]
+
+        return tf.while_loop(lambda i, _: i < 4, step, (0, x[0]))[1]
+
+    arguments = np.arange(12).reshape(6, 2), np.int32(place)
+    expected = outcome_of(fresh(fn, *arguments), *arguments)
+    with counting(**EAGERLY) as grown:
+        assert outcome_of(fresh(fn, *arguments), *arguments) == expected
+    assert grown.compiled_runs == (-6 <= place < 6)
+
+
+def test_a_loop_beside_a_ragged_list_is_still_native():
+    def fn(x):
+        rows = tf.TensorArray(tf.float32, 0, dynamic_size=True).write(0, x).write(1, x + 1)
+        y = tf.while_loop(lambda i, _: i < 50, lambda i, y: (i + 1, tf.cos(y)), (0, rows.stack()))[1]
+        return rows.write(2, y[1]).stack()
+
+    assert xlalite.verify(fn, normal(3))
+    (cluster,) = xlalite.explain(fn, normal(3)).clusters
+    assert sum("iterations" in kernel.description for kernel in cluster.kernels) == 1
