@@ -74,7 +74,8 @@ TEST(Programs, RunARoutineOnATeam) {
   WeightStore weights;
   Call call{inputs, team, weights, [&](int, std::span<const ir::Argument>, Dims&) { return &program; }};
   Value places;
-  ASSERT_TRUE((ControlFlow{.is_one_segment = true, .steps = {{}}}.run(call, inputs.values, {&places, 1})));
+  ASSERT_TRUE(
+      (ControlFlow{.is_one_segment = true, .steps = {{.segment = Segment()}}}.run(call, inputs.values, {&places, 1})));
   EXPECT_THAT(std::span(reinterpret_cast<const int32_t*>(places.data), expected.size()),
               testing::ElementsAreArray(expected));
   EXPECT_EQ(helpers.size(), 2U);
