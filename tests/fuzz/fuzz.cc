@@ -7,6 +7,7 @@
 #include "graph/text.h"
 #include "ir/parse.h"
 #include "ir/print.h"
+#include "plan/plan.h"
 #include "programs.h"
 #include "report/cluster_dump.h"
 

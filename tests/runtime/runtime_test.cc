@@ -25,10 +25,12 @@ TEST(Teams, CallEachHelperOnceThoughAllQuitAtOnce) {
 }
 
 TEST(Pool, GivesALargeBlockOutAgain) {
-  const char* first = allocate(kLeastPooledBytes).get();
+  Memory block = allocate(kLeastPooledBytes);
+  const void* first = block.get();
+  block.reset();
   const Memory again = allocate(kLeastPooledBytes);
-  EXPECT_EQ(again.get(), first);
-  EXPECT_NE(allocate(kLeastPooledBytes).get(), first);
+  EXPECT_EQ(static_cast<void*>(again.get()), first);
+  EXPECT_NE(static_cast<void*>(allocate(kLeastPooledBytes).get()), first);
 }
 
 struct Tensors : CallInputs {
