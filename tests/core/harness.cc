@@ -43,11 +43,14 @@ struct Buffers : runtime::OutputAllocator {
     std::memset(results[output].data(), 0x55, results[output].bytes().size());
     return where[output] = owned.emplace_back(results[output]).data();
   }
-  void* overwrite(int output, DType /*type*/, int input) override { return where[output] = inputs[input]->data(); }
+  void* overwrite(int output, DType /*type*/, int input) override {
+    return runs_again ? nullptr : where[output] = inputs[input]->data();
+  }
   runtime::Hold hold_input(int input) override { return inputs[input]; }
   void share_input(int output, int input) override { where[output] = inputs[input]->data(); }
   void share_output(int output, int earlier) override { where[output] = where[earlier]; }
 
+  bool runs_again = false;  // And so needs its inputs.
   std::vector<std::shared_ptr<GuardedBuffer>> inputs;
   std::deque<GuardedBuffer> owned;
   std::vector<Literal> results;
@@ -101,7 +104,8 @@ ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, s
   const FlushDenormals flush;
   runtime::Team team(pool);
   ir::Results results;
-  for (int left = executable.weight_cache->has_work() ? kRunsToPack + 1 : 1; left > 0; --left)
+  buffers.runs_again = executable.weight_cache->has_work();
+  for (int left = buffers.runs_again ? kRunsToPack + 1 : 1; left > 0; --left)
     results.checks_hold =
         runtime::CpuRun(executable, team, context().weights).run(addresses, {symbols.begin(), symbols.end()}, buffers);
   for (int output = 0; const Literal& shaped : buffers.results)
