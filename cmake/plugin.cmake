@@ -27,7 +27,7 @@ target_include_directories(plugin_objects SYSTEM PRIVATE ${tensorflow_headers} $
 target_link_options(plugin_objects INTERFACE -Wl,-z,defs
                     -Wl,--version-script=${PROJECT_SOURCE_DIR}/src/tensorflow/exports.map)
 target_link_libraries(plugin_objects PUBLIC jit cpu gpu)
-set_target_properties(plugin_objects PROPERTIES UNITY_BUILD_BATCH_SIZE 5)
+set_target_properties(plugin_objects PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 add_library(plugin MODULE)
 target_link_libraries(plugin PRIVATE plugin_objects)
 
