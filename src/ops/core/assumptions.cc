@@ -78,6 +78,10 @@ bool Assumptions::are_equal(const Index& a, const Index& b) {
   return answer;
 }
 
+bool Assumptions::are_equal_shapes(const ir::Shape& a, const ir::Shape& b) {
+  return std::ranges::equal(a, b, [&](const Index& x, const Index& y) { return are_equal(x, y); });
+}
+
 int64_t Assumptions::pin(const Index& index) {
   const int64_t value = example(index);
   are_equal(index, value);

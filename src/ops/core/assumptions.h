@@ -30,6 +30,10 @@ class Assumptions {
   // `declared` is the shape that the graph gives the input. Call for each input, in order.
   ir::Shape input_shape(int input, const std::optional<Dims>& declared);
   int input_count() const { return static_cast<int>(examples_.size()); }
+  // Whether it is a variable of the program, of which the example says nothing.
+  bool is_variable(const ir::Tensor& tensor) const {
+    return tensor->kind == ir::TensorKind::kInput && tensor->id >= input_count();
+  }
   DType input_type(int input) const { return examples_[input].type; }
   int input_same_as(int input) const { return examples_[input].same_as; }
   // An element of an input, or for a float its bits. Throws Unsupported if the example has no values.
@@ -38,6 +42,7 @@ class Assumptions {
 
   bool is_non_negative(const ir::Index& index);
   bool are_equal(const ir::Index& a, const ir::Index& b);
+  bool are_equal_shapes(const ir::Shape& a, const ir::Shape& b);
   // The example's value, which the program then needs.
   int64_t pin(const ir::Index& index);
   // `size` in the form that a shape needs: the constant 0, or at least 1. Nothing if it is negative.

@@ -86,8 +86,7 @@ int OpContext::axis(int64_t number, int rank) const {
 }
 
 void OpContext::require_equal(const Shape& a, const Shape& b, std::string_view what) {
-  require(std::ranges::equal(a, b, [&](const Index& x, const Index& y) { return are_equal(x, y); }),
-          "{} must be equal, but are {} and {}", what, a, b);
+  require(assumptions().are_equal_shapes(a, b), "{} must be equal, but are {} and {}", what, a, b);
 }
 
 Results OpContext::lower(const graph::Node& node, std::string_view name, std::vector<Tensor> inputs,

@@ -27,7 +27,8 @@ class Folder {
   }
 
   Index last(const Tensor& vector) {
-    if (vector->kind == TensorKind::kInput && !is_variable(vector)) return assumptions_.last_input_element(vector->id);
+    if (vector->kind == TensorKind::kInput && !assumptions_.is_variable(vector))
+      return assumptions_.last_input_element(vector->id);
     return element(vector, {pin(vector.dim(0)) - 1});
   }
 
@@ -38,14 +39,10 @@ class Folder {
   }
 
  private:
-  bool is_variable(const Tensor& tensor) const {
-    return tensor->kind == TensorKind::kInput && tensor->id >= assumptions_.input_count();
-  }
-
   Index element(const Tensor& tensor, const Indices& position) {
     constexpr int kMostSteps = 20000;  // Some 50 ms.
     if (++steps_ > kMostSteps) throw Unsupported("a size takes more than {} steps to compute", kMostSteps);
-    if (is_variable(tensor)) throw Unsupported("a size comes from data, or changes in a loop");
+    if (assumptions_.is_variable(tensor)) throw Unsupported("a size comes from data, or changes in a loop");
     if (!tensor->is_computed()) {
       const int64_t offset = pin(flat_offset(position, tensor.shape()));
       // A bad index, which the op's own check will find.

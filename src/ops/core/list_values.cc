@@ -232,8 +232,7 @@ class ListOp {
     const Tensor& item = tensor(place);
     require_of_list(item.type() == list.type, "cannot hold an item");
     narrowed(list.declared_shape, item.shape());
-    const auto are_equal = [&](const Index& a, const Index& b) { return lowering_.assumptions.are_equal(a, b); };
-    support_if(!list.items || std::ranges::equal(item_shape_of(list), item.shape(), are_equal),
+    support_if(!list.items || lowering_.assumptions.are_equal_shapes(item_shape_of(list), item.shape()),
                "has items of several shapes");
     return item;
   }
@@ -313,11 +312,11 @@ Values lower_list_op(const graph::Node& node, const Values& inputs, Lowering& lo
 }
 
 List widened(List list, const List& other, int first_inner, Lowering& lowering) {
-  const auto are_equal = [&](const Index& a, const Index& b) { return lowering.assumptions.are_equal(a, b); };
-  const bool is_as_long =
-      list.capacity && other.capacity ? are_equal(*list.capacity, *other.capacity) : list.capacity == other.capacity;
+  Assumptions& assumptions = lowering.assumptions;
+  const bool is_as_long = list.capacity && other.capacity ? assumptions.are_equal(*list.capacity, *other.capacity)
+                                                          : list.capacity == other.capacity;
   const bool is_declared_alike = list.declared_shape && other.declared_shape
-                                     ? std::ranges::equal(*list.declared_shape, *other.declared_shape, are_equal)
+                                     ? assumptions.are_equal_shapes(*list.declared_shape, *other.declared_shape)
                                      : list.declared_shape == other.declared_shape;
   support_if(list.type == other.type && list.is_stack == other.is_stack && list.only_push == other.only_push &&
                  is_as_long && is_declared_alike,

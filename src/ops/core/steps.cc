@@ -30,9 +30,9 @@ void require_same_kind(const Value& a, const Value& b) {
 bool StepBuilder::is_host_value(const Tensor& tensor) {
   if (const auto known = host_values_.find(tensor.hash()); known != host_values_.end()) return known->second;
   const Index work = element_count(tensor->has_free_loops() ? ir::extents_of(tensor->axes) : tensor.shape());
-  const bool is_variable = tensor->kind == ir::TensorKind::kInput && tensor->id >= lowering_.assumptions.input_count();
   const bool is_one =
-      !is_float(tensor.type()) && !is_variable && work.is_constant() && work.constant_term() <= ir::kMostHostElements &&
+      !is_float(tensor.type()) && !lowering_.assumptions.is_variable(tensor) && work.is_constant() &&
+      work.constant_term() <= ir::kMostHostElements &&
       std::ranges::all_of(tensor->operands, [&](const Tensor& operand) { return is_host_value(operand); });
   return host_values_[tensor.hash()] = is_one;
 }
@@ -60,8 +60,7 @@ void StepBuilder::store_needed() {
 }
 
 void StepBuilder::add_assignment(Assignments& assignments, const Tensor& variable, const Tensor& value) {
-  const auto are_equal = [&](const Index& a, const Index& b) { return lowering_.assumptions.are_equal(a, b); };
-  if (variable.type() != value.type() || !std::ranges::equal(variable.shape(), value.shape(), are_equal))
+  if (variable.type() != value.type() || !lowering_.assumptions.are_equal_shapes(variable.shape(), value.shape()))
     throw Unsupported("a value changes from {}{} to {}{}", variable.type(), variable.shape(), value.type(),
                       value.shape());
   assignments.variables.push_back(variable);
