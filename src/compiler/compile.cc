@@ -5,14 +5,25 @@
 #include "schedule/cost.h"
 
 namespace xlalite::compiler {
+namespace {
 
-Hash SegmentSource::hash() const { return Hash::of(graph::hash_of(function), is_part, is_in_loop); }
+// Each value of a loop may stay in the memory that it came in.
+std::vector<ir::Alias> carried_by(const graph::Graph& function) {
+  std::vector<ir::Alias> aliases;
+  for (const int id : border_of(function, "_Retval"))
+    aliases.push_back({static_cast<int>(aliases.size()), function[id].inputs.at(0).index});
+  return aliases;
+}
+
+}  // namespace
+
+Hash SegmentSource::hash() const { return Hash::of(graph::hash_of(function), is_part, is_in_loop, is_loop); }
 
 runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options) {
   const ir::Machine& machine = options.backend.machine();
-  ops::Lowered lowered =
-      ops::lower(source.has_control_flow ? for_one_program(source.function) : source.function, assumptions,
-                 {.fold_constants = options.folds_constants, .is_for_gpu = machine.is_gpu});
+  ops::Lowered lowered = ops::lower(
+      source.has_control_flow ? for_one_program(source.function) : source.function, assumptions,
+      {.fold_constants = options.folds_constants, .is_for_gpu = machine.is_gpu, .is_resumable = source.is_loop});
   if (options.must_gain && !source.has_control_flow &&
       schedule::expected_gain(lowered.program.graph, machine.costs) < 0)
     throw Unsupported("TensorFlow is likely to be faster");
@@ -22,6 +33,7 @@ runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumpti
   for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size());
        const int input : signature.written)
     code.alias_requests.push_back({output++, input});
+  if (source.is_loop) std::ranges::copy(carried_by(source.function), std::back_inserter(code.alias_requests));
   runtime::Executable executable = options.backend.compile(lowered.program, code);
   for (const ir::Index& limit : executable.layout.plan.size_limits)
     signature.guards.conditions.push_back({ir::Guards::Condition::Kind::kNonNegative, limit});

@@ -6,6 +6,7 @@
 
 #include "bridge/variables.h"
 #include "compiler/segments.h"
+#include "ops/core/lower.h"
 
 namespace xlalite::compiler {
 namespace {
@@ -41,7 +42,7 @@ runtime::ListOp list_op_for(const Node& node) {
 
 // A function of that one node.
 Graph function_around(const Graph& graph, Node node) {
-  const Dims weights = node.attribute<Dims>(kWeightInputs);
+  const Dims weights = node.attribute<Dims>(kWeightInputs, Dims());
   Graph function;
   for (Port& input : node.inputs) {
     const int64_t index = function.size();
@@ -74,27 +75,52 @@ void find_last_uses(ControlFlow& flow) {
     for (int& slot : slots) slot = is_read_later[slot] ? slot : -1;
   };
   note(flow.results);
-  bool can_fail_later = false;
   for (Step& step : flow.steps | std::views::reverse) {
-    step.is_final = !can_fail_later;
-    can_fail_later |= step.can_fail;
     drop_unread(step.outputs);
     note(step.inputs);
   }
   drop_unread(flow.parameters);
 }
 
+// Such a loop must commit its iterations, which only the outermost loop of a program can. One that saves values for a
+// gradient is left in the program of its backward pass, since its lists would cost too much at a border.
+bool has_loop_that_writes(const Graph& function) {
+  return std::ranges::any_of(function.nodes, [&](const Node& node) {
+    const auto is_saved = [&](Port input) {
+      return function[bridge::origin_of(function, input).node].op == "EmptyTensorList";
+    };
+    if (bridge::is_loop(node) && std::ranges::none_of(node.inputs, is_saved) &&
+        !bridge::written_arguments(*node.functions[1]).empty())
+      return true;
+    return std::ranges::any_of(node.functions, [](const auto& inner) { return has_loop_that_writes(*inner); });
+  });
+}
+
+std::vector<Step::Change> changes_in(const Graph& body) {
+  const std::vector<int> parameters = border_of(body, "_Arg");
+  const std::vector<int> results = border_of(body, "_Retval");
+  std::vector<Step::Change> changes;
+  for (const bool stays : bridge::invariants_of(body)) {
+    const Port result = bridge::origin_of(body, body[results[changes.size()]].inputs.at(0));
+    const bool shrinks = body[result.node].op == "TensorListPopBack" && result.index == 0 &&
+                         bridge::origin_of(body, body[result.node].inputs.at(0)).node == parameters[changes.size()];
+    changes.push_back(stays ? Step::Change::kNone : (shrinks ? Step::Change::kShrinks : Step::Change::kAny));
+  }
+  return changes;
+}
+
 class Partitioner {
  public:
-  explicit Partitioner(std::vector<SegmentSource>& segments) : segments_(segments) {}
+  explicit Partitioner(Partition& partition) : segments_(partition.segments), single_ops_(partition.single_ops) {}
 
   runtime::Segment add(SegmentSource source) {
     const bool writes = !bridge::written_arguments(source.function).empty();
+    source.parent = parent_;
     segments_.push_back(std::move(source));
     return {static_cast<int>(segments_.size()) - 1, writes};
   }
 
-  // Lets one program do the step, unless a list is on its border.
+  // Lets one program do the step. Only a loop can have lists on its border.
   void add_whole(Step& step, SegmentSource source) {
     Graph& function = source.function;
     const auto is_a_list = [&](int id) {
@@ -103,7 +129,9 @@ class Partitioner {
              graph::ValueType::Kind::kVariant;
     };
     const std::vector<int> results = border_of(function, "_Retval");
-    if (std::ranges::any_of(border_of(function, "_Arg"), is_a_list) || std::ranges::any_of(results, is_a_list)) return;
+    if (!source.is_loop &&
+        (std::ranges::any_of(border_of(function, "_Arg"), is_a_list) || std::ranges::any_of(results, is_a_list)))
+      return;
     int64_t tensors = 0;
     for (const int id : results) {
       const Port value = function[id].inputs.at(0);
@@ -118,7 +146,7 @@ class Partitioner {
         function.nodes[id].attributes["index"] = tensors++;
       }
     }
-    step.segment = add(std::move(source));
+    parent_ = step.segment.emplace(add(std::move(source))).id;
   }
 
   ControlFlow flow_of(const Graph& function, bool is_in_loop) {
@@ -138,21 +166,21 @@ class Partitioner {
       Step& step = flow.steps.emplace_back();
       std::ranges::transform(node.inputs, std::back_inserter(step.inputs), use);
       for (int index = 0; index < std::ssize(node.outputs); ++index) step.outputs.push_back(first_slot[id] + index);
-      step.can_fail = node.op != "Const" && node.op != "OptionalFromValue" && node.op != "OptionalNone";
       if (node.op == "Const") {
         step.kind = Step::Kind::kConstant;
         step.constant = runtime::Value::of(node.attribute<Literal>("value"));
         step.constant.storage->is_constant = true;
       } else if (segments.contains(node.op)) {
-        step.segment = add({segments.at(node.op), true, is_in_loop});
-      } else if (node.functions.empty()) {
-        step.kind = Step::Kind::kList;
-        step.list_op = list_op_for(node);
+        step.piece = step.segment.emplace(add({segments.at(node.op), true, is_in_loop})).id;
       } else {
-        step.kind = bridge::is_loop(node) ? Step::Kind::kLoop : Step::Kind::kBranch;
-        step.bodies = bodies_of(node, is_in_loop);
-        if (bridge::is_loop(node)) add_whole(step, {function_around(graph, node), true, is_in_loop, true});
-        step.first_passed = bridge::first_passed_input(node);
+        step.piece = ~static_cast<int>(single_ops_.size());
+        single_ops_.push_back(function_around(graph, node));
+        step.kind = Step::Kind::kList;
+        if (node.functions.empty()) {
+          step.list_op = list_op_for(node);
+        } else {
+          add_control(step, node, is_in_loop);
+        }
       }
     }
     find_last_uses(flow);
@@ -160,8 +188,23 @@ class Partitioner {
   }
 
  private:
-  std::vector<ControlFlow> bodies_of(const Node& node, bool is_in_loop) {
+  void add_control(Step& step, const Node& node, bool is_in_loop) {
     require_fitting_functions(node);
+    const int outer = parent_;
+    step.kind = bridge::is_loop(node) ? Step::Kind::kLoop : Step::Kind::kBranch;
+    step.first_passed = bridge::first_passed_input(node);
+    if (bridge::is_loop(node)) {
+      step.changes = changes_in(*node.functions[1]);
+      for (size_t place = 0; const Step::Change change : step.changes)
+        single_ops_.back().nodes[place++].attributes[ops::kOnlyShrinks] = change == Step::Change::kShrinks;
+      if (!has_loop_that_writes(*node.functions[1]))
+        add_whole(step, {single_ops_.back(), true, is_in_loop, true, true});
+    }
+    step.bodies = bodies_of(node, is_in_loop);
+    parent_ = outer;
+  }
+
+  std::vector<ControlFlow> bodies_of(const Node& node, bool is_in_loop) {
     std::vector<bool> is_weight(node.inputs.size());
     for (const int64_t place : node.attribute<Dims>(kWeightInputs)) is_weight.at(place) = true;
     is_weight.erase(is_weight.begin(), is_weight.begin() + bridge::first_passed_input(node));
@@ -181,13 +224,15 @@ class Partitioner {
   }
 
   std::vector<SegmentSource>& segments_;
+  std::vector<Graph>& single_ops_;
+  int parent_ = -1;
 };
 
 }  // namespace
 
 Partition partition(const Graph& function) {
   Partition whole;
-  Partitioner partitioner(whole.segments);
+  Partitioner partitioner(whole);
   ControlFlow& flow = whole.control_flow;
   Step& step = flow.steps.emplace_back();
   flow.is_one_segment = !has_control_flow(function);
@@ -197,7 +242,7 @@ Partition partition(const Graph& function) {
   }
   // The one step calls the function.
   step.kind = Step::Kind::kBranch;
-  partitioner.add_whole(step, {.function = function, .has_control_flow = true});
+  if (!has_loop_that_writes(function)) partitioner.add_whole(step, {.function = function, .has_control_flow = true});
   step.bodies.push_back(partitioner.flow_of(function, false));
   for (size_t left = border_of(function, "_Arg").size(); left > 0; --left)
     step.inputs.push_back({flow.parameters.emplace_back(flow.slot_count++)});

@@ -20,7 +20,7 @@ XLALITE_FIELDS(ir::Guards, shapes, types, same_as, symbols, definitions, conditi
 XLALITE_FIELDS(ir::Buffer, home, type, elements, index, literal, sizes, content, overwrites)
 XLALITE_FIELDS(ir::Launch, kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous,
                reads_base, is_inlined)
-XLALITE_FIELDS(ir::Control, kind, first, second, bodies)
+XLALITE_FIELDS(ir::Control, kind, first, second, bodies, commits)
 XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits, control, controlled)
 XLALITE_FIELDS(runtime::ProgramLayout, plan, names, descriptions, costs)
 XLALITE_FIELDS(runtime::Signature, guards, output_shapes, written)

@@ -27,13 +27,18 @@ class Emitter::ControlEmitter {
 
   void run() {
     emit(plan_.control);
-    b_.CreateStore(b_.getInt8(1),
-                   b_.CreateConstGEP1_64(b_.getInt8Ty(), launcher_, offsetof(runtime::Launcher, has_finished)));
+    set_ending(Ending::kFinished);
     b_.CreateRetVoid();
   }
 
  private:
   using Kind = ir::Control::Kind;
+  using Ending = runtime::Launcher::Ending;
+
+  llvm::Value* field(size_t offset) { return b_.CreateConstGEP1_64(b_.getInt8Ty(), launcher_, offset); }
+  void set_ending(Ending ending) {
+    b_.CreateStore(b_.getInt8(static_cast<uint8_t>(ending)), field(offsetof(runtime::Launcher, ending)));
+  }
 
   ir::Index bytes_of(int id) const { return plan_.buffers[id].elements * size_of(plan_.buffers[id].type); }
 
@@ -73,8 +78,9 @@ class Emitter::ControlEmitter {
   }
   llvm::Value* is_set(int id) { return b_.CreateIsNotNull(read(id, b_.getInt8Ty())); }
 
-  void return_unless(llvm::Value* condition) {
+  void return_unless(llvm::Value* condition, std::optional<Ending> ending = std::nullopt) {
     emitter_.when(b_.CreateNot(condition), [&] {
+      if (ending) set_ending(*ending);
       b_.CreateRetVoid();
       b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "", b_.GetInsertBlock()->getParent()));
     });
@@ -102,12 +108,41 @@ class Emitter::ControlEmitter {
     emitter_.grid(launch.kernel, b_.getInt64(0), emitter_.index(launch.tasks));
   }
 
-  // A loop of inlined kernels would otherwise never hear that its step is cancelled.
-  void count_iteration() {
-    constexpr int64_t kBetweenLooks = 1024;
-    llvm::Value* count = b_.CreateAdd(b_.CreateLoad(b_.getInt64Ty(), iterations_), b_.getInt64(1));
+  // A loop of inlined kernels would otherwise never hear that its step is cancelled, or that its turn is over.
+  void count_iteration(const std::vector<ir::Control>& body) {
+    constexpr int64_t kStatementsBetweenLooks = 4096;
+    const auto is_called = [&](const ir::Control& control) {
+      return control.kind == Kind::kLaunch && !plan_.launches[control.first].is_inlined;
+    };
+    if (plan_.commits_iterations() && std::ranges::any_of(body, is_called)) return call_launcher(0, 0);
+    llvm::Value* count = b_.CreateAdd(b_.CreateLoad(b_.getInt64Ty(), iterations_), b_.getInt64(body.size() + 1));
     b_.CreateStore(count, iterations_);
-    emitter_.when(b_.CreateIsNull(b_.CreateAnd(count, kBetweenLooks - 1)), [&] { call_launcher(0, 0); });
+    emitter_.when(b_.CreateICmpSGE(count, b_.getInt64(kStatementsBetweenLooks)), [&] {
+      b_.CreateStore(b_.getInt64(0), iterations_);
+      call_launcher(0, 0);
+    });
+  }
+
+  void emit_loop(const ir::Control& loop) {
+    if (loop.commits) {
+      set_ending(Ending::kInterrupted);
+      call_launcher(0, 0);
+    }
+    const auto iteration = [&] {
+      emit(loop.bodies[0]);
+      count_iteration(loop.bodies[0]);
+      if (!loop.commits) return;
+      llvm::Value* must_pause = b_.CreateLoad(b_.getInt8Ty(), field(offsetof(runtime::Launcher, must_pause)));
+      return_unless(b_.CreateIsNull(must_pause), Ending::kPaused);
+    };
+    emitter_.when(is_set(loop.first), iteration, [&] { return is_set(loop.first); });
+  }
+
+  // The two may share a slot, and an output may be its input.
+  void emit_copy(int from, int to) {
+    const auto move = [&] { b_.CreateMemMove(addresses_[to], {}, addresses_[from], {}, emitter_.index(bytes_of(to))); };
+    if (plan_.buffers[from].home != ir::Buffer::Home::kInput || plan_.buffers[to].overwrites < 0) return move();
+    emitter_.when(b_.CreateICmpNE(addresses_[from], addresses_[to]), move);
   }
 
   void emit(const std::vector<ir::Control>& controls) {
@@ -120,19 +155,9 @@ class Emitter::ControlEmitter {
       case Kind::kLaunch:
         return plan_.launches[first].is_inlined ? inline_launch(plan_.launches[first])
                                                 : call_launcher(first, control.second);
-      case Kind::kCopy:
-        // The two may share a slot.
-        b_.CreateMemMove(addresses_[control.second], {}, addresses_[first], {},
-                         emitter_.index(bytes_of(control.second)));
-        return;
+      case Kind::kCopy: return emit_copy(first, control.second);
       case Kind::kCheck: return return_unless(is_set(first));
-      case Kind::kWhile: {
-        const auto iteration = [&] {
-          emit(control.bodies[0]);
-          count_iteration();
-        };
-        return emitter_.when(is_set(first), iteration, [&] { return is_set(first); });
-      }
+      case Kind::kWhile: return emit_loop(control);
       case Kind::kBranch: {
         llvm::Value* choice = read(first, b_.getInt32Ty());
         for (int place = 0; const std::vector<ir::Control>& body : control.bodies)

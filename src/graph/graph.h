@@ -61,6 +61,7 @@ struct Node {
   bool is_stateful = false;
   // The condition and the body of a loop, the branches of If (then, else) or Case, or what a call calls.
   std::vector<std::shared_ptr<const Graph>> functions = {};
+  const void* origin = nullptr;  // The host's node, for as long as the importer keeps that.
 };
 
 // Each node comes after its inputs, apart from the edges from NextIteration to Merge. A function is a graph whose

@@ -1,6 +1,7 @@
 #include "ir/parse.h"
 
 #include <map>
+#include <utility>
 
 #include "base/scanner.h"
 #include "ir/range.h"
@@ -22,16 +23,18 @@ class Parser {
   explicit Parser(std::string_view source) : in_(source) {}
 
   ParsedGraph run() {
-    Tensor last;
-    while (!in_.at_end()) {
-      try {
-        if (const Tensor defined = statement()) last = defined;
-      } catch (const InternalError& error) {  // The builders found a type error.
-        in_.fail(error.what());
-      }
-    }
-    if (result_.graph.outputs.empty() && last) result_.graph.outputs.push_back(last);
+    result_.graph = graph_until("");
     return std::move(result_);
+  }
+
+  Program program() {
+    Program program;
+    if (in_.accept("variables")) {
+      program.first_variable = variable_id();
+      program.steps = steps();
+    }
+    program.graph = graph_until("");
+    return program;
   }
 
  private:
@@ -48,6 +51,53 @@ class Parser {
     int& depth_;
   };
 
+  // With no `output`, the last tensor is the one output of a text. A step may have none.
+  Graph graph_until(std::string_view end) {
+    tensors_.clear();
+    Tensor last;
+    while (in_.peek() != end) {
+      try {
+        if (const Tensor defined = statement()) last = defined;
+      } catch (const InternalError& error) {  // The builders found a type error.
+        in_.fail(error.what());
+      }
+    }
+    if (result_.graph.outputs.empty() && last && end.empty()) result_.graph.outputs.push_back(last);
+    return std::exchange(result_.graph, {});
+  }
+
+  int variable_id() { return static_cast<int>(in_.scalar(DType::kI32).as_int()); }
+
+  Steps steps() {
+    const Nested nested(*this);
+    Steps result;
+    for (in_.expect("{"); !in_.accept("}");) {
+      if (in_.accept("assign")) {
+        result.push_back({assignment()});
+      } else if (in_.accept("branch")) {
+        Branch branch{input(variable_id(), DType::kI32, {}), {}};
+        while (in_.peek() == "{") branch.cases.push_back(steps());
+        result.push_back({std::move(branch)});
+      } else {
+        const bool commits = in_.accept("commit");
+        in_.expect("while");
+        const Tensor condition = input(variable_id(), DType::kBool, {});
+        result.push_back({While{condition, steps(), commits}});
+      }
+    }
+    return result;
+  }
+
+  Assign assignment() {
+    const std::vector<int> ids = in_.list("[", "]", [&] { return variable_id(); });
+    in_.expect("{");
+    Assign assign{graph_until("}"), {}};
+    for (const Tensor& value : exactly(ids.size(), assign.graph.outputs))
+      assign.variables.push_back(input(ids[assign.variables.size()], value.type(), value.shape()));
+    in_.expect("}");
+    return assign;
+  }
+
   Tensor statement() {
     const std::string name = in_.name();
     if (in_.accept("=")) return tensors_[name] = definition();
@@ -56,7 +106,9 @@ class Parser {
     } else if (name == "size" || name == "integer") {
       const std::string symbol = in_.name();
       in_.expect("=");
-      declare(symbol, name == "size" ? Index::size_symbol : Index::integer_symbol, in_.integer());
+      const int64_t example = in_.integer();
+      if (!symbols_.contains(symbol))
+        declare(symbol, name == "size" ? Index::size_symbol : Index::integer_symbol, example);
     } else {
       in_.fail(text("expected '=' after '{}'", name));
     }
@@ -96,7 +148,7 @@ class Parser {
       return reduce(fold, shape, extents, [&](const Indices&, const Indices&) { return expression(); });
     }
     if (kind != "input" && kind != "weight" && kind != "sizes") in_.fail(text("'{}' is no kind of tensor", kind));
-    const int id = in_.at_number() ? static_cast<int>(in_.scalar(DType::kI16).as_int()) : std::ssize(result_.inputs);
+    const int id = in_.at_number() ? variable_id() : std::ssize(result_.inputs);
     const DType type = in_.dtype();
     const Shape shape = indices("[", "]");
     if (kind == "sizes") return sizes(type, shape, indices("{", "}"));
@@ -271,5 +323,7 @@ class Parser {
 }  // namespace
 
 ParsedGraph parse(std::string_view source) { return Parser(source).run(); }
+
+Program parse_program(std::string_view source) { return Parser(source).program(); }
 
 }  // namespace xlalite::ir

@@ -1,11 +1,11 @@
-// Reads the text form of the tensor IR (docs/ir.md).
+// Reads the text form of the tensor IR and of programs (docs/ir.md).
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/program.h"
 
 namespace xlalite::ir {
 
@@ -17,5 +17,6 @@ struct ParsedGraph {
 
 // Throws InvalidInput, with the line.
 ParsedGraph parse(std::string_view source);
+Program parse_program(std::string_view source);
 
 }  // namespace xlalite::ir

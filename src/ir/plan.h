@@ -66,9 +66,12 @@ struct Control {
   int first = 0;
   int second = 0;
   std::vector<std::vector<Control>> bodies = {};
+  bool commits = false;  // As in ir::While.
 };
 
 struct Plan {
+  bool commits_iterations() const { return !control.empty() && control.back().commits; }
+
   std::vector<Buffer> buffers;
   // The sizes in bytes of the temporaries that share each slot of the arena. Their lifetimes do not overlap.
   std::vector<Indices> slots;

@@ -23,7 +23,8 @@ std::string text_of_steps(const Steps& steps) {
     if (const auto* assign = std::get_if<Assign>(&step.what)) {
       printed += text("assign [{}] {{\n{}}}\n", join(assign->variables, ", ", id_of), indented(to_text(assign->graph)));
     } else if (const auto* loop = std::get_if<While>(&step.what)) {
-      printed += text("while {} {}\n", loop->condition->id, in_braces(loop->body));
+      printed +=
+          text("{} {} {}\n", loop->commits ? "commit while" : "while", loop->condition->id, in_braces(loop->body));
     } else {
       const auto& [choice, cases] = std::get<Branch>(step.what);
       printed += text("branch {} {}\n", choice->id, join(cases, " ", in_braces));
@@ -50,14 +51,15 @@ class StepInterpreter {
 
   bool operator()(const Assign& assign) {
     Results results = evaluate(assign.graph);
+    if (!results.checks_hold) return false;
     for (size_t place = 0; const Tensor& variable : assign.variables)
       value_of(variable) = std::move(results.outputs[place++]);
-    return results.checks_hold;
+    return true;
   }
 
   bool operator()(const While& loop) {
     while (value_of(loop.condition).at(0).as_bool()) {
-      if (!run(loop.body)) return false;
+      if (!run(loop.body)) return loop.commits;
     }
     return true;
   }
@@ -79,7 +81,31 @@ class StepInterpreter {
 
 }  // namespace
 
-std::string to_text(const Program& program) { return text_of_steps(program.steps) + to_text(program.graph); }
+std::string to_text(const Program& program) {
+  if (program.steps.empty()) return to_text(program.graph);
+  return text("variables {} {{\n{}}}\n{}", program.first_variable, indented(text_of_steps(program.steps)),
+              to_text(program.graph));
+}
+
+void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit) {
+  for (const Step& step : steps) {
+    if (const auto* assign = std::get_if<Assign>(&step.what)) {
+      visit(*assign);
+    } else if (const auto* loop = std::get_if<While>(&step.what)) {
+      for_each_assign(loop->body, visit);
+    } else {
+      for (const Steps& inner : std::get<Branch>(step.what).cases) for_each_assign(inner, visit);
+    }
+  }
+}
+
+std::set<int> assigned_in(std::span<const Step> steps) {
+  std::set<int> ids;
+  for_each_assign(steps, [&](const Assign& assign) {
+    for (const Tensor& variable : assign.variables) ids.insert(variable->id);
+  });
+  return ids;
+}
 
 Results interpret(const Program& program, std::span<const int64_t> symbols, std::vector<Literal> inputs) {
   StepInterpreter interpreter(symbols, std::move(inputs));

@@ -1,6 +1,7 @@
 // The tensor IR with loops and branches around it. The graphs stay pure, and pass their values on in variables.
 #pragma once
 
+#include <set>
 #include <variant>
 
 #include "ir/interpret.h"
@@ -20,6 +21,10 @@ struct Assign {
 struct While {
   Tensor condition;  // A bool variable.
   Steps body;
+  // If a check fails in its body, the program is not void: the loop ends with the values of that iteration's start. It
+  // may also be told to end after any iteration. It must be the last step, and only the last step of its body may
+  // assign the variables that the results read.
+  bool commits = false;
 };
 
 struct Branch {
@@ -37,6 +42,10 @@ struct Program {
   Steps steps = {};
   int first_variable = 0;
 };
+
+// At any depth.
+void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit);
+std::set<int> assigned_in(std::span<const Step> steps);
 
 std::string to_text(const Program& program);
 

@@ -121,7 +121,85 @@ class KernelVerifier {
   bool in_vector_loop_ = false;
 };
 
+class ProgramVerifier {
+ public:
+  explicit ProgramVerifier(const Program& program) : program_(program) {}
+
+  void run() {
+    verify_steps(program_.steps);
+    verify_graph(program_.graph);
+  }
+
+  void operator()(const Assign& assign) {
+    verify_graph(assign.graph);
+    ensure(assign.variables.size() == assign.graph.outputs.size(), "a step has {} variables and {} outputs",
+           assign.variables.size(), assign.graph.outputs.size());
+    std::set<int> ids;
+    for (size_t place = 0; const Tensor& variable : assign.variables) {
+      ensure(variable->kind == TensorKind::kInput && variable->id >= program_.first_variable,
+             "a step assigns what is no variable");
+      ensure(ids.insert(variable->id).second, "a step assigns the variable {} twice", variable->id);
+      require_same_form(variable, assign.graph.outputs[place++]);
+      assigned_.insert(variable->id);
+    }
+  }
+
+  void operator()(const While& loop) {
+    require_scalar(loop.condition, DType::kBool);
+    verify_steps(loop.body);
+    if (!loop.commits) return;
+    ensure(&loop == std::get_if<While>(&program_.steps.back().what), "a loop that commits is not the last step");
+    ensure(!loop.body.empty() && std::holds_alternative<Assign>(loop.body.back().what) && program_.graph.checks.empty(),
+           "a loop that commits does not end with an assignment, or a check comes after it");
+    const std::set<int> early = assigned_in(std::span(loop.body).first(loop.body.size() - 1));
+    for (const Tensor& tensor : tensors_in_order(program_.graph)) {
+      ensure(tensor->kind != TensorKind::kInput || !early.contains(tensor->id),
+             "a loop that commits assigns the variable {} before its last step", tensor->id);
+    }
+  }
+
+  void operator()(const Branch& branch) {
+    require_scalar(branch.choice, DType::kI32);
+    ensure(!branch.cases.empty(), "a branch has no case");
+    for (const Steps& steps : branch.cases) verify_steps(steps);
+  }
+
+ private:
+  void verify_steps(const Steps& steps) {
+    for (const Step& step : steps) std::visit(*this, step.what);
+  }
+
+  void verify_graph(const Graph& graph) {
+    verify(graph);
+    for (const Tensor& tensor : tensors_in_order(graph)) {
+      if (tensor->kind == TensorKind::kInput) require_same_form(tensor, tensor);
+    }
+  }
+
+  // Sizes may be equal by a guard alone.
+  void require_same_form(const Tensor& input, const Tensor& value) {
+    const Tensor& first = inputs_.try_emplace(input->id, input).first->second;
+    const auto may_be_equal = [](const Index& a, const Index& b) {
+      return a == b || !a.is_constant() || !b.is_constant();
+    };
+    ensure(first.type() == value.type() && std::ranges::equal(first.shape(), value.shape(), may_be_equal),
+           "the variable {} is a {}{} and a {}{}", input->id, first.type(), first.shape(), value.type(), value.shape());
+  }
+
+  void require_scalar(const Tensor& variable, DType type) {
+    ensure(variable->kind == TensorKind::kInput && assigned_.contains(variable->id),
+           "a loop or a branch depends on what no step has assigned");
+    require_same_form(variable, input(variable->id, type, {}));
+  }
+
+  const Program& program_;
+  std::map<int, Tensor> inputs_;
+  std::set<int> assigned_;
+};
+
 }  // namespace
+
+void verify(const Program& program) { ProgramVerifier(program).run(); }
 
 void verify(const Graph& graph) {
   std::map<int, Tensor> inputs;

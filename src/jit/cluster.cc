@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "base/checkpoint.h"
@@ -28,41 +29,96 @@ using Arguments = std::span<const ir::Argument>;
 // For compilations, by one call. Each but the last may be for another thread.
 constexpr int kMostWaits = 256;
 
-// `ask` returns true if there may be a program now.
-const Program* find_or_ask(const SegmentPrograms& segment, Arguments arguments, Dims& symbols, const auto& ask) {
-  for (int round = 0;; ++round) {
-    const Program* program = segment.find(arguments, symbols);
-    if (program != nullptr || round == kMostWaits || !ask()) return program;
-  }
-}
-
-class PlaceholderCall : public CallInputs {
- public:
-  PlaceholderCall(const PlaceholderArguments& placeholders, const std::atomic<bool>& cancelled)
-      : placeholders_(placeholders), cancelled_(cancelled) {}
-  std::vector<Value> arguments(std::deque<Variable>& variables) const override {
-    return placeholders_.values(variables);
-  }
-  bool is_cancelled() const override { return cancelled_; }
-
- private:
-  const PlaceholderArguments& placeholders_;
-  const std::atomic<bool>& cancelled_;
-};
-
 }  // namespace
 
+// The programs as one call sees them. It remembers what it missed, and so what else it will need.
+class Cluster::CallPrograms : public runtime::ProgramSource {
+ public:
+  // With no environment it asks for nothing.
+  CallPrograms(Cluster& cluster, const Environment* environment) : cluster_(cluster), environment_(environment) {}
+  CallPrograms(const CallPrograms&) = delete;
+  CallPrograms& operator=(const CallPrograms&) = delete;
+  ~CallPrograms() override {
+    for (const int id : hurried_) cluster_.backlog_.add_long_runs(id, -1);
+  }
+
+  const Program* find(int id, Arguments arguments, Dims& symbols) override {
+    const SegmentPrograms& segment = cluster_.segments_[id];
+    for (int round = 0;; ++round) {
+      const Program* program = segment.find(arguments, symbols);
+      if (program != nullptr && !awaited_.empty()) awaited_.erase(id);
+      if (program != nullptr || environment_ == nullptr) return program;
+      if (round == kMostWaits || !cluster_.ask_for_program(id, arguments, *environment_, is_needed(id))) break;
+    }
+    const bool has_parts = segment.source().has_control_flow;
+    if (has_parts && !segment.may_compile(arguments)) {
+      awaited_.erase(id);
+      return nullptr;
+    }
+    if (has_parts) awaited_.insert(id);
+    lacked_code = true;
+    if (cluster_.record_ && refusal.empty()) refusal = cluster_.why_no_program(segment, arguments);
+    return nullptr;
+  }
+
+  int count(int id) const override {
+    const SegmentPrograms& segment = cluster_.segments_[id];
+    return segment.is_hopeless() ? kNever : static_cast<int>(segment.all().size());
+  }
+
+  void hurry(int id) override {
+    if (environment_ == nullptr || !hurried_.insert(id).second) return;
+    cluster_.backlog_.add_long_runs(id, 1);
+    cluster_.note_urgency(1);
+    const std::scoped_lock lock(cluster_.mutex_);
+    cluster_.start_compiling(*environment_);
+  }
+
+  // TensorFlow most likely raises an error next, which no program of a part would spare it.
+  void note_failure(int id, std::string_view reason) override {
+    if (refusal.empty()) refusal = reason;
+    if (id >= 0 && cluster_.segments_[id].source().has_control_flow) awaited_.insert(*failed_.insert(id).first);
+  }
+
+  // It did not, so later calls may need those programs.
+  void note_success() {
+    if (failed_.empty()) return;
+    const std::scoped_lock lock(cluster_.mutex_);
+    for (const int id : failed_) cluster_.backlog_.need_parts_of(id);
+    cluster_.start_compiling(*environment_);
+  }
+
+  bool lacked_code = false;
+  std::string refusal;
+
+ private:
+  bool is_needed(int id) const {
+    while (id >= 0 && !awaited_.contains(cluster_.segments_[id].source().parent))
+      id = cluster_.segments_[id].source().parent;
+    return id < 0;
+  }
+
+  Cluster& cluster_;
+  const Environment* environment_;
+  std::set<int> awaited_;  // Their parts run only for want of their own program.
+  std::set<int> failed_;
+  std::set<int> hurried_;
+};
+
 Cluster::Cluster(Context& context, std::string name, graph::Graph function, flags::Flags flags,
-                 std::shared_ptr<report::ClusterRecord> record)
+                 std::shared_ptr<report::ClusterRecord> record, std::shared_ptr<const void> origins)
     : context_(context),
       name_(std::move(name)),
       function_(std::move(function)),
       flags_(std::move(flags)),
       record_(std::move(record)),
+      origins_(std::move(origins)),
       result_count_(border_of(function_, "_Retval").size()) {
   compiler::Partition partition = compiler::partition(function_);
   control_flow_ = std::move(partition.control_flow);
-  for (compiler::SegmentSource& source : partition.segments) segments_.emplace_back(std::move(source));
+  single_ops_ = std::move(partition.single_ops);
+  for (compiler::SegmentSource& source : partition.segments)
+    backlog_.add_segment(segments_.emplace_back(std::move(source)).source().parent);
   std::ranges::copy(bridge::written_arguments(function_), std::back_inserter(written_));
   const auto is_tensor = [&](int id) { return function_[id].outputs.at(0).kind == graph::ValueType::Kind::kTensor; };
   takes_only_tensors_ = control_flow_.is_one_segment && std::ranges::all_of(border_of(function_, "_Arg"), is_tensor);
@@ -76,62 +132,49 @@ Cluster::Cluster(Context& context, std::string name, graph::Graph function, flag
   }
 }
 
-bool Cluster::has_program_for(Arguments arguments, const CallInputs& inputs, const Environment& environment) {
+bool Cluster::has_program_for(Arguments arguments, const Environment& environment) {
   Dims symbols;
-  const auto ask = [&] { return ask_for_program(segments_[0], arguments, inputs, environment); };
-  return find_or_ask(segments_[0], arguments, symbols, ask) != nullptr;
+  return CallPrograms(*this, &environment).find(0, arguments, symbols) != nullptr;
 }
 
-Cluster::Ending Cluster::run(const CallInputs& inputs, const Environment& environment, std::deque<Variable>& variables,
-                             std::span<Value> results) {
+Cluster::Outcome Cluster::run(CallInputs& inputs, const Environment& environment, std::deque<Variable>& variables,
+                              std::span<Value> results) {
   const FlushDenormals flush;
   runtime::Team team(environment.pool);
-  Call call{.inputs = inputs, .team = team, .weights = context_.weights};
-  Ending ending = Ending::kRefused;
-  call.find_program = [&](int id, Arguments own, Dims& symbols) {
-    SegmentPrograms& segment = segments_[id];
-    const auto ask = [&] { return !segment.takes_steps(own) && ask_for_program(segment, own, inputs, environment); };
-    const Program* program = find_or_ask(segment, own, symbols, ask);
-    if (program != nullptr) return program;
-    call.takes_steps = segment.takes_steps(own);
-    if (!call.takes_steps) ending = Ending::kNoCode;
-    if (!call.takes_steps && record_) call.refuse(why_no_program(segment, own));
-    return program;
-  };
+  CallPrograms programs(*this, &environment);
+  Call call{inputs, team, context_.weights, programs, variables};
   if (record_) {
     call.on_run = [this](const Program& program, double seconds, const std::vector<double>& kernel_seconds) {
       record_->note_compiled_run(program.number, seconds, kernel_seconds);
     };
   }
+  std::vector<Value> arguments;
   try {
-    std::vector<Value> arguments = inputs.arguments(variables);
-    if (control_flow_.run(call, arguments, results)) return Ending::kDone;
+    if (flags_.always_defer_compilation) throw Unsupported("tf_xla_always_defer_compilation is set");
+    arguments = inputs.arguments(variables);
   } catch (const std::exception& error) {
-    // A bad list, no memory, or a size that overflows. TensorFlow has its own words for each.
-    if (call.has_committed) throw;
-    call.refuse(error.what());
+    if (record_) record_->note_fallback(error.what());
+    return {};
   }
-  if (record_) record_->note_fallback(call.refusal);
-  return ending;
+  const bool is_done = control_flow_.run(call, arguments, results);
+  if (is_done) programs.note_success();
+  if (record_ && (!is_done || call.has_run_in_tensorflow)) record_->note_fallback(programs.refusal);
+  const Ending failure = control_flow_.is_one_segment ? Ending::kFallsBack : Ending::kStopped;
+  return {is_done ? Ending::kDone : failure, call.has_run_code, call.has_run_in_tensorflow, programs.lacked_code};
 }
 
-void Cluster::run_dry(const CallInputs& inputs, const runtime::ThreadPool& pool) const {
+void Cluster::run_dry(CallInputs& inputs, const runtime::ThreadPool& pool) {
   const FlushDenormals flush;
   runtime::Team team(pool);
-  Call call{.inputs = inputs, .team = team, .weights = context_.weights, .is_dry = true};
-  call.find_program = [&](int id, Arguments own, Dims& symbols) {
-    const Program* program = segments_[id].find(own, symbols);
-    call.takes_steps = program == nullptr && segments_[id].takes_steps(own);
-    return program;
-  };
+  CallPrograms programs(*this, nullptr);
   std::deque<Variable> variables;
+  Call call{inputs, team, context_.weights, programs, variables, nullptr, true};
   std::vector<Value> arguments = inputs.arguments(variables);
   std::vector<Value> results(result_count_);
   control_flow_.run(call, arguments, results);
 }
 
 std::string Cluster::why_no_program(const SegmentPrograms& segment, Arguments arguments) const {
-  if (flags_.always_defer_compilation) return "tf_xla_always_defer_compilation is set";
   if (const std::optional<Failure> failure = segment.failure_for(arguments))
     return (failure->is_invalid_input ? "its inputs are invalid: " : "it failed to compile: ") + failure->message;
   return is_compiling_ ? "its code is not ready" : "none of its programs fits these inputs, and it gets no more";
@@ -139,53 +182,64 @@ std::string Cluster::why_no_program(const SegmentPrograms& segment, Arguments ar
 
 void Cluster::note_time_in_tensorflow(int64_t nanoseconds) {
   if (record_) record_->note_time_in_tensorflow(1e-9 * static_cast<double>(nanoseconds));
+  note_urgency(nanoseconds);
+}
+
+void Cluster::note_urgency(int64_t nanoseconds) {
   if (nanoseconds_in_tensorflow_->fetch_add(nanoseconds) == 0) context_.queue.reconsider();
 }
 
 // Returns true after it has waited for a compilation, which may have been for another thread's arguments.
-bool Cluster::ask_for_program(SegmentPrograms& segment, Arguments arguments, const CallInputs& inputs,
-                              const Environment& environment) {
+bool Cluster::ask_for_program(int id, Arguments arguments, const Environment& environment, bool is_needed) {
   if (flags_.always_defer_compilation) return false;
-  const bool is_lazy = flags_.enable_lazy_compilation && !environment.is_deterministic;
-  if (is_lazy) segment.note_miss(arguments);
+  SegmentPrograms& segment = segments_[id];
+  const bool waits = !is_lazy(environment);
+  if (!waits) segment.note_miss(arguments);
   std::unique_lock lock(mutex_);
-  if (!is_compiling_) {
+  // A later call asks again for a whole cluster. A part's shapes show only in the call that is now running.
+  if (!is_compiling_ || (!waits && segment.source().is_part)) {
     if (Dims symbols; segment.find(arguments, symbols) != nullptr) return true;
     if (const std::optional<Failure> failure = segment.failure_for(arguments);
-        failure && !failure->is_invalid_input && !is_lazy && !segment.takes_steps(arguments) && !record_ &&
+        failure && !failure->is_invalid_input && waits && !segment.source().has_control_flow && !record_ &&
         !std::exchange(has_warned_, true))
       warn(text("{} stays with TensorFlow, since it cannot be compiled: {}", name_, failure->message));
     if (!segment.may_compile(arguments)) return false;
-
-    std::optional<PlaceholderArguments> placeholders;
-    if (!control_flow_.is_one_segment && is_lazy) {
-      std::deque<Variable> variables;
-      placeholders.emplace(inputs.arguments(variables));
-    }
-    const auto run = [self = weak_from_this(), &segment, examples = examples_of(arguments), placeholders,
-                      environment](const std::atomic<bool>& cancelled) {
-      const std::shared_ptr<Cluster> cluster = self.lock();
-      if (!cluster) return;
-      const size_t before = segment.all().size();
-      cluster->compile(segment, examples, environment, cancelled);
-      const bool is_complete = segment.is_whole_cluster() && segment.all().size() > before;
-      if (placeholders && !is_complete) cluster->precompile(*placeholders, environment, cancelled);
-      const std::scoped_lock own_lock(cluster->mutex_);
-      cluster->is_compiling_ = false;
-    };
-    // The first call keeps the cores to itself, unless it waits for the code.
-    const auto urgency = [spent = nanoseconds_in_tensorflow_, is_lazy] { return is_lazy ? spent->load() : INT64_MAX; };
-    // The job cannot end before this is set, since it needs the lock.
-    is_compiling_ = context_.queue.add({urgency, run});
+    backlog_.add(id, arguments);
+    if (is_needed || waits) backlog_.need(id);
+    start_compiling(environment);
     if (!is_compiling_) return false;
   }
   lock.unlock();
-  if (is_lazy) return false;
-  return context_.queue.wait_until([&] { return !is_compiling_; });
+  return waits && context_.queue.wait_until([&] { return !is_compiling_; });
 }
 
-void Cluster::compile(SegmentPrograms& segment, const std::vector<ir::Example>& examples,
-                      const Environment& environment, const std::atomic<bool>& cancelled) {
+// It needs the lock, without which the job cannot end before `is_compiling_` is set.
+void Cluster::start_compiling(const Environment& environment) {
+  if (is_compiling_ || !backlog_.has_work()) return;
+  const auto run = [self = weak_from_this(), environment](const std::atomic<bool>& cancelled) {
+    if (const std::shared_ptr<Cluster> cluster = self.lock()) cluster->work_off_backlog(environment, cancelled);
+  };
+  // The first call keeps the cores to itself, unless it waits for the code.
+  const auto urgency = [spent = nanoseconds_in_tensorflow_, is_lazy = is_lazy(environment)] {
+    return is_lazy ? spent->load() : INT64_MAX;
+  };
+  is_compiling_ = context_.queue.add({urgency, run});
+}
+
+void Cluster::work_off_backlog(const Environment& environment, const std::atomic<bool>& cancelled) {
+  std::unique_lock lock(mutex_);
+  while (const std::optional<Backlog::Miss> miss = cancelled ? std::nullopt : backlog_.take()) {
+    lock.unlock();
+    const SegmentPrograms& segment = segments_[miss->segment];
+    if (!segment.has_met(miss->examples)) compile(*miss, environment, cancelled);
+    lock.lock();
+    if (segment.is_hopeless()) backlog_.need_parts_of(miss->segment);
+  }
+  is_compiling_ = false;
+}
+
+void Cluster::compile(const Backlog::Miss& miss, const Environment& environment, const std::atomic<bool>& cancelled) {
+  SegmentPrograms& segment = segments_[miss.segment];
   const auto start = std::chrono::steady_clock::now();
   const auto spent = [&] { return std::chrono::steady_clock::now() - start; };
   const auto on_ready = [&](Program& program) {
@@ -199,6 +253,7 @@ void Cluster::compile(SegmentPrograms& segment, const std::vector<ir::Example>& 
   const Budget budget(flags_.max_compile_seconds, flags_.max_compile_megabytes);
   const auto look = [&] {
     if (cancelled) throw Stopped("the process is exiting");
+    if (!backlog_.is_wanted(miss.segment)) throw NotWanted();
     budget.check();
   };
   const compiler::Options options{.backend = environment.backend,
@@ -206,7 +261,7 @@ void Cluster::compile(SegmentPrograms& segment, const std::vector<ir::Example>& 
                                   .must_gain = speed_check_ != nullptr,
                                   .on_stage = flags_.clustering_debug ? report::stage_writer(name_) : nullptr};
   const std::optional<DiskCache> cache = DiskCache::open(flags_);
-  segment.compile(examples, {options, on_ready, look, cache ? &*cache : nullptr, environment.is_deterministic});
+  segment.compile(miss.examples, {options, on_ready, look, cache ? &*cache : nullptr, environment.is_deterministic});
   context_.stats.compile_nanoseconds += std::chrono::nanoseconds(spent()).count();
 }
 
@@ -223,39 +278,6 @@ void Cluster::name_for_perf(const runtime::Executable& executable) const {
   for (size_t kernel = 0; const auto& code : executable.codes) {
     report::name_for_perf(code->memory, text("{} {}", name_, executable.layout.descriptions[kernel++]));
     for (const auto& [name, callee] : code->callees) report::name_for_perf(callee->memory, name);
-  }
-}
-
-// A real call stops at the first segment that lacks a program. This one compiles each that it meets.
-void Cluster::precompile(const PlaceholderArguments& placeholders, const Environment& environment,
-                         const std::atomic<bool>& cancelled) noexcept {
-  try {
-    std::deque<Variable> variables;
-    const PlaceholderCall inputs(placeholders, cancelled);
-    std::vector<Value> arguments = inputs.arguments(variables);
-    std::vector<Value> results(result_count_);
-    const FlushDenormals flush;
-    const runtime::ThreadPool pool;
-    runtime::Team team(pool);
-    Call call{.inputs = inputs,
-              .team = team,
-              .weights = context_.weights,
-              .is_precompiling = true,
-              .most_bytes = placeholders.most_bytes_of_a_run()};
-    call.find_program = [&](int id, Arguments own, Dims& symbols) {
-      SegmentPrograms& segment = segments_[id];
-      const Program* program = find_or_ask(segment, own, symbols, [&] {
-        // Zeros may give sizes that no real call has, so the last program is left to one.
-        if (cancelled || segment.all().size() + 1 >= SegmentPrograms::kMostPrograms || !segment.may_compile(own))
-          return false;
-        compile(segment, examples_of(own), environment, cancelled);
-        return true;
-      });
-      call.takes_steps = program == nullptr && segment.takes_steps(own);
-      return program;
-    };
-    control_flow_.run(call, arguments, results);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): real calls then find the other segments.
   }
 }
 

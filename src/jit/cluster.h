@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "flags/flags.h"
+#include "jit/backlog.h"
 #include "jit/context.h"
-#include "jit/placeholder_arguments.h"
 #include "jit/segment_programs.h"
 #include "jit/speed_check.h"
 #include "report/cluster_record.h"
@@ -24,25 +24,35 @@ struct Environment {
 
 class Cluster : public std::enable_shared_from_this<Cluster> {
  public:
-  enum class Ending : uint8_t { kDone, kNoCode, kRefused };
+  enum class Ending : uint8_t {
+    kDone,
+    kFallsBack,  // TensorFlow must run the cluster. No variable has changed.
+    kStopped,    // It was cancelled, or TensorFlow failed in a step. The steps before that have had their effect.
+  };
+
+  struct Outcome {
+    Ending ending = Ending::kFallsBack;
+    bool has_run_code = false;
+    bool has_run_in_tensorflow = false;  // Some of its steps.
+    bool lacked_code = true;
+  };
 
   Cluster(Context& context, std::string name, graph::Graph function, flags::Flags flags,
-          std::shared_ptr<report::ClusterRecord> record = nullptr);
+          std::shared_ptr<report::ClusterRecord> record = nullptr, std::shared_ptr<const void> origins = nullptr);
 
   // Whether its inputs alone tell which program a call needs, and it has none yet. Later, `run` tests the guards once.
   bool needs_first_program() const { return takes_only_tensors_ && segments_[0].all().empty(); }
   // For such a cluster: whether a program fits. If none does, this starts a compilation, as `run` does.
-  bool has_program_for(std::span<const ir::Argument> arguments, const runtime::CallInputs& inputs,
-                       const Environment& environment);
+  bool has_program_for(std::span<const ir::Argument> arguments, const Environment& environment);
 
-  // Unless it is done, TensorFlow must run the cluster; no variable has changed then. Otherwise the caller commits
-  // `variables`. A segment that lacks a program gets one, within the limits. With lazy compilation off the call waits
-  // for that, and the cluster warns once if it fails where TensorFlow would not.
-  Ending run(const runtime::CallInputs& inputs, const Environment& environment,
-             std::deque<runtime::Variable>& variables, std::span<runtime::Value> results);
+  // Unless it falls back, the caller commits `variables`. A segment that lacks a program gets one, within the limits.
+  // With lazy compilation off the call waits for that, and the cluster warns once if it fails where TensorFlow would
+  // not.
+  Outcome run(runtime::CallInputs& inputs, const Environment& environment, std::deque<runtime::Variable>& variables,
+              std::span<runtime::Value> results);
   // Does the work of that call, short of writing to variables, and drops the results. It is for timing, and
   // throws where TensorFlow might fail.
-  void run_dry(const runtime::CallInputs& inputs, const runtime::ThreadPool& pool) const;
+  void run_dry(runtime::CallInputs& inputs, const runtime::ThreadPool& pool);
   // If not, two calls with equal shapes may take any two times.
   bool does_work_that_follows_from_shapes() const {
     return control_flow_.is_one_segment && !segments_[0].takes_sizes_from_values();
@@ -58,6 +68,9 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
 
   const std::string& name() const { return name_; }
   const graph::Graph& function() const { return function_; }
+  // What TensorFlow runs in the place of a step, and what keeps the origins of its nodes alive.
+  const graph::Graph& piece(int id) const { return id < 0 ? single_ops_[~id] : segments_[id].source().function; }
+  const void* origins() const { return origins_.get(); }
   const flags::Flags& flags() const { return flags_; }
   // The places of the variables that it may write, ascending.
   const std::vector<int>& written() const { return written_; }
@@ -65,15 +78,19 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   report::ClusterRecord* record() const { return record_.get(); }
 
  private:
-  bool ask_for_program(SegmentPrograms& segment, std::span<const ir::Argument> arguments,
-                       const runtime::CallInputs& inputs, const Environment& environment);
+  class CallPrograms;
+
+  bool is_lazy(const Environment& environment) const {
+    return flags_.enable_lazy_compilation && !environment.is_deterministic;
+  }
+  bool ask_for_program(int id, std::span<const ir::Argument> arguments, const Environment& environment, bool is_needed);
+  void note_urgency(int64_t nanoseconds);
+  void start_compiling(const Environment& environment);
+  void work_off_backlog(const Environment& environment, const std::atomic<bool>& cancelled);
   std::string why_no_program(const SegmentPrograms& segment, std::span<const ir::Argument> arguments) const;
-  void compile(SegmentPrograms& segment, const std::vector<ir::Example>& examples, const Environment& environment,
-               const std::atomic<bool>& cancelled);
+  void compile(const Backlog::Miss& miss, const Environment& environment, const std::atomic<bool>& cancelled);
   void count(const SegmentPrograms& segment, bool is_from_disk) const;
   void name_for_perf(const runtime::Executable& executable) const;
-  void precompile(const PlaceholderArguments& placeholders, const Environment& environment,
-                  const std::atomic<bool>& cancelled) noexcept;
 
   Context& context_;
   std::string name_;
@@ -82,6 +99,8 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   std::shared_ptr<report::ClusterRecord> record_;
   runtime::ControlFlow control_flow_;
   std::deque<SegmentPrograms> segments_;
+  std::vector<graph::Graph> single_ops_;
+  std::shared_ptr<const void> origins_;
   std::vector<int> written_;
   size_t result_count_;
   bool takes_only_tensors_;
@@ -91,6 +110,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   bool has_warned_ = false;
   std::shared_ptr<std::atomic<int64_t>> nanoseconds_in_tensorflow_ = std::make_shared<std::atomic<int64_t>>();
   std::mutex mutex_;
+  Backlog backlog_;
   int program_count_ = 0;  // It belongs to the compile thread.
 };
 

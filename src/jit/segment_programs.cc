@@ -45,9 +45,16 @@ bool SegmentPrograms::may_compile(std::span<const ir::Argument> arguments) const
   if (failure_for(arguments)) return false;
   const std::scoped_lock lock(mutex_);
   // The last program is the most general one, and an empty example would make it good for little else.
-  const bool is_last = ready_ == kMostPrograms - 1;
-  return ready_ < kMostPrograms && own_failures_ < kMostPrograms &&
+  const bool is_last = ready_ == most_programs() - 1;
+  return ready_ < most_programs() && own_failures_ < kMostPrograms &&
          !(is_last && std::ranges::any_of(arguments, is_empty));
+}
+
+bool SegmentPrograms::has_met(std::span<const ir::Example> examples) const {
+  const std::scoped_lock lock(mutex_);
+  return ready_ == most_programs() || own_failures_ >= kMostPrograms ||
+         std::ranges::any_of(all(), [&](const auto& program) { return program->guards.admit(examples); }) ||
+         std::ranges::any_of(failures_, [&](const Failure& failure) { return failure.guards.admit(examples); });
 }
 
 void SegmentPrograms::note_miss(std::span<const ir::Argument> arguments) {
@@ -63,7 +70,7 @@ void SegmentPrograms::note_miss(std::span<const ir::Argument> arguments) {
 ops::Generality SegmentPrograms::next_generality() const {
   const std::scoped_lock lock(mutex_);
   if (ready_ == 0 && failures_.size() < 2 && !sizes_vary_) return ops::Generality::kFixedSizes;
-  return ready_ == kMostPrograms - 1 ? ops::Generality::kAnySizes : ops::Generality::kOpenSizes;
+  return ready_ >= kMostPrograms - 1 ? ops::Generality::kAnySizes : ops::Generality::kOpenSizes;
 }
 
 // In a part of a cluster, sizes of which the graph says nothing count as fixed until they change.
@@ -101,6 +108,8 @@ void SegmentPrograms::compile(const std::vector<ir::Example>& examples, const Op
     return;
   } catch (const SizesVary&) {
     return compile(examples, options);
+  } catch (const NotWanted&) {
+    return;
   } catch (const Stopped& error) {
     failure = {ir::Guards(), error.what(), false};  // With no guards, it is the failure of every call.
   } catch (const InvalidInput& error) {
@@ -113,6 +122,7 @@ void SegmentPrograms::compile(const std::vector<ir::Example>& examples, const Op
   const std::scoped_lock lock(mutex_);
   // Bad calls must not use up the compilations that good ones need.
   own_failures_ += failure->is_invalid_input ? 0 : 1;
+  if (source_.has_control_flow && !failure->is_invalid_input && ready_ == 0) is_hopeless_ = true;
   failures_.push_back(*std::move(failure));
   if (failures_.size() > kMostRememberedFailures) failures_.pop_front();
 }

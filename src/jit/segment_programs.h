@@ -19,14 +19,19 @@ struct Failure {
   bool is_invalid_input;
 };
 
+struct NotWanted {};
+
 class SegmentPrograms {
  public:
   static constexpr int kMostPrograms = 4;
+  // In a loop, one call may meet many shapes, and each way of broadcasting them in a gradient needs a program.
+  static constexpr int kMostProgramsOfAPart = 12;
 
   struct Options {
     compiler::Options compile;
     std::function<void(runtime::Program&)> on_ready = [](runtime::Program&) {};
-    // Is called all through a compilation. If it throws Stopped, the segment gets no more programs.
+    // Is called all through a compilation. If it throws Stopped, the segment gets no more programs. If it
+    // throws NotWanted, nothing is added.
     std::function<void()> look = [] {};
     const DiskCache* cache = nullptr;
     bool is_deterministic = false;
@@ -40,15 +45,16 @@ class SegmentPrograms {
   // Whether the limits allow another program, for these arguments.
   bool may_compile(std::span<const ir::Argument> arguments) const;
 
+  // Whether it has a program or a failure for that call, or can get none.
+  bool has_met(std::span<const ir::Example> examples) const;
+
   // The program for fixed sizes is given up once fewer than half of the calls have the shapes of the first.
   void note_miss(std::span<const ir::Argument> arguments);
   void expect_many_shapes() { sizes_vary_ = true; }
 
-  // Whether the runtime must do its control flow for this call, since it will get no program.
-  bool takes_steps(std::span<const ir::Argument> arguments) const {
-    return source_.has_control_flow && !may_compile(arguments);
-  }
-  bool is_whole_cluster() const { return !source_.is_part; }
+  // Whether it has no program, and will get none for any call.
+  bool is_hopeless() const { return is_hopeless_; }
+  const compiler::SegmentSource& source() const { return source_; }
 
   // Adds a program or a failure. One thread at a time may call it.
   void compile(const std::vector<ir::Example>& examples, const Options& options) noexcept;
@@ -58,13 +64,14 @@ class SegmentPrograms {
   bool takes_sizes_from_values() const;
 
  private:
+  int most_programs() const { return source_.is_part ? kMostProgramsOfAPart : kMostPrograms; }
   ops::Generality next_generality() const;
   compiler::SegmentSource source_for(ops::Generality generality) const;
 
   compiler::SegmentSource source_;
 
   // Calls read the first `ready_` programs with no lock.
-  std::array<std::unique_ptr<const runtime::Program>, kMostPrograms> programs_;
+  std::array<std::unique_ptr<const runtime::Program>, kMostProgramsOfAPart> programs_;
   std::atomic<int> ready_ = 0;
 
   mutable std::mutex mutex_;
@@ -73,6 +80,7 @@ class SegmentPrograms {
   std::optional<Hash> first_shapes_;
   int64_t lead_of_first_shapes_ = 0;  // The calls with those, less the calls with others.
   std::atomic<bool> sizes_vary_ = false;
+  std::atomic<bool> is_hopeless_ = false;
 };
 
 }  // namespace xlalite::jit

@@ -65,6 +65,9 @@ void SpeedCheck::note_probe_on_both_paths(int size_class, int64_t compiled_nanos
   const std::scoped_lock lock(mutex_);
   if (states_[size_class] != State::kProbing) return;
   Times& times = times_[size_class];
+  // A much shorter call says nothing of those that were timed, and it is the long ones that count.
+  if (kClearRatio * static_cast<double>(compiled_nanoseconds) < settled_time(times.compiled))
+    return give_up(size_class);
   const double scale = settled_time(times.compiled) / static_cast<double>(std::max<int64_t>(compiled_nanoseconds, 1));
   times.probes.push_back(std::llround(scale * static_cast<double>(nanoseconds_in_tensorflow)));
   judge(size_class, times);

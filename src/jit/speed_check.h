@@ -37,6 +37,8 @@ class SpeedCheck {
   void note(int size_class, Path path, int64_t nanoseconds);
   // For a cluster whose work the sizes of its inputs do not tell, such as a loop: the times of one call on both paths.
   void note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds, int64_t nanoseconds_in_tensorflow);
+  // The cluster keeps its code for calls of that size, with no verdict.
+  void give_up(int size_class) { states_[size_class] = State::kWon; }
 
  private:
   enum class State : uint8_t { kWarming, kProbing, kWon, kLost };

@@ -141,11 +141,15 @@ class Coalescer {
       if (control.kind == Control::Kind::kCopy) {
         writers_[control.second].push_back(statement);
         if (control.first != Control::kNothing) wishes_.push_back({control.first, control.second, depth});
+      } else if (control.kind == Control::Kind::kCheck) {
+        exits_.push_back(statement);
       } else if (control.kind == Control::Kind::kWhile) {
+        if (control.commits) exits_.clear();
         add_controls(control.bodies[0], depth + 1);
-        const int end = add_statement();
-        statements_[statement].predecessors.push_back(end);
+        statements_[statement].predecessors.push_back(exits_.emplace_back(add_statement()));
         latest_ = {statement};
+        // Its values are thus needed at each check, and nothing overwrites one before the last of those.
+        if (control.commits) std::ranges::copy(exits_, std::back_inserter(latest_));
       } else if (control.kind == Control::Kind::kBranch) {
         std::vector<int> ends;
         for (const std::vector<Control>& body : control.bodies) {
@@ -215,6 +219,7 @@ class Coalescer {
   Plan& plan_;
   std::vector<Statement> statements_;
   std::vector<int> latest_;  // The statements that the next one follows.
+  std::vector<int> exits_;   // Checks, and the ends of iterations, where a call may be cancelled.
   int launch_count_ = 0;
   std::vector<Wish> wishes_;
   std::set<int> prepared_;  // The buffers of preparations, which may run ahead of all else.

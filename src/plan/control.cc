@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/rewrite.h"
+#include "plan/commits.h"
 #include "plan/memory.h"
 
 namespace xlalite::plan {
@@ -14,18 +15,6 @@ using namespace ir;
 using Home = Buffer::Home;
 using Kind = Control::Kind;
 using Controls = std::vector<Control>;
-
-void add_assigned(const Steps& steps, std::set<int>& variables) {
-  for (const Step& step : steps) {
-    if (const auto* assign = std::get_if<Assign>(&step.what)) {
-      for (const Tensor& variable : assign->variables) variables.insert(variable->id);
-    } else if (const auto* loop = std::get_if<While>(&step.what)) {
-      add_assigned(loop->body, variables);
-    } else {
-      for (const Steps& inner : std::get<Branch>(step.what).cases) add_assigned(inner, variables);
-    }
-  }
-}
 
 // Drops the copies that do nothing, and joins neighbouring launches, so that threads can share those.
 void tidy(Controls& controls, std::vector<Launch>& launches) {
@@ -51,9 +40,7 @@ void tidy(Controls& controls, std::vector<Launch>& launches) {
 class PlanJoiner {
  public:
   PlanJoiner(const Program& program, const Machine& machine, const GraphPlanner& plan_graph)
-      : program_(program), machine_(machine), plan_graph_(plan_graph) {
-    add_assigned(program.steps, assigned_);
-  }
+      : program_(program), machine_(machine), plan_graph_(plan_graph) {}
 
   Plan run(std::span<const Alias> alias_requests) {
     plan_ = plan_graph_(program_.graph, alias_requests);
@@ -77,6 +64,7 @@ class PlanJoiner {
  private:
   struct Loop {
     int depth;
+    bool commits;
     std::set<int> assigned = {};
     Controls before = {};
   };
@@ -87,9 +75,9 @@ class PlanJoiner {
       if (const auto* assign = std::get_if<Assign>(&step.what)) {
         add_assignment(*assign, loop, controls);
       } else if (const auto* repeated = std::get_if<While>(&step.what)) {
-        Loop inner{loop == nullptr ? 1 : loop->depth + 1};
-        add_assigned(repeated->body, inner.assigned);
-        Control control{Kind::kWhile, buffer_of(repeated->condition), 0, {controls_for(repeated->body, &inner)}};
+        Loop inner{loop == nullptr ? 1 : loop->depth + 1, repeated->commits, assigned_in(repeated->body)};
+        Control control{
+            Kind::kWhile, buffer_of(repeated->condition), 0, {controls_for(repeated->body, &inner)}, repeated->commits};
         std::ranges::move(inner.before, std::back_inserter(controls));
         controls.push_back(std::move(control));
       } else {
@@ -103,9 +91,10 @@ class PlanJoiner {
   }
 
   void add_assignment(const Assign& assign, Loop* loop, Controls& controls) {
-    // A failure voids all variables, so no overwrite has to wait for a check.
-    Graph graph{assign.graph.outputs, {}};
-    std::ranges::copy(assign.graph.checks, std::back_inserter(graph.outputs));
+    // Elsewhere a failure voids all variables, so no overwrite has to wait for a check.
+    Graph graph = assign.graph;
+    if (loop == nullptr || !loop->commits)
+      std::ranges::copy(std::exchange(graph.checks, {}), std::back_inserter(graph.outputs));
     // To the passes, what the loop leaves alone is a weight. They then make preparations of what follows from it.
     const auto for_passes = [&](const Tensor& input) {
       return loop->assigned.contains(input->id) ? input : weight(input->id, input.type(), input.shape());
@@ -118,7 +107,11 @@ class PlanJoiner {
 
     std::vector<int> ids;
     for (const Buffer& buffer : part.buffers) ids.push_back(add_buffer(buffer));
-    for (Launch& launch : part.launches) {
+    const auto add_checks = [&] {
+      for (const int id : std::exchange(part.checks, {})) controls.push_back({Kind::kCheck, ids[id]});
+    };
+    for (size_t at = 0; Launch & launch : part.launches) {
+      if (at++ == part.commit) add_checks();
       for (int& id : launch.buffers) id = ids[id];
       if (launch.base >= 0) launch.base = ids[launch.base];
       const bool is_hoisted = loop != nullptr && launch.is_preparation;
@@ -127,7 +120,7 @@ class PlanJoiner {
     }
     for (const int id : std::span(part.outputs).subspan(assign.variables.size()))
       controls.push_back({Kind::kCheck, ids[id]});
-    for (const int id : part.checks) controls.push_back({Kind::kCheck, ids[id]});
+    add_checks();
 
     // One variable may get the old value of another, so all are read before any is written.
     Controls writes;
@@ -216,8 +209,8 @@ class PlanJoiner {
   const Machine& machine_;
   const GraphPlanner& plan_graph_;
   Plan plan_;
-  std::vector<std::pair<Launch, int>> launches_;  // With the number of loops around each.
-  std::set<int> assigned_;                        // Variables.
+  std::vector<std::pair<Launch, int>> launches_;          // With the number of loops around each.
+  std::set<int> assigned_ = assigned_in(program_.steps);  // Variables.
   std::map<int, int> buffer_of_input_;
   HashMap<int> constants_;
   // Buffers.
@@ -234,6 +227,8 @@ Plan plan_program(const Program& program, const Machine& machine, std::span<cons
   const std::multimap<size_t, int> uses = coalesce_buffers(plan);
   form_batches(plan, machine);
   tidy(plan.control, plan.launches);
+  if (plan.commits_iterations()) carry_in_the_inputs(plan, alias_requests);
+  require_small_writes_in_place(plan, program, alias_requests);
   if (plan.controlled < plan.launches.size()) plan.launches[plan.controlled].joins_previous = false;
   plan.slots.clear();
   for (Buffer& buffer : plan.buffers) buffer.index = buffer.home == Home::kTemporary ? 0 : buffer.index;

@@ -21,17 +21,19 @@ OpByOp::OpByOp(const graph::Graph& function, const runtime::cuda::Target& target
   }
 }
 
-void OpByOp::run(const runtime::CallInputs& call_inputs, std::span<const runtime::Value> arguments) {
+const runtime::Program* OpByOp::find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) {
+  jit::SegmentPrograms& programs = programs_[segment];
+  if (const runtime::Program* program = programs.find(arguments, symbols)) return program;
+  programs.compile(ir::examples_of(arguments), {{backend_}});
+  if (const auto failure = programs.failure_for(arguments)) throw Unsupported("{}", failure->message);
+  return programs.find(arguments, symbols);
+}
+
+void OpByOp::run(runtime::CallInputs& call_inputs, std::span<const runtime::Value> arguments) {
   const runtime::ThreadPool pool;
   runtime::Team team(pool);
-  runtime::Call call{.inputs = call_inputs, .team = team, .weights = weights_};
-  call.find_program = [&](int id, std::span<const ir::Argument> own, Dims& symbols) {
-    jit::SegmentPrograms& segment = programs_[id];
-    if (const runtime::Program* program = segment.find(own, symbols)) return program;
-    segment.compile(ir::examples_of(own), {{backend_}});
-    if (const auto failure = segment.failure_for(own)) throw Unsupported("{}", failure->message);
-    return segment.find(own, symbols);
-  };
+  std::deque<runtime::Variable> none;
+  runtime::Call call{call_inputs, team, weights_, *this, none};
   std::vector<std::vector<runtime::Value>> values;
   for (const graph::Node& node : module_.main.nodes) {
     std::vector<runtime::Value> inputs;
@@ -43,7 +45,7 @@ void OpByOp::run(const runtime::CallInputs& call_inputs, std::span<const runtime
       outputs = known->second;
       continue;
     }
-    runtime::SegmentRun(segments_.at(node.op), call).run(inputs, outputs, true);
+    runtime::SegmentRun(segments_.at(node.op), call).run(inputs, outputs);
     const auto may_set_sizes = [](const runtime::Value& value) {
       return value.type == DType::kI32 && element_count(value.dims) <= ir::kMostHostElements;
     };

@@ -9,14 +9,16 @@
 
 namespace xlalite::replay {
 
-class OpByOp {
+class OpByOp : private runtime::ProgramSource {
  public:
   OpByOp(const graph::Graph& function, const runtime::cuda::Target& target);
 
   // The first run compiles. Throws Unsupported if an op does not.
-  void run(const runtime::CallInputs& call_inputs, std::span<const runtime::Value> arguments);
+  void run(runtime::CallInputs& call_inputs, std::span<const runtime::Value> arguments);
 
  private:
+  const runtime::Program* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) override;
+
   graph::Module module_;
   std::map<std::string, runtime::Segment> segments_;
   std::deque<jit::SegmentPrograms> programs_;

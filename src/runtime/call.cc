@@ -9,62 +9,72 @@
 
 namespace xlalite::runtime {
 
-namespace {
-using Clock = std::chrono::steady_clock;
-}  // namespace
-
-bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results, bool is_final) {
-  const auto start = call_.on_run ? Clock::now() : Clock::time_point();
+bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results) {
   values_ = arguments;
-  is_final_ = is_final && !call_.is_dry;
-  overwrites_variables_ = false;
   note_arguments();
-  const Program* program = call_.find_program(segment_.id, arguments_, symbols_);
+  const Program* program = call_.programs.find(segment_.id, arguments_, symbols_);
   if (program == nullptr) return false;
   if (std::exchange(program_, program) != program) cpu_run_.reset();
+  if (call_.on_run || program->executable.layout.plan.commits_iterations()) start_ = Clock::now();
+  end_of_turn_.reset();
+  overwrites_ = has_committed_ = false;
 
-  if (call_.is_precompiling && bytes_to_allocate() > static_cast<double>(call_.most_bytes)) return false;
   outputs_.resize(program->output_shapes.size());
   if (call_.on_run) kernel_seconds_.assign(program->executable.kernel_count(), 0);
-  if (!run_program() && !call_.is_precompiling)
-    return call_.refuse(is_cancelled() ? "the step was cancelled"
-                                       : "a check on its data failed, such as for a bad index or a zero divisor");
-
-  std::ranges::move(std::span(outputs_).first(results.size()), results.begin());
+  if (!run_program()) {
+    outputs_.clear();
+    return false;
+  }
+  for (size_t output = 0; Value & result : results) {
+    result = std::move(outputs_[output++]);
+    if (is_lent_by_copied_variable(result)) result = result.copied();
+  }
   for (size_t output = results.size(); const int input : program->written) {
     arguments[input].variable->value = std::move(outputs_[output++]);
     arguments[input].variable->is_written = true;
   }
+  call_.has_run_code = true;
   if (call_.on_run)
-    call_.on_run(*program, std::chrono::duration<double>(Clock::now() - start).count(), kernel_seconds_);
+    call_.on_run(*program, std::chrono::duration<double>(Clock::now() - start_).count(), kernel_seconds_);
   return true;
 }
 
-double SegmentRun::bytes_to_allocate() const {
-  const ir::Plan& plan = program_->executable.layout.plan;
-  auto bytes = static_cast<double>(slot_offsets(plan, symbols_).back());
-  for (const ir::Buffer& buffer : plan.buffers) {
-    if (buffer.home == ir::Buffer::Home::kOutput)
-      bytes += static_cast<double>(evaluate(buffer.elements, symbols_)) * size_of(buffer.type);
+bool SegmentRun::run_program() {
+  try {
+    if (const Gpu* device = call_.inputs.device()) {
+      run_on_gpu(program_->executable, *device, arguments_, addresses_, symbols_, *this);
+      return true;
+    }
+    if (!cpu_run_) cpu_run_.emplace(program_->executable, call_.team, call_.weights);
+    const bool has_results = cpu_run_->run(addresses_, symbols_, *this);
+    if (!has_results || ending() == Launcher::Ending::kInterrupted)
+      call_.programs.note_failure(
+          segment_.id, is_cancelled() ? "the step was cancelled"
+                                      : "a check on its data failed, such as for a bad index or a zero divisor");
+    return has_results;
+  } catch (const std::exception& error) {
+    // No memory, or a size that overflows. TensorFlow has its own words for each.
+    if (has_committed_) throw;
+    call_.programs.note_failure(segment_.id, error.what());
+    return false;
   }
-  return bytes;
 }
 
-bool SegmentRun::run_program() {
-  if (const Gpu* device = call_.inputs.device()) {
-    run_on_gpu(program_->executable, *device, arguments_, addresses_, symbols_, *this);
-    return true;
-  }
-  if (const ir::Plan& plan = program_->executable.layout.plan; call_.is_precompiling && !plan.control.empty()) {
-    // Its loops might never end on zeros, and only the shapes matter.
-    for (int output = 0; const int id : plan.outputs) {
-      outputs_[output] = Value::zeros(plan.buffers[id].type, dims_of(output));
-      ++output;
-    }
-    return true;
-  }
-  if (!cpu_run_) cpu_run_.emplace(program_->executable, call_.team, call_.weights);
-  return cpu_run_->run(addresses_, symbols_, *this);
+// A GPU's call has one segment, whose results the caller copies.
+bool SegmentRun::is_lent_by_copied_variable(const Value& value) const {
+  return value.storage && value.live_input() >= 0 && !value.is_on_gpu &&
+         std::ranges::any_of(values_, [&](const Value& argument) {
+           return argument.variable != nullptr && argument.variable->is_copied_on_read &&
+                  argument.variable->input == value.input;
+         });
+}
+
+// The work in front of the loop is done again in each turn, so a turn is long enough to pay for it.
+bool SegmentRun::must_pause() {
+  if (call_.variables.empty() || call_.is_dry) return false;
+  const Clock::time_point now = Clock::now();
+  if (!end_of_turn_) end_of_turn_ = now + std::max<Clock::duration>(kTurn, 10 * (now - start_));
+  return now > *end_of_turn_;
 }
 
 void SegmentRun::watch(size_t kernel, const std::function<void()>& launch) {
@@ -102,12 +112,13 @@ Dims SegmentRun::dims_of(int output) const { return ir::evaluate(program_->outpu
 
 Hold SegmentRun::hold_input(int input) {
   const Value& value = value_of(input);
-  if (value.input >= 0) return call_.inputs.hold(value.input);
+  if (value.live_input() >= 0) return call_.inputs.hold(value.input);
   return value.storage && value.storage->owner().is_constant ? value.storage : nullptr;
 }
 
 // What has no storage is the caller's, and nothing overwrites it.
 Hold SegmentRun::hold_input_for_call(int input) {
+  if (values_[input].variable != nullptr && values_[input].variable->is_writable) return nullptr;
   const std::shared_ptr<Storage>& storage = value_of(input).storage;
   return storage ? storage : std::make_shared<Storage>();
 }
@@ -120,7 +131,7 @@ void* SegmentRun::allocate_on(const Gpu* device, int output, DType type) {
 // Whether the input is the caller's variable, as the call found it, and nothing but that variable has its elements.
 bool SegmentRun::is_free_variable(int input) const {
   const Variable* variable = values_[input].variable;
-  return variable != nullptr && variable->value.input == variable->input && !variable->value.storage->base &&
+  return variable != nullptr && variable->value.live_input() == variable->input && !variable->value.storage->base &&
          call_.inputs.may_overwrite(variable->input);
 }
 
@@ -132,12 +143,11 @@ void* SegmentRun::overwrite(int output, DType type, int input) {
       value.storage.use_count() != 1 ||
       (values_[input].variable != nullptr && !std::ranges::binary_search(program_->written, input));
   if (!fits || is_needed_later) return nullptr;
-  // The caller's memory may change only once the call can no longer fall back.
   const bool is_own = value.storage->memory != nullptr;
-  if (!is_own && !(is_final_ && is_free_variable(input))) return nullptr;
+  if (!is_own && (call_.is_dry || !is_free_variable(input))) return nullptr;
   Dims dims = dims_of(output);
   if (element_count(dims) != element_count(value.dims)) return nullptr;
-  overwrites_variables_ |= !is_own;
+  overwrites_ = true;
   outputs_[output] = value.viewed_as(std::move(dims));
   return value.data;
 }

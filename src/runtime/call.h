@@ -1,6 +1,8 @@
 // One call of a cluster, and the runs of a segment within it.
 #pragma once
 
+#include <chrono>
+
 #include "runtime/cpu_run.h"
 #include "runtime/program.h"
 #include "runtime/value.h"
@@ -20,6 +22,13 @@ class CallInputs {
   // Whether the input is a variable whose elements nothing else refers to.
   virtual bool may_overwrite(int /*input*/) const { return false; }
   virtual bool is_cancelled() const { return false; }
+  // Commits the variables, lets other threads at them, and gives each its value anew.
+  virtual void give_turn(std::deque<Variable>& /*variables*/) {}
+  // Does the same around TensorFlow's run of a piece of the cluster, and uses up the arguments. False if that fails.
+  virtual bool run_in_tensorflow(int /*piece*/, std::deque<Variable>& /*variables*/, std::span<Value> /*arguments*/,
+                                 std::span<Value> /*results*/) {
+    return false;
+  }
   // While a profiler looks on, each kernel runs through `trace`.
   virtual bool is_traced() const { return false; }
   virtual void trace(const std::string& /*kernel*/, const std::function<void()>& launch) const { launch(); }
@@ -31,26 +40,36 @@ struct Segment {
   bool writes = false;
 };
 
-struct Call {
-  bool refuse(std::string reason) {
-    refusal = std::move(reason);
-    return false;
-  }
+// Where a call gets its programs.
+class ProgramSource {
+ public:
+  static constexpr int kNever = -1;
 
-  const CallInputs& inputs;
+  virtual ~ProgramSource() = default;
+  // A program whose guards hold, and the values of its symbols; or null.
+  virtual const Program* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) = 0;
+  // The segment's programs so far, or kNever.
+  virtual int count(int /*segment*/) const { return 0; }
+  // A loop has run for long without its program.
+  virtual void hurry(int /*segment*/) {}
+  virtual void note_failure(int /*segment*/, std::string_view /*reason*/) {}
+};
+
+using Clock = std::chrono::steady_clock;
+// How long a loop keeps the variables to itself.
+inline constexpr std::chrono::microseconds kTurn(900);
+
+struct Call {
+  CallInputs& inputs;
   Team& team;
   WeightStore& weights;
-  // Gives a program whose guards hold, and the values of its symbols. After a null, the call falls back.
-  std::function<const Program*(int segment, std::span<const ir::Argument>, Dims& symbols)> find_program = nullptr;
+  ProgramSource& programs;
+  std::deque<Variable>& variables;
   // If it is set, it gets the times of each run of a program.
   std::function<void(const Program&, double seconds, const std::vector<double>& kernel_seconds)> on_run = nullptr;
-  // It runs on zeros, to find the shapes that each segment meets. Checks do not count, and loops end early.
-  bool is_precompiling = false;
-  size_t most_bytes = SIZE_MAX;  // That one run of a segment may allocate in precompiling.
-  bool is_dry = false;           // It writes to no variable in place.
-  bool takes_steps = false;      // `find_program` sets it for a segment with control flow that gets no program.
-  bool has_committed = false;    // An input has changed, so the call cannot fall back.
-  std::string refusal = {};      // Why it falls back.
+  bool is_dry = false;  // It changes no variable of the caller's, and runs nothing in TensorFlow.
+  bool has_run_code = false;
+  bool has_run_in_tensorflow = false;
 };
 
 // Keeps its memory from one iteration of a loop to the next.
@@ -58,16 +77,18 @@ class SegmentRun : private OutputAllocator {
  public:
   SegmentRun(Segment segment, Call& call) : segment_(segment), call_(call) {}
 
-  // Returns false to fall back. With `is_final`, nothing after this can fail, so it may overwrite
-  // variables.
-  bool run(std::span<Value> arguments, std::span<Value> results, bool is_final);
+  // Returns false if it has no program, or if that fails; nothing has changed then. It may overwrite each argument
+  // that nothing else refers to.
+  bool run(std::span<Value> arguments, std::span<Value> results);
+  // Of the last run of a loop's program.
+  Launcher::Ending ending() const { return cpu_run_ ? cpu_run_->ending() : Launcher::Ending::kFinished; }
 
  private:
   const Value& value_of(int input) const;
   void note_arguments();
   Dims dims_of(int output) const;
-  double bytes_to_allocate() const;
   bool run_program();
+  bool is_lent_by_copied_variable(const Value& value) const;
   bool is_free_variable(int input) const;
 
   Hold hold_input(int input) override;
@@ -76,12 +97,13 @@ class SegmentRun : private OutputAllocator {
   void* allocate_on_host(int output, DType type) override { return allocate_on(nullptr, output, type); }
   void* allocate_on(const Gpu* device, int output, DType type);
   void* overwrite(int output, DType type, int input) override;
-  void commit() override { call_.has_committed |= overwrites_variables_; }
+  void commit() override { has_committed_ = overwrites_; }
   void share_input(int output, int input) override { share(output, value_of(input)); }
   void share_output(int output, int earlier) override { share(output, outputs_[earlier]); }
   bool is_watching() const override { return call_.on_run || call_.inputs.is_traced(); }
   void watch(size_t kernel, const std::function<void()>& launch) override;
   bool is_cancelled() const override { return call_.inputs.is_cancelled(); }
+  bool must_pause() override;
   void share(int output, const Value& value);
 
   Segment segment_;
@@ -95,8 +117,10 @@ class SegmentRun : private OutputAllocator {
   Dims symbols_;
   std::vector<double> kernel_seconds_;
   double watched_seconds_ = 0;
-  bool is_final_ = false;
-  bool overwrites_variables_ = false;
+  Clock::time_point start_;
+  std::optional<Clock::time_point> end_of_turn_;
+  bool overwrites_ = false;
+  bool has_committed_ = false;
 };
 
 }  // namespace xlalite::runtime

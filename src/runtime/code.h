@@ -16,9 +16,18 @@ using KernelFunction = void(void* const* buffers, const int64_t* symbols, int64_
 
 // How the function of a program's loops and branches runs the kernels that are not part of it.
 struct Launcher {
-  // Runs the launches [begin, end). Returns 0 if the function is to return at once.
+  enum class Ending : uint8_t {
+    kVoid,
+    kFinished,
+    // A loop that commits has ended early, and the results are its values between two iterations.
+    kPaused,
+    kInterrupted,  // By a failed check or by a cancellation.
+  };
+
+  // Runs the launches [begin, end), or with none only looks in. Returns 0 if the function is to return at once.
   int64_t (*launch)(Launcher* self, int64_t begin, int64_t end) noexcept = nullptr;
-  bool has_finished = false;  // The function sets it, unless it ends early.
+  Ending ending = Ending::kVoid;  // The function sets it.
+  bool must_pause = false;
 };
 
 // One kernel, one routine, or the micro-kernels of one shape. A routine has only its function.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "runtime/loop_entry.h"
 
 namespace xlalite::runtime {
 namespace {
@@ -11,12 +12,9 @@ namespace {
 using Step = ControlFlow::Step;
 using Use = ControlFlow::Use;
 
-// The first iteration may have shapes of its own, and the second shows which sizes change.
-constexpr int64_t kPrecompiledIterations = 3;
-
-int64_t scalar_in(const Value& value) {
-  if (!value.dims.empty() || (value.type != DType::kBool && value.type != DType::kI32))
-    throw InvalidInput("a condition is no scalar");
+// Nothing if it is no scalar.
+std::optional<int64_t> scalar_in(const Value& value) {
+  if (!value.dims.empty() || (value.type != DType::kBool && value.type != DType::kI32)) return std::nullopt;
   return value.type == DType::kBool ? *value.data : *reinterpret_cast<const int32_t*>(value.data);
 }
 
@@ -30,7 +28,7 @@ class Activation {
         slots_(control_flow.slot_count),
         states_(control_flow.steps.size()) {}
 
-  bool run(std::span<Value> arguments, std::span<Value> results, bool is_final) {
+  bool run(std::span<Value> arguments, std::span<Value> results) {
     put(arguments, control_flow_.parameters);
     for (size_t at = 0; at < states_.size(); ++at) {
       const Step& step = control_flow_.steps[at];
@@ -42,7 +40,7 @@ class Activation {
       state.inputs.resize(step.inputs.size());
       state.outputs.resize(step.outputs.size());
       take(step.inputs, state.inputs);
-      if (!run_step(step, state, is_final && step.is_final)) return false;
+      if (!run_step(step, state)) return false;
       std::ranges::fill(state.inputs, Value());
       put(state.outputs, step.outputs);
       if (!repeats_) state = {};
@@ -56,6 +54,7 @@ class Activation {
     std::vector<Value> inputs;
     std::vector<Value> outputs;
     std::unique_ptr<SegmentRun> segment;
+    std::unique_ptr<LoopEntry> entry;
     std::vector<Activation> inner;
   };
 
@@ -79,27 +78,37 @@ class Activation {
     }
   }
 
-  bool run_step(const Step& step, State& state, bool is_final) {
-    if (step.kind == Step::Kind::kList) {
-      step.list_op.run(step.list_op, state.inputs, state.outputs);
-      return true;
-    }
+  bool run_step(const Step& step, State& state) {
+    if (step.kind == Step::Kind::kList) return run_list_op(step, state) || run_in_tensorflow(step, state);
     if (step.segment && !state.segment) state.segment = std::make_unique<SegmentRun>(*step.segment, call_);
-    if (step.kind == Step::Kind::kSegment) return state.segment->run(state.inputs, state.outputs, is_final);
-    if (step.segment) {
-      if (run_as_one_program(step, state, is_final)) return true;
-      if (!std::exchange(call_.takes_steps, false)) return false;
-    }
-    if (state.inner.empty()) {
-      for (const ControlFlow& body : step.bodies)
-        state.inner.emplace_back(body, call_, repeats_ || step.kind == Step::Kind::kLoop);
-    }
-    return step.kind == Step::Kind::kLoop ? run_loop(state) : run_branch(step, state, is_final);
+    if (step.kind == Step::Kind::kSegment)
+      return state.segment->run(state.inputs, state.outputs) || run_in_tensorflow(step, state);
+    if (step.kind == Step::Kind::kLoop) return run_loop(step, state);
+    return (step.segment && run_as_one_program(step, state)) || run_branch(step, state);
   }
 
-  static bool run_as_one_program(const Step& step, State& state, bool is_final) {
+  bool run_list_op(const Step& step, State& state) {
+    try {
+      step.list_op.run(step.list_op, state.inputs, state.outputs);
+      return true;
+    } catch (const InvalidInput& error) {
+      std::ranges::fill(state.outputs, Value());
+      call_.programs.note_failure(-1, error.what());
+      return false;
+    }
+  }
+
+  bool run_in_tensorflow(const Step& step, State& state) {
+    if (call_.is_dry || call_.inputs.is_cancelled()) return false;
+    call_.has_run_in_tensorflow = true;
+    return call_.inputs.run_in_tensorflow(step.piece, call_.variables, state.inputs, state.outputs);
+  }
+
+  bool run_as_one_program(const Step& step, State& state) {
     size_t tensors = std::ranges::count(step.handles, -1);
-    if (!state.segment->run(state.inputs, std::span(state.outputs).first(tensors), is_final)) return false;
+    if (call_.programs.count(step.segment.value().id) == ProgramSource::kNever ||
+        !state.segment->run(state.inputs, std::span(state.outputs).first(tensors)))
+      return false;
     for (size_t output = step.handles.size(); output > tensors;) {
       const int handle = step.handles[--output];
       state.outputs[output] = handle >= 0 ? state.inputs[handle] : std::move(state.outputs[--tensors]);
@@ -107,39 +116,50 @@ class Activation {
     return true;
   }
 
-  bool run_loop(State& state) {
-    const size_t carried = state.inputs.size();
-    std::vector<Value> values = state.inputs;
-    values.emplace_back();
-    if (!state.inner[0].run(std::span(values).first(carried), std::span(values).last(1), false)) return false;
-    std::ranges::move(state.inputs, values.begin());
-    for (int64_t done = 0; scalar_in(values.back()) != 0 || (call_.is_precompiling && done == 0); ++done) {
-      if (call_.is_precompiling && done == kPrecompiledIterations) break;
-      if (call_.inputs.is_cancelled()) return call_.refuse("the step was cancelled");
-      if (!state.inner[1].run(std::span(values).first(carried), values, false)) return false;
+  Activation& body(const Step& step, State& state, size_t place) {
+    while (state.inner.size() < step.bodies.size())
+      state.inner.emplace_back(step.bodies[state.inner.size()], call_, repeats_ || step.kind == Step::Kind::kLoop);
+    return state.inner[place];
+  }
+
+  bool run_loop(const Step& step, State& state) {
+    std::vector<Value>& values = state.inputs;
+    const size_t carried = values.size();
+    if (step.segment && !state.entry) state.entry = std::make_unique<LoopEntry>(step, *state.segment, call_);
+    if (state.entry) state.entry->begin(values, repeats_);
+    Value condition;
+    Clock::time_point end_of_turn;
+    while (!state.entry || !state.entry->finishes(values)) {
+      if (!condition.is_set()) {
+        std::vector<Value> arguments = values;
+        if (!body(step, state, 0).run(arguments, {&condition, 1})) return false;
+        end_of_turn = Clock::now() + kTurn;
+      }
+      const std::optional<int64_t> goes_on = scalar_in(condition);
+      if (!goes_on) return run_in_tensorflow(step, state);
+      if (*goes_on == 0) break;
+      values.emplace_back();
+      if (call_.inputs.is_cancelled() || !body(step, state, 1).run(std::span(values).first(carried), values))
+        return false;
+      condition = std::move(values.back());
+      values.pop_back();
+      if (scalar_in(condition) == 0) break;
+      if (!call_.variables.empty() && !call_.is_dry && Clock::now() > end_of_turn) {
+        call_.inputs.give_turn(call_.variables);
+        end_of_turn = Clock::now() + kTurn;
+      }
     }
-    std::ranges::move(std::span(values).first(carried), state.outputs.begin());
+    std::ranges::move(values, state.outputs.begin());
     return true;
   }
 
-  bool run_branch(const Step& step, State& state, bool is_final) {
-    const std::span<Value> passed = std::span(state.inputs).subspan(step.first_passed);
-    int64_t chosen = step.first_passed == 0 ? 0 : scalar_in(state.inputs[0]);
+  bool run_branch(const Step& step, State& state) {
+    const std::optional<int64_t> given = step.first_passed == 0 ? 0 : scalar_in(state.inputs[0]);
+    if (!given) return run_in_tensorflow(step, state);
+    int64_t chosen = *given;
     if (step.first_passed > 0 && state.inputs[0].type == DType::kBool) chosen = chosen != 0 ? 0 : 1;
-    if (chosen < 0 || chosen >= std::ssize(state.inner)) chosen = std::ssize(state.inner) - 1;
-    if (call_.is_precompiling) {
-      for (Activation& other : state.inner) {
-        if (&other != &state.inner[chosen]) precompile(other, {passed.begin(), passed.end()}, state.outputs);
-      }
-    }
-    return state.inner[chosen].run(passed, state.outputs, is_final);
-  }
-
-  static void precompile(Activation& branch, std::vector<Value> arguments, std::span<Value> results) {
-    try {
-      branch.run(arguments, results, false);
-    } catch (const InvalidInput&) {  // NOLINT(bugprone-empty-catch): the branch is not for these arguments.
-    }
+    if (chosen < 0 || chosen >= std::ssize(step.bodies)) chosen = std::ssize(step.bodies) - 1;
+    return body(step, state, chosen).run(std::span(state.inputs).subspan(step.first_passed), state.outputs);
   }
 
   const ControlFlow& control_flow_;
@@ -152,8 +172,8 @@ class Activation {
 }  // namespace
 
 bool ControlFlow::run(Call& call, std::span<Value> arguments, std::span<Value> outputs) const {
-  if (is_one_segment) return SegmentRun(steps[0].segment.value(), call).run(arguments, outputs, true);
-  return Activation(*this, call, false).run(arguments, outputs, true);
+  if (is_one_segment) return SegmentRun(steps[0].segment.value(), call).run(arguments, outputs);
+  return Activation(*this, call, false).run(arguments, outputs);
 }
 
 }  // namespace xlalite::runtime

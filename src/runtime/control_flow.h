@@ -1,4 +1,5 @@
 // A function that is not one program, as steps: its segments, and between them loops, branches and ops on lists.
+// TensorFlow runs each step that compiled code cannot, and the call goes on from there.
 #pragma once
 
 #include "runtime/call.h"
@@ -15,22 +16,24 @@ struct ControlFlow {
 
   struct Step {
     enum class Kind : uint8_t { kConstant, kSegment, kList, kLoop, kBranch };
+    enum class Change : uint8_t { kAny, kNone, kShrinks };
 
     Kind kind = Kind::kSegment;
     std::vector<Use> inputs = {};
     std::vector<int> outputs = {};  // Slots; -1 if nothing reads it.
-    bool can_fail = true;
-    bool is_final = false;  // No later step can fail.
+    int piece = 0;                  // What TensorFlow runs in the step's place.
     Value constant = {};
     // A loop or a call may have one too, whose program does all of it. The bodies then serve the calls that get none.
     std::optional<Segment> segment = std::nullopt;
-    std::vector<int> handles = {};  // For each output of such a step, the input that is this variable, or else -1.
+    std::vector<int> handles = {};     // For each output of such a step, the input that is this variable, or else -1.
+    std::vector<Change> changes = {};  // For each value of a loop.
     ListOp list_op = {};
     std::vector<ControlFlow> bodies = {};  // A loop has its condition, and then its body with the next condition.
     int first_passed = 0;                  // A call is a branch with no choice.
   };
 
-  // Moves from `arguments`. Returns false to fall back, and throws where TensorFlow might fail.
+  // Moves from `arguments`. One segment returns false if TensorFlow must run it, and has changed nothing then. Steps
+  // return false if the call is cancelled or if TensorFlow fails in one; those before it have had their effect.
   bool run(Call& call, std::span<Value> arguments, std::span<Value> outputs) const;
 
   bool is_one_segment = false;  // It gets the arguments as they are, and gives the results.

@@ -55,6 +55,7 @@ bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocat
     const WeightCache::PackedWeights* packed;
     OutputAllocator& caller;
     OutputAllocator* watcher;
+    bool has_looked_in = false;
     std::exception_ptr error = nullptr;  // It cannot pass through generated code.
   };
   const auto launch_some = [](Launcher* self, int64_t begin, int64_t end) noexcept -> int64_t {
@@ -64,7 +65,11 @@ bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocat
     } catch (...) {
       own.error = std::current_exception();
     }
-    return own.error || own.caller.is_cancelled() ? 0 : 1;
+    if (!own.run.plan_.commits_iterations()) return own.error || own.caller.is_cancelled() ? 0 : 1;
+    if (begin == end && !std::exchange(own.has_looked_in, true)) own.caller.commit();
+    own.must_pause = own.has_looked_in && own.caller.must_pause();
+    // Between two launches, an iteration may be half written.
+    return own.error || (begin == end && own.caller.is_cancelled()) ? 0 : 1;
   };
   Own launcher{{launch_some}, *this, packed, caller, watcher};
   std::vector<void*> addresses(addresses_.size() + 1 + plan_.slots.size());
@@ -74,7 +79,8 @@ bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocat
   const auto start = [&] { executable_.codes[kernel]->function(addresses.data(), symbols_.data(), 0, 0); };
   watcher != nullptr ? watcher->watch(kernel, start) : start();
   if (launcher.error) std::rethrow_exception(launcher.error);
-  return launcher.has_finished;
+  ending_ = launcher.ending;
+  return ending_ != Launcher::Ending::kVoid;
 }
 
 int CpuRun::threads_for(double cycles, int64_t tasks) const {

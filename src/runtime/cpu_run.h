@@ -18,9 +18,10 @@ class CpuRun {
         store_(store),
         addresses_(plan_.buffers.size()) {}
 
-  // Returns false if a check fails, or if the caller is cancelled in a loop. All allocation and all checks come before
-  // any input is overwritten.
+  // Returns false if a check fails, or if the caller is cancelled in a loop. No input is overwritten then. A loop that
+  // commits gives results in those cases too, and `ending` tells.
   bool run(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller);
+  Launcher::Ending ending() const { return ending_; }
 
  private:
   // A launch, for the values of the symbols.
@@ -63,6 +64,7 @@ class CpuRun {
   Memory arena_;
   char* scratch_ = nullptr;
   bool has_run_ = false;
+  Launcher::Ending ending_ = Launcher::Ending::kFinished;
   std::unique_ptr<WeightCache> weight_cache_;  // For what a loop does not change, but the next call may.
 };
 

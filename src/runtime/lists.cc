@@ -78,7 +78,8 @@ const List& list_in(const Value& value, const ListOp& op) {
 // The first input as the first output, to be changed.
 List& changed(Values in, Values out) {
   list_in(in[0]);
-  out[0] = {.list = in[0].list.use_count() == 1 ? std::move(in[0].list) : std::make_shared<List>(*in[0].list)};
+  if (in[0].list.use_count() > 1) in[0].list = std::make_shared<List>(*in[0].list);
+  out[0] = in[0];
   return *out[0].list;
 }
 
@@ -100,14 +101,6 @@ size_t checked_length(int64_t count) {
 
 void resize(List& list, int64_t count) { list.items.resize(checked_length(count)); }
 
-std::vector<Value> rows_of(const Value& tensor) {
-  require(tensor.is_tensor() && !tensor.dims.empty(), "is made of a scalar");
-  std::vector<Value> rows(checked_length(tensor.dims[0]),
-                          tensor.viewed_as({tensor.dims.begin() + 1, tensor.dims.end()}));
-  for (size_t offset = 0; Value & row : rows) row.data += std::exchange(offset, offset + row.bytes());
-  return rows;
-}
-
 Value stacked(const List& list, const Dims& places, const Value& given_shape) {
   std::vector<std::reference_wrapper<const Value>> items;
   for (const int64_t place : places) {
@@ -125,12 +118,6 @@ Value stacked(const List& list, const Dims& places, const Value& given_shape) {
     to = item.is_set() ? std::copy_n(item.data, bytes, to) : std::fill_n(to, bytes, 0);
   }
   return result;
-}
-
-Value integers(DType type, Dims dims, const Dims& numbers) {
-  Literal literal(type, std::move(dims));
-  for (int64_t at = 0; const int64_t number : numbers) literal.set(at++, Scalar::from_int(type, number));
-  return Value::of(literal);
 }
 
 void empty(const ListOp& op, Values in, Values out) { created(out, op, in[0]).most_items = integer_in(in[1]); }
@@ -153,9 +140,9 @@ void push_back(const ListOp& /*op*/, Values in, Values out) {
 void pop_back(const ListOp& op, Values in, Values out) {
   require(!list_in(in[0], op).items.empty(), "is empty");
   List& list = changed(in, out);
-  out[1] = std::move(list.items.back());
+  out[1] = list.items.back().is_set() ? std::move(list.items.back())
+                                      : Value::zeros(list.type, item_shape(list, in[1], std::span<Value>()));
   list.items.pop_back();
-  if (!out[1].is_set()) out[1] = Value::zeros(list.type, item_shape(list, in[1], std::span<Value>()));
 }
 
 void get_item(const ListOp& op, Values in, Values out) {
@@ -208,8 +195,10 @@ void scatter_into(const ListOp& /*op*/, Values in, Values out) {
   List& list = changed(in, out);
   const size_t before = list.items.size();
   scatter_rows(list, in[1], in[2]);
-  require(std::ranges::all_of(std::span(list.items).subspan(before), &Value::is_set), "would have a gap");
-  require(list.most_items == -1 || std::ssize(list.items) <= list.most_items, "is full");
+  const bool has_gap = !std::ranges::all_of(std::span(list.items).subspan(before), &Value::is_set);
+  if (!has_gap && (list.most_items == -1 || std::ssize(list.items) <= list.most_items)) return;
+  list.items.resize(before);
+  require(false, "would have a gap, or is full");
 }
 
 void scatter(const ListOp& op, Values in, Values out) {
@@ -227,9 +216,7 @@ void length(const ListOp& /*op*/, Values in, Values out) {
 }
 
 void element_shape(const ListOp& op, Values in, Values out) {
-  const PartialShape& shape = list_in(in[0]).element_shape;
-  out[0] =
-      shape ? integers(op.results[0].type, {std::ssize(*shape)}, *shape) : integers(op.results[0].type, {}, {kOpen});
+  out[0] = element_shape_of(list_in(in[0]), op.results[0].type);
 }
 
 void optional_from(const ListOp& /*op*/, Values in, Values out) {
@@ -263,8 +250,12 @@ void add_elements(const Value& a, const Value& b, const Value& sum) {
 }
 
 // What is not set counts as zero.
-Value sum_of(Value a, const Value& b) {
-  if (!a.is_set() || !b.is_set()) return a.is_set() ? a : b;
+void add_to(Value& a, const Value& b) {
+  if (!b.is_set()) return;
+  if (!a.is_set()) {
+    a = b;
+    return;
+  }
   require(a.type == b.type && std::ranges::equal(a.dims, b.dims), "is added to one of another shape");
   if (a.list) {
     require(
@@ -272,24 +263,24 @@ Value sum_of(Value a, const Value& b) {
         "is added to one of another length");
     if (a.list.use_count() > 1) a.list = std::make_shared<List>(*a.list);
     if (b.list->element_shape) narrow(a.list->element_shape, *b.list->element_shape);
-    for (size_t at = 0; Value & item : a.list->items) item = sum_of(std::move(item), b.list->items[at++]);
-    return a;
+    for (size_t at = 0; Value & item : a.list->items) add_to(item, b.list->items[at++]);
+    return;
   }
   Value sum = Value::allocated(a.type, Dims(a.dims.begin(), a.dims.end()));
   if (a.type == DType::kF32 || a.type == DType::kF64) {
     (a.type == DType::kF32 ? add_elements<float> : add_elements<double>)(a, b, sum);
-    return sum;
+  } else {
+    for (int64_t at = 0; at < element_count(a.dims); ++at) {
+      const uint64_t bits = (ir::constant(a.argument().at(at)) + ir::constant(b.argument().at(at)))->constant.bits();
+      std::memcpy(sum.data + at * size_of(a.type), &bits, size_of(a.type));
+    }
   }
-  for (int64_t at = 0; at < element_count(a.dims); ++at) {
-    const uint64_t bits = (ir::constant(a.argument().at(at)) + ir::constant(b.argument().at(at)))->constant.bits();
-    std::memcpy(sum.data + at * size_of(a.type), &bits, size_of(a.type));
-  }
-  return sum;
+  a = std::move(sum);
 }
 
 void add(const ListOp& /*op*/, Values in, Values out) {
+  for (const Value& next : in.subspan(1)) add_to(in[0], next);
   out[0] = std::move(in[0]);
-  for (const Value& next : in.subspan(1)) out[0] = sum_of(std::move(out[0]), next);
 }
 
 void zero(const ListOp& /*op*/, Values in, Values out) { out[0] = zeros_like(in[0]); }
@@ -324,6 +315,25 @@ constexpr Row kRows[] = {
 };
 
 }  // namespace
+
+std::vector<Value> rows_of(const Value& tensor) {
+  require(tensor.is_tensor() && !tensor.dims.empty(), "is made of a scalar");
+  std::vector<Value> rows(checked_length(tensor.dims[0]),
+                          tensor.viewed_as({tensor.dims.begin() + 1, tensor.dims.end()}));
+  for (size_t offset = 0; Value & row : rows) row.data += std::exchange(offset, offset + row.bytes());
+  return rows;
+}
+
+Value integers(DType type, Dims dims, const Dims& numbers) {
+  Literal literal(type, std::move(dims));
+  for (int64_t at = 0; const int64_t number : numbers) literal.set(at++, Scalar::from_int(type, number));
+  return Value::of(literal);
+}
+
+Value element_shape_of(const List& list, DType type) {
+  const PartialShape& shape = list.element_shape;
+  return shape ? integers(type, {std::ssize(*shape)}, *shape) : integers(type, {}, {kOpen});
+}
 
 bool choose_function(ListOp& op, std::string_view name, size_t inputs) {
   const Row* row = std::ranges::find(kRows, name, &Row::name);

@@ -29,6 +29,12 @@ Value Value::of(const Literal& literal) {
   return value;
 }
 
+Value Value::copied() const {
+  Value value = allocated(type, {dims.begin(), dims.end()});
+  std::copy_n(data, bytes(), value.data);
+  return value;
+}
+
 Value Value::viewed_as(Dims other) const {
   Value view = *this;
   if (std::ranges::equal(dims, other)) return view;

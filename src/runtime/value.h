@@ -33,10 +33,13 @@ struct Value {
   static Value allocated(DType type, Dims dims, const Gpu* device = nullptr);
   static Value zeros(DType type, Dims dims);
   static Value of(const Literal& literal);
+  Value copied() const;
 
   bool is_tensor() const { return type != DType::kOpaque; }
   bool is_set() const { return is_tensor() || list != nullptr; }
   size_t bytes() const { return static_cast<size_t>(element_count(dims)) * size_of(type); }
+  // `input`, unless that is a variable which has been let go since.
+  int live_input() const { return storage && storage->owner().tensor ? -1 : input; }
   ir::Argument argument() const { return {type, dims, is_on_gpu ? nullptr : data}; }
   // The same elements, or the first of them, in another shape.
   Value viewed_as(Dims other) const;
@@ -45,7 +48,7 @@ struct Value {
   int input = -1;  // The caller's input, if this has all elements of one.
   std::span<const int64_t> dims = {};
   char* data = nullptr;
-  std::shared_ptr<Storage> storage = nullptr;  // Inputs need none, unless the call may overwrite them.
+  std::shared_ptr<Storage> storage = nullptr;  // Inputs need none, unless they are variables.
   std::shared_ptr<List> list = nullptr;
   Variable* variable = nullptr;
   bool is_on_gpu = false;
@@ -62,12 +65,15 @@ struct List {
   std::vector<Value> items = {};
 };
 
-// A call works on this, and the caller commits it at the end. So a call that falls back has changed nothing.
+// A call works on this, and the caller commits it: at the end, before TensorFlow runs a step, and between iterations.
 struct Variable {
   Value value;
   int input = 0;  // The first of the caller's handles.
+  bool is_writable = false;
+  bool is_copied_on_read = false;  // Others write to its memory without asking who else refers to it.
   bool is_written = false;
-  int last_seen_at = 0;  // Finds two handles of one variable among a segment's arguments.
+  int last_seen_at = 0;              // Finds two handles of one variable among a segment's arguments.
+  std::weak_ptr<Storage> lent = {};  // Of the value that the caller gave it.
 };
 
 }  // namespace xlalite::runtime

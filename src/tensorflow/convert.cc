@@ -63,7 +63,8 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
                    .inputs = std::vector<graph::Port>(source.num_inputs(), {-1, 0}),
                    .device = source.assigned_device_name(),
                    .requested_device = source.requested_device(),
-                   .is_stateful = source.op_def().is_stateful()};
+                   .is_stateful = source.op_def().is_stateful(),
+                   .origin = &source};
   for (const tf::Edge* edge : source.in_edges()) {
     if (!edge->IsControlEdge()) {
       node.inputs.at(edge->dst_input()) = {ids[edge->src()->id()], edge->src_output()};
@@ -132,8 +133,8 @@ void infer_shapes(const tf::Graph& source, const std::vector<const tf::Node*>& o
   }
 }
 
-void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinition& library, Shapes shapes, int depth,
-                        graph::Node& node) {
+void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
+                        FunctionBodies* kept, int depth, graph::Node& node) {
   constexpr int64_t kMostInnerElements = 1 << 22;  // No input can stand for a constant in a function.
   if (depth > 0 && source.IsConstant()) {
     if (auto value = small_literal(source.attrs().Find("value")->tensor(), kMostInnerElements))
@@ -147,9 +148,10 @@ void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinit
     for (const tf::NameAttrList* function : functions_of(source.def())) {
       if (depth == graph::kMostNesting) throw Unsupported("its functions nest more than {} deep", depth);
       require_final_choice(function->name(), library);
-      const auto body = body_of(function->name(), library, tf::AttrSlice(&function->attr()));
+      auto body = body_of(function->name(), library, tf::AttrSlice(&function->attr()));
       node.functions.push_back(
-          std::make_shared<const graph::Graph>(import_graph(*body->graph, library, shapes, depth + 1)));
+          std::make_shared<const graph::Graph>(import_graph(*body->graph, library, shapes, kept, depth + 1)));
+      if (kept != nullptr) kept->push_back(std::move(body));
     }
   } catch (const Error& error) {
     if (depth > 0) throw;
@@ -178,7 +180,7 @@ std::optional<Dims> known_dims(const tf::PartialTensorShape& shape) {
 }
 
 graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
-                          int depth) {
+                          FunctionBodies* kept, int depth) {
   // By name first, so that the order does not depend on how TensorFlow has numbered the nodes.
   std::vector<std::pair<std::string_view, const tf::Node*>> by_name;
   for (const tf::Node* node : source.op_nodes()) by_name.emplace_back(node->name(), node);
@@ -203,7 +205,7 @@ graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefi
   graph::Graph graph;
   graph.nodes.reserve(originals.size());
   for (const tf::Node* node : originals)
-    import_inner_parts(*node, library, shapes, depth, graph.nodes.emplace_back(import_node(*node, ids)));
+    import_inner_parts(*node, library, shapes, kept, depth, graph.nodes.emplace_back(import_node(*node, ids)));
   if (shapes == Shapes::kInfer) infer_shapes(source, originals, graph);
   return graph;
 }

@@ -28,10 +28,13 @@ std::optional<Dims> known_dims(const tf::PartialTensorShape& shape);
 
 enum class Shapes : uint8_t { kInfer, kLeaveOpen };
 
+using FunctionBodies = std::vector<std::unique_ptr<tf::FunctionBody>>;
+
 // The order of the nodes depends on their names and edges alone. A Const keeps its value only if that is small.
-// Loops and branches come with their functions, which are imported at a greater `depth`.
+// Loops and branches come with their functions, which are imported at a greater `depth`. The origins of their
+// nodes are in `kept`.
 graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
-                          int depth = 0);
+                          FunctionBodies* kept = nullptr, int depth = 0);
 
 std::unique_ptr<tf::FunctionBody> body_of(const std::string& function, const tf::FunctionLibraryDefinition& library,
                                           tf::AttrSlice attributes = {});

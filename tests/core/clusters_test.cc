@@ -82,7 +82,7 @@ TEST(Clusters, ManyThreadsCompileAndRunOneAtOnce) {
       OneVector call(harness::random_literal(DType::kI8, {size}, random));
       std::deque<runtime::Variable> variables;
       Value y;
-      ASSERT_EQ(cluster->run(call, {harness::backend_for()}, variables, {&y, 1}), Cluster::Ending::kDone);
+      ASSERT_EQ(cluster->run(call, {harness::backend_for()}, variables, {&y, 1}).ending, Cluster::Ending::kDone);
       for (int64_t at = 0; at < size; ++at) ASSERT_EQ(y.argument().at(at).as_int(), std::abs(call.x.at(at).as_int()));
     }
   };

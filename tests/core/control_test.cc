@@ -3,7 +3,8 @@
 
 #include "compiler/serialize.h"
 #include "harness.h"
-#include "ir/program.h"
+#include "ir/parse.h"
+#include "ir/verify.h"
 
 namespace xlalite::ir {
 namespace {
@@ -13,15 +14,19 @@ class RandomProgram {
  public:
   RandomProgram(uint64_t seed, const Index& columns) : random_(seed), shape_{kRows, columns} {}
 
-  Program draw() {
+  Program draw(bool commits) {
     Assign start;
     for (int left = 4; left > 0; --left) {
       start.variables.push_back(tables_.emplace_back(variable(DType::kI32, shape_)));
       start.graph.outputs.push_back(input(below(kInputs), DType::kI32, shape_));
     }
     Program program{.graph = {}, .steps = {{start}}, .first_variable = kInputs};
-    std::ranges::copy(steps(0), std::back_inserter(program.steps));
-    program.graph.outputs = {table(), table(), value()};
+    if (commits) {
+      add_loop_that_commits(program);
+    } else {
+      std::ranges::copy(steps(0), std::back_inserter(program.steps));
+      program.graph.outputs = {table(), table(), value()};
+    }
     return program;
   }
 
@@ -65,6 +70,23 @@ class RandomProgram {
     return assign;
   }
 
+  // Its body works on variables of its own, and gives them back in its last step.
+  void add_loop_that_commits(Program& program) {
+    const std::vector<Tensor> carried = program.graph.outputs = tables_;
+    for (Tensor& own : tables_) own = variable(DType::kI32, shape_);
+    const Tensor number = variable(DType::kI32, {});
+    While loop{variable(DType::kBool, {}), steps(1), true};
+    program.steps.push_back(
+        {Assign{{{scalar(constant(DType::kI32, 4)), scalar(boolean(true))}, {}}, {number, loop.condition}}});
+    loop.body.insert(loop.body.begin(), {Assign{{carried, {}}, tables_}});
+    Assign last{{{value(), tables_[1], value(), tables_[3], scalar(number({}) - 1.0), scalar(number({}) > 1.0)},
+                 {scalar((table()({0, 0}) & 7.0) > 0.0)}},
+                carried};
+    last.variables.insert(last.variables.end(), {number, loop.condition});
+    loop.body.push_back({std::move(last)});
+    program.steps.push_back({std::move(loop)});
+  }
+
   Steps steps(int depth) {
     Steps result;
     for (int left = 1 + below(3); left > 0; --left) {
@@ -101,7 +123,10 @@ TEST(Programs, WithLoopsAndBranchesMatchTheInterpreter) {
   for (int seed = 0; seed < programs; ++seed) {
     // Kernels that are inlined, on the stack and in memory; and kernels that are called, and that threads share.
     const int64_t columns = std::array{3, 40, 11, 2500}[seed % 4];
-    const Program program = RandomProgram(seed, seed % 4 == 2 ? Index::size_symbol(0, 9) : columns).draw();
+    const std::string printed =
+        to_text(RandomProgram(seed, seed % 4 == 2 ? Index::size_symbol(0, 9) : columns).draw(seed % 3 == 0));
+    const Program program = parse_program(printed);
+    ASSERT_EQ(to_text(program), printed);
     std::mt19937_64 random(seed);
     std::vector<Literal> inputs;
     while (inputs.size() < RandomProgram::kInputs)
@@ -117,6 +142,30 @@ TEST(Programs, WithLoopsAndBranchesMatchTheInterpreter) {
     finished += expected.checks_hold ? 1 : 0;
   }
   EXPECT_GT(finished, programs / 2);
+}
+
+std::string fault_of(const std::string& steps) {
+  try {
+    verify(parse_program("variables 1 {" + steps + "} y = input 1 f32[]"));
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+TEST(Programs, ThatBreakARuleAreRefused) {
+  using testing::HasSubstr;
+  const std::string start = "assign [1, 2] { x = input 0 f32[] c = map [] less(x[], 9) output x output c }";
+  EXPECT_EQ(fault_of(start + "commit while 2 {" + start + "}"), "");
+  EXPECT_THAT(fault_of("assign [0] { x = input 0 f32[] output x }"), HasSubstr("no variable"));
+  EXPECT_THAT(fault_of("assign [1, 1] { x = input 0 f32[] output x output x }"), HasSubstr("twice"));
+  EXPECT_THAT(fault_of("assign [1] { x = input 0 f32[3] output x }"), HasSubstr("is a f32[3] and a f32[]"));
+  EXPECT_THAT(fault_of("assign [1] { x = input 0 f32[] }"), HasSubstr("expected 1"));
+  EXPECT_THAT(fault_of("while 2 {}"), HasSubstr("no step has assigned"));
+  EXPECT_THAT(fault_of(start + "branch 2 {}"), HasSubstr("is a bool[] and a i32[]"));
+  EXPECT_THAT(fault_of(start + "commit while 2 {" + start + "}" + start), HasSubstr("not the last step"));
+  EXPECT_THAT(fault_of(start + "commit while 2 {" + start + start + "}"), HasSubstr("before its last step"));
+  EXPECT_THAT(fault_of(start + "while 2 { assign [1] {"), HasSubstr("line 1"));
 }
 
 }  // namespace

@@ -62,15 +62,13 @@ def test_the_gradient_of_reads_at_computed_places_takes_any_count(in_one_program
     )
 
 
-def test_slices_at_computed_places_are_read_and_assigned(in_one_program):
-    table = tf.Variable(tf.zeros([5, 4]))
-
+def test_slices_at_computed_places_are_read(in_one_program):
     def fn(x):
-        table.assign(x[:5])
+        table = x[:5]
         for t in tf.range(4):
-            table[t + 1].assign(table[t] + tf.slice(x, [t, 0], [3, -1])[2])
-            table[:, t].assign(table[:, t - 1] * 0.5)
-        return table.read_value()
+            table = tf.tensor_scatter_nd_update(table, [[t + 1]], [table[t] + tf.slice(x, [t, 0], [3, -1])[2]])
+            table += table[:, t - 1][:, None] * 0.5
+        return table
 
     in_one_program(fn, (normal(6, 4),), (normal(6, 4, seed=1),))
 

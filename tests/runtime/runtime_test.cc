@@ -38,6 +38,14 @@ struct Tensors : CallInputs {
   std::vector<Value> values;
 };
 
+struct OneProgram : ProgramSource {
+  explicit OneProgram(Program only) : program(std::move(only)) {}
+  const Program* find(int /*segment*/, std::span<const ir::Argument> /*arguments*/, Dims& /*symbols*/) override {
+    return &program;
+  }
+  Program program;
+};
+
 // The places of the two largest in each row. It takes the rows, and the maxima of their blocks.
 Program top_two(int64_t rows, int64_t length) {
   using Home = ir::Buffer::Home;
@@ -69,12 +77,13 @@ TEST(Programs, RunARoutineOnATeam) {
     elements[expected.emplace_back(row + 7)] = reinterpret_cast<float*>(inputs.values[1].data)[row] = 2;
     elements[expected.emplace_back(row)] = 1;
   }
-  const Program program = top_two(kRows, kLength);
+  OneProgram programs(top_two(kRows, kLength));
   std::vector<std::jthread> helpers;
   const ThreadPool pool{3, [&](std::function<void()> work) { helpers.emplace_back(std::move(work)); }};
   Team team(pool);
   WeightStore weights;
-  Call call{inputs, team, weights, [&](int, std::span<const ir::Argument>, Dims&) { return &program; }};
+  std::deque<Variable> variables;
+  Call call{inputs, team, weights, programs, variables};
   Value places;
   ASSERT_TRUE(
       (ControlFlow{.is_one_segment = true, .steps = {{.segment = Segment()}}}.run(call, inputs.values, {&places, 1})));

@@ -64,10 +64,16 @@ class ListOp {
     return {{.list = list}};
   }
 
+  Values resumed() {
+    const Tensor& rows = tensor(0);
+    return {{.list = List{rows.type(), shape_in(2), rows.dim(0), tensor(1), flag(true), false, true, true, Form::kRows,
+                          rows}}};
+  }
+
   Values push_back() {
     List list = this->list();
     const Tensor& item = fitting_item(list, 1);
-    support_if(list.is_stack, "grows, though it did not start empty");
+    support_if(list.is_stack || list.is_resumed, "grows, though it did not start empty");
     support_if(list.only_push == nullptr || list.only_push == &node_, "grows after the loop that bounds it");
     if (list.capacity) check(length_of(list) < index_value(*list.capacity));
     if (list.form == Form::kUnset || (list.form == Form::kUniform && list.items == item)) {
@@ -82,7 +88,7 @@ class ListOp {
 
   Values pop_back() {
     List list = this->list();
-    support_if(list.is_stack && list.form != Form::kUnset, "shrinks, though nothing was pushed");
+    support_if((list.is_stack || list.is_resumed) && list.form != Form::kUnset, "shrinks, though nothing was pushed");
     check(length_of(list) > 0.0);
     list.length = scalar(list.length({}) - 1.0);
     return {{.list = list}, {item_at(list, length_of(list), item_shape_of(list))}};
@@ -90,12 +96,16 @@ class ListOp {
 
   Values get_item() {
     const Shape shape = shape_of_items(list(), 2);
-    return {{item_at(list(), checked_place(1), shape)}};
+    return {{item_at(list(), checked_place(1, length_of(list())), shape)}};
   }
 
   Values set_item() {
-    support_if(!node_.attribute<bool>("resize_if_index_out_of_bounds", false), "may grow at any write");
-    List list = with_item(this->list(), checked_place(1), fitting_item(this->list(), 2));
+    List list = this->list();
+    const bool grows = node_.attribute<bool>("resize_if_index_out_of_bounds", false);
+    support_if(!grows || list.is_resumed, "may grow at any write");
+    const Expr place = checked_place(1, grows ? index_value(list.capacity.value()) : length_of(list));
+    list = with_item(list, place, fitting_item(list, 2));
+    if (grows) list.length = scalar(max(list.length({}), tensor(1)({}) + 1.0));
     list.has_item = flag(true);
     return {{.list = list}};
   }
@@ -149,6 +159,7 @@ class ListOp {
       support_if(!sum.is_stack && !next.is_stack && sum.type != DType::kBool, "that grows is added to another");
       require_of_list(lowering_.assumptions.are_equal(sum.capacity.value(), next.capacity.value()),
                       "is added to one of another length");
+      if (sum.is_resumed || next.is_resumed) check(equal(sum.length({}), next.length({})));
       sum.declared_shape = narrowed(sum.declared_shape, next.declared_shape);
       sum.has_item = sum.has_item == flag(true) || next.has_item == flag(true)
                          ? flag(true)
@@ -245,11 +256,11 @@ class ListOp {
     return list.items ? narrowed(item_shape_of(list), told).value() : told.value();
   }
 
-  Expr checked_place(int place) {
+  Expr checked_place(int place, const Expr& end) {
     require_of_list(tensor(place).rank() == 0 && tensor(place).type() == DType::kI32, "gets no integer");
-    const Expr number = tensor(place)({});
-    check((number >= 0.0) & (number < list().length({})));
-    return cast(DType::kI64, number);
+    Expr number = cast(DType::kI64, tensor(place)({}));
+    check((number >= 0.0) & (number < end));
+    return number;
   }
 
   static Index place_in(const List& list, const Expr& place) {
@@ -309,6 +320,10 @@ Values lower_list_op(const graph::Node& node, const Values& inputs, Lowering& lo
   if (rule == std::end(kListRules)) throw Unsupported("only the runtime does it");
   ListOp op(node, inputs, lowering);
   return (op.*rule->lower)();
+}
+
+Value list_of_rows(const Tensor& rows, const Tensor& length, const Tensor& declared_shape, Lowering& lowering) {
+  return ListOp({}, {{rows}, {length}, {declared_shape}}, lowering).resumed()[0];
 }
 
 List widened(List list, const List& other, int first_inner, Lowering& lowering) {

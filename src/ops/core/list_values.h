@@ -16,9 +16,10 @@ struct List {
   std::optional<Shape> declared_shape;  // Of the items, with -1 for an open size.
   std::optional<Index> capacity;
   Tensor length;
-  Tensor has_item;        // Whether TensorFlow's list would know the shape of an item that is not set.
-  bool is_stack = false;  // It grows and shrinks at its end.
-  bool is_dense = false;  // Every item is set.
+  Tensor has_item;          // Whether TensorFlow's list would know the shape of an item that is not set.
+  bool is_stack = false;    // It grows and shrinks at its end.
+  bool is_dense = false;    // Every item is set.
+  bool is_resumed = false;  // It came as rows, of which the last may be spare, so it can grow in any way.
   Form form = Form::kUnset;
   Tensor items = {};
   const graph::Node* only_push = nullptr;  // If the capacity is not TensorFlow's, but counts the runs of this op.
@@ -34,6 +35,8 @@ using Values = std::vector<Value>;
 
 // Throws Unsupported where the list needs the runtime's form, and InvalidInput where TensorFlow might fail.
 Values lower_list_op(const graph::Node& node, const Values& inputs, Lowering& lowering);
+
+Value list_of_rows(const Tensor& rows, const Tensor& length, const Tensor& declared_shape, Lowering& lowering);
 
 // `list` in a form that can hold `other` too. An item that reads a variable from `first_inner` on is not the same in
 // all iterations or branches.

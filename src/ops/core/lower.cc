@@ -15,7 +15,8 @@ constexpr int kMostRank = 16;
 Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool may_be_kept) {
   const auto id = static_cast<int>(node.attribute<int64_t>("index"));
   const graph::ValueType& value = node.outputs.at(0);
-  const Shape shape = assumptions.input_shape(id, value.shape);
+  const Shape shape =
+      assumptions.input_shape(id, value.kind == graph::ValueType::Kind::kVariant ? std::nullopt : value.shape);
   const DType type = assumptions.input_type(id);
   const Axes order = layout(type, static_cast<int>(shape.size()));
   Shape stored;
@@ -83,9 +84,15 @@ class Lowerer {
       resources_.push_back(is_handle ? Value{tensor} : Value());
       arguments.push_back(is_handle ? Value{.resource = earlier < 0 ? input : earlier} : Value{tensor});
     }
-    const Values results = call(function, std::move(arguments));
+    if (options_.is_resumable) take_lists(function, arguments);
+    Values results = call(function, std::move(arguments));
+    ir::Steps steps = steps_.take_steps();
+    if (options_.is_resumable) {
+      std::get<ir::While>(steps.back().what).commits = true;
+      give_lists(results);
+    }
 
-    Lowered lowered{{{{}, std::move(lowering_.checks)}, steps_.take_steps(), assumptions.input_count()},
+    Lowered lowered{{{{}, std::move(lowering_.checks)}, std::move(steps), assumptions.input_count()},
                     {},
                     {written_.begin(), written_.end()}};
     const auto add_output = [&](const Tensor& tensor) {
@@ -98,6 +105,37 @@ class Lowerer {
   }
 
  private:
+  void take_lists(const graph::Graph& function, Values& arguments) {
+    auto next = static_cast<int>(arguments.size());
+    const auto next_input = [&] {
+      const int id = next++;
+      return ir::input(id, DType::kI32, lowering_.assumptions.input_shape(id, std::nullopt));
+    };
+    for (size_t place = 0; const int id : border_of(function, "_Arg")) {
+      Value& value = arguments[place++];
+      if (function[id].outputs.at(0).kind != graph::ValueType::Kind::kVariant) continue;
+      const Tensor length = next_input();
+      value = list_of_rows(value.tensor, length, next_input(), lowering_);
+      List& list = value.list.value();
+      if (!function[id].attribute<bool>(kOnlyShrinks) || !lowering_.assumptions.are_equal(list.items.dim(0), 1))
+        continue;
+      list.form = List::Form::kUniform;
+      list.items = reshaped(list.items, tail(list.items.shape(), 1));
+      list.capacity.reset();
+    }
+  }
+
+  static void give_lists(Values& results) {
+    for (size_t place = 0, count = results.size(); place < count; ++place) {
+      const std::optional<List> list = std::exchange(results[place].list, std::nullopt);
+      if (!list) continue;
+      const bool is_one_row = list->form == List::Form::kUniform;
+      results[place].tensor =
+          is_one_row ? reshaped(list->items, inserted(list->items.shape(), 0, Index(1))) : list->items;
+      results.push_back({list->length});
+    }
+  }
+
   const Tensor& tensor_of(const Value& value) const {
     if (value.list) throw Unsupported("it takes a list");
     return value.resource >= 0 ? resources_[value.resource].tensor : value.tensor;

@@ -20,6 +20,8 @@ struct LowerOptions {
   bool fold_constants = true;
   Layout layout = row_major;
   bool is_for_gpu = false;
+  // For a function of one loop: the loop commits, and lists cross its border as runtime/loop_entry.h says.
+  bool is_resumable = false;
 };
 
 struct Lowered {
@@ -33,6 +35,8 @@ struct Lowered {
 inline constexpr const char* kChangedInputs = "changed_inputs";
 // On a node whose result sets a size or a place, though only a kernel can compute it.
 inline constexpr const char* kIsData = "is_data";
+// On an argument of a resumable loop: a list from which each iteration takes an item.
+inline constexpr const char* kOnlyShrinks = "only_shrinks";
 
 // With control flow, it throws Unsupported unless all shapes follow from the inputs, and no iteration changes one.
 // Throws InvalidInput where TensorFlow would fail too. `assumptions` has the guards, after a failure as well.

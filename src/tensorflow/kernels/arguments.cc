@@ -28,7 +28,10 @@ Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_pl
 Arguments::Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written,
                      std::span<const int64_t> weights)
     : context_(context), gpu_(gpu_of(context)), weights_(weights), inputs_(std::move(inputs)), tensors_(inputs_) {
-  if (!inputs_.empty() && inputs_.back()->dtype() == tf::DT_RESOURCE) take_variables(written);
+  if (!inputs_.empty() && inputs_.back()->dtype() == tf::DT_RESOURCE) {
+    look_up_variables(written);
+    take_variables();
+  }
   view();
 }
 
@@ -37,11 +40,9 @@ Arguments::Arguments(const std::vector<tf::Tensor>& tensors) {
   view();
 }
 
-// Locks are taken in the order of their addresses, as TensorFlow's own kernels take them.
-void Arguments::take_variables(std::span<const int> written) {
+void Arguments::look_up_variables(std::span<const int> written) {
   handles_.resize(inputs_.size());
   snapshots_.reserve(inputs_.size());
-  std::vector<std::pair<tf::Var*, int>> by_address;
   for (const int input : written) handles_.at(input).is_written = true;
   for (int input = 0; input < std::ssize(inputs_); ++input) {
     const tf::Tensor& handle = *inputs_[input];
@@ -50,7 +51,14 @@ void Arguments::take_variables(std::span<const int> written) {
     if (handle.NumElements() != 1 ||
         !tf::LookupResource(context_, *static_cast<const tf::ResourceHandle*>(handle.data()), &variable).ok())
       throw Unsupported("a variable does not exist");
-    if (handles_[input].is_written) by_address.emplace_back(variable.get(), input);
+  }
+}
+
+// Locks are taken in the order of their addresses, as TensorFlow's own kernels take them.
+void Arguments::take_variables() {
+  std::vector<std::pair<tf::Var*, int>> by_address;
+  for (int input = 0; input < std::ssize(handles_); ++input) {
+    if (handles_[input].is_written) by_address.emplace_back(handles_[input].variable.get(), input);
   }
   std::ranges::sort(by_address);
 
@@ -59,7 +67,7 @@ void Arguments::take_variables(std::span<const int> written) {
       throw Unsupported("a variable holds no numbers");
   };
   const size_t writers = by_address.size();
-  for (int input = 0; input < std::ssize(inputs_); ++input) {
+  for (int input = 0; input < std::ssize(handles_); ++input) {
     Handle& handle = handles_[input];
     if (!handle.variable || handle.is_written) continue;
     tf::Var* variable = handle.variable.get();
@@ -91,6 +99,35 @@ void Arguments::take_variables(std::span<const int> written) {
   }
 }
 
+// Snapshots go too, or TensorFlow would copy a variable as it turns to sparse updates.
+void Arguments::unlock(const std::function<void()>& after_each_lock) {
+  for (; !writer_locks_.empty(); after_each_lock()) writer_locks_.pop_back();
+  for (; !reader_locks_.empty(); after_each_lock()) reader_locks_.pop_back();
+  snapshots_.clear();
+}
+
+void Arguments::take_anew(std::deque<runtime::Variable>& variables) {
+  take_variables();
+  for (runtime::Variable& variable : variables) lend(variable, {});
+}
+
+// Its sizes are those of the call's start, unless `dims` is empty.
+void Arguments::lend(runtime::Variable& variable, std::span<const int64_t> dims) const {
+  const tf::Tensor& tensor = *tensors_[variable.input];
+  auto storage = std::make_shared<runtime::Storage>();
+  if (dims.empty()) {
+    for (int axis = 0; axis < tensor.dims(); ++axis) storage->dims.push_back(tensor.dim_size(axis));
+    dims = storage->dims;
+  }
+  variable.lent = storage;
+  variable.value = {dtype_of(tensor.dtype()), variable.input, dims, static_cast<char*>(tensor.data()),
+                    std::move(storage)};
+  variable.value.is_on_gpu = is_on_gpu(variable.input);
+  variable.is_writable = handles_[variable.input].is_written;
+  variable.is_copied_on_read = is_copied_on_read(variable.input);
+  variable.is_written = false;
+}
+
 void Arguments::view() {
   for (const tf::Tensor* tensor : tensors_) {
     for (int axis = 0; axis < tensor->dims(); ++axis) dims_.push_back(tensor->dim_size(axis));
@@ -107,15 +144,15 @@ std::vector<Value> Arguments::arguments(std::deque<runtime::Variable>& variables
   std::vector<Value> values(arguments_.size());
   for (int input = 0; input < std::ssize(values); ++input) {
     const ir::Argument& argument = arguments_[input];
-    Value value{argument.type, input, argument.dims, static_cast<char*>(tensors_[input]->data())};
-    value.is_on_gpu = is_on_gpu(input);
     if (handles_.empty() || !handles_[input].variable) {
-      values[input] = value.is_tensor() ? std::move(value) : value_of_variant(*tensors_[input]);
+      values[input] = {argument.type, input, argument.dims, static_cast<char*>(tensors_[input]->data())};
+      values[input].is_on_gpu = is_on_gpu(input);
+      if (!values[input].is_tensor()) values[input] = value_of(*tensors_[input]);
     } else if (const int first = handles_[input].first; first >= 0 && first < input) {
       values[input].variable = values[first].variable;
     } else {
-      if (handles_[input].is_written) value.storage = std::make_shared<runtime::Storage>();
-      values[input].variable = &variables.emplace_back(std::move(value), input);
+      values[input].variable = &variables.emplace_back(Value(), input);
+      lend(variables.back(), argument.dims);
     }
   }
   return values;
@@ -164,7 +201,7 @@ tf::Tensor Arguments::tensor_of(const Value& value, bool goes_to_gpu) const {
   tf::TensorShape shape;
   throw_if_failed(tf::TensorShape::BuildTensorShape(value.dims, &shape));
   const bool stays = value.is_on_gpu == goes_to_gpu;
-  if (stays && value.input >= 0 && !is_copied_on_read(value.input)) {
+  if (stays && value.live_input() >= 0 && !is_copied_on_read(value.input)) {
     tf::Tensor tensor;
     ensure(tensor.CopyFrom(*tensors_[value.input], shape), "a result shares a tensor of another size");
     return tensor;
@@ -180,17 +217,24 @@ std::vector<tf::Tensor> Arguments::commit(std::span<Value> results, std::deque<r
   for (int output = 0; output < std::ssize(results); ++output) {
     Value result = std::move(results[output]);
     // The compiler has found it equal to an array that its owner may refill. TensorFlow would give a copy.
-    if (result.input >= 0 && !are_views[output] && !owns_memory(*tensors_[result.input])) result.input = -1;
+    if (result.live_input() >= 0 && !are_views[output] && !owns_memory(*tensors_[result.input])) result.input = -1;
     tensors.push_back(tensor_of(result, gpu_ && context_->output_memory_type(output) == tf::DEVICE_MEMORY));
   }
+  write_back(variables);
+  return tensors;
+}
 
+void Arguments::write_back(std::deque<runtime::Variable>& variables) const {
   std::vector<std::pair<tf::Var*, tf::Tensor>> changes;
   for (runtime::Variable& variable : variables) {
-    const bool is_in_place = variable.value.input == variable.input &&
-                             std::ranges::equal(variable.value.dims, arguments_[variable.input].dims);
-    if (!variable.is_written || is_in_place) continue;
-    changes.emplace_back(handles_[variable.input].variable.get(),
-                         tensor_of(std::exchange(variable.value, {}), gpu_.has_value()));
+    const Value value = std::exchange(variable.value, {});
+    if (!std::exchange(variable.is_written, false)) continue;
+    const bool is_in_place = value.live_input() == variable.input && !value.storage->base;
+    if (!is_in_place) changes.emplace_back(handles_[variable.input].variable.get(), tensor_of(value, gpu_.has_value()));
+  }
+  for (runtime::Variable& variable : variables) {
+    if (const std::shared_ptr<runtime::Storage> storage = std::exchange(variable.lent, {}).lock())
+      storage->tensor = std::make_shared<const tf::Tensor>(*tensors_[variable.input]);
   }
   for (auto& [variable, tensor] : changes) {
     // Sparse updates write to such a variable without asking who else refers to it.
@@ -199,7 +243,6 @@ std::vector<tf::Tensor> Arguments::commit(std::span<Value> results, std::deque<r
                        gpu_.has_value(), gpu_.has_value());
   }
   for (auto& [variable, tensor] : changes) *variable->tensor() = std::move(tensor);
-  return tensors;
 }
 
 }  // namespace xlalite::plugin

@@ -19,7 +19,7 @@ Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_pl
 class Arguments : public runtime::CallInputs {
  public:
   // For a handle it takes the variable's value, and throws Unsupported if there is none. The variables at the places
-  // `written` stay locked for as long as this lives, so that concurrent callers lose no update. `weights`, which
+  // `written` are locked, so that concurrent callers lose no update. `weights`, which
   // ascend, are the places of constants and of resource variables or their values.
   Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written = {},
             std::span<const int64_t> weights = {});
@@ -41,6 +41,13 @@ class Arguments : public runtime::CallInputs {
   // TensorFlow too may give with no copy.
   std::vector<tf::Tensor> commit(std::span<runtime::Value> results, std::deque<runtime::Variable>& variables,
                                  const std::vector<bool>& are_views) const;
+  // Gives each written variable its new value. The call's other values keep what they have read.
+  void write_back(std::deque<runtime::Variable>& variables) const;
+
+ protected:
+  void unlock(const std::function<void()>& after_each_lock);
+  void take_anew(std::deque<runtime::Variable>& variables);
+  tf::Tensor tensor_of(const runtime::Value& value, bool goes_to_gpu) const;
 
  private:
   struct Handle {
@@ -49,11 +56,12 @@ class Arguments : public runtime::CallInputs {
     bool is_written = false;
   };
 
-  void take_variables(std::span<const int> written);
+  void look_up_variables(std::span<const int> written);
+  void take_variables();
+  void lend(runtime::Variable& variable, std::span<const int64_t> dims) const;
   void view();
   bool is_copied_on_read(int input) const;
   bool is_on_gpu(int input) const { return gpu_ && !is_kept_on_host(tensors_[input]->dtype()); }
-  tf::Tensor tensor_of(const runtime::Value& value, bool goes_to_gpu) const;
 
   tf::OpKernelContext* context_ = nullptr;
   std::optional<runtime::Gpu> gpu_;

@@ -19,6 +19,7 @@
 #include "tensorflow/kernels/dumper.h"
 #include "tensorflow/kernels/fallback.h"
 #include "tensorflow/kernels/host_kernels.h"
+#include "tensorflow/kernels/resumable_call.h"
 #include "tensorflow/process.h"
 #include "tsl/profiler/lib/traceme.h"
 
@@ -42,9 +43,10 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   const auto name = attribute<tf::NameAttrList>(context, "function");
   ensure(context->function_library() != nullptr, "there is no function library");
   const tf::FunctionLibraryDefinition& library = *context->function_library()->GetFunctionLibraryDefinition();
-  const std::unique_ptr<tf::FunctionBody> body = body_of(name.name(), library, tf::AttrSlice(&name.attr()));
+  std::unique_ptr<tf::FunctionBody> body = body_of(name.name(), library, tf::AttrSlice(&name.attr()));
   const auto shapes = attribute<std::vector<tf::PartialTensorShape>>(context, "shapes");
   graph::Graph function = import_graph(*body->graph, library, Shapes::kLeaveOpen);
+  std::shared_ptr<Origins> origins;
   // Its segments are cut where a size comes from data, which takes shapes to tell.
   if (compiler::has_control_flow(function)) {
     for (size_t place = 0; tf::Node * argument : body->arg_nodes) {
@@ -52,7 +54,9 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
         argument->AddAttr("_output_shapes", std::vector{shapes.at(place)});
       ++place;
     }
-    function = import_graph(*body->graph, library, Shapes::kInfer);
+    origins = std::make_shared<Origins>(library.ReachableDefinitions(*library.Find(name.name())));
+    function = import_graph(*body->graph, library, Shapes::kInfer, &origins->bodies);
+    origins->bodies.push_back(std::move(body));
   }
   note_kernel_behaviour(function, is_gpu(context->device()));
 
@@ -71,7 +75,7 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   if (is_gpu(context->device())) flags.auto_jit = {2, 2};
   const auto cluster = attribute<std::string>(context, "cluster");
   return std::make_shared<Cluster>(process().context, cluster, std::move(function), std::move(flags),
-                                   process().settings.record_for(cluster));
+                                   process().settings.record_for(cluster), std::move(origins));
 }
 
 // Null if it cannot be made. TensorFlow then runs every call.
@@ -130,7 +134,7 @@ class CompileKernel : public tf::OpKernel {
     try {
       if (cluster_ && cluster_->needs_first_program()) {
         const Arguments arguments(context, inputs_of(context, frame_places_));
-        may_run = cluster_->has_program_for(arguments.all(), arguments, environment_of(context));
+        may_run = cluster_->has_program_for(arguments.all(), environment_of(context));
       }
     } catch (const std::exception&) {
       may_run = false;
@@ -148,7 +152,7 @@ class CompileKernel : public tf::OpKernel {
 class RunKernel : public tf::AsyncOpKernel {
  public:
   explicit RunKernel(tf::OpKernelConstruction* context)
-      : AsyncOpKernel(context), cluster_(cluster_of(context)), fallback_(context) {
+      : AsyncOpKernel(context), cluster_(cluster_of(context)), fallback_(context), pieces_(cluster_) {
     if (!context->status().ok()) return;
     OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
     OP_REQUIRES_OK(context, context->GetAttr("weights", &weights_));
@@ -209,24 +213,21 @@ class RunKernel : public tf::AsyncOpKernel {
 
     SpeedCheck* const speed_check = tf::OpDeterminismRequired() ? nullptr : cluster_->speed_check();
     const int size_class = speed_check == nullptr ? 0 : SpeedCheck::class_of(elements_in(inputs));
+    const bool needs_dry_run = speed_check != nullptr && speed_check->is_open(size_class) &&
+                               speed_check->wants_tensorflow(size_class) &&
+                               !cluster_->does_work_that_follows_from_shapes();
+    const std::optional<int64_t> dry_nanoseconds = needs_dry_run ? time_dry_run(context, inputs) : std::nullopt;
+    if (needs_dry_run && !dry_nanoseconds) speed_check->give_up(size_class);
     const bool is_timed = speed_check != nullptr && speed_check->is_open(size_class);
     const bool is_probe = speed_check != nullptr && speed_check->wants_tensorflow(size_class);
-    std::optional<int64_t> dry_nanoseconds;
-    if (is_timed && is_probe && !cluster_->does_work_that_follows_from_shapes())
-      dry_nanoseconds = time_dry_run(context, inputs);
     const auto start = is_timed ? Clock::now() : Clock::time_point();
-    const Cluster::Ending ending = is_probe ? Cluster::Ending::kNoCode : run_compiled(context, inputs, results);
-    if (ending == Cluster::Ending::kDone) {
-      ++process().context.stats.compiled_runs;
-    } else if (context->status().ok()) {
-      fall_back(context, inputs, results);
-    }
+    const Cluster::Outcome outcome = is_probe ? Cluster::Outcome() : run_compiled(context, inputs, results);
+    if (outcome.ending == Cluster::Ending::kFallsBack && context->status().ok()) fall_back(context, inputs, results);
     if (!is_timed || !context->status().ok()) return results;
     if (dry_nanoseconds) {
       speed_check->note_probe_on_both_paths(size_class, *dry_nanoseconds, nanoseconds_since(start));
     } else {
-      const SpeedCheck::Path path =
-          ending == Cluster::Ending::kNoCode ? SpeedCheck::Path::kNoCode : SpeedCheck::Path::kCompiled;
+      const SpeedCheck::Path path = outcome.lacked_code ? SpeedCheck::Path::kNoCode : SpeedCheck::Path::kCompiled;
       speed_check->note(size_class, is_probe ? SpeedCheck::Path::kProbe : path, nanoseconds_since(start));
     }
     return results;
@@ -251,40 +252,60 @@ class RunKernel : public tf::AsyncOpKernel {
     return elements;
   }
 
-  int64_t time_dry_run(tf::OpKernelContext* context, const Inputs& inputs) const {
+  // Nothing if it would have to copy large variables.
+  std::optional<int64_t> time_dry_run(tf::OpKernelContext* context, const Inputs& inputs) const {
+    constexpr int64_t kMostCopiedElements = 1 << 22;
     const auto start = Clock::now();
     try {
-      cluster_->run_dry(Arguments(context, inputs, cluster_->written(), weights_), intra_op_pool(context));
+      Arguments arguments(context, inputs, cluster_->written(), weights_);
+      int64_t elements = 0;
+      for (const int input : cluster_->written()) elements += element_count(arguments.all()[input].dims);
+      if (elements > kMostCopiedElements) return std::nullopt;
+      cluster_->run_dry(arguments, intra_op_pool(context));
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): TensorFlow runs the call next, and meets that.
     }
     return nanoseconds_since(start);
   }
 
   // It may also fail the op.
-  Cluster::Ending run_compiled(tf::OpKernelContext* context, const Inputs& inputs,
-                               std::vector<tf::Tensor>& results) const {
-    if (!may_have_code(context) && cluster_->record() == nullptr) return Cluster::Ending::kNoCode;
+  Cluster::Outcome run_compiled(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results) {
+    if (!may_have_code(context) && cluster_->record() == nullptr) return {};
     const tsl::profiler::TraceMe event([&] { return "xlalite " + cluster_->name(); });
-    std::optional<Arguments> arguments;
+    std::optional<ResumableCall> call;
     try {
-      arguments.emplace(context, inputs, cluster_->written(), weights_);
+      call.emplace(context, inputs, cluster_->written(), weights_, pieces_);
     } catch (const std::exception& error) {
       if (cluster_->record() != nullptr) cluster_->record()->note_fallback(error.what());
-      return Cluster::Ending::kNoCode;
+      return {};
     }
+    std::deque<runtime::Variable> variables;
     try {
-      std::deque<runtime::Variable> variables;
       std::vector<runtime::Value> values(result_count_);
-      const Cluster::Ending ending = cluster_->run(*arguments, environment_of(context), variables, values);
-      if (ending == Cluster::Ending::kDone) results = arguments->commit(values, variables, are_views_);
-      return ending;
+      const Cluster::Outcome outcome = cluster_->run(*call, environment_of(context), variables, values);
+      if (outcome.ending == Cluster::Ending::kDone) results = call->commit(values, variables, are_views_);
+      if (outcome.ending == Cluster::Ending::kStopped) {
+        call->write_back(variables);
+        if (context->status().ok()) context->SetStatus(absl::CancelledError("Operation was cancelled"));
+      }
+      count(outcome, *call);
+      return outcome;
     } catch (const std::bad_alloc&) {
       context->SetStatus(
           absl::ResourceExhaustedError(text("xlalite: no memory for the results of {}", cluster_->name())));
     } catch (const std::exception& error) {
       context->SetStatus(internal(error));
     }
-    return Cluster::Ending::kNoCode;
+    return {};
+  }
+
+  // A call that was part TensorFlow's and part ours counts as both.
+  void count(const Cluster::Outcome& outcome, const ResumableCall& call) const {
+    jit::Stats& stats = process().context.stats;
+    if (outcome.ending == Cluster::Ending::kDone && (outcome.has_run_code || !outcome.has_run_in_tensorflow))
+      ++stats.compiled_runs;
+    if (!outcome.has_run_in_tensorflow) return;
+    ++stats.fallback_runs;
+    cluster_->note_time_in_tensorflow(call.nanoseconds_in_tensorflow());
   }
 
   // A function gives all its int32 results on the host, and our op only those that follow from shapes.
@@ -304,7 +325,9 @@ class RunKernel : public tf::AsyncOpKernel {
     ++process().context.stats.fallback_runs;
     int64_t nanoseconds = 0;
     results.resize(result_count_);
-    context->SetStatus(fallback_.run(context, inputs, results, nanoseconds));
+    std::vector<tf::Tensor> arguments;
+    for (const tf::Tensor* input : inputs) arguments.push_back(*input);
+    context->SetStatus(fallback_.run(context, arguments, results, nanoseconds));
     if (cluster_) cluster_->note_time_in_tensorflow(nanoseconds);
     if (context->status().ok() && is_gpu(context->device())) upload_integers(context, results);
   }
@@ -324,6 +347,7 @@ class RunKernel : public tf::AsyncOpKernel {
 
   std::shared_ptr<Cluster> cluster_;
   Fallback fallback_;
+  Pieces pieces_;
   std::optional<Collective> collective_;
   size_t result_count_ = 0;
   std::vector<int64_t> frame_places_;

@@ -4,12 +4,23 @@
 #include <optional>
 
 #include "tensorflow/core/framework/device.h"
+#include "tensorflow/fallback_function.h"
 #include "tensorflow/kernels/caller_runs_executor.h"
 
 namespace xlalite::plugin {
 
 Fallback::Fallback(tf::OpKernelConstruction* context) {
   OP_REQUIRES_OK(context, context->GetAttr("function", &function_));
+}
+
+Fallback::Fallback(const jit::Cluster& cluster, int piece)
+    : own_library_(static_cast<const Origins*>(cluster.origins())->library) {
+  function_.set_name(text("xlalite_piece_{}", to_text(Hash::of(cluster.name(), piece))));
+  const auto original_of = [](const graph::Node& node) -> const tf::Node& {
+    ensure(node.origin != nullptr, "{} is none of TensorFlow's nodes", node.name);
+    return *static_cast<const tf::Node*>(node.origin);
+  };
+  add_fallback_function(function_.name(), cluster.piece(piece), original_of, *own_library_);
 }
 
 Fallback::~Fallback() {
@@ -24,6 +35,7 @@ absl::StatusOr<Fallback::Handle> Fallback::instantiate(tf::OpKernelContext* cont
   tf::FunctionLibraryRuntime::InstantiateOptions options;
   options.target = context->device()->name();
   options.is_multi_device_function = true;
+  options.lib_def = own_library_ ? &*own_library_ : nullptr;
   options.input_devices.assign(inputs, options.target);
   options.output_devices.assign(results, options.target);
   if (library->config_proto() != nullptr) options.config_proto = *library->config_proto();
@@ -35,9 +47,9 @@ absl::StatusOr<Fallback::Handle> Fallback::instantiate(tf::OpKernelContext* cont
   return handles_[library] = handle;
 }
 
-absl::Status Fallback::run(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results,
-                           int64_t& nanoseconds) {
-  TF_ASSIGN_OR_RETURN(const Handle handle, instantiate(context, inputs.size(), results.size()));
+absl::Status Fallback::run(tf::OpKernelContext* context, const std::vector<tf::Tensor>& arguments,
+                           std::vector<tf::Tensor>& results, int64_t& nanoseconds) {
+  TF_ASSIGN_OR_RETURN(const Handle handle, instantiate(context, arguments.size(), results.size()));
   const auto start = std::chrono::steady_clock::now();
   const auto executor = std::make_shared<CallerRunsExecutor>(*context->runner());
   std::function<void(std::function<void()>)> runner = [executor](std::function<void()> task) {
@@ -57,8 +69,6 @@ absl::Status Fallback::run(tf::OpKernelContext* context, const Inputs& inputs, s
   options.stats_collector = context->stats_collector();
   options.runner = &runner;
   options.run_all_kernels_inline = context->run_all_kernels_inline();
-  std::vector<tf::Tensor> arguments;
-  for (const tf::Tensor* input : inputs) arguments.push_back(*input);
 
   absl::Status status;
   results.clear();

@@ -41,18 +41,6 @@ tf::Tensor reshaped(const tf::Tensor& tensor, const tf::TensorShape& shape) {
   return result;
 }
 
-Value value_of_item(const tf::Tensor& tensor) {
-  if (tensor.dtype() == tf::DT_INVALID) return {};
-  const DType type = dtype_of(tensor.dtype());
-  if (type == DType::kOpaque) return value_of_variant(tensor);
-  auto storage = std::make_shared<runtime::Storage>(known_dims(tf::PartialTensorShape(tensor.shape())).value());
-  storage->tensor = std::make_shared<const tf::Tensor>(tensor);
-  const std::span<const int64_t> dims = storage->dims;
-  return {.type = type, .dims = dims, .data = static_cast<char*>(tensor.data()), .storage = std::move(storage)};
-}
-
-}  // namespace
-
 Value value_of_variant(const tf::Tensor& tensor) {
   if (tensor.dtype() != tf::DT_VARIANT || tensor.dims() != 0) throw Unsupported("a list holds no numbers");
   const auto& variant = *static_cast<const tf::Variant*>(tensor.data());
@@ -72,8 +60,20 @@ Value value_of_variant(const tf::Tensor& tensor) {
     throw Unsupported("a variant is neither a list nor an optional");
   }
   value.list->items.reserve(items.size());
-  std::ranges::transform(items, std::back_inserter(value.list->items), value_of_item);
+  std::ranges::transform(items, std::back_inserter(value.list->items), value_of);
   return value;
+}
+
+}  // namespace
+
+Value value_of(const tf::Tensor& tensor) {
+  if (tensor.dtype() == tf::DT_INVALID) return {};
+  const DType type = dtype_of(tensor.dtype());
+  if (type == DType::kOpaque) return value_of_variant(tensor);
+  auto storage = std::make_shared<runtime::Storage>(known_dims(tf::PartialTensorShape(tensor.shape())).value());
+  storage->tensor = std::make_shared<const tf::Tensor>(tensor);
+  const std::span<const int64_t> dims = storage->dims;
+  return {.type = type, .dims = dims, .data = static_cast<char*>(tensor.data()), .storage = std::move(storage)};
 }
 
 tf::Tensor variant_of(const List& list, std::vector<tf::Tensor> items) {

@@ -11,8 +11,8 @@
 
 namespace xlalite::plugin {
 
-// Of a list or an optional. Its items hold their tensors. Throws Unsupported for any other variant.
-runtime::Value value_of_variant(const tf::Tensor& tensor);
+// It holds the tensor, or those of a list or an optional. Throws Unsupported for any other variant.
+runtime::Value value_of(const tf::Tensor& tensor);
 tf::Tensor variant_of(const runtime::List& list, std::vector<tf::Tensor> items);
 
 // A tensor on the value's own memory, which is TensorFlow's from then on. Nothing if the value must be copied.

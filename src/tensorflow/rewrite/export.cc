@@ -7,6 +7,7 @@
 #include "bridge/size_flow.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
+#include "tensorflow/fallback_function.h"
 #include "tensorflow/kernels/gpu_device.h"
 #include "tensorflow/rewrite/passes.h"
 
@@ -19,58 +20,6 @@ void remove_nodes(tf::Graph& graph, const std::vector<tf::Node*>& nodes) {
   for (tf::Node* node : nodes) {
     if (node != nullptr) graph.RemoveNode(node);
   }
-}
-
-// As a function names it: an argument, or `node:list:place`.
-std::string tensor_name(const graph::Graph& function, graph::Port port, const NodesByName& originals) {
-  const graph::Node& node = function[port.node];
-  if (node.op == "_Arg") return node.name;
-  const tf::Node& original = *originals.at(node.name);
-  const tf::OpDef& op = original.op_def();
-  if (op.output_arg_size() == 1) return text("{}:{}:{}", node.name, op.output_arg(0).name(), port.index);
-  tf::NameRangeMap lists;
-  throw_if_failed(tf::NameRangesForNode(original.attrs(), op, nullptr, &lists));
-  for (const auto& [list, range] : lists) {
-    if (port.index >= range.first && port.index < range.second)
-      return text("{}:{}:{}", node.name, list, port.index - range.first);
-  }
-  throw InternalError("{} has no output {}", node.name, port.index);
-}
-
-// The user's own nodes, so that TensorFlow's errors are the same inside the function.
-void add_function(const std::string& name, const graph::Graph& function, const NodesByName& originals,
-                  tf::FunctionLibraryDefinition& library) {
-  tf::FunctionDef definition;
-  tf::OpDef& signature = *definition.mutable_signature();
-  signature.set_name(name);
-  (*definition.mutable_attr())[bridge::kIsFallback].set_b(true);
-  const std::vector<std::vector<int>> users = successors(function);
-  tf::StackTracesMap traces;
-  for (int id = 0; id < function.size(); ++id) {
-    const graph::Node& node = function[id];
-    if (node.op == "_Arg" || node.op == "_Retval") {
-      const bool is_result = node.op == "_Retval";
-      tf::OpDef::ArgDef& border = *(is_result ? signature.add_output_arg() : signature.add_input_arg());
-      border.set_name(node.name);
-      border.set_type(tensorflow_type(is_result ? function[node.inputs[0]] : node.outputs[0]));
-      if (is_result) (*definition.mutable_ret())[node.name] = tensor_name(function, node.inputs[0], originals);
-      continue;
-    }
-    const tf::Node& original = *originals.at(node.name);
-    tf::NodeDef& copy = *definition.add_node_def() = original.def();
-    copy.clear_input();
-    copy.clear_device();
-    copy.mutable_attr()->erase("_class");
-    for (const graph::Port input : node.inputs) copy.add_input(tensor_name(function, input, originals));
-    for (const int from : node.control_inputs) copy.add_input("^" + function[from].name);
-    if (original.GetStackTrace() != nullptr) traces[node.name] = original.GetStackTrace();
-    if (node.is_stateful) signature.set_is_stateful(true);
-    // An op that only a control edge asked for must run too.
-    if (!users[id].empty()) continue;
-    signature.add_control_output(node.name);
-    (*definition.mutable_control_ret())[node.name] = node.name;
-  }
-  throw_if_failed(library.AddFunctionDef(std::move(definition), std::move(traces)));
 }
 
 bool has_effects(const graph::Graph& function) {
@@ -189,8 +138,9 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
   const auto body_for = [&](const std::string& name) -> const graph::Graph& {
     return before_collectives.contains(name) ? before_collectives[name] : module.functions.at(name);
   };
+  const auto original_of = [&](const graph::Node& node) -> const tf::Node& { return *originals.at(node.name); };
   for (const auto& [name, function] : module.functions) {
-    if (library.Find(name) == nullptr) add_function(name, body_for(name), originals, library);
+    if (library.Find(name) == nullptr) add_fallback_function(name, body_for(name), original_of, library);
   }
 
   const graph::Graph& graph = module.main;

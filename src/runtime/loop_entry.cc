@@ -1,0 +1,183 @@
+#include "runtime/loop_entry.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <ranges>
+#include <utility>
+
+namespace xlalite::runtime {
+namespace {
+
+using Change = ControlFlow::Step::Change;
+
+// Less than a job waits for the first call to end, so that this loop is compiled before its cluster.
+constexpr std::chrono::milliseconds kLongRun(50);
+constexpr int64_t kMostListBytes = int64_t{1} << 30;
+// A larger item may be one weight that each iteration saves for a gradient, and rows would repeat it.
+constexpr int64_t kMostRepeatedBytes = 4096;
+
+// The iterations as steps that take about as long as converting the lists, there and back.
+int64_t cost_of_lists(std::span<const Value> values) {
+  constexpr size_t kBytesPerItem = 1024;
+  constexpr size_t kBytesPerIteration = 16384;
+  size_t bytes = 0;
+  for (const Value& value : values) {
+    if (!value.list || value.list->items.empty()) continue;
+    const Value& item = value.list->items[0];
+    bytes += value.list->items.size() * (kBytesPerItem + (item.is_tensor() ? item.bytes() : 0));
+  }
+  return static_cast<int64_t>(bytes / kBytesPerIteration);
+}
+
+// Nothing unless all items have one shape, and that is known.
+std::optional<Dims> shape_of_items(const List& list) {
+  if (list.form != List::Form::kList || list.type == DType::kOpaque) return std::nullopt;
+  std::optional<Dims> shape;
+  if (list.element_shape && std::ranges::count(*list.element_shape, -1) == 0) shape = list.element_shape;
+  for (const Value& item : list.items) {
+    if (!item.is_set()) continue;
+    if (!shape) shape.emplace(item.dims.begin(), item.dims.end());
+    if (item.type != list.type || !std::ranges::equal(item.dims, *shape)) return std::nullopt;
+  }
+  return shape;
+}
+
+bool may_repeat_one_item(const std::vector<Value>& items, bool grows) {
+  if (items.size() < 2) return grows;
+  return items.back().is_set() && items.back().data == items[items.size() - 2].data;
+}
+
+bool is_uniform(const std::vector<Value>& items) {
+  return std::ranges::all_of(items, [&](const Value& item) {
+    return item.is_set() && (item.data == items[0].data || std::memcmp(item.data, items[0].data, item.bytes()) == 0);
+  });
+}
+
+Value as_rows(const List& list, const Dims& shape) {
+  Value rows = Value::allocated(list.type, shape);
+  char* to = rows.data;
+  const size_t bytes = rows.bytes() / shape[0];
+  for (const Value& item : list.items | std::views::take(shape[0]))
+    to = item.is_set() ? std::copy_n(item.data, bytes, to) : std::fill_n(to, bytes, 0);
+  std::fill(to, rows.data + rows.bytes(), 0);
+  return rows;
+}
+
+}  // namespace
+
+void LoopEntry::begin(std::span<const Value> values, bool repeats) {
+  lists_.clear();
+  first_lengths_.clear();
+  for (size_t place = 0; place < values.size(); ++place) {
+    if (!values[place].list) continue;
+    lists_.push_back(place);
+    first_lengths_.push_back(values[place].list->items.size());
+  }
+  iterations_ = 0;
+  next_try_ = repeats ? cost_of_lists(values) : 0;
+  programs_at_miss_.reset();
+  long_from_.reset();
+}
+
+bool LoopEntry::is_due() {
+  const int programs = call_.programs.count(segment_);
+  if (programs == ProgramSource::kNever) return false;
+  if (long_from_ && Clock::now() > *long_from_) {
+    long_from_ = Clock::time_point::max();
+    call_.programs.hurry(segment_);
+  }
+  return iterations_++ >= next_try_ || programs > programs_at_miss_.value_or(programs);
+}
+
+bool LoopEntry::finishes(std::span<Value> values) {
+  if (!is_due()) return false;
+  const std::optional<std::vector<Dims>> shapes = shapes_of_rows(values);
+  programs_at_miss_ = call_.programs.count(segment_);
+  next_try_ = 2 * iterations_ - 1;
+  if (!shapes) return false;
+
+  std::vector<Value> arguments = take_arguments(values, *shapes);
+  std::vector<Value> results(std::ranges::count(loop_.handles, -1) + lists_.size());
+  bool has_run = false;
+  Launcher::Ending ending = Launcher::Ending::kPaused;
+  while (ending == Launcher::Ending::kPaused && run_.run(arguments, results)) {
+    has_run = true;
+    carry(results, arguments);
+    ending = run_.ending();
+    if (ending == Launcher::Ending::kPaused) call_.inputs.give_turn(call_.variables);
+  }
+  give_back(arguments, values, has_run);
+  if (ending == Launcher::Ending::kFinished) return true;
+
+  const int64_t after_cost = iterations_ + cost_of_lists(values);
+  next_try_ = has_run ? after_cost : std::max(next_try_, after_cost);
+  if (!has_run && !long_from_) long_from_ = Clock::now() + kLongRun;
+  return false;
+}
+
+// A list that grows gets spare rows. When those run out, a check fails, and the next entry doubles them.
+std::optional<std::vector<Dims>> LoopEntry::shapes_of_rows(std::span<const Value> values) const {
+  constexpr int64_t kLeastSpareBytes = 1 << 16;
+  std::vector<Dims> shapes;
+  for (const size_t place : lists_) {
+    const List& list = *values[place].list;
+    std::optional<Dims> shape = shape_of_items(list);
+    const int64_t bytes = shape ? element_count(*shape) * size_of(list.type) : 0;
+    if (!shape || bytes == 0) return std::nullopt;
+    int64_t rows = 1;
+    if (loop_.changes[place] != Change::kShrinks || !is_uniform(list.items)) {
+      const bool grows = list.items.empty() || list.items.size() > first_lengths_[shapes.size()];
+      if (bytes > kMostRepeatedBytes && may_repeat_one_item(list.items, grows)) return std::nullopt;
+      rows = std::ssize(list.items);
+      if (grows) rows = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(2 * rows, kLeastSpareBytes / bytes)));
+      if (list.most_items >= 0) rows = std::min(rows, list.most_items);
+      if (rows < std::max<int64_t>(std::ssize(list.items), 1) || rows > kMostListBytes / bytes) return std::nullopt;
+    }
+    shape->insert(shape->begin(), rows);
+    shapes.push_back(*std::move(shape));
+  }
+  return shapes;
+}
+
+std::vector<Value> LoopEntry::take_arguments(std::span<Value> values, const std::vector<Dims>& shapes) const {
+  std::vector<Value> arguments(values.size());
+  for (size_t at = 0; const size_t place : lists_) {
+    const List& list = *values[place].list;
+    arguments[place] = as_rows(list, shapes[at++]);
+    arguments.push_back(integers(DType::kI32, {}, {std::ssize(list.items)}));
+    arguments.push_back(element_shape_of(list, DType::kI32));
+  }
+  for (size_t place = 0; place < values.size(); ++place) {
+    if (!values[place].list) arguments[place] = std::move(values[place]);
+  }
+  return arguments;
+}
+
+void LoopEntry::carry(std::span<Value> results, std::span<Value> arguments) const {
+  auto next = results.begin();
+  for (size_t place = 0; place < loop_.handles.size(); ++place) {
+    if (loop_.handles[place] < 0) arguments[place] = std::move(*next++);
+  }
+  for (size_t length = loop_.handles.size(); next != results.end(); length += 2) arguments[length] = std::move(*next++);
+}
+
+void LoopEntry::give_back(std::span<Value> arguments, std::span<Value> values, bool has_run) const {
+  for (size_t place = 0; place < values.size(); ++place) {
+    if (!values[place].list) values[place] = std::move(arguments[place]);
+  }
+  for (size_t length = values.size(); const size_t place : lists_) {
+    const int64_t count = arguments[std::exchange(length, length + 2)].argument().at(0).as_int();
+    if (!has_run || loop_.changes[place] == Change::kNone) continue;
+    const List& before = *values[place].list;
+    List after{before.form, before.type, before.element_shape, before.most_items};
+    Dims used(arguments[place].dims.begin(), arguments[place].dims.end());
+    used[0] = count;
+    after.items = loop_.changes[place] == Change::kShrinks
+                      ? std::vector(before.items.begin(), before.items.begin() + count)
+                      : rows_of(arguments[place].viewed_as(std::move(used)));
+    values[place].list = std::make_shared<List>(std::move(after));
+  }
+}
+
+}  // namespace xlalite::runtime
