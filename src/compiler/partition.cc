@@ -50,6 +50,8 @@ Graph function_around(const Graph& graph, Node node) {
                               .op = "_Arg",
                               .outputs = {graph[input]},
                               .attributes = {{"index", index}, {"is_weight", std::ranges::count(weights, index) > 0}}});
+    // A loop's program takes a list as its rows.
+    if (graph[input].kind == graph::ValueType::Kind::kVariant) function.nodes.back().outputs[0].shape.reset();
     input = {static_cast<int>(index), 0};
   }
   node.control_inputs.clear();

@@ -15,8 +15,7 @@ constexpr int kMostRank = 16;
 Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool may_be_kept) {
   const auto id = static_cast<int>(node.attribute<int64_t>("index"));
   const graph::ValueType& value = node.outputs.at(0);
-  const Shape shape =
-      assumptions.input_shape(id, value.kind == graph::ValueType::Kind::kVariant ? std::nullopt : value.shape);
+  const Shape shape = assumptions.input_shape(id, value.shape);
   const DType type = assumptions.input_type(id);
   const Axes order = layout(type, static_cast<int>(shape.size()));
   Shape stored;
