@@ -92,7 +92,7 @@ int CpuRun::threads_for(double cycles, int64_t tasks) const {
 void CpuRun::size_launches() {
   sized_.clear();
   scratch_bytes_.clear();
-  all_scratch_bytes_ = 0;
+  all_scratch_bytes_ = most_arguments_ = 0;
   int most_threads = 1;
   size_t first = 0;  // Of the batch.
   double batch_cycles = 0;
@@ -114,6 +114,7 @@ void CpuRun::size_launches() {
     sized_[first].batch_threads = threads_for(batch_cycles, sized_[first].batch);
     most_threads = std::max({most_threads, threads, sized_[first].batch_threads});
   }
+  if (most_threads > 1) most_arguments_ += kAlignment / sizeof(void*);  // No two workers write to one cache line.
   arguments_.resize(most_arguments_ * most_threads);
 }
 
@@ -162,15 +163,13 @@ void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
     std::memcpy(address(launch.buffers.back(), packed), address(launch.base, packed),
                 size(base.elements) * size_of(base.type));
   }
-  KernelFunction* const function = executable_.codes[at]->function;
-  if (sized.threads == 1) return function(arguments_of(at, 0, packed), symbols_.data(), 0, sized.tasks);
-  for (int worker = 0; worker < sized.threads; ++worker) arguments_of(at, worker, packed);
+  const auto run_tasks = [this, at, packed](int worker, int64_t begin, int64_t end) {
+    executable_.codes[at]->function(arguments_of(at, worker, packed), symbols_.data(), begin, end);
+  };
+  if (sized.threads == 1) return run_tasks(0, 0, sized.tasks);
   const auto chunk =
       static_cast<int64_t>(static_cast<double>(sized.tasks) * std::min(kCyclesPerChunk / sized.cycles, 1.0));
-  team_.parallel_for(sized.threads, sized.tasks, std::max<int64_t>(chunk, 1),
-                     [this, function](int worker, int64_t begin, int64_t end) {
-                       function(&arguments_[worker * most_arguments_], symbols_.data(), begin, end);
-                     });
+  team_.parallel_for(sized.threads, sized.tasks, std::max<int64_t>(chunk, 1), run_tasks);
 }
 
 void CpuRun::launch_all(size_t begin, size_t end, const WeightCache::PackedWeights* packed, OutputAllocator* watcher) {
@@ -182,10 +181,11 @@ void CpuRun::launch_all(size_t begin, size_t end, const WeightCache::PackedWeigh
     } else if (sized.batch_threads == 1) {
       launch(at, packed);
     } else {
-      team_.parallel_for(sized.batch_threads, sized.batch, 1, [&](int worker, int64_t member, int64_t /*end*/) {
-        const size_t own = at + member;
-        executable_.codes[own]->function(arguments_of(own, worker, packed), symbols_.data(), 0, sized_[own].tasks);
-      });
+      const auto run_members = [this, at, packed](int worker, int64_t first, int64_t last) {
+        for (size_t own = at + first; own < at + last; ++own)
+          executable_.codes[own]->function(arguments_of(own, worker, packed), symbols_.data(), 0, sized_[own].tasks);
+      };
+      team_.parallel_for(sized.batch_threads, sized.batch, 1, run_members);
       at += sized.batch - 1;
     }
   }

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <ranges>
 #include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/denormals.h"
@@ -31,66 +33,63 @@ bool spin_until(Condition condition) {
   return true;
 }
 
-struct alignas(64) Share {
-  std::atomic<int64_t> next;
-  int64_t end = 0;
+// The units of a share that nobody has taken. One exchange takes some, and shows which loop they belong to.
+struct Range {
+  static constexpr int64_t kMostUnits = (1 << 24) - 1;
+
+  uint64_t next : 24;
+  uint64_t end : 24;
+  uint64_t threads : 16;
 };
 
-// Each worker starts on a share of its own, so that it meets the same rows in the next kernel, and then helps the
-// others.
-class ParallelLoop {
- public:
-  ParallelLoop(std::span<Share> shares, int64_t tasks, int64_t chunk, const Team::Work& work)
-      : shares_(shares), chunk_(chunk), work_(work) {
-    const auto threads = static_cast<int>(shares.size());
-    for (int worker = 0; worker < threads; ++worker) {
-      shares_[worker].next = tasks * worker / threads;
-      shares_[worker].end = tasks * (worker + 1) / threads;
+// All that a worker needs of a loop. Each line that passes between two cores costs as much as a small kernel.
+struct alignas(64) Share {
+  // Returns after the last unit has been taken.
+  void work_off(int worker) {
+    for (Range seen = range.load(); seen.next < seen.end && std::cmp_less(worker, uint64_t{seen.threads});) {
+      Range rest = seen;
+      rest.next = std::min<uint64_t>(seen.next + chunk.load(std::memory_order_relaxed), seen.end);
+      if (!range.compare_exchange_weak(seen, rest)) continue;
+      // The caller now waits for these units, and so leaves the other members alone.
+      work(worker, static_cast<int64_t>(seen.next) * unit, std::min(static_cast<int64_t>(rest.next) * unit, tasks));
+      unfinished -= static_cast<int32_t>(rest.next - seen.next);
+      seen = range.load();
     }
   }
 
-  int claim_worker() { return workers_++; }
-
-  void run(int worker) {
-    const auto threads = static_cast<int>(shares_.size());
-    for (int turn = 0; turn < threads && worker < threads; ++turn) {
-      Share& share = shares_[(worker + turn) % threads];
-      for (int64_t begin = 0; (begin = share.next.fetch_add(chunk_)) < share.end;) {
-        work_(worker, begin, std::min(begin + chunk_, share.end));
-      }
-    }
-  }
-
- private:
-  std::span<Share> shares_;
-  int64_t chunk_;
-  const Team::Work& work_;
-  std::atomic<int> workers_ = 1;
+  std::atomic<Range> range = Range{};
+  std::atomic<int32_t> unfinished = 0;
+  std::atomic<uint32_t> chunk = 1;
+  int64_t tasks = 0;
+  int64_t unit = 1;
+  Team::Work work;
 };
 
 }  // namespace
 
 // Helpers may start after the run has ended, so they own this with the team.
 struct Team::Shared {
-  explicit Shared(int threads) : shares(threads) {}
+  explicit Shared(int threads) : shares(threads), has_helper(threads) {}
 
-  void help() {
+  // Each worker starts on a share of its own, so that it meets the same rows in the next kernel, and then helps the
+  // others.
+  void work_off(int worker, int threads) {
+    for (int turn = 0; turn < threads; ++turn) shares[(worker + turn) % threads].work_off(worker);
+  }
+
+  void help(int worker) {
     const FlushDenormals flush;
-    for (int64_t seen = 0; spin_until([&] { return loops != seen || finished; }) && !finished;) {
-      // While `inside` is raised, the caller keeps the loop alive.
-      ++inside;
-      seen = loops;
-      if (ParallelLoop* current = loop) current->run(current->claim_worker());
-      --inside;
-    }
-    --helpers;
+    Range seen{};
+    const auto has_work = [&] {
+      seen = shares[worker].range.load();
+      return seen.next < seen.end || finished;
+    };
+    while (spin_until(has_work) && !finished) work_off(worker, seen.threads);
+    has_helper[worker] = false;
   }
 
   std::vector<Share> shares;
-  std::atomic<ParallelLoop*> loop = nullptr;
-  std::atomic<int64_t> loops = 0;
-  std::atomic<int> inside = 0;
-  std::atomic<int> helpers = 0;
+  std::vector<std::atomic<bool>> has_helper;
   std::atomic<bool> finished = false;
 };
 
@@ -98,27 +97,39 @@ Team::~Team() {
   if (shared_) shared_->finished = true;
 }
 
-// They are counted once: those that find no work quit, and may do so as fast as new ones are scheduled.
-void Team::call_helpers(int wanted) noexcept {
-  try {
-    for (int missing = wanted - shared_->helpers; missing > 0; --missing) {
-      pool_.schedule([shared = shared_] { shared->help(); });
-      ++shared_->helpers;
+void Team::call_helpers(int threads) noexcept {
+  for (int worker = 1; worker < threads; ++worker) {
+    if (shared_->has_helper[worker]) continue;
+    shared_->has_helper[worker] = true;
+    try {
+      pool_.schedule([shared = shared_, worker] { shared->help(worker); });
+    } catch (const std::bad_alloc&) {
+      shared_->has_helper[worker] = false;  // The loop is out, and fewer threads can do it.
     }
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the loop is out, and fewer threads can do it.
   }
 }
 
 void Team::parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& work) {
   if (threads <= 1) return work(0, 0, tasks);
   if (!shared_) shared_ = std::make_shared<Shared>(pool_.size);
-  ParallelLoop loop(std::span(shared_->shares).first(threads), tasks, chunk, work);
-  shared_->loop = &loop;
-  ++shared_->loops;
-  call_helpers(threads - 1);
-  loop.run(0);
-  shared_->loop = nullptr;
-  while (!spin_until([&] { return shared_->inside == 0; })) std::this_thread::yield();
+  const int64_t unit = tasks / Range::kMostUnits + 1;
+  const auto units = static_cast<uint64_t>((tasks + unit - 1) / unit);
+  const std::span<Share> shares = std::span(shared_->shares).first(threads);
+  for (uint64_t worker = threads; Share & share : shares | std::views::reverse) {
+    const Range range{units * (worker - 1) / threads, units * worker / threads, static_cast<uint64_t>(threads)};
+    share.work = work;
+    share.tasks = tasks;
+    share.unit = unit;
+    share.chunk.store(std::clamp<int64_t>(chunk / unit, 1, Range::kMostUnits), std::memory_order_relaxed);
+    share.unfinished.store(range.end - range.next, std::memory_order_relaxed);
+    share.range.store(range, std::memory_order_release);
+    --worker;
+  }
+  call_helpers(threads);
+  shared_->work_off(0, threads);
+  for (const Share& share : shares) {
+    while (!spin_until([&] { return share.unfinished == 0; })) std::this_thread::yield();
+  }
 }
 
 }  // namespace xlalite::runtime

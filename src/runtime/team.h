@@ -1,6 +1,8 @@
 // The threads of one run: the caller, and helpers borrowed from the host's pool.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -14,8 +16,25 @@ struct ThreadPool {
 
 class Team {
  public:
-  // `worker` is below the number of threads that were asked for, and no two threads have the same one at a time.
-  using Work = std::function<void(int worker, int64_t begin, int64_t end)>;
+  // A small function, by value, so that a helper gets it in the cache line that it is waiting on. `worker` is below
+  // the number of threads that were asked for, and no two threads have the same one at a time.
+  class Work {
+   public:
+    Work() = default;
+    template <typename Function>
+    Work(const Function& function)  // NOLINT(*-explicit-*)
+        : call_([](const void* state, int worker, int64_t begin, int64_t end) {
+            (*static_cast<const Function*>(state))(worker, begin, end);
+          }) {
+      static_assert(sizeof(Function) <= sizeof(state_) && std::is_trivially_copyable_v<Function>);
+      new (state_.data()) Function(function);
+    }
+    void operator()(int worker, int64_t begin, int64_t end) const { call_(state_.data(), worker, begin, end); }
+
+   private:
+    void (*call_)(const void* state, int worker, int64_t begin, int64_t end) = nullptr;
+    alignas(void*) std::array<std::byte, 24> state_ = {};
+  };
 
   explicit Team(const ThreadPool& pool) : pool_(pool) {}
   // Helpers spin between the loops of one run, and stop here.
@@ -31,7 +50,7 @@ class Team {
  private:
   struct Shared;
 
-  void call_helpers(int wanted) noexcept;
+  void call_helpers(int threads) noexcept;
   const ThreadPool& pool_;
   std::shared_ptr<Shared> shared_;
 };
