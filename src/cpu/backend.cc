@@ -4,6 +4,7 @@
 #include "cpu/generate.h"
 #include "ir/print.h"
 #include "plan/control.h"
+#include "rewrite/batch_iterations.h"
 #include "schedule/cost.h"
 #include "schedule/product.h"
 
@@ -49,8 +50,9 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
   const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
     return plan::make_plan(rewrite::optimize(graph, machine, trace), machine, alias_requests);
   };
-  runtime::Executable executable{
-      {.plan = plan::plan_program(program, machine, options.alias_requests, plan_graph), .costs = machine.costs}};
+  runtime::Executable executable{{.plan = plan::plan_program(rewrite::batch_iterations(program, machine), machine,
+                                                             options.alias_requests, plan_graph),
+                                  .costs = machine.costs}};
   runtime::ProgramLayout& layout = executable.layout;
   for (const ir::Launch& launch : layout.plan.launches) {
     Supervision::look_now();

@@ -88,7 +88,9 @@ Expr load(const Tensor& source, const Indices& position, const Expr& guard) {
   ensure(guard.type() == DType::kBool, "the guard of a load is a {}", guard.type());
   if (guard.is_false() || is_empty(source.shape())) return constant(source.type(), 0);
   if (const std::optional<Expr> element = known_element(source, position)) return *element;
-  return finish({.op = Op::kLoad, .type = source.type(), .operands = {guard}, .indices = position, .source = source});
+  // A scalar needs no guard, which would tie it to the guard's axes, and with it each address that it is part of.
+  const Expr needed = position.empty() ? boolean(true) : guard;
+  return finish({.op = Op::kLoad, .type = source.type(), .operands = {needed}, .indices = position, .source = source});
 }
 
 Expr cast(DType type, const Expr& value) {

@@ -25,6 +25,7 @@ struct While {
   // may also be told to end after any iteration. It must be the last step, and only the last step of its body may
   // assign the variables that the results read.
   bool commits = false;
+  std::optional<Index> iterations = std::nullopt;  // If sizes tell. It is not printed, as it follows from the steps.
 };
 
 struct Branch {

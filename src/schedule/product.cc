@@ -96,7 +96,7 @@ int panel_of(const Product& product, const Machine& machine) {
   const int lanes = machine.vector_bytes / size_of(product.tensor.type());
   const auto columns = static_cast<double>(points_of(product.columns()));
   const auto cycles = [&](int vectors) {
-    const int rows = machine.tile_rows(vectors);
+    const int rows = static_cast<int>(std::clamp<int64_t>(points_of(product.rows()), 1, machine.tile_rows(vectors)));
     return std::ceil(columns / (vectors * lanes)) * cycles_per_term(rows, vectors, machine.costs) / rows;
   };
   // The first of equals wins. With 32 registers, wide tiles load least.

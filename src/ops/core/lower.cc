@@ -238,8 +238,19 @@ class Lowerer {
         throw Unsupported("its condition may write a variable");
       bound_lists_of(node, changes, inputs, lowering_);
       const auto condition = [&](Values values) { return Values{functions[0](std::move(values)).at(0)}; };
+      const std::optional<Iterations> iterations = iterations_of(node, changes, inputs, lowering_);
       changes.resize(changes.size() + written.size(), true);
-      return without_resources(steps_.add_loop(with_resources(std::move(inputs)), changes, condition, functions.at(1)));
+      Values results =
+          without_resources(steps_.add_loop(with_resources(std::move(inputs)), changes, condition, functions.at(1),
+                                            iterations ? std::optional(iterations->count) : std::nullopt));
+      // The loop of a gradient runs as often, and can then know that too.
+      for (const int64_t place : iterations ? iterations->counters : Dims()) {
+        Tensor& counter = results[place].tensor;
+        const int64_t most = counter.type() == DType::kI32 ? INT32_MAX : INT64_MAX / 2;
+        if (lowering_.assumptions.is_non_negative(most - iterations->count))
+          counter = ir::sizes(counter.type(), {}, {iterations->count});
+      }
+      return results;
     }
     const Tensor given = tensor_of(inputs.at(0));
     if (given.rank() != 0 || (given.type() != DType::kBool && given.type() != DType::kI32))

@@ -94,7 +94,7 @@ Values StepBuilder::with_condition(Values values, const Function& condition) {
 }
 
 Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, const Function& condition,
-                             const Function& body) {
+                             const Function& body, std::optional<Index> iterations) {
   starts = with_condition(std::move(starts), condition);
   {
     const Needed needed(*this, starts);
@@ -150,7 +150,7 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
   }
   finish(steps_, lowering_.checks, std::move(entry));
   finish(region.steps, region.checks, std::move(next));
-  steps_.push_back({ir::While{carried.back().tensor, std::move(region.steps)}});
+  steps_.push_back({ir::While{carried.back().tensor, std::move(region.steps), false, std::move(iterations)}});
   carried.pop_back();
   return carried;
 }

@@ -33,7 +33,8 @@ class StepBuilder {
   bool is_host_value(const Tensor& tensor);
 
   // `changes` tells the values that the body may change. Gives the values after the loop.
-  Values add_loop(Values starts, const std::vector<bool>& changes, const Function& condition, const Function& body);
+  Values add_loop(Values starts, const std::vector<bool>& changes, const Function& condition, const Function& body,
+                  std::optional<Index> iterations);
   // `choice` is the place of one of the cases.
   Values add_branch(const Tensor& choice, Values arguments, std::span<const Function> cases);
 
