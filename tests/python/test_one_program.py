@@ -79,6 +79,71 @@ def test_the_gradient_of_a_scan_takes_any_shape(in_one_program, scan):
     in_one_program(fn, *[(normal(rows, 3),) for rows in (4, 9, 2)], open_sizes=True)
 
 
+def windows(x):
+    total = x[:2]
+    for t in tf.range(3):
+        total = tf.sin(total) * x[t : t + 2] + x[2 * t : 2 * (t + 1)] - tf.slice(x, [t, 1], [2, 1])
+    return total
+
+
+def branch_in_a_loop(x):
+    y = x[0]
+    for t in tf.range(6):
+        y = tf.tanh(y * x[t]) if y[0] > x[t, 1] else tf.exp(-y * y) + x[t]
+    return y
+
+
+def loop_in_a_loop(x):
+    return tf.scan(lambda a, row: tf.scan(lambda b, c: tf.sin(b * c) + a[0], row, 0.5) * a, x)
+
+
+def loop_in_a_branch_in_a_loop(x):
+    def step(a, row):
+        return tf.cond(row[0] > 0, lambda: tf.foldl(lambda b, c: tf.cos(b * c), row, a), lambda: a * row)
+
+    return tf.scan(step, x)
+
+
+def gathered_list(x):
+    rows = tf.TensorArray(tf.float32, 6, element_shape=[4]).scatter([5, 0, 2, 1, 3, 4], x * x)
+    return tf.foldl(lambda a, b: tf.sin(a) * b, rows.gather([4, 1, 0]))
+
+
+@pytest.mark.parametrize("fn", [windows, branch_in_a_loop, loop_in_a_loop, loop_in_a_branch_in_a_loop, gathered_list])
+def test_gradients_through_windows_branches_and_inner_loops(in_one_program, fn):
+    in_one_program(gradient_of(fn), *[(normal(6, 4, seed=seed),) for seed in range(3)])
+
+
+@pytest.mark.parametrize("first", [-3, 0, 3])
+def test_a_window_that_leaves_its_tensor_is_cut_as_in_tensorflow(first):
+    def fn(x, first):
+        step = lambda i, total: (i + 1, total + tf.reduce_sum(x[i : i + 3]))  # noqa: E731
+        return tf.while_loop(lambda i, _: i < first + 4, step, (first, 0))[1]
+
+    arguments = np.arange(7, dtype=np.int32), np.int32(first)
+    expected = outcome_of(fresh(fn, *arguments), *arguments)
+    with counting(**EAGERLY) as grown:
+        assert outcome_of(fresh(fn, *arguments), *arguments) == expected
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("open_sizes", [False, True])
+def test_a_recurrent_cell_multiplies_for_all_steps_at_once(in_one_program, batch, open_sizes):
+    w, u = tf.Variable(normal(20, 24) / 4), tf.Variable(normal(24, 24) / 4)
+
+    def fn(x):
+        x = tf.reshape(x, [-1, batch, 20])
+        states = tf.scan(lambda h, row: tf.tanh((row * 0.5) @ w + h @ u), x, tf.ones([batch, 24]))
+        return tf.gradients(tf.reduce_sum(states**2), [w, u, x])
+
+    in_one_program(fn, *[(normal(9, batch, 20, seed=seed),) for seed in range(2)], open_sizes=open_sizes)
+    (cluster,) = xlalite.explain(fn, normal(9, batch, 20)).clusters
+    kernels = [kernel.description.split(" -> ") for kernel in cluster.kernels if " -> " in kernel.description]
+    assert any("f32[480]" in reads and f"f32[{9 * batch * 24}]" == gives for reads, gives in kernels)
+    assert any(f"f32[{9 * batch * 24}]" in reads and "i32" not in reads and "f32[480]" in gives for reads, gives in kernels)
+
+
 def test_a_weight_that_each_iteration_saves_is_kept_once(in_one_program):
     weight = tf.Variable(normal(512, 512) / 20)
 
@@ -103,7 +168,7 @@ def test_a_computed_place_out_of_range_gives_tensorflows_error(place):
     assert grown.compiled_runs == (-6 <= place < 6)
 
 
-def test_a_loop_beside_a_ragged_list_is_still_native():
+def test_a_loop_beside_a_growing_list_is_still_native():
     def fn(x):
         rows = tf.TensorArray(tf.float32, 0, dynamic_size=True).write(0, x).write(1, x + 1)
         y = tf.while_loop(lambda i, _: i < 50, lambda i, y: (i + 1, tf.cos(y)), (0, rows.stack()))[1]

@@ -7,7 +7,7 @@
 #include "ir/overflow.h"
 #include "ir/print.h"
 #include "ir/range.h"
-
+#include "ir/rewrite.h"
 namespace xlalite::ops {
 namespace {
 
@@ -41,18 +41,36 @@ Indices OpContext::sizes(int place) { return lowering_.host.integers(host_input(
 Index OpContext::last_size(int place) { return lowering_.host.last_integer(host_input(place)); }
 Literal OpContext::literal(int place) { return lowering_.host.pinned(host_input(place)); }
 
-Indices OpContext::places(int place) {
+Indices OpContext::places(int place) { return places(place, 0); }
+Indices OpContext::place_terms(int place) {
+  constexpr int kMostDepth = 6;
+  return places(place, kMostDepth);
+}
+
+Indices OpContext::places(int place, int depth) {
   if (lowering_.next_variable == assumptions().input_count()) return sizes(place);
-  const Tensor& vector = host_input(place);
+  const Tensor& given = host_input(place);
   Indices values;
-  for (int64_t at = 0; at < assumptions().pin(vector.dim(0)); ++at) {
-    try {
-      values.push_back(lowering_.host.integers(ir::map({}, [&](const Indices&) { return vector({at}); }))[0]);
-    } catch (const Unsupported&) {
-      values.push_back(Index::of_value(vector({at})));
-    }
-  }
+  for (int64_t at = 0; at < assumptions().pin(element_count(given.shape())); ++at)
+    values.push_back(terms_of(given(ir::unflatten(at, given.shape())), depth));
   return values;
+}
+
+Index OpContext::terms_of(const Expr& number, int depth) {
+  try {
+    return lowering_.host.integers(ir::map({}, [&](const Indices&) { return number; }))[0];
+  } catch (const Unsupported&) {
+    if (depth == 0) return Index::of_value(number);
+  }
+  Expr value = number;
+  while (value->op == Op::kLoad && value->source->kind == ir::TensorKind::kMap &&
+         std::ranges::all_of(value->indices, &Index::is_constant))
+    value = body_at(value->source, value->indices);
+  if (value->op != Op::kAdd && value->op != Op::kSub && value->op != Op::kMul) return Index::of_value(value);
+  const Index a = terms_of(value->operands[0], depth - 1);
+  const Index b = terms_of(value->operands[1], depth - 1);
+  if (value->op != Op::kMul) return value->op == Op::kAdd ? a + b : a - b;
+  return a.reads_data() && b.reads_data() ? Index::of_value(value) : a * b;
 }
 
 Index OpContext::size(int place) {

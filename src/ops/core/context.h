@@ -53,6 +53,9 @@ class OpContext {
   Indices sizes(int place);
   // The same for a vector of places. Those that only the program's kernels know read data.
   Indices places(int place);
+  // The same, with sums and products taken apart, so that the data may cancel in a difference of two. They do not
+  // wrap around as the elements do.
+  Indices place_terms(int place);
   Index size(int place);
   Index last_size(int place);
   Shape shape(int place);
@@ -88,6 +91,8 @@ class OpContext {
   OpContext(const graph::Node& node, const OpRule& rule, std::vector<Tensor> inputs, Lowering& lowering)
       : node_(node), rule_(rule), inputs_(std::move(inputs)), lowering_(lowering) {}
 
+  Indices places(int place, int depth);
+  Index terms_of(const Expr& number, int depth);
   const Tensor& host_input(int place) const;
   void require_room_for(const Tensor& result);
   void pin_sizes();

@@ -1,6 +1,7 @@
 #include "ops/core/list_values.h"
 
 #include "ops/core/helpers.h"
+#include "ops/core/nested_values.h"
 
 namespace xlalite::ops {
 namespace {
@@ -72,26 +73,43 @@ class ListOp {
 
   Values push_back() {
     List list = this->list();
-    const Tensor& item = fitting_item(list, 1);
     support_if(list.is_stack || list.is_resumed, "grows, though it did not start empty");
     support_if(list.only_push == nullptr || list.only_push == &node_, "grows after the loop that bounds it");
     if (list.capacity) check(length_of(list) < index_value(*list.capacity));
-    if (list.form == Form::kUnset || (list.form == Form::kUniform && list.items == item)) {
-      list.form = Form::kUniform;
-      list.items = item;
-    } else {
-      list = with_item(list, length_of(list), item);
+    const Tensor length = scalar(list.length({}) + 1.0);
+    if (list.type != DType::kOpaque) return {{.list = pushed(list, fitting_item(list, 1), length)}};
+
+    Value result = inputs_[0];
+    Value item = inputs_.at(1);
+    support_if(item.is_optional || item.list, "holds what is neither a list nor an optional");
+    const std::vector<Tensor*> parts = tensors_in(item);
+    if (!result.item) adopt_fields(result, item);
+    support_if(have_one_form(*result.item, item), "has items of several kinds");
+    for (size_t at = 0; Value & field : result.fields) {
+      List& own = field.list.value();
+      own.length = list.length;
+      own = pushed(own, fitting(own, *parts[at++]), length);
+      own.length = scalar(ir::constant(DType::kI32, 0));
     }
-    list.length = scalar(list.length({}) + 1.0);
-    return {{.list = list}};
+    result.list.value().length = length;
+    return {result};
   }
 
   Values pop_back() {
     List list = this->list();
-    support_if((list.is_stack || list.is_resumed) && list.form != Form::kUnset, "shrinks, though nothing was pushed");
+    support_if((list.is_stack || list.is_resumed) && (list.form != Form::kUnset || inputs_[0].item),
+               "shrinks, though nothing was pushed");
     check(length_of(list) > 0.0);
     list.length = scalar(list.length({}) - 1.0);
-    return {{.list = list}, {item_at(list, length_of(list), item_shape_of(list))}};
+    Value result = inputs_[0];
+    result.list = list;
+    if (!result.item) return {result, {item_at(list, length_of(list), item_shape_of(list))}};
+    Value item = *result.item;
+    for (size_t at = 0; Tensor * part : tensors_in(item)) {
+      const List& field = result.fields[at++].list.value();
+      *part = item_at(field, length_of(list), item_shape_of(field));
+    }
+    return {result, item};
   }
 
   Values get_item() {
@@ -136,6 +154,37 @@ class ListOp {
                      [&](const Indices& i) { return element_of(list, place_in(list, places({i[0]})), tail(i, 1)); })}};
   }
 
+  // Each place must be there already.
+  Values scatter_into() { return {{.list = scattered(list(), 1, 2)}}; }
+  Values scatter() {
+    const Index count = size(3);
+    support_if(is_non_negative(count), "is as long as its greatest place");
+    return {{.list = scattered(created(2, count, false), 0, 1)}};
+  }
+
+  Values optional_none() { return {{.is_optional = true}}; }  // NOLINT(*-to-static): the table takes members.
+  Values optional_from() { return {{.is_optional = true, .fields = {{.tensor = flag(true), .fields = inputs_}}}}; }
+
+  Values optional_value() {
+    const auto fits = [](const Value& field, const graph::ValueType& wanted) {
+      const auto may_be = [](const Index& size, int64_t given) {
+        return given < 0 || !size.is_constant() || size == given;
+      };
+      return field.tensor ? wanted.type == field.tensor.type() &&
+                                (!wanted.shape || std::ranges::equal(field.tensor.shape(), *wanted.shape, may_be))
+                          : wanted.type == DType::kOpaque;
+    };
+    Values cases = inputs_.at(0).is_optional ? inputs_[0].fields : Values();
+    std::erase_if(cases, [&](const Value& one) { return !std::ranges::equal(one.fields, node_.outputs, fits); });
+    if (cases.size() != 1) throw Unsupported("an optional may have no such value, or one of several");
+    for (size_t at = 0; const Value& field : cases[0].fields) {
+      const std::optional<Dims>& wanted = node_.outputs[at++].shape;
+      if (field.tensor && wanted) narrowed(Shape(wanted->begin(), wanted->end()), field.tensor.shape());
+    }
+    check(cases[0].tensor({}));
+    return cases[0].fields;
+  }
+
   Values length() { return {{list().length}}; }
 
   Values element_shape() {
@@ -147,6 +196,7 @@ class ListOp {
 
   Values zeros_like() {
     List list = this->list();
+    support_if(list.type != DType::kOpaque, "of lists is set to zero");
     if (list.items) list.items = filled(list.items.shape(), ir::constant(list.type, 0));
     return {{.list = list}};
   }
@@ -187,6 +237,9 @@ class ListOp {
 
   const List& list(int place = 0) const {
     const std::optional<List>& list = inputs_.at(place).list;
+    support_if(!inputs_[place].is_optional, "op is on an optional");
+    const bool is_on_stack = node_.op.ends_with("Back") || node_.op.ends_with("Length") || node_.op.ends_with("Shape");
+    support_if(!list || list->type != DType::kOpaque || is_on_stack, "of lists is used as no stack");
     require_of_list(list && node_.attribute<DType>("element_dtype", list->type) == list->type,
                     "is none, or holds another type");
     return list.value();
@@ -231,7 +284,7 @@ class ListOp {
   List created(int shape_place, const Index& length, bool is_dense) {
     constexpr int64_t kMostItems = 1 << 24;
     const auto type = node_.attribute<DType>("element_dtype");
-    support_if(type != DType::kOpaque, "holds lists");
+    support_if(type != DType::kOpaque || node_.op == "EmptyTensorList", "holds lists, and is no stack");
     const std::optional<Index> count = lowering_.assumptions.dimension(length);
     require_of_list(count && is_non_negative(kMostItems - *count), "has a negative length, or more than 2^24 items");
     const PartialShape shape = shape_in(shape_place);
@@ -239,8 +292,35 @@ class ListOp {
             false, is_dense};
   }
 
-  const Tensor& fitting_item(const List& list, int place) {
-    const Tensor& item = tensor(place);
+  List pushed(List list, const Tensor& item, const Tensor& length) {
+    if (list.form == Form::kUnset || (list.form == Form::kUniform && list.items == item)) {
+      list.form = Form::kUniform;
+      list.items = item;
+    } else {
+      list = with_item(list, length_of(list), item);
+    }
+    list.length = length;
+    return list;
+  }
+
+  List scattered(const List& before, int rows_place, int places_place) {
+    const Tensor& rows = tensor(rows_place);
+    const Tensor& places = tensor(places_place);
+    require_of_list(rows.rank() > 0 && places.rank() == 1 && places.type() == DType::kI32 &&
+                        !ir::is_empty(rows.shape()) && lowering_.assumptions.are_equal(rows.dim(0), places.dim(0)),
+                    "gets other rows than places");
+    const Shape shape = tail(rows.shape(), 1);
+    fitting(before, filled(shape, ir::constant(rows.type(), 0)));
+    lowering_.check(places.shape(),
+                    [&](const Indices& k) { return (places(k) >= 0.0) & (places(k) < before.length({})); });
+    List list =
+        with_rows(before, shape, rows, [&](const Index& k) { return cast(DType::kI64, places({k})); }, rows.dim(0));
+    list.has_item = flag(true);
+    return list;
+  }
+
+  const Tensor& fitting_item(const List& list, int place) { return fitting(list, tensor(place)); }
+  const Tensor& fitting(const List& list, const Tensor& item) {
     require_of_list(item.type() == list.type, "cannot hold an item");
     narrowed(list.declared_shape, item.shape());
     support_if(!list.items || lowering_.assumptions.are_equal_shapes(item_shape_of(list), item.shape()),
@@ -278,12 +358,19 @@ class ListOp {
   }
 
   List with_item(const List& before, const Expr& place, const Tensor& item) {
-    List list = as_rows(before, item.shape(), lowering_);
+    return with_rows(before, item.shape(), item, [&](const Index&) { return place; }, 1);
+  }
+
+  List with_rows(const List& before, const Shape& shape, const Tensor& items,
+                 const std::function<Expr(const Index&)>& place, const Index& count) {
+    List list = as_rows(before, shape, lowering_);
     const Shape flat = {list.items.dim(0), element_count(item_shape_of(list))};
     const Tensor rows = reshaped(list.items, flat);
-    const Tensor row = reshaped(item, {element_count(item.shape())});
-    const auto put = [&](const Indices& i) { return ir::apply(Op::kPut, {place, row({i[1]}), rows({i[0], i[1]})}); };
-    list.items = reshaped(ir::scatter(Op::kPut, {flat[0], flat[1], 1}, put), list.items.shape());
+    const Tensor given = reshaped(items, {count, element_count(shape)});
+    const auto put = [&](const Indices& i) {
+      return ir::apply(Op::kPut, {place(i[2]), given({i[2], i[1]}), rows({i[0], i[1]})});
+    };
+    list.items = reshaped(ir::scatter(Op::kPut, {flat[0], flat[1], count}, put), list.items.shape());
     return list;
   }
 
@@ -300,6 +387,9 @@ struct ListRule {
 constexpr ListRule kListRules[] = {
     {"AddN", &ListOp::add},
     {"EmptyTensorList", &ListOp::empty},
+    {"OptionalFromValue", &ListOp::optional_from},
+    {"OptionalGetValue", &ListOp::optional_value},
+    {"OptionalNone", &ListOp::optional_none},
     {"TensorListElementShape", &ListOp::element_shape},
     {"TensorListFromTensor", &ListOp::from_tensor},
     {"TensorListGather", &ListOp::gather},
@@ -308,6 +398,8 @@ constexpr ListRule kListRules[] = {
     {"TensorListPopBack", &ListOp::pop_back},
     {"TensorListPushBack", &ListOp::push_back},
     {"TensorListReserve", &ListOp::reserve},
+    {"TensorListScatterIntoExistingList", &ListOp::scatter_into},
+    {"TensorListScatterV2", &ListOp::scatter},
     {"TensorListSetItem", &ListOp::set_item},
     {"TensorListStack", &ListOp::stack},
     {"ZerosLike", &ListOp::zeros_like},

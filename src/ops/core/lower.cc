@@ -11,6 +11,7 @@ namespace xlalite::ops {
 namespace {
 
 constexpr int kMostRank = 16;
+constexpr int kMostMapsInAPlace = 16;
 
 Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool may_be_kept) {
   const auto id = static_cast<int>(node.attribute<int64_t>("index"));
@@ -36,6 +37,14 @@ Tensor with_short_sizes(const Tensor& tensor, Assumptions& assumptions) {
 bool may_write(const graph::Node& node) {
   const OpRule* rule = rule_for(node.op);
   return node.functions.empty() ? rule != nullptr && rule->writes : node.is_stateful;
+}
+
+// Such a place stays an expression, in which the ends of a window still show their distance.
+bool is_integer_math(const Tensor& tensor, int& budget) {
+  return !tensor->is_computed() ||
+         (--budget >= 0 && tensor->kind == ir::TensorKind::kMap && is_integer(tensor.type()) &&
+          std::ranges::all_of(tensor->operands,
+                              [&](const Tensor& operand) { return is_integer_math(operand, budget); }));
 }
 
 bool begins_a_step(const graph::Node& node) { return !node.functions.empty() || node.attributes.contains(kIsData); }
@@ -136,7 +145,7 @@ class Lowerer {
   }
 
   const Tensor& tensor_of(const Value& value) const {
-    if (value.list) throw Unsupported("it takes a list");
+    if (value.list || value.is_optional) throw Unsupported("it takes a list or an optional");
     return value.resource >= 0 ? resources_[value.resource].tensor : value.tensor;
   }
 
@@ -167,7 +176,9 @@ class Lowerer {
         Values outputs = lower_node(node, std::move(inputs));
         for (int index = 0; index < std::ssize(node.outputs); ++index) keep(first_slot[id] + index, outputs.at(index));
         const auto needs_kernel = [&](const Value& value) {
-          return value.tensor && !steps_.is_host_value(value.tensor);
+          int budget = kMostMapsInAPlace;
+          return value.tensor && !steps_.is_host_value(value.tensor) &&
+                 (lowering_.loops == 0 || !is_integer_math(value.tensor, budget));
         };
         if (node.attributes.contains(kIsData) &&
             std::any_of(&values[first_slot[id]], &values[first_slot[id]] + node.outputs.size(), needs_kernel))

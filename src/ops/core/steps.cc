@@ -1,28 +1,56 @@
 #include "ops/core/steps.h"
 
-#include <array>
-
 #include "ir/rewrite.h"
 #include "ops/core/helpers.h"
+#include "ops/core/nested_values.h"
 
 namespace xlalite::ops {
 namespace {
-
-// The tensors that a value consists of. Any may be null.
-using Parts = std::array<Tensor*, 3>;
-
-Parts parts_of(Value& value) {
-  if (value.list) return {value.list->items ? &value.list->items : nullptr, &value.list->length, &value.list->has_item};
-  return {value.tensor ? &value.tensor : nullptr};
-}
 
 bool is_uniform_item(const Value& value, size_t part) {
   return part == 0 && value.list && value.list->form == List::Form::kUniform;
 }
 
 void require_same_kind(const Value& a, const Value& b) {
-  if (a.list.has_value() != b.list.has_value() || a.resource != b.resource)
+  if (a.list.has_value() != b.list.has_value() || a.is_optional != b.is_optional || a.resource != b.resource)
     throw Unsupported("a value changes its kind");
+}
+
+// For each part of a value, whether a loop carries it.
+using Carried = std::array<bool, 3>;
+
+std::vector<Carried> first_guess(std::span<Value> value, bool changes) {
+  std::vector<Carried> is_carried;
+  for (const Value* node : nodes_of(value)) is_carried.push_back({changes && node->tensor});
+  return is_carried;
+}
+
+// Whether what the body gives for `own` can take its place. If not, `start` and `is_carried` learn from it.
+bool fits(Value& start, Value& own, Value& result, std::vector<Carried>& is_carried, int first, Lowering& lowering) {
+  if (adopt_form(start, result, first, lowering)) {
+    is_carried = first_guess({&start, 1}, true);
+    return false;
+  }
+  adopt_form(result, start, first, lowering);
+  const std::vector<Value*> owns = nodes_of({&own, 1});
+  const std::vector<Value*> results = nodes_of({&result, 1});
+  bool is_settled = true;
+  for (size_t node = 0; Value * value : nodes_of({&start, 1})) {
+    require_same_kind(*value, *results[node]);
+    Carried& carries = is_carried[node];
+    const std::optional<List>& given = owns[node]->list;
+    std::optional<List>& next = results[node++]->list;
+    if (!value->list || !given || !next) continue;
+    const List before = std::exchange(*value->list, widened(*value->list, *next, first, lowering));
+    const List& list = *value->list;
+    const bool has_new_form = before.form != list.form;
+    if (!has_new_form) next = widened(*next, list, first, lowering);
+    const Carried differs = {list.form == List::Form::kRows && (has_new_form || next->items != given->items),
+                             next->length != given->length, next->has_item != given->has_item};
+    is_settled &= !has_new_form && before.is_dense == list.is_dense;
+    for (size_t at = 0; at < differs.size(); ++at) is_settled &= !differs[at] || std::exchange(carries[at], true);
+  }
+  return is_settled;
 }
 
 }  // namespace
@@ -41,11 +69,11 @@ void StepBuilder::store_needed() {
   Assignments assignments;
   HashMap<Tensor> variables;
   for (Values* values : std::span(needed_).subspan(first_needed_)) {
-    for (Value& value : *values) {
-      for (size_t at = 0; Tensor * part : parts_of(value)) {
+    for (Value* value : nodes_of(*values)) {
+      for (size_t at = 0; Tensor * part : parts_of(*value)) {
         // Such an item must be known again when the next iteration pushes it.
         const bool is_invariant =
-            is_uniform_item(value, at++) && first_of_loop_ >= 0 && !reads_variable_from(*part, first_of_loop_);
+            is_uniform_item(*value, at++) && first_of_loop_ >= 0 && !reads_variable_from(*part, first_of_loop_);
         if (part == nullptr || is_invariant || is_host_value(*part)) continue;
         const Tensor source = ir::viewed_by(*part);
         if (!source->is_computed() || (source->kind == ir::TensorKind::kMap && source->body.is_constant())) continue;
@@ -102,52 +130,49 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
   }
   // A tensor is carried if it may change. A list shows by its use which form it needs and which of its parts change, so
   // the body is lowered until it has shown no more. The condition comes last.
-  std::vector<std::array<bool, 3>> is_carried(starts.size());
+  std::vector<std::vector<Carried>> is_carried;
   for (size_t place = 0; place < starts.size(); ++place)
-    is_carried[place][0] = place == changes.size() || (changes[place] && starts[place].tensor);
+    is_carried.push_back(first_guess({&starts[place], 1}, place == changes.size() || changes[place]));
   const int outer_first = std::exchange(first_of_loop_, lowering_.next_variable);
   const int first = first_of_loop_;
   ++lowering_.loops;
+  const auto for_each_carried = [&](Values& values, const std::function<void(Tensor&)>& visit) {
+    for (size_t place = 0; place < values.size(); ++place) {
+      for (size_t node = 0; Value * value : nodes_of({&values[place], 1})) {
+        for (size_t at = 0; Tensor * part : parts_of(*value)) {
+          if (is_carried[place][node][at++]) visit(*part);
+        }
+        ++node;
+      }
+    }
+  };
   Values carried;
   Region region;
   for (bool is_settled = false; !is_settled;) {
     carried = starts;
-    for (size_t place = 0; place < starts.size(); ++place) {
-      for (size_t at = 0; Tensor * part : parts_of(carried[place])) {
-        if (is_carried[place][at++]) *part = lowering_.new_variable(part->type(), part->shape());
-      }
-    }
+    for_each_carried(carried, [&](Tensor& part) { part = lowering_.new_variable(part.type(), part.shape()); });
     region = lowered_apart([&] { return with_condition(body({carried.begin(), carried.end() - 1}), condition); });
     is_settled = true;
     for (size_t place = 0; place < changes.size(); ++place) {
       Value& result = region.results.at(place);
       require_same_kind(starts[place], result);
-      if (!changes[place] || !result.list) continue;
-      const List before =
-          std::exchange(starts[place].list.value(), widened(*starts[place].list, *result.list, first, lowering_));
-      const List& start = *starts[place].list;
-      const bool has_new_form = before.form != start.form;
-      if (!has_new_form) result.list = widened(*result.list, start, first, lowering_);
-      const List& own = carried[place].list.value();
-      const std::array differs = {start.form == List::Form::kRows && (has_new_form || result.list->items != own.items),
-                                  result.list->length != own.length, result.list->has_item != own.has_item};
-      is_settled &= !has_new_form && before.is_dense == start.is_dense;
-      for (size_t at = 0; at < differs.size(); ++at)
-        is_settled &= !differs[at] || std::exchange(is_carried[place][at], true);
+      if (changes[place])
+        is_settled &= fits(starts[place], carried[place], result, is_carried[place], first, lowering_);
     }
   }
   --lowering_.loops;
   first_of_loop_ = outer_first;
 
-  Assignments entry;
-  Assignments next;
-  for (size_t place = 0; place < starts.size(); ++place) {
-    for (size_t at = 0; at < Parts().size(); ++at) {
-      if (!is_carried[place][at]) continue;
-      add_assignment(entry, *parts_of(carried[place])[at], *parts_of(starts[place])[at]);
-      add_assignment(next, *parts_of(carried[place])[at], *parts_of(region.results[place])[at]);
-    }
-  }
+  std::vector<Tensor> variables;
+  for_each_carried(carried, [&](Tensor& variable) { variables.push_back(variable); });
+  const auto assignments_of = [&](Values& values) {
+    Assignments assignments;
+    for_each_carried(values,
+                     [&](Tensor& value) { add_assignment(assignments, variables[assignments.values.size()], value); });
+    return assignments;
+  };
+  Assignments entry = assignments_of(starts);
+  Assignments next = assignments_of(region.results);
   finish(steps_, lowering_.checks, std::move(entry));
   finish(region.steps, region.checks, std::move(next));
   steps_.push_back({ir::While{carried.back().tensor, std::move(region.steps), false, std::move(iterations)}});
@@ -169,25 +194,30 @@ Values StepBuilder::add_branch(const Tensor& choice, Values arguments, std::span
   for (const Function& lower : cases) regions.push_back(lowered_apart([&] { return lower(arguments); }));
 
   Values results = regions[0].results;
-  std::vector<Assignments> assignments(regions.size());
+  std::vector<std::vector<Value*>> own_nodes;
   for (size_t place = 0; place < results.size(); ++place) {
-    Value& result = results[place];
-    for (const Region& region : regions) {
-      require_same_kind(result, region.results.at(place));
-      if (result.list) result.list = widened(*result.list, region.results[place].list.value(), first, lowering_);
+    for (const Region& region : regions) adopt_form(results[place], region.results.at(place), first, lowering_);
+    for (Region& region : regions) adopt_form(region.results[place], results[place], first, lowering_);
+  }
+  for (Region& region : regions) own_nodes.push_back(nodes_of(region.results));
+  std::vector<Assignments> assignments(regions.size());
+  for (size_t node = 0; Value * result : nodes_of(results)) {
+    for (const std::vector<Value*>& own : own_nodes) {
+      require_same_kind(*result, *own.at(node));
+      if (result->list) result->list = widened(*result->list, own[node]->list.value(), first, lowering_);
     }
-    for (Region& region : regions) {
-      if (result.list)
-        region.results[place].list = widened(region.results[place].list.value(), *result.list, first, lowering_);
+    for (const std::vector<Value*>& own : own_nodes) {
+      if (result->list) own[node]->list = widened(own[node]->list.value(), *result->list, first, lowering_);
     }
-    for (size_t at = 0; at < Parts().size(); ++at) {
-      Tensor* part = parts_of(result)[at];
-      const auto own = [&](Region& region) -> const Tensor& { return *parts_of(region.results[place])[at]; };
-      if (part == nullptr || std::ranges::all_of(regions, [&](Region& region) { return own(region) == *part; }))
+    for (size_t at = 0; Tensor * part : parts_of(*result)) {
+      const auto part_in = [&, at = at++](const std::vector<Value*>& own) { return *parts_of(*own[node])[at]; };
+      if (part == nullptr || std::ranges::all_of(own_nodes, [&](const auto& own) { return part_in(own) == *part; }))
         continue;
       *part = lowering_.new_variable(part->type(), part->shape());
-      for (size_t one = 0; one < regions.size(); ++one) add_assignment(assignments[one], *part, own(regions[one]));
+      for (size_t one = 0; one < regions.size(); ++one)
+        add_assignment(assignments[one], *part, part_in(own_nodes[one]));
     }
+    ++node;
   }
   for (size_t one = 0; Region & region : regions) {
     finish(region.steps, region.checks, std::move(assignments[one++]));

@@ -1,5 +1,5 @@
 // Ops with no lowering of their own. Loops, branches, calls and lists become steps of a program (ops/core/lower.cc).
-// Where they cannot, and for optionals, the runtime does them (runtime/control_flow.h, runtime/lists.h), and the
+// Where they cannot, the runtime does them (runtime/control_flow.h, runtime/lists.h), and the
 // plug-in does collectives (bridge/collectives.h).
 #include "ops/core/table.h"
 

@@ -1,5 +1,5 @@
 // Ops that put a border around a tensor.
-#include "ops/core/helpers.h"
+#include "ops/families/strided_slice.h"
 
 namespace xlalite::ops {
 namespace {
@@ -28,7 +28,31 @@ Shape padded(OpContext& op, Shape shape, const std::vector<Padding>& paddings) {
   return shape;
 }
 
+// The gradient of a slice at a computed place: its paddings move, and their sum stays.
+Tensor pad_at_computed_place(OpContext& op) {
+  const Tensor& x = op.input(0);
+  require_rank_at_most(op, x.shape(), 6);
+  op.require_equal(op.input(1).shape(), {x.rank(), 2}, "the shape of the paddings and [rank, 2]");
+  const Indices places = op.places(1);
+  const Indices terms = op.place_terms(1);
+  Shape whole;
+  Indices begins;
+  for (size_t axis = 0; const Index& size : x.shape()) {
+    const Index& before = places[2 * axis];
+    const Index both = terms[2 * axis] + terms[2 * axis + 1];
+    if (both.reads_data() || size == 0 || x.type() == DType::kBool || op.inputs().size() > 2)
+      throw Unsupported("a padding depends on data");
+    const Index& dim = whole.emplace_back(op.dimension(size + both));
+    op.require(before.reads_data() || (op.is_non_negative(before) && op.is_non_negative(both - before)),
+               "a padding is negative");
+    begins.push_back(before.reads_data() ? checked_window(op, before, size, dim) : before);
+    ++axis;
+  }
+  return StridedSlice(begins, x.shape()).scattered_into(filled(whole, ir::constant(x.type(), 0)), x, Op::kAdd);
+}
+
 Results pad(OpContext& op) {
+  if (op.is_in_loop() && std::ranges::any_of(op.places(1), &Index::reads_data)) return pad_at_computed_place(op);
   const Tensor& x = op.input(0);
   const std::vector<Padding> paddings = paddings_of(op, 6);
   const Expr border = op.inputs().size() > 2 ? op.input(2, 0)({}) : ir::constant(x.type(), 0);

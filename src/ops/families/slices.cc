@@ -22,8 +22,8 @@ Results strided_slice(OpContext& op) {
 // Puts dy where the slice came from, and zeros everywhere else.
 Results strided_slice_grad(OpContext& op) {
   const Shape whole = op.shape(0);
-  const StridedSlice slice(op, whole);
   const Tensor& dy = op.input(4);
+  const StridedSlice slice(op, whole, dy.shape());
   op.require_equal(slice.shape, dy.shape(), "the shapes of the slice and its gradient");
   const Tensor zeros = filled(whole, ir::constant(dy.type(), 0));
   const bool moves =
@@ -43,11 +43,7 @@ Results slice(OpContext& op) {
     if (begins[axis].reads_data()) {
       if (!op.is_non_negative(shape[axis])) throw Unsupported("the length of a slice depends on data");
       shape[axis] = op.dimension(shape[axis]);
-      const Index starts = x.dim(axis) - shape[axis] + 1;
-      op.require(op.is_non_negative(starts - 1), "the slice leaves axis {} of the shape {}", axis, x.shape());
-      const Expr begin = index_value(begins[axis]);
-      op.check({}, [&](const Indices&) { return (begin >= 0.0) & (begin < index_value(starts)); });
-      begins[axis] = clamped(begins[axis], starts);
+      begins[axis] = checked_window(op, begins[axis], shape[axis], x.dim(axis));
       continue;
     }
     const Index rest = x.dim(axis) - begins[axis];

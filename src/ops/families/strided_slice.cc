@@ -4,7 +4,19 @@
 
 namespace xlalite::ops {
 
-StridedSlice::StridedSlice(OpContext& op, const Shape& whole) {
+Index checked_window(OpContext& op, const Index& begin, const Index& size, const Index& dim) {
+  const Index starts = dim - size + 1;
+  op.require(op.is_non_negative(starts - 1), "a slice of {} leaves an axis of {}", example(size), example(dim));
+  op.check({},
+           [&](const Indices&) { return (index_value(begin) >= 0.0) & (index_value(begin) < index_value(starts)); });
+  return clamped(begin, starts);
+}
+
+StridedSlice::StridedSlice(const Indices& begins, Shape sizes) : shape(std::move(sizes)) {
+  for (const Index& begin : begins) axes.push_back({begin, 1, static_cast<int>(axes.size())});
+}
+
+StridedSlice::StridedSlice(OpContext& op, const Shape& whole, const Shape& known) {
   require_rank_at_most(op, whole, 8);
   for (const int place : {1, 2, 3}) op.input(place, 1);
   const Indices begins = op.places(1);
@@ -51,6 +63,15 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole) {
       op.require(stride > 0 && op.is_non_negative(at) && op.is_non_negative(dim - 1 - at),
                  "the index {} is out of range for the shape {}", example(at), whole);
       axes.push_back({at, 1, -1});
+      continue;
+    }
+    if (stride == 1 && begins[item].reads_data() && !has("begin_mask", item) && !has("end_mask", item)) {
+      const Index span =
+          shape.size() < known.size() ? known[shape.size()] : op.place_terms(2)[item] - op.place_terms(1)[item];
+      if (span.reads_data() || !op.is_non_negative(span - 1))
+        throw Unsupported("the length of a slice depends on data");
+      op.check({}, [&](const Indices&) { return equal(index_value(ends[item] - begins[item]), index_value(span)); });
+      take(checked_window(op, begins[item], span, dim), 1, op.dimension(span));
       continue;
     }
     const Index low = stride > 0 ? 0 : -1;

@@ -13,8 +13,9 @@ struct StridedSlice {
     int result_axis = -1;  // None if the axis is dropped.
   };
 
-  // Reads begin, end and strides from the inputs 1 to 3.
-  StridedSlice(OpContext& op, const Shape& whole);
+  // Reads begin, end and strides from the inputs 1 to 3. A gradient knows the shape that the slice has.
+  StridedSlice(OpContext& op, const Shape& whole, const Shape& known = {});
+  StridedSlice(const Indices& begins, Shape sizes);
 
   // `whole`, with `values` where the slice is.
   Tensor put_into(const Tensor& whole, const Tensor& values) const;
@@ -24,5 +25,8 @@ struct StridedSlice {
   std::vector<Axis> axes;
   Shape shape;
 };
+
+// Falls back unless `size` elements from the computed place `begin` lie within `dim`. Gives the place.
+Index checked_window(OpContext& op, const Index& begin, const Index& size, const Index& dim);
 
 }  // namespace xlalite::ops
