@@ -1,4 +1,4 @@
-"""Loops as users write them, for `compare.py --workloads`. Each takes its number of steps from its inputs."""
+"""Loops as users write them, for loop_scaling.py and `compare.py --workloads`. Each takes its number of steps from its inputs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -80,6 +80,15 @@ def nested_scans(steps: int = 2000) -> Built:
     return fn, [(normal(steps, 30),)]
 
 
+def nested_scans_gradient(steps: int = 2000) -> Built:
+    scans, calls = nested_scans(steps)
+
+    def fn(grid: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return with_gradient(lambda grid: tf.reduce_mean(scans(grid) ** 2), grid)
+
+    return fn, calls
+
+
 def advantages(steps: int = 20000) -> Built:
     """A scan of rewards, with the gradient for the values."""
 
@@ -94,5 +103,6 @@ def advantages(steps: int = 20000) -> Built:
 
 
 WORKLOADS = {
-    build.__name__: ("user_loops", build) for build in (edit_distance, viterbi, jacobi, nested_scans, advantages)
+    build.__name__: ("user_loops", build)
+    for build in (edit_distance, viterbi, jacobi, nested_scans, nested_scans_gradient, advantages)
 }

@@ -76,7 +76,8 @@ class Exponential {
         shifter_(1.5 * std::ldexp(1.0, precision_.fraction_bits) + bias),
         shifted_(mul_add(x, std::numbers::log2e, like(x, shifter_))),
         n_(shifted_ - shifter_),
-        r_(mul_add(n_, -precision_.ln2_low, mul_add(n_, -precision_.ln2_high, x))) {}
+        r_(mul_add(n_, -precision_.ln2_low, mul_add(n_, -precision_.ln2_high, x))),
+        rough_r_(mul_add(n_, -std::numbers::ln2, x)) {}
 
   // Needs a bias of 0, and x within the range below.
   Expr exp(const Target& target) const {
@@ -90,15 +91,21 @@ class Exponential {
 
   // These need the format's bias. 2^(bias + 1) overflows where the result need not, so the last 2 comes separately.
   Expr expm1() const {
-    return expm1_from(at_most(shifted_, shifter_ + precision_.bias)) * at_least(n_ - (precision_.bias - 1), 1);
+    return expm1_from(at_most(shifted_, shifter_ + precision_.bias), r_, polynomial(r_, precision_.expm1)) *
+           at_least(n_ - (precision_.bias - 1), 1);
   }
-  Expr small_expm1() const { return expm1_from(shifted_); }
+  // For functions that level off, and so hide an error that grows with n. Its chain is short, for recurrences.
+  Expr small_expm1() const {
+    const Expr& r = rough_r_;
+    const Coefficients terms = precision_.expm1;
+    return expm1_from(shifted_, r, mul_add(r * r, polynomial(r, terms.subspan(2)), polynomial(r, terms.first(2))));
+  }
 
  private:
   Expr exponent_bits(const Expr& shifted) const { return bits(shifted) << precision_.fraction_bits; }
-  Expr expm1_from(const Expr& shifted) const {
+  Expr expm1_from(const Expr& shifted, const Expr& r, const Expr& series) const {
     const Expr power = bitcast(shifted.type(), exponent_bits(shifted));
-    return mul_add(mul_add(r_ * r_, polynomial(r_, precision_.expm1), r_), power, power - 1.0);
+    return mul_add(mul_add(r * r, series, r), power, power - 1.0);
   }
 
   const Precision& precision_;
@@ -106,6 +113,7 @@ class Exponential {
   Expr shifted_;
   Expr n_;
   Expr r_;
+  Expr rough_r_;
 };
 
 // Past these ends the result is denormal or infinite anyway.
@@ -144,7 +152,8 @@ Expr log1p_of(const Expr& x) {
 Expr tanh_of(const Expr& x) {
   const Expr a = at_most(abs(x), 20);
   const Expr grown = small_expm1_of(a + a);
-  return flip_sign(grown / (grown + 2.0), sign_bit(x));
+  // The sign is ready long before, so a recurrence does not wait for it.
+  return grown * flip_sign(like(x, 1), sign_bit(x)) / (grown + 2.0);
 }
 
 Expr erf_of(const Expr& x) {
