@@ -29,7 +29,7 @@ graph::Graph with_weights(graph::Graph function, const std::vector<bool>& weight
 std::set<graph::Port> weights_of(const graph::Graph& graph);
 
 // Whether the loop's condition depends on a variable. Another thread may mean to end the loop through that, and
-// compiled code would not see it: it reads a variable once, and locks one that it writes.
+// compiled code might not see it: a program reads a variable once.
 bool polls_a_variable(const graph::Node& loop);
 
 }  // namespace xlalite::bridge

@@ -66,11 +66,12 @@ class Cluster::CallPrograms : public runtime::ProgramSource {
     return segment.is_hopeless() ? kNever : static_cast<int>(segment.all().size());
   }
 
-  void hurry(int id) override {
+  void hurry(int id, bool can_enter) override {
     if (environment_ == nullptr || !hurried_.insert(id).second) return;
     cluster_.backlog_.add_long_runs(id, 1);
     cluster_.note_urgency(1);
     const std::scoped_lock lock(cluster_.mutex_);
+    if (!can_enter) cluster_.backlog_.need_parts_of(id);
     cluster_.start_compiling(*environment_);
   }
 

@@ -50,8 +50,8 @@ class ProgramSource {
   virtual const Program* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) = 0;
   // The segment's programs so far, or kNever.
   virtual int count(int /*segment*/) const { return 0; }
-  // A loop has run for long without its program.
-  virtual void hurry(int /*segment*/) {}
+  // A loop has run for long without its program. If its lists do not fit one, it needs those of its parts.
+  virtual void hurry(int /*segment*/, bool /*can_enter*/) {}
   virtual void note_failure(int /*segment*/, std::string_view /*reason*/) {}
 };
 

@@ -85,7 +85,7 @@ bool LoopEntry::is_due() {
   if (programs == ProgramSource::kNever) return false;
   if (long_from_ && Clock::now() > *long_from_) {
     long_from_ = Clock::time_point::max();
-    call_.programs.hurry(segment_);
+    call_.programs.hurry(segment_, can_enter_);
   }
   return iterations_++ >= next_try_ || programs > programs_at_miss_.value_or(programs);
 }
@@ -95,9 +95,15 @@ bool LoopEntry::finishes(std::span<Value> values) {
   const std::optional<std::vector<Dims>> shapes = shapes_of_rows(values);
   programs_at_miss_ = call_.programs.count(segment_);
   next_try_ = 2 * iterations_ - 1;
-  if (!shapes) return false;
+  if (!long_from_) long_from_ = Clock::now() + kLongRun;
+  std::vector<Value> arguments;
+  try {
+    if (shapes) arguments = take_arguments(values, *shapes);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): steps need no copy of the lists.
+  }
+  can_enter_ = !arguments.empty();
+  if (!can_enter_) return false;
 
-  std::vector<Value> arguments = take_arguments(values, *shapes);
   std::vector<Value> results(std::ranges::count(loop_.handles, -1) + lists_.size());
   bool has_run = false;
   Launcher::Ending ending = Launcher::Ending::kPaused;
@@ -112,7 +118,6 @@ bool LoopEntry::finishes(std::span<Value> values) {
 
   const int64_t after_cost = iterations_ + cost_of_lists(values);
   next_try_ = has_run ? after_cost : std::max(next_try_, after_cost);
-  if (!has_run && !long_from_) long_from_ = Clock::now() + kLongRun;
   return false;
 }
 

@@ -32,6 +32,7 @@ class LoopEntry {
   std::vector<size_t> first_lengths_;
   int64_t iterations_ = 0;  // That ran as steps.
   int64_t next_try_ = 0;
+  bool can_enter_ = false;
   std::optional<int> programs_at_miss_;
   std::optional<Clock::time_point> long_from_;
 };

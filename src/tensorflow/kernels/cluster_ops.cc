@@ -281,7 +281,13 @@ class RunKernel : public tf::AsyncOpKernel {
     std::deque<runtime::Variable> variables;
     try {
       std::vector<runtime::Value> values(result_count_);
-      const Cluster::Outcome outcome = cluster_->run(*call, environment_of(context), variables, values);
+      Cluster::Outcome outcome;
+      try {
+        outcome = cluster_->run(*call, environment_of(context), variables, values);
+      } catch (const std::exception&) {
+        call->write_back(variables);  // Some steps have written in place, so all that are done must count.
+        throw;
+      }
       if (outcome.ending == Cluster::Ending::kDone) results = call->commit(values, variables, are_views_);
       if (outcome.ending == Cluster::Ending::kStopped) {
         call->write_back(variables);
