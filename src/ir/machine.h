@@ -41,6 +41,7 @@ struct Costs {
   double kernel = 100;         // A launch on one thread. Guessed.
   double thread = 40000;       // The least work that pays for waking a thread, which takes 20 microseconds. Timed.
   double awake_thread = 4000;  // The same for one that still spins. Guessed.
+  double chunk = 20000;        // The work that a thread takes at a time, with one atomic exchange. Guessed.
 
   double product_call = 150;  // A call of `multiply`. Guessed.
   double product_tile = 15;   // Loading and storing a register tile. Guessed.
@@ -68,6 +69,7 @@ struct Machine {
   int cores = 2;
   Costs costs = {};
   bool is_gpu = false;
+  bool repeats = false;  // The kernels run in a loop.
 };
 
 }  // namespace xlalite::ir

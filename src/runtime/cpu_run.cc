@@ -10,8 +10,6 @@ namespace {
 
 using Home = ir::Buffer::Home;
 
-constexpr double kCyclesPerChunk = 20000;  // Each costs an atomic addition.
-
 }  // namespace
 
 bool CpuRun::run(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller) {
@@ -167,8 +165,8 @@ void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
     executable_.codes[at]->function(arguments_of(at, worker, packed), symbols_.data(), begin, end);
   };
   if (sized.threads == 1) return run_tasks(0, 0, sized.tasks);
-  const auto chunk =
-      static_cast<int64_t>(static_cast<double>(sized.tasks) * std::min(kCyclesPerChunk / sized.cycles, 1.0));
+  const auto chunk = static_cast<int64_t>(static_cast<double>(sized.tasks) *
+                                          std::min(executable_.layout.costs.chunk / sized.cycles, 1.0));
   team_.parallel_for(sized.threads, sized.tasks, std::max<int64_t>(chunk, 1), run_tasks);
 }
 

@@ -96,7 +96,13 @@ Machine machine_for(const Graph& graph, Machine machine, bool is_in_loop) {
   for (const Tensor& tensor : tensors_in_order(graph))
     vectors += tensor->is_computed() ? iterations_of(tensor) * size_of(tensor.type()) / machine.vector_bytes : 0;
   if (is_in_loop || vectors > 10 * machine.costs.thread) machine.costs.thread = machine.costs.awake_thread;
+  machine.repeats = is_in_loop;
   return machine;
+}
+
+bool stays_in_cache(const Tensor& tensor, const Machine& machine) {
+  return machine.repeats && tensor->varies != Varies::kWithCalls &&
+         bytes_of(tensor) <= static_cast<double>(machine.l2_bytes) / 2;
 }
 
 double bytes_of(const Tensor& tensor) {

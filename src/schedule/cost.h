@@ -19,6 +19,8 @@ double bytes_of(const ir::Tensor& tensor);
 
 // Helpers stay awake through a long program or a loop, so that much smaller kernels are worth sharing there.
 ir::Machine machine_for(const ir::Graph& graph, ir::Machine machine, bool is_in_loop);
+// Whether it is a weight that each core keeps in its second-level cache from one iteration to the next.
+bool stays_in_cache(const ir::Tensor& tensor, const ir::Machine& machine);
 
 // A memory access, a use of an index as a value, or the bound of an inner loop, with its step along each loop.
 struct Access {

@@ -95,13 +95,15 @@ std::optional<Product> product_of(const Tensor& tensor) {
 int panel_of(const Product& product, const Machine& machine) {
   const int lanes = machine.vector_bytes / size_of(product.tensor.type());
   const auto columns = static_cast<double>(points_of(product.columns()));
+  const int64_t all_rows = points_of(product.rows());
   const auto cycles = [&](int vectors) {
-    const int rows = static_cast<int>(std::clamp<int64_t>(points_of(product.rows()), 1, machine.tile_rows(vectors)));
+    const int rows = static_cast<int>(std::clamp<int64_t>(all_rows, 1, machine.tile_rows(vectors)));
     return std::ceil(columns / (vectors * lanes)) * cycles_per_term(rows, vectors, machine.costs) / rows;
   };
-  // The first of equals wins. With 32 registers, wide tiles load least.
-  return lanes * (machine.vector_registers >= 32 ? std::ranges::min({4, 3, 2, 1}, {}, cycles)
-                                                 : std::ranges::min({2, 3, 1}, {}, cycles));
+  // The first of equals wins. With 32 registers, wide tiles load least. They also keep the multipliers busy where two
+  // threads share four rows.
+  const bool prefers_wide = machine.vector_registers >= 32 || all_rows == 2 || all_rows == 4;
+  return lanes * (prefers_wide ? std::ranges::min({4, 3, 2, 1}, {}, cycles) : std::ranges::min({2, 3, 1}, {}, cycles));
 }
 
 std::optional<RightSteps> right_steps(const Product& product, int panel) {
@@ -146,10 +148,13 @@ double product_cycles(const Product& product, std::span<const int64_t> extents, 
     return elements * element_bytes * costs.reread_byte *
            (of_bytes > static_cast<double>(machine.l2_bytes) / 2 ? 1 : 0.25);
   };
-  const double cycles =
-      costs.product_call + blocks * rows * costs.product_row + std::ceil(columns / panel) * tiles * per_tile +
-      far(terms * columns, bytes_of(product.right->source)) + far(terms * rows, bytes_of(product.left->source)) +
-      far((chunks - 1) * rows * columns, rows * columns * element_bytes);
+  const double tile_cycles = std::ceil(columns / panel) * tiles * per_tile;
+  const double right_cycles = stays_in_cache(product.right->source, machine)
+                                  ? std::max(terms * columns * element_bytes * costs.l2_byte - tile_cycles, 0.0)
+                                  : far(terms * columns, bytes_of(product.right->source));
+  const double cycles = costs.product_call + blocks * rows * costs.product_row + tile_cycles + right_cycles +
+                        far(terms * rows, bytes_of(product.left->source)) +
+                        far((chunks - 1) * rows * columns, rows * columns * element_bytes);
   return cycles * points(0, product.first_row) * points(product.end_of_rows, product.first_column);
 }
 

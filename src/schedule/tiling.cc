@@ -73,7 +73,8 @@ class Tiler {
           scratch_bytes_ += own;
         }
         for (const Read& read : stages_[id].reads) {
-          if (contains(members_, read.stage)) continue;
+          if (contains(members_, read.stage) || (stages_[id].product && stays_in_cache(read.source, machine_)))
+            continue;
           double& counted = operands[read.source.hash()];
           move(std::max(read.bytes - counted, 0.0), bytes_of(read.source));
           counted = std::max(counted, read.bytes);
@@ -216,7 +217,8 @@ class Tiler {
     double elapsed = machine_.costs.kernel + tiling.cycles / cores;
     // Cores seldom run at one speed, and the faster then waits for a part of a task.
     constexpr double kWaitedPart = 0.1;
-    if (!products_.empty() && cores > 1) elapsed += kWaitedPart * tiling.cycles / tasks;
+    const bool is_one_chunk = machine_.repeats && tiling.cycles / cores < machine_.costs.chunk;
+    if (!products_.empty() && cores > 1 && !is_one_chunk) elapsed += kWaitedPart * tiling.cycles / tasks;
     if (!best_ || elapsed < best_->elapsed) best_ = Estimate{tiling, elapsed};
   }
 
