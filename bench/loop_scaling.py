@@ -19,7 +19,8 @@ import tensorflow as tf
 def timed(fn: Callable[..., Any], arguments: list[tf.Tensor], with_xla: bool) -> tuple[float, Any]:
     """The median milliseconds of a call, and its results."""
     function = tf.function(lambda *tensors: fn(*tensors), jit_compile=with_xla)
-    results, seconds = function(*arguments), []
+    results = function(*arguments)
+    seconds: list[float] = []
     while len(seconds) < 3 or sum(seconds) < 0.5:
         start = time.perf_counter()
         function(*arguments)

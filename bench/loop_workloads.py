@@ -1,4 +1,4 @@
-"""Loops as users write them, for loop_scaling.py and `compare.py --workloads`. Each takes its number of steps from its inputs."""
+"""Loops as users write them, for loop_scaling.py. Each takes its number of steps from its inputs."""
 
 from collections.abc import Callable
 from typing import Any

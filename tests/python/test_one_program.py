@@ -141,7 +141,9 @@ def test_a_recurrent_cell_multiplies_for_all_steps_at_once(in_one_program, batch
     (cluster,) = xlalite.explain(fn, normal(9, batch, 20)).clusters
     kernels = [kernel.description.split(" -> ") for kernel in cluster.kernels if " -> " in kernel.description]
     assert any("f32[480]" in reads and f"f32[{9 * batch * 24}]" == gives for reads, gives in kernels)
-    assert any(f"f32[{9 * batch * 24}]" in reads and "i32" not in reads and "f32[480]" in gives for reads, gives in kernels)
+    assert any(
+        f"f32[{9 * batch * 24}]" in reads and "i32" not in reads and "f32[480]" in gives for reads, gives in kernels
+    )
 
 
 def test_a_weight_that_each_iteration_saves_is_kept_once(in_one_program):

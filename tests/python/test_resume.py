@@ -227,7 +227,8 @@ def test_a_write_in_a_branch_copies_no_table(in_a_loop):
             before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             for _ in range(3):
                 function(tf.constant(0), tf.range(4) * 2)
-        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10, grown.compiled_runs, table[0, 0].numpy())
+        after = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print((after - before) >> 10, grown.compiled_runs, table[0, 0].numpy())
     """)
     megabytes, compiled_runs, value = map(float, printed.split())
     assert (megabytes < 50, compiled_runs >= 3, value) == (True, True, 4)

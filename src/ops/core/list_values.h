@@ -1,4 +1,4 @@
-// A TensorList whose items all have one shape, as tensors: its items, and its length.
+// A TensorList whose items all have one shape, as tensors: its items, and its length. Also the ops on optionals.
 #pragma once
 
 #include "ops/core/context.h"

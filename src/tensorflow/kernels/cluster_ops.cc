@@ -1,10 +1,8 @@
 // The two ops that stand for a cluster.
 #include <chrono>
 
-#include "base/log.h"
 #include "bridge/collectives.h"
 #include "bridge/encapsulate.h"
-#include "compiler/segments.h"
 #include "jit/cluster.h"
 #include "ops/core/table.h"
 #include "report/numerics.h"
@@ -18,7 +16,7 @@
 #include "tensorflow/kernels/collective.h"
 #include "tensorflow/kernels/dumper.h"
 #include "tensorflow/kernels/fallback.h"
-#include "tensorflow/kernels/host_kernels.h"
+#include "tensorflow/kernels/import_cluster.h"
 #include "tensorflow/kernels/resumable_call.h"
 #include "tensorflow/process.h"
 #include "tsl/profiler/lib/traceme.h"
@@ -30,65 +28,7 @@ using jit::Cluster;
 using jit::SpeedCheck;
 using Clock = std::chrono::steady_clock;
 
-template <typename T>
-T attribute(tf::OpKernelConstruction* context, const char* name) {
-  T value;
-  throw_if_failed(context->GetAttr(name, &value));
-  return value;
-}
-
 absl::Status internal(const std::exception& error) { return absl::InternalError(text("xlalite: {}", error.what())); }
-
-std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
-  const auto name = attribute<tf::NameAttrList>(context, "function");
-  ensure(context->function_library() != nullptr, "there is no function library");
-  const tf::FunctionLibraryDefinition& library = *context->function_library()->GetFunctionLibraryDefinition();
-  std::unique_ptr<tf::FunctionBody> body = body_of(name.name(), library, tf::AttrSlice(&name.attr()));
-  const auto shapes = attribute<std::vector<tf::PartialTensorShape>>(context, "shapes");
-  graph::Graph function = import_graph(*body->graph, library, Shapes::kLeaveOpen);
-  std::shared_ptr<Origins> origins;
-  // Its segments are cut where a size comes from data, which takes shapes to tell.
-  if (compiler::has_control_flow(function)) {
-    for (size_t place = 0; tf::Node * argument : body->arg_nodes) {
-      if (argument->output_type(0) != tf::DT_RESOURCE)
-        argument->AddAttr("_output_shapes", std::vector{shapes.at(place)});
-      ++place;
-    }
-    origins = std::make_shared<Origins>(library.ReachableDefinitions(*library.Find(name.name())));
-    function = import_graph(*body->graph, library, Shapes::kInfer, &origins->bodies);
-    origins->bodies.push_back(std::move(body));
-  }
-  note_kernel_behaviour(function, is_gpu(context->device()));
-
-  const auto tensors = attribute<std::vector<std::string>>(context, "tensors");
-  const auto weights = attribute<std::vector<int64_t>>(context, "weights");
-  for (graph::Node& node : function.nodes) {
-    if (node.op != "_Arg" && node.op != "_Retval") continue;
-    const auto index = node.attribute<int64_t>("index");
-    node.attributes["tensor"] = tensors.at(node.op == "_Arg" ? index : shapes.size() + index);
-    node.attributes["is_weight"] = node.op == "_Arg" && std::ranges::binary_search(weights, index);
-    if (node.op == "_Arg" && !shapes.at(index).unknown_rank()) node.outputs[0].shape = known_dims(shapes[index]);
-  }
-  flags::Flags flags;
-  flags::parse(flags, attribute<std::string>(context, "flags"));
-  // At level 2 nothing is timed. The host's clock would see only the launches.
-  if (is_gpu(context->device())) flags.auto_jit = {2, 2};
-  const auto cluster = attribute<std::string>(context, "cluster");
-  return std::make_shared<Cluster>(process().context, cluster, std::move(function), std::move(flags),
-                                   process().settings.record_for(cluster), std::move(origins));
-}
-
-// Null if it cannot be made. TensorFlow then runs every call.
-std::shared_ptr<Cluster> cluster_of(tf::OpKernelConstruction* context) {
-  std::string name;
-  try {
-    name = attribute<std::string>(context, "cluster");
-    return process().context.clusters.find_or_make(Hash::of(name), [&] { return make_cluster(context); });
-  } catch (const std::exception& error) {
-    warn_once(text("{} stays with TensorFlow: {}", name, error.what()));
-    return nullptr;
-  }
-}
 
 // Those that come from an argument, a variable, a loop or a list through ops that move no data.
 std::vector<bool> results_that_are_views(const graph::Graph& function) {
