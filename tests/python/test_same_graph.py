@@ -6,8 +6,8 @@ import threading
 
 import numpy as np
 import pytest
+import random_graphs
 import xlalite
-from random_graphs import without_grappler
 from support import EAGERLY, assert_same, compare, counting, fresh, normal, run_script
 
 import tensorflow as tf
@@ -83,6 +83,53 @@ def test_what_only_an_unused_result_needs_cannot_fail(control):
 
     grown = compare(first, X, np.int32(1000), tolerance=1e-4)
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+
+
+@pytest.mark.parametrize("is_call", [False, True])
+@pytest.mark.parametrize("control", CONTROLS)
+def test_an_unused_branch_or_call_that_reads_a_variable_cannot_fail(control, is_call):
+    weight = tf.Variable(2.0)
+
+    def fn(x, place):
+        def failing():
+            return tf.gather(x * weight, place)
+
+        def other():
+            tf.function(failing)() if is_call else tf.cond(x[0] < 99, failing, lambda: x[0])
+            return x[0] * weight
+
+        return control(x, other)
+
+    grown = compare(fn, X, np.int32(1000), tolerance=1e-4)
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+
+
+def test_a_read_stays_before_a_write_in_a_branch_whose_input_is_pruned():
+    def run():
+        weight = tf.Variable(tf.reshape(tf.range(16.0), [4, 4]))
+
+        def fn(x):
+            first = x @ weight
+            second = tf.maximum(first, 0.0) @ weight
+
+            def flip():
+                weight.assign(weight[::-1])
+                return first + 1.0, second * 2.0
+
+            chosen = tf.cond(x[0, 0] > 0, flip, lambda: (first, second))[0]
+            return chosen + tf.minimum(second, 1e6)
+
+        return tf.function(fn)(tf.ones([2, 4]))
+
+    expected = run()
+    with counting(**EAGERLY) as grown:
+        assert_same(run(), expected)
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+    assert random_graphs.check(2635) > 0  # There the write comes after the branch.
+
+
+def test_a_branch_that_grappler_would_leave_invalid_stays_as_it_is():
+    assert random_graphs.check(4112) > 0
 
 
 def test_an_error_in_a_pruned_loop_names_the_line():
@@ -165,7 +212,7 @@ def test_grappler_rewrites_the_arithmetic_of_a_loop_and_of_a_branch(rewrite, has
         loop = tf.while_loop(lambda i, _: i < 1, lambda i, y: (i + 1, REWRITES[rewrite](y)), (0, x))[1]
         return loop, tf.cond(x[0] < 100, lambda: REWRITES[rewrite](x), lambda: x)
 
-    with contextlib.nullcontext() if has_grappler else without_grappler():
+    with contextlib.nullcontext() if has_grappler else random_graphs.without_grappler():
         assert compare(both, X).compiled_runs == 2
         assert compare(both, X, always_defer_compilation=True).fallback_runs == 2
 

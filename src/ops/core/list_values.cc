@@ -319,8 +319,8 @@ class ListOp {
     return list;
   }
 
-  const Tensor& fitting_item(const List& list, int place) { return fitting(list, tensor(place)); }
-  const Tensor& fitting(const List& list, const Tensor& item) {
+  Tensor fitting_item(const List& list, int place) { return fitting(list, tensor(place)); }
+  Tensor fitting(const List& list, const Tensor& item) {
     require_of_list(item.type() == list.type, "cannot hold an item");
     narrowed(list.declared_shape, item.shape());
     support_if(!list.items || lowering_.assumptions.are_equal_shapes(item_shape_of(list), item.shape()),

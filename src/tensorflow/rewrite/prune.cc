@@ -46,7 +46,7 @@ class Demand {
       // Nothing follows what a session fetches or is asked to run.
       const auto is_sink = [](const tf::Node* user) { return user->IsSink(); };
       if (std::all_of(node->out_nodes().begin(), node->out_nodes().end(), is_sink)) {
-        wanted_.push_back({&main, node, kEverything});
+        wanted_.push_back({&main, node, is_session ? kEverything : awaited_of(*node)});
       } else if (node->IsArg() || (!is_session && node->op_def().is_stateful())) {
         wanted_.push_back({&main, node, kEffects});
       }
@@ -71,9 +71,13 @@ class Demand {
   }
 
  private:
-  // Grappler turns uses of results into control edges, so such an edge stands for all of them.
   static constexpr int kEverything = tf::Graph::kControlSlot;
   static constexpr int kEffects = -2;
+
+  // What waits for a stateful branch or call waits for its effects alone. A lowered loop ends with all its values.
+  static int awaited_of(const tf::Node& node) {
+    return node.op_def().is_stateful() && !node.IsWhileNode() ? kEffects : kEverything;
+  }
 
   struct Wanted {
     Scope* scope;
@@ -81,7 +85,11 @@ class Demand {
     int output;
   };
 
-  void want(Scope& scope, const tf::Edge& edge) { wanted_.push_back({&scope, edge.src(), edge.src_output()}); }
+  // Where Grappler folds the reader of a result into a constant, a control edge stands for that result.
+  void want(Scope& scope, const tf::Edge& edge) {
+    const bool only_waits = edge.IsControlEdge() && !edge.dst()->IsConstant();
+    wanted_.push_back({&scope, edge.src(), only_waits ? awaited_of(*edge.src()) : edge.src_output()});
+  }
 
   void meet(Scope& scope, tf::Node& node, int output) {
     if (!scope.runs[node.id()]) start(scope, node);
@@ -113,7 +121,7 @@ class Demand {
       std::unique_ptr<tf::FunctionBody> body = body_of(function->name(), library_, tf::AttrSlice(&function->attr()));
       tf::Graph* graph = body->graph;
       Scope& inner = scopes_.emplace_back(graph, std::move(body), &scope, &node, scope.depth + 1);
-      for (tf::Node* effect : inner.body->control_ret_nodes) wanted_.push_back({&inner, effect, kEverything});
+      for (tf::Node* effect : inner.body->control_ret_nodes) wanted_.push_back({&inner, effect, awaited_of(*effect)});
       if (!is_result_of(node, control.scopes.size())) wanted_.push_back({&inner, inner.body->ret_nodes.at(0), 0});
       control.scopes.push_back(&inner);
     }
@@ -219,6 +227,41 @@ tf::NodeDef pruned_node(const tf::Node& node, const Control& control, tf::Functi
   return pruned;
 }
 
+// For each node, whether it is or follows an op with state.
+std::vector<bool> nodes_behind_state(const tf::Graph& graph) {
+  std::vector<bool> is_behind(graph.num_node_ids());
+  std::vector<tf::Node*> stateful;
+  for (tf::Node* node : graph.op_nodes()) {
+    if (node->op_def().is_stateful() && !node->IsArg()) stateful.push_back(node);
+  }
+  tf::DFSFrom(graph, stateful, [&](tf::Node* node) { is_behind[node->id()] = true; }, nullptr);
+  return is_behind;
+}
+
+// Grappler drops a control edge that a path of data repeats. So where an input goes, the order that it kept must stay.
+// Returns the nodes that a loop or a branch must wait for instead, each with that node.
+std::vector<std::pair<tf::Node*, tf::Node*>> order_in_dropped_inputs(const Scope& scope) {
+  const std::vector<bool> is_behind_state = nodes_behind_state(*scope.graph);
+  std::vector<std::pair<tf::Node*, tf::Node*>> waits;
+  for (const auto& [id, control] : scope.controls) {
+    std::vector<tf::Node*> open;
+    for (const tf::Edge* edge : control.edges) {
+      if (!control.needs_input[edge->dst_input()]) open.push_back(edge->src());
+    }
+    for (std::set<int> seen; !open.empty();) {
+      tf::Node* node = open.back();
+      open.pop_back();
+      if (!is_behind_state[node->id()] || !seen.insert(node->id()).second) continue;
+      if (scope.runs[node->id()]) {
+        if (!node->IsSwitch()) waits.emplace_back(node, scope.graph->FindNodeId(id));
+      } else if (!node->IsControlFlow()) {  // No edge may pass into another frame.
+        open.insert(open.end(), node->in_nodes().begin(), node->in_nodes().end());
+      }
+    }
+  }
+  return waits;
+}
+
 // Edges are read anew, since the nodes at their other ends may have been replaced.
 void move_edges(tf::Graph& graph, tf::Node& from, const Control& control, tf::Node& to) {
   const auto places_in = [](const std::vector<bool>& is_needed) {
@@ -250,6 +293,7 @@ void prune_scope(Scope& scope, tf::FunctionLibraryDefinition& library) {
   std::vector<tf::NodeDef> definitions;
   for (const auto& [id, control] : scope.controls)
     definitions.push_back(pruned_node(*graph.FindNodeId(id), control, library));
+  for (const auto& [earlier, later] : order_in_dropped_inputs(scope)) graph.AddControlEdge(earlier, later);
   for (size_t place = 0; const auto& [id, control] : scope.controls) {
     tf::Node& node = *graph.FindNodeId(id);
     tf::Node& replacement = *add_node(graph, std::move(definitions[place++]));

@@ -44,7 +44,13 @@ void simplify_function(const std::string& name, tf::FunctionLibraryDefinition& l
   tf::GraphDef body;
   if (!grappler::RunMetaOptimizer(grappler::GrapplerItem(item), config, nullptr, nullptr, &body).ok()) return;
   item.SwapFunctionBody(std::move(body));
-  if (tf::FunctionDef simpler; grappler::MakeFunctionDef(item, library, &simpler).ok())
+  tf::FunctionDef simpler;
+  if (!grappler::MakeFunctionDef(item, library, &simpler).ok()) return;
+  // Its rewrite of argmax(-x) leaves a dead node of the wrong type, for a later pass to drop.
+  const auto signature_of = [&](const std::string& op, const tf::OpDef** found) {
+    return library.LookUpOpDef(op, found);
+  };
+  if (tf::InstantiationResult nodes; tf::InstantiateFunction(simpler, {}, signature_of, &nodes).ok())
     replace_function(library, simpler);
 }
 

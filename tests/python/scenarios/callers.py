@@ -166,6 +166,8 @@ class Run:
         self.rng, self.buffers = np.random.default_rng(2), Buffers()
         self.history, self.kept = [], []
         self.calls = self.compiled_calls = 0
+        # After a sparse read or write of TensorFlow's own, a variable adopts no array: see docs/numbers.md.
+        self.may_be_sparse = any(step.is_sparse() for step in scenario.steps)
         with contextlib.ExitStack() as stack:
             self.caller = CALLERS[scenario.caller](scenario, stack)
             for number, action in enumerate(scenario.actions):
@@ -181,7 +183,8 @@ class Run:
             if self.kept:
                 self.caller.adopt(self.kept.pop()[:2])
         elif action.kind == "refill":  # A variable that has adopted the array changes with it.
-            self.buffers.fill("weight", matrix)
+            if not self.may_be_sparse:
+                self.buffers.fill("weight", matrix)
         elif action.kind == "assign_refilled":
             self.caller.change(action.kind, self.caller.lend(self.buffers.fill("weight", matrix)))
         else:

@@ -28,6 +28,11 @@ class Step:
     def holds(self, *kinds):
         return self.kind in kinds or any(step.holds(*kinds) for step in self.body)
 
+    def is_sparse(self):
+        """Whether it gathers from the weight, or scatters into it."""
+        is_own = (self.kind == "read" and self.choice % 3 == 2) or (self.kind == "write" and self.choice % 6 == 5)
+        return is_own or any(step.is_sparse() for step in self.body)
+
 
 @dataclasses.dataclass(frozen=True)
 class Call:
