@@ -233,13 +233,16 @@ TEST(SpeedChecks, EndWithFewProbesForAWinnerAndAReasonForALoser) {
 }
 
 TEST(SpeedChecks, CompareTheTwoPathsOfOneCallWhereCallsDifferInWork) {
-  for (const int64_t theirs : {40'000, 9'000}) {
+  const auto loses = [](int64_t ours, int64_t theirs) {
     bool has_lost = false;
     SpeedCheck speed_check(10, [&](const std::string&) { has_lost = true; });
     while (!speed_check.wants_tensorflow(0)) speed_check.note(0, SpeedCheck::Path::kCompiled, 5'000'000);
-    while (speed_check.is_open(0)) speed_check.note_probe_on_both_paths(0, 20'000, theirs);
-    EXPECT_EQ(has_lost, theirs < 20'000);
-  }
+    while (speed_check.is_open(0)) speed_check.note_probe_on_both_paths(0, ours, theirs);
+    return has_lost;
+  };
+  EXPECT_FALSE(loses(3'000'000, 4'000'000));
+  EXPECT_TRUE(loses(9'000'000, 7'000'000));
+  EXPECT_FALSE(loses(20'000, 9'000));  // Such short calls say nothing of the long ones.
 }
 
 std::string updates(int count, int64_t size) {
