@@ -167,7 +167,9 @@ class Run:
         self.history, self.kept = [], []
         self.calls = self.compiled_calls = 0
         # After a sparse read or write of TensorFlow's own, a variable adopts no array: see docs/numbers.md.
-        self.may_be_sparse = any(step.is_sparse() for step in scenario.steps)
+        self.may_be_sparse = any(step.is_sparse() for step in scenario.steps) or any(
+            not isinstance(action, Call) and action.kind.startswith("scatter") for action in scenario.actions
+        )
         with contextlib.ExitStack() as stack:
             self.caller = CALLERS[scenario.caller](scenario, stack)
             for number, action in enumerate(scenario.actions):
