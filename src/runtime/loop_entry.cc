@@ -135,7 +135,9 @@ std::optional<std::vector<Dims>> LoopEntry::shapes_of_rows(std::span<const Value
       const bool grows = list.items.empty() || list.items.size() > first_lengths_[shapes.size()];
       if (bytes > kMostRepeatedBytes && may_repeat_one_item(list.items, grows)) return std::nullopt;
       rows = static_cast<int64_t>(first_lengths_[shapes.size()]);  // So that each entry has the same shapes.
-      if (grows) rows = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(2 * rows, kLeastSpareBytes / bytes)));
+      if (grows)
+        rows = static_cast<int64_t>(
+            std::bit_ceil<uint64_t>(std::max(2 * std::ssize(list.items), kLeastSpareBytes / bytes)));
       if (list.most_items >= 0) rows = std::min(rows, list.most_items);
       if (rows < std::max<int64_t>(std::ssize(list.items), 1) || rows > kMostListBytes / bytes) return std::nullopt;
     }
