@@ -26,6 +26,10 @@ class Emitter::ControlEmitter {
   }
 
   void run() {
+    emitter_.scopes_.emplace_back();  // What it computes holds only until the first set.
+    for (const ir::Index& size : plan_.moving.sizes)
+      reserved_.push_back(emitter_.index(ir::MovingSizes::with_headroom(size)));
+    emitter_.scopes_.pop_back();
     emit(plan_.control);
     set_ending(Ending::kFinished);
     b_.CreateRetVoid();
@@ -145,6 +149,32 @@ class Emitter::ControlEmitter {
     emitter_.when(b_.CreateICmpNE(addresses_[from], addresses_[to]), move);
   }
 
+  void emit_set(int buffer, int symbol) {
+    llvm::Value* value = emitter_.set_symbols_[symbol] = read(buffer, b_.getInt64Ty());
+    b_.CreateStore(value, b_.CreateConstGEP1_64(b_.getInt64Ty(), emitter_.symbols_, symbol));
+  }
+
+  void emit_resize() {
+    const auto require_room = [&](size_t begin, size_t end) {
+      for (size_t at = begin; at < end; ++at)
+        return_unless(b_.CreateICmpULE(emitter_.index(plan_.moving.sizes[at]), reserved_[at]), Ending::kPaused);
+    };
+    const size_t symbols = emitter_.set_symbols_.size();
+    require_room(0, symbols);
+    for (const ir::Index& limit : plan_.moving.limits)
+      return_unless(b_.CreateIsNotNeg(emitter_.index(limit)), Ending::kPaused);
+    require_room(symbols, reserved_.size());
+
+    for (size_t id = 0; id < plan_.buffers.size(); ++id) {
+      llvm::Type* type = b_.getIntNTy(bits_of(plan_.buffers[id].type));
+      for (uint64_t at = 0; const ir::Index& size : plan_.buffers[id].sizes) {
+        llvm::Value* place = b_.CreateConstGEP1_64(type, addresses_[id], at++);
+        if (uses_any(size, std::span(plan_.moving.sizes).first(symbols)))
+          b_.CreateStore(b_.CreateTrunc(emitter_.index(size), type), place);
+      }
+    }
+  }
+
   void emit(const std::vector<ir::Control>& controls) {
     for (const ir::Control& control : controls) emit(control);
   }
@@ -157,6 +187,8 @@ class Emitter::ControlEmitter {
                                                 : call_launcher(first, control.second);
       case Kind::kCopy: return emit_copy(first, control.second);
       case Kind::kCheck: return return_unless(is_set(first));
+      case Kind::kSet: return emit_set(first, control.second);
+      case Kind::kResize: return emit_resize();
       case Kind::kWhile: return emit_loop(control);
       case Kind::kBranch: {
         llvm::Value* choice = read(first, b_.getInt32Ty());
@@ -171,6 +203,7 @@ class Emitter::ControlEmitter {
   const ir::Plan& plan_;
   std::vector<llvm::Value*> addresses_;
   std::vector<llvm::MDNode*> tags_;
+  std::vector<llvm::Value*> reserved_;  // For each of the sizes that move.
   llvm::MDNode* scratch_tag_;
   llvm::Value* launcher_;
   llvm::Value* iterations_;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <deque>
+#include <map>
 #include <set>
 
 #include "cpu/instructions.h"
@@ -91,6 +92,7 @@ class Emitter {
   ir::Rewriter expand_math_;
 
   llvm::Value* symbols_ = nullptr;
+  std::map<int, llvm::Value*> set_symbols_;  // Their values in this iteration.
   std::vector<llvm::Value*> buffers_;
   std::vector<llvm::MDNode*> buffer_tags_;
   std::set<int> overwritten_;  // Buffers.

@@ -169,6 +169,7 @@ Value* Emitter::index(const Index& index, int part) {
 Value* Emitter::atom(const ir::Atom& atom, int part) {
   llvm::Type* i64 = b_.getInt64Ty();
   if (atom.is_symbol()) {
+    if (const auto set = set_symbols_.find(atom.id); set != set_symbols_.end()) return set->second;
     // Loaded on entry, where it is outside every loop.
     llvm::BasicBlock& entry = b_.GetInsertBlock()->getParent()->getEntryBlock();
     llvm::IRBuilder<> at_entry(&entry, entry.begin());

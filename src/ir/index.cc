@@ -296,6 +296,15 @@ void for_each_atom(const Index& index, const std::function<void(const Atom&)>& v
   }
 }
 
+bool uses_any(const Index& index, std::span<const Index> symbols) {
+  bool uses = false;
+  for_each_atom(index, [&](const Atom& atom) {
+    uses |=
+        atom.is_symbol() && std::ranges::count(symbols, atom.id, [](const Index& s) { return s.as_atom()->id; }) > 0;
+  });
+  return uses;
+}
+
 int64_t evaluate(const Index& index, const std::function<int64_t(const Atom&)>& leaf) {
   int64_t sum = index.constant_term();
   for (const Term& term : index.terms()) {

@@ -128,6 +128,8 @@ std::optional<Index> stride_along(const Index& index, const Index& axis);
 Index map_atoms(const Index& index, const std::function<Index(const AtomPtr&)>& replace);
 // Visits each atom, those inside quotients, remainders, minima and maxima too.
 void for_each_atom(const Index& index, const std::function<void(const Atom&)>& visit);
+// Whether any of the symbols occurs in it.
+bool uses_any(const Index& index, std::span<const Index> symbols);
 
 // `leaf` gives the value of each symbol, axis and tensor element.
 int64_t evaluate(const Index& index, const std::function<int64_t(const Atom&)>& leaf);

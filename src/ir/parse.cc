@@ -74,6 +74,8 @@ class Parser {
     for (in_.expect("{"); !in_.accept("}");) {
       if (in_.accept("assign")) {
         result.push_back({assignment()});
+      } else if (in_.accept("set")) {
+        result.push_back({setting()});
       } else if (in_.accept("branch")) {
         Branch branch{input(variable_id(), DType::kI32, {}), {}};
         while (in_.peek() == "{") branch.cases.push_back(steps());
@@ -96,6 +98,16 @@ class Parser {
       assign.variables.push_back(input(ids[assign.variables.size()], value.type(), value.shape()));
     in_.expect("}");
     return assign;
+  }
+
+  Set setting() {
+    Set set{.values = in_.list("[", "]", [&] { return input(variable_id(), DType::kI64, {}); })};
+    in_.expect("{");
+    const std::vector<Tensor> vectors = exactly(2, graph_until("}").outputs);
+    in_.expect("}");
+    set.symbols = vectors[0]->sizes;
+    set.limits = vectors[1]->sizes;
+    return set;
   }
 
   Tensor statement() {

@@ -49,6 +49,7 @@ struct Launch {
   bool joins_previous = false;
   bool reads_base = false;  // For its keys or its values.
   bool is_inlined = false;  // Its code is part of the function of `Plan::control`.
+  bool is_resized = false;  // Its work follows from a symbol that a loop sets.
 };
 
 // One statement of the native function that has a program's loops and branches.
@@ -59,6 +60,8 @@ struct Control {
     kCheck,   // Ends the program unless the bool in the buffer `first` is true.
     kWhile,   // Runs the one body for as long as that is true.
     kBranch,  // Runs the body whose place the i32 in the buffer `first` gives.
+    kSet,     // Gives the symbol `second` the i64 in the buffer `first`.
+    kResize,  // Follows the sets. It pauses the loop unless `Plan::moving` allows the new sizes.
   };
   static constexpr int kNothing = -1;
 
@@ -67,6 +70,15 @@ struct Control {
   int second = 0;
   std::vector<std::vector<Control>> bodies = {};
   bool commits = false;  // As in ir::While.
+};
+
+// What a loop's sets may change.
+struct MovingSizes {
+  // The memory that a run reserves for such a size, from its value at the start. A pause thus doubles it.
+  static Index with_headroom(const Index& size) { return size * 2 + 16384; }
+
+  Indices limits = {};  // None may be negative.
+  Indices sizes = {};   // None may outgrow its headroom.
 };
 
 struct Plan {
@@ -84,6 +96,7 @@ struct Plan {
   // It runs first, and has the first `controlled` launches. The others follow it in their order.
   std::vector<Control> control = {};
   size_t controlled = 0;
+  MovingSizes moving = {};
 };
 
 }  // namespace xlalite::ir

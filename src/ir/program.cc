@@ -25,6 +25,10 @@ std::string text_of_steps(const Steps& steps) {
     } else if (const auto* loop = std::get_if<While>(&step.what)) {
       printed +=
           text("{} {} {}\n", loop->commits ? "commit while" : "while", loop->condition->id, in_braces(loop->body));
+    } else if (const auto* set = std::get_if<Set>(&step.what)) {
+      const auto vector_of = [](const Indices& all) { return sizes(DType::kI64, {std::ssize(all)}, all); };
+      printed += text("set [{}] {{\n{}}}\n", join(set->values, ", ", id_of),
+                      indented(to_text(Graph{{vector_of(set->symbols), vector_of(set->limits)}, {}})));
     } else {
       const auto& [choice, cases] = std::get<Branch>(step.what);
       printed += text("branch {} {}\n", choice->id, join(cases, " ", in_braces));
@@ -36,7 +40,7 @@ std::string text_of_steps(const Steps& steps) {
 class StepInterpreter {
  public:
   StepInterpreter(std::span<const int64_t> symbols, std::vector<Literal> inputs)
-      : symbols_(symbols), values_(std::move(inputs)) {}
+      : symbols_(symbols.begin(), symbols.end()), values_(std::move(inputs)) {}
 
   Results evaluate(const Graph& graph) {
     for (const Tensor& tensor : tensors_in_order(graph)) {
@@ -66,6 +70,12 @@ class StepInterpreter {
 
   bool operator()(const Branch& branch) { return run(branch.cases.at(value_of(branch.choice).at(0).as_int())); }
 
+  bool operator()(const Set& set) {
+    for (size_t place = 0; const Index& symbol : set.symbols)
+      symbols_.at(symbol.as_atom()->id) = value_of(set.values[place++]).at(0).as_int();
+    return std::ranges::all_of(set.limits, [&](const Index& limit) { return ir::evaluate(limit, symbols_) >= 0; });
+  }
+
  private:
   // A variable starts as zeros.
   Literal& value_of(const Tensor& input) {
@@ -75,7 +85,7 @@ class StepInterpreter {
     return value;
   }
 
-  std::span<const int64_t> symbols_;
+  Dims symbols_;
   std::vector<Literal> values_;
 };
 
@@ -93,8 +103,8 @@ void for_each_assign(std::span<const Step> steps, const std::function<void(const
       visit(*assign);
     } else if (const auto* loop = std::get_if<While>(&step.what)) {
       for_each_assign(loop->body, visit);
-    } else {
-      for (const Steps& inner : std::get<Branch>(step.what).cases) for_each_assign(inner, visit);
+    } else if (const auto* branch = std::get_if<Branch>(&step.what)) {
+      for (const Steps& inner : branch->cases) for_each_assign(inner, visit);
     }
   }
 }

@@ -33,8 +33,16 @@ struct Branch {
   std::vector<Steps> cases;
 };
 
+// Gives size symbols the values of i64 variables, for the rest of an iteration. Only the body of a loop that commits
+// may have one. If a limit is negative then, the loop ends as it does when it is told to.
+struct Set {
+  Indices symbols = {};
+  std::vector<Tensor> values = {};
+  Indices limits = {};
+};
+
 struct Step {
-  std::variant<Assign, While, Branch> what;
+  std::variant<Assign, While, Branch, Set> what;
 };
 
 // A variable is an input whose id is at least `first_variable`. One that is never assigned has arbitrary elements.

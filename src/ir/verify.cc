@@ -146,6 +146,9 @@ class ProgramVerifier {
 
   void operator()(const While& loop) {
     require_scalar(loop.condition, DType::kBool);
+    const auto is_set = [](const Step& step) { return std::holds_alternative<Set>(step.what); };
+    if (const auto set = std::ranges::find_if(loop.body, is_set); loop.commits && set != loop.body.end())
+      only_set_ = &std::get<Set>(set->what);
     verify_steps(loop.body);
     if (!loop.commits) return;
     ensure(&loop == std::get_if<While>(&program_.steps.back().what), "a loop that commits is not the last step");
@@ -162,6 +165,14 @@ class ProgramVerifier {
     require_scalar(branch.choice, DType::kI32);
     ensure(!branch.cases.empty(), "a branch has no case");
     for (const Steps& steps : branch.cases) verify_steps(steps);
+  }
+
+  void operator()(const Set& set) {
+    ensure(&set == only_set_, "a set is not the only one in the body of a loop that commits");
+    const auto is_symbol = [](const Index& size) { return size.as_atom() != nullptr && size.as_atom()->is_symbol(); };
+    ensure(set.symbols.size() == set.values.size() && std::ranges::all_of(set.symbols, is_symbol),
+           "a set lacks a symbol for each of its variables");
+    for (const Tensor& value : set.values) require_scalar(value, DType::kI64);
   }
 
  private:
@@ -195,6 +206,7 @@ class ProgramVerifier {
   const Program& program_;
   std::map<int, Tensor> inputs_;
   std::set<int> assigned_;
+  const Set* only_set_ = nullptr;
 };
 
 }  // namespace

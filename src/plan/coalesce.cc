@@ -141,7 +141,7 @@ class Coalescer {
       if (control.kind == Control::Kind::kCopy) {
         writers_[control.second].push_back(statement);
         if (control.first != Control::kNothing) wishes_.push_back({control.first, control.second, depth});
-      } else if (control.kind == Control::Kind::kCheck) {
+      } else if (control.kind == Control::Kind::kCheck || control.kind == Control::Kind::kResize) {
         exits_.push_back(statement);
       } else if (control.kind == Control::Kind::kWhile) {
         if (control.commits) exits_.clear();

@@ -7,6 +7,7 @@
 #include "ir/rewrite.h"
 #include "plan/commits.h"
 #include "plan/memory.h"
+#include "plan/moving_sizes.h"
 
 namespace xlalite::plan {
 namespace {
@@ -80,6 +81,11 @@ class PlanJoiner {
             Kind::kWhile, buffer_of(repeated->condition), 0, {controls_for(repeated->body, &inner)}, repeated->commits};
         std::ranges::move(inner.before, std::back_inserter(controls));
         controls.push_back(std::move(control));
+      } else if (const auto* set = std::get_if<Set>(&step.what)) {
+        for (size_t place = 0; const Index& symbol : set->symbols)
+          controls.push_back({Kind::kSet, buffer_of(set->values[place++]), symbol.as_atom()->id});
+        controls.push_back({Kind::kResize, Control::kNothing});
+        plan_.moving = {set->limits, set->symbols};
       } else {
         const auto& [choice, cases] = std::get<Branch>(step.what);
         Control control{Kind::kBranch, buffer_of(choice)};
@@ -140,6 +146,7 @@ class PlanJoiner {
       return plan_.buffers[id].home == Home::kInput || plan_.buffers[id].home == Home::kConstant ||
              prepared_.contains(id);
     };
+    mark_resized(launch, plan_.moving.sizes);
     const auto results = launch.buffers.end() - static_cast<int>(launch.results);
     launch.is_preparation = launch.is_preparation && std::all_of(launch.buffers.begin(), results, lasts);
     if (launch.is_preparation) prepared_.insert(results, launch.buffers.end());
@@ -187,7 +194,7 @@ class PlanJoiner {
       const auto is_small = [](const Index& bytes) {
         return bytes.is_constant() && bytes.constant_term() <= kMostScratchBytes;
       };
-      const bool is_plain = !launch.kernel.routine && !launch.is_preparation && launch.base < 0;
+      const bool is_plain = !launch.kernel.routine && !launch.is_preparation && launch.base < 0 && !launch.is_resized;
       const bool is_short = launch.work.is_constant() && typical_cycles(launch) < 10 * machine_.costs.kernel;
       if (depth > 0 && is_plain && is_short && std::ranges::all_of(launch.kernel.scratch_bytes, is_small))
         by_depth.emplace(depth, &launch);
@@ -233,6 +240,7 @@ Plan plan_program(const Program& program, const Machine& machine, std::span<cons
   plan.slots.clear();
   for (Buffer& buffer : plan.buffers) buffer.index = buffer.home == Home::kTemporary ? 0 : buffer.index;
   assign_slots(plan, uses);
+  reserve_headroom(plan, Indices(plan.moving.sizes));
   return plan;
 }
 

@@ -81,6 +81,10 @@ bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocat
   return ending_ != Launcher::Ending::kVoid;
 }
 
+double CpuRun::cycles_of(const ir::Launch& launch) const {
+  return std::max(static_cast<double>(size(launch.work)) * launch.cycles_per_work, 1.0);
+}
+
 int CpuRun::threads_for(double cycles, int64_t tasks) const {
   const double worth = cycles / executable_.layout.costs.thread;
   return static_cast<int>(
@@ -95,9 +99,10 @@ void CpuRun::size_launches() {
   size_t first = 0;  // Of the batch.
   double batch_cycles = 0;
   for (const ir::Launch& launch : plan_.launches) {
-    const double cycles = std::max(static_cast<double>(size(launch.work)) * launch.cycles_per_work, 1.0);
+    const double cycles = cycles_of(launch);
     const int64_t tasks = size(launch.tasks);
-    const int threads = sized_.emplace_back(tasks, cycles, threads_for(cycles, tasks), scratch_bytes_.size()).threads;
+    const int threads = launch.is_resized ? team_.size() : threads_for(cycles, tasks);
+    sized_.emplace_back(tasks, cycles, threads, scratch_bytes_.size());
     size_t scratch = 0;
     for (const ir::Index& bytes : launch.kernel.scratch_bytes)
       scratch += scratch_bytes_.emplace_back(aligned(size(bytes)));
@@ -155,7 +160,12 @@ void** CpuRun::arguments_of(size_t launch, int worker, const WeightCache::Packed
 
 void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
   const ir::Launch& launch = plan_.launches[at];
-  const Sized& sized = sized_[at];
+  Sized& sized = sized_[at];
+  if (launch.is_resized) {
+    sized.tasks = size(launch.tasks);
+    sized.cycles = cycles_of(launch);
+    sized.threads = threads_for(sized.cycles, sized.tasks);
+  }
   if (launch.base >= 0 && address(launch.base, packed) != address(launch.buffers.back(), packed)) {
     const ir::Buffer& base = plan_.buffers[launch.base];
     std::memcpy(address(launch.buffers.back(), packed), address(launch.base, packed),

@@ -40,6 +40,7 @@ class CpuRun {
   }
   std::shared_ptr<const WeightCache::PackedWeights> packed_for(std::span<const void* const> inputs,
                                                                OutputAllocator& caller);
+  double cycles_of(const ir::Launch& launch) const;
   int threads_for(double cycles, int64_t tasks) const;
   void size_launches();
   void place_temporaries();
@@ -54,7 +55,7 @@ class CpuRun {
   const ir::Plan& plan_;
   Team& team_;
   WeightStore& store_;
-  Dims symbols_;
+  Dims symbols_;  // A loop may set some.
   std::vector<void*> addresses_;
   std::vector<Sized> sized_;
   std::vector<size_t> scratch_bytes_;

@@ -51,8 +51,9 @@ class RandomProgram {
       case 1: return map(shape_, [&](const Indices& i) { return a(i) * 3.0 + b(i); });
       case 2: return map(shape_, [&](const Indices& i) { return a(i) ^ (b({kRows - 1 - i[0], i[1]}) >> 1.0); });
       case 3:
-        return reduce(Op::kAdd, shape_, {kRows},
-                      [&](const Indices& i, const Indices& k) { return a({k[0], i[1]}) ^ b(i); });
+        a = scan(Op::kAdd, {1, some_rows_, shape_[1]}, [&](const Indices& i) { return a({i[1], i[2]}); });
+        return reduce(Op::kAdd, shape_, {some_rows_},
+                      [&](const Indices& i, const Indices& k) { return a({0, k[0], i[1]}) ^ b(i); });
       default:
         return scatter(Op::kAdd, {kRows, shape_[1], 1},
                        [&](const Indices& i) { return apply(Op::kPut, {row, b({1, i[1]}) + 1.0, a({i[0], i[1]})}); });
@@ -75,7 +76,12 @@ class RandomProgram {
     const std::vector<Tensor> carried = program.graph.outputs = tables_;
     for (Tensor& own : tables_) own = variable(DType::kI32, shape_);
     const Tensor number = variable(DType::kI32, {});
+    if (below(2) == 0) some_rows_ = Index::size_symbol(1, 4);
     While loop{variable(DType::kBool, {}), steps(1), true};
+    if (!some_rows_.is_constant()) {
+      const Set set{{some_rows_}, {variable(DType::kI64, {})}, {some_rows_ - 1 - below(3)}};
+      loop.body.insert(loop.body.begin(), {{Assign{{{scalar(cast(DType::kI64, number({})))}, {}}, set.values}}, {set}});
+    }
     program.steps.push_back(
         {Assign{{{scalar(constant(DType::kI32, 4)), scalar(boolean(true))}, {}}, {number, loop.condition}}});
     loop.body.insert(loop.body.begin(), {Assign{{carried, {}}, tables_}});
@@ -113,6 +119,7 @@ class RandomProgram {
 
   std::mt19937_64 random_;
   Shape shape_;
+  Index some_rows_ = kRows;
   std::vector<Tensor> tables_;
   int next_variable_ = kInputs;
 };
@@ -134,9 +141,9 @@ TEST(Programs, WithLoopsAndBranchesMatchTheInterpreter) {
     const cpu::Backend& backend = harness::backend_for();
     const runtime::Executable compiled = backend.compile(program);
     compiler::CacheEntry entry = compiler::decode(compiler::encode({{}, {}, compiled.layout, backend.save(compiled)}));
-    const Results expected = interpret(program, Dims{columns}, inputs);
+    const Results expected = interpret(program, Dims{columns, 4}, inputs);
     Results actual =
-        harness::run(backend.load(std::move(entry.layout), entry.objects), program.graph, Dims{columns}, inputs);
+        harness::run(backend.load(std::move(entry.layout), entry.objects), program.graph, Dims{columns, 4}, inputs);
     if (!actual.checks_hold) actual.outputs.clear();
     ASSERT_EQ(harness::difference(actual, expected), "") << seed << "\n" << to_text(program);
     finished += expected.checks_hold ? 1 : 0;
@@ -165,6 +172,7 @@ TEST(Programs, ThatBreakARuleAreRefused) {
   EXPECT_THAT(fault_of(start + "branch 2 {}"), HasSubstr("is a bool[] and a i32[]"));
   EXPECT_THAT(fault_of(start + "commit while 2 {" + start + "}" + start), HasSubstr("not the last step"));
   EXPECT_THAT(fault_of(start + "commit while 2 {" + start + start + "}"), HasSubstr("before its last step"));
+  EXPECT_THAT(fault_of(start + "set [] { a = sizes i64[1] {n} output a output a }"), HasSubstr("a set is not"));
   EXPECT_THAT(fault_of(start + "while 2 { assign [1] {"), HasSubstr("line 1"));
 }
 

@@ -179,3 +179,60 @@ def test_a_loop_beside_a_growing_list_is_still_native():
     assert xlalite.verify(fn, normal(3))
     (cluster,) = xlalite.explain(fn, normal(3)).clusters
     assert sum("iterations" in kernel.description for kernel in cluster.kernels) == 1
+
+
+def forward_substitution(a):
+    x = tf.zeros([a.shape[0]])
+    for i in tf.range(a.shape[0]):
+        x = tf.tensor_scatter_nd_update(x, [[i]], [tf.tanh(a[i, i] - tf.reduce_sum(a[i, :i] * x[:i]))])
+    return x
+
+
+def attention_to_the_prefix(a):
+    rows = tf.TensorArray(tf.float32, a.shape[0], element_shape=a.shape[1:])
+    for i in tf.range(a.shape[0]):
+        rows = rows.write(i, (tf.nn.softmax(a[None, i] @ tf.transpose(a[: i + 1]) * 0.1) @ a[: i + 1])[0])
+    return rows.stack()
+
+
+def shrinking_corner(a):
+    total = 0.0
+    for i in tf.range(a.shape[0] - 1, -1, -1):
+        corner = a[i + 1 :, i + 1 :]
+        total += tf.reduce_sum(tf.sin(corner)) / tf.cast(tf.size(corner) + 1, tf.float32)
+    return total
+
+
+def outgrows_its_headroom(a):
+    total = a[0]
+    for i in tf.range(0, 40_000, 900):
+        ramp = tf.cumsum(tf.cast(tf.range(i) % 3, tf.float32))
+        total = tf.sin(total) + tf.reduce_sum(tf.reverse(ramp, [0]) - ramp) * 1e-9 + tf.reduce_sum(ramp[-1:]) * 1e-4
+    return total
+
+
+def inner_loop_on_a_prefix(a):
+    total = 0.0
+    for i in tf.range(1, a.shape[0]):
+        part = a[0, :i]
+        for _ in tf.range(3):
+            part = tf.tanh(part + tf.reduce_mean(part))
+        total += tf.cond(total > 3.0, lambda: -tf.reduce_max(part), lambda: tf.reduce_sum(part))  # noqa: B023
+    return total
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [forward_substitution, attention_to_the_prefix, shrinking_corner, outgrows_its_headroom, inner_loop_on_a_prefix],
+)
+def test_sizes_that_follow_from_a_counter_are_set_in_native_code(fn, tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_DUMP_GRAPH_PREFIX", str(tmp_path))
+    calls = [normal(37, 37, seed=seed) for seed in range(2)]
+    plain, ours = (tf.function(lambda a: fn(a)) for _ in range(2))
+    expected = [plain(a) for a in calls]
+    with counting(**EAGERLY, clustering_debug=True) as grown:
+        assert_same([ours(a) for a in calls], expected, 1e-4)
+    assert (grown.compiled_runs, grown.fallback_runs) == (2, 0)
+    programs = stages_of(tmp_path, "lower")
+    assert 1 <= sum("set [" in program for program in programs) <= 3
+    assert sum("while " not in program for program in programs) <= 3  # What lies around the loop, and no part of it.

@@ -21,10 +21,21 @@ constexpr double kMostTermsOfShape = 128;
 
 size_t count_terms(const Index& index) { return index.terms().size() + (index.constant_term() != 0 ? 1 : 0); }
 
+bool is_difference(const Index& size) {
+  const auto is_linear = [](const ir::Term& term) { return term.factors.size() == 1 && term.factors[0]->is_symbol(); };
+  return std::ranges::all_of(size.terms(), is_linear) &&
+         std::ranges::any_of(size.terms(), [](const ir::Term& term) { return term.coefficient < 0; });
+}
+
 }  // namespace
 
 bool Assumptions::restart() {
   if (!std::exchange(has_learned_, false)) return false;
+  forget_guards();
+  return true;
+}
+
+void Assumptions::forget_guards() {
   guards_.shapes.clear();
   guards_.types.clear();
   guards_.same_as.clear();
@@ -32,7 +43,7 @@ bool Assumptions::restart() {
   guards_.definitions.clear();
   recorded_.clear();
   names_.clear();
-  return true;
+  moving_.clear();
 }
 
 ir::Shape Assumptions::input_shape(int input, const std::optional<Dims>& declared) {
@@ -50,11 +61,43 @@ ir::Shape Assumptions::input_shape(int input, const std::optional<Dims>& declare
   return shape;
 }
 
-Index Assumptions::input_element(int input, int64_t offset) {
+Index Assumptions::open_element(int input, int64_t offset) {
   const std::optional<Literal>& values = examples_[input].values;
   if (!values) throw Unsupported("a size comes from a tensor of more than {} elements", ir::kMostHostElements);
-  const Index element = symbol({input, true, static_cast<int>(offset)}, values->at(offset).as_int());
+  return symbol({input, true, static_cast<int>(offset)}, values->at(offset).as_int());
+}
+
+Index Assumptions::input_element(int input, int64_t offset) {
+  const Index element = open_element(input, offset);
   return generality_ == Generality::kFixedSizes ? pin(element) : element;
+}
+
+Index Assumptions::moving_element(int input, int64_t offset) {
+  const Index start = open_element(input, offset);
+  if (!is_non_negative(start)) throw Unsupported("a size comes from a negative counter");
+  return moving_symbol(start + 1) - 1;
+}
+
+// As a size symbol it tells the scheduler to expect more than the first iteration's value.
+Index Assumptions::moving_symbol(const Index& value) {
+  const Index symbol = defined(value, true);
+  if (std::ranges::count(moving_, symbol) == 0) moving_.push_back(symbol);
+  return symbol;
+}
+
+const Index& Assumptions::definition_of(const Index& symbol) const {
+  return std::ranges::find(guards_.definitions, symbol.as_atom()->id, &ir::Guards::Definition::symbol)->value;
+}
+
+ir::Indices Assumptions::limits_of_moving_symbols() const {
+  ir::Indices limits;
+  for (const Index& symbol : moving_) limits.push_back(symbol - 1);
+  for (const auto& [kind, index] : guards_.conditions) {
+    if (!uses_any(index, moving_)) continue;
+    limits.push_back(kind == Kind::kNonZero ? max(index, -index) - 1 : index);
+    if (kind == Kind::kZero) limits.push_back(-index);
+  }
+  return limits;
 }
 
 Index Assumptions::last_input_element(int input) {
@@ -83,6 +126,7 @@ bool Assumptions::are_equal_shapes(const ir::Shape& a, const ir::Shape& b) {
 }
 
 int64_t Assumptions::pin(const Index& index) {
+  if (uses_any(index, moving_)) throw Unsupported("a rank, an axis or a count changes in a loop");
   const int64_t value = example(index);
   are_equal(index, value);
   return value;
@@ -91,6 +135,8 @@ int64_t Assumptions::pin(const Index& index) {
 std::optional<Index> Assumptions::dimension(const Index& size) {
   if (!is_non_negative(size - 1)) return is_non_negative(size) ? std::optional(Index(0)) : std::nullopt;
   const Atom* atom = size.as_atom();
+  // The rest of an axis may be short in the example, and long in most iterations.
+  if (uses_any(size, moving_) && is_difference(size)) return moving_symbol(size);
   if (atom != nullptr && atom->kind == Atom::Kind::kInteger && !is_defined(*atom))
     has_learned_ |= positive_.insert(atom->id).second;
   return size;
@@ -104,6 +150,7 @@ Index Assumptions::clamp(const Index& index, const Index& low, const Index& high
 
 Index Assumptions::shortened(const Index& index) {
   if (index.atom_count() <= kMostAtomsOfSize) return index;
+  if (uses_any(index, moving_)) throw Unsupported("a long size changes in a loop");
   if (ir::is_non_negative(index - 1)) return defined(index, true);
   return ir::is_non_negative(index) ? defined(index + 1, true) - 1 : defined(index, false);
 }
@@ -113,7 +160,7 @@ ir::Shape Assumptions::shortened(ir::Shape shape) {
   for (const Index& size : shape) terms *= static_cast<double>(count_terms(size));
   for (Index& size : shape) {
     const bool is_long = size.atom_count() > kMostAtomsOfSize || (terms > kMostTermsOfShape && count_terms(size) > 1);
-    if (is_long && is_non_negative(size - 1)) size = defined(size, true);
+    if (is_long && !uses_any(size, moving_) && is_non_negative(size - 1)) size = defined(size, true);
   }
   return shape;
 }

@@ -25,6 +25,7 @@ class Assumptions {
 
   // Forgets the guards, but keeps what they showed about symbols. False if nothing new was shown.
   bool restart();
+  void forget_guards();
   const ir::Guards& guards() const { return guards_; }
 
   // `declared` is the shape that the graph gives the input. Call for each input, in order.
@@ -39,11 +40,18 @@ class Assumptions {
   // An element of an input, or for a float its bits. Throws Unsupported if the example has no values.
   ir::Index input_element(int input, int64_t offset);
   ir::Index last_input_element(int input);
+  // A size that starts as that element, and that a loop sets in each iteration: one of `moving_symbols`, less 1.
+  ir::Index moving_element(int input, int64_t offset);
+  // The others among them are defined by earlier ones.
+  const ir::Indices& moving_symbols() const { return moving_; }
+  const ir::Index& definition_of(const ir::Index& symbol) const;
+  // The guards that use those, as numbers that must not be negative.
+  ir::Indices limits_of_moving_symbols() const;
 
   bool is_non_negative(const ir::Index& index);
   bool are_equal(const ir::Index& a, const ir::Index& b);
   bool are_equal_shapes(const ir::Shape& a, const ir::Shape& b);
-  // The example's value, which the program then needs.
+  // The example's value, which the program then needs. Throws Unsupported for a size that moves.
   int64_t pin(const ir::Index& index);
   // `size` in the form that a shape needs: the constant 0, or at least 1. Nothing if it is negative.
   std::optional<ir::Index> dimension(const ir::Index& size);
@@ -63,6 +71,8 @@ class Assumptions {
   using Kind = ir::Guards::Condition::Kind;
 
   ir::Index symbol(const ir::Guards::Source& source, int64_t example);
+  ir::Index moving_symbol(const ir::Index& value);
+  ir::Index open_element(int input, int64_t offset);
   ir::Index defined(const ir::Index& value, bool is_positive);
   bool is_defined(const ir::Atom& atom) const;
   ir::Index resolved(const ir::Index& index);
@@ -76,6 +86,7 @@ class Assumptions {
   HashMap<int> symbol_ids_;       // By source.
   HashMap<ir::Index> names_;      // Of the definitions.
   std::vector<int> defined_ids_;  // They serve again after a restart.
+  ir::Indices moving_;
 
   std::map<int, ir::Index> equal_to_;  // By symbol.
   std::set<int> positive_;

@@ -26,7 +26,8 @@ struct Lowering {
   HostValues host{assumptions};
   std::vector<Tensor> checks = {};
   int next_variable = assumptions.input_count();
-  int loops = 0;  // Around the op.
+  int loops = 0;            // Around the op.
+  bool sets_sizes = false;  // Those that follow from the counters of the outermost loop.
 };
 
 class OpContext {

@@ -14,8 +14,8 @@ using namespace ir;
 // Evaluates expressions that have no loop axis left. Every value is an Index: a float is the constant of its bits.
 class Folder {
  public:
-  Folder(Assumptions& assumptions, bool may_guess, HostValues::Known& known)
-      : assumptions_(assumptions), may_guess_(may_guess), known_(known) {}
+  Folder(Assumptions& assumptions, HostValues::Counters& counters, bool may_guess, HostValues::Known& known)
+      : assumptions_(assumptions), counters_(counters), may_guess_(may_guess), known_(known) {}
 
   Indices elements(const Tensor& tensor) {
     const Dims dims = pin(tensor.shape());
@@ -42,7 +42,7 @@ class Folder {
   Index element(const Tensor& tensor, const Indices& position) {
     constexpr int kMostSteps = 20000;  // Some 50 ms.
     if (++steps_ > kMostSteps) throw Unsupported("a size takes more than {} steps to compute", kMostSteps);
-    if (assumptions_.is_variable(tensor)) throw Unsupported("a size comes from data, or changes in a loop");
+    if (assumptions_.is_variable(tensor)) return element_of_variable(tensor, position);
     if (!tensor->is_computed()) {
       const int64_t offset = pin(flat_offset(position, tensor.shape()));
       // A bad index, which the op's own check will find.
@@ -67,6 +67,17 @@ class Folder {
       total = is_first ? next : operation(tensor->fold, tensor.type(), {tensor.type(), tensor.type()}, {total, next});
     }
     return total;
+  }
+
+  Index element_of_variable(const Tensor& variable, const Indices& position) {
+    if (counters_.values.contains(variable->id)) return element(counters_.values.at(variable->id), position);
+    if (!counters_.inputs.contains(variable->id)) throw Unsupported("a size comes from data, or changes in a loop");
+    const int64_t offset = pin(flat_offset(position, variable.shape()));
+    if (offset < 0 || offset >= example(element_count(variable.shape())))
+      throw InvalidInput("an index is out of range");
+    const Index size = assumptions_.moving_element(counters_.inputs.at(variable->id), offset);
+    counters_.elements[(size + 1).hash()] = {variable, offset};
+    return size;
   }
 
   Index value(const Expr& expr) {
@@ -172,6 +183,7 @@ class Folder {
   }
 
   Assumptions& assumptions_;
+  HostValues::Counters& counters_;
   bool may_guess_;
   HostValues::Known& known_;
   int steps_ = 0;
@@ -195,13 +207,15 @@ bool reads_inputs(const Tensor& tensor, HashMap<bool>& known) {
 }  // namespace
 
 Indices HostValues::integers(const Tensor& tensor) {
-  return Folder(assumptions_, true, with_guesses_).elements(tensor);
+  return Folder(assumptions_, counters_, true, with_guesses_).elements(tensor);
 }
 
-Index HostValues::last_integer(const Tensor& vector) { return Folder(assumptions_, true, with_guesses_).last(vector); }
+Index HostValues::last_integer(const Tensor& vector) {
+  return Folder(assumptions_, counters_, true, with_guesses_).last(vector);
+}
 
 Literal HostValues::pinned(const Tensor& tensor) {
-  Folder folder(assumptions_, true, with_guesses_);
+  Folder folder(assumptions_, counters_, true, with_guesses_);
   return literal_of(tensor.type(), folder.pin(tensor.shape()), folder.pin(folder.elements(tensor)));
 }
 
@@ -210,7 +224,7 @@ Tensor HostValues::settled(const Tensor& tensor) {
   const Index work = element_count(extents_of(tensor->axes));
   if (!is_within(work, ir::kMostHostElements + 1) || !work.is_constant()) return tensor;
   try {
-    Folder folder(assumptions_, false, without_guesses_);
+    Folder folder(assumptions_, counters_, false, without_guesses_);
     const Indices values = folder.elements(tensor);
     if (!std::ranges::all_of(values, &Index::is_constant)) return sizes(tensor.type(), tensor.shape(), values);
     return constant(literal_of(tensor.type(), folder.pin(tensor.shape()), folder.pin(values)));

@@ -74,8 +74,9 @@ std::vector<int> order_of(const graph::Graph& function) {
 // Nodes are lowered in an order that the graph allows, so each sees a variable as the writes before it have left it.
 class Lowerer {
  public:
-  Lowerer(Assumptions& assumptions, const LowerOptions& options)
-      : options_(options), lowering_{assumptions, options.is_for_gpu} {}
+  Lowerer(Assumptions& assumptions, const LowerOptions& options, bool sets_sizes)
+      : options_(options),
+        lowering_{.assumptions = assumptions, .is_for_gpu = options.is_for_gpu, .sets_sizes = sets_sizes} {}
 
   Lowered run(const graph::Graph& function) {
     Assumptions& assumptions = lowering_.assumptions;
@@ -283,6 +284,17 @@ class Lowerer {
   std::set<int> written_;
 };
 
+// A place that kernels compute costs less than one that is set, so sets are the second choice.
+Lowered lower_once(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options) {
+  try {
+    return Lowerer(assumptions, options, false).run(function);
+  } catch (const Unsupported&) {
+    if (!options.is_resumable) throw;
+  }
+  assumptions.forget_guards();
+  return Lowerer(assumptions, options, true).run(function);
+}
+
 }  // namespace
 
 std::vector<int> row_major(DType /*type*/, int rank) { return all_axes(rank); }
@@ -292,7 +304,7 @@ Lowered lower(const graph::Graph& function, Assumptions& assumptions, const Lowe
   constexpr int kMostRounds = 3;
   // A round that finds two symbols equal is right as it is, but the next one fuses better.
   for (int round = 1;; ++round) {
-    Lowered lowered = Lowerer(assumptions, options).run(function);
+    Lowered lowered = lower_once(function, assumptions, options);
     if (round == kMostRounds || !assumptions.restart()) return lowered;
   }
 }

@@ -38,8 +38,9 @@ inline constexpr const char* kIsData = "is_data";
 // On an argument of a resumable loop: a list from which each iteration takes an item.
 inline constexpr const char* kOnlyShrinks = "only_shrinks";
 
-// With control flow, it throws Unsupported unless all shapes follow from the inputs, and no iteration changes one.
-// Throws InvalidInput where TensorFlow would fail too. `assumptions` has the guards, after a failure as well.
+// With control flow, it throws Unsupported unless all shapes follow from the inputs, or from the counters of a
+// resumable loop, and each carried value keeps its shape. Throws InvalidInput where TensorFlow would fail too.
+// `assumptions` has the guards, after a failure as well.
 Lowered lower(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options = {});
 
 }  // namespace xlalite::ops

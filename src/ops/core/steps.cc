@@ -11,6 +11,12 @@ bool is_uniform_item(const Value& value, size_t part) {
   return part == 0 && value.list && value.list->form == List::Form::kUniform;
 }
 
+bool may_count(const Tensor& tensor) {
+  const Index elements = element_count(tensor.shape());
+  return kSizeTypes.contains(tensor.type()) && elements.is_constant() &&
+         elements.constant_term() <= ir::kMostHostElements;
+}
+
 void require_same_kind(const Value& a, const Value& b) {
   if (a.list.has_value() != b.list.has_value() || a.is_optional != b.is_optional || a.resource != b.resource)
     throw Unsupported("a value changes its kind");
@@ -80,6 +86,7 @@ void StepBuilder::store_needed() {
         const auto [entry, is_new] = variables.try_emplace(part->hash());
         if (is_new)
           add_assignment(assignments, entry->second = lowering_.new_variable(part->type(), part->shape()), *part);
+        if (lowering_.sets_sizes && may_count(*part)) lowering_.host.counters().values[entry->second->id] = *part;
         *part = entry->second;
       }
     }
@@ -135,7 +142,7 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
     is_carried.push_back(first_guess({&starts[place], 1}, place == changes.size() || changes[place]));
   const int outer_first = std::exchange(first_of_loop_, lowering_.next_variable);
   const int first = first_of_loop_;
-  ++lowering_.loops;
+  const bool sets_sizes = ++lowering_.loops == 1 && lowering_.sets_sizes;
   const auto for_each_carried = [&](Values& values, const std::function<void(Tensor&)>& visit) {
     for (size_t place = 0; place < values.size(); ++place) {
       for (size_t node = 0; Value * value : nodes_of({&values[place], 1})) {
@@ -150,7 +157,12 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
   Region region;
   for (bool is_settled = false; !is_settled;) {
     carried = starts;
-    for_each_carried(carried, [&](Tensor& part) { part = lowering_.new_variable(part.type(), part.shape()); });
+    for_each_carried(carried, [&](Tensor& part) {
+      const Tensor start = ir::viewed_by(std::exchange(part, lowering_.new_variable(part.type(), part.shape())));
+      if (sets_sizes && may_count(part) && start->kind == ir::TensorKind::kInput &&
+          !lowering_.assumptions.is_variable(start))
+        lowering_.host.counters().inputs[part->id] = start->id;
+    });
     region = lowered_apart([&] { return with_condition(body({carried.begin(), carried.end() - 1}), condition); });
     is_settled = true;
     for (size_t place = 0; place < changes.size(); ++place) {
@@ -175,9 +187,35 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
   Assignments next = assignments_of(region.results);
   finish(steps_, lowering_.checks, std::move(entry));
   finish(region.steps, region.checks, std::move(next));
+  if (sets_sizes) begin_with_set(region.steps);
   steps_.push_back({ir::While{carried.back().tensor, std::move(region.steps), false, std::move(iterations)}});
   carried.pop_back();
   return carried;
+}
+
+// A symbol that only an earlier lowering of the body has asked for keeps its value.
+void StepBuilder::begin_with_set(ir::Steps& body) {
+  ir::Assign assign;
+  ir::Set set{.limits = lowering_.assumptions.limits_of_moving_symbols()};
+  const HashMap<HostValues::Counters::Element>& elements = lowering_.host.counters().elements;
+  const std::set<int> carried = ir::assigned_in(std::span(body).last(1));
+  HashMap<Index> values;
+  const auto value_of = [&](const ir::AtomPtr& atom) {
+    return values.try_emplace(Index(atom).hash(), Index(atom)).first->second;
+  };
+  for (const Index& symbol : lowering_.assumptions.moving_symbols()) {
+    Index value = map_atoms(lowering_.assumptions.definition_of(symbol), value_of);
+    if (const auto found = elements.find(symbol.hash()); found != elements.end()) {
+      const auto& [variable, offset] = found->second;
+      if (!carried.contains(variable->id)) continue;
+      value = Index::of_value(variable(ir::unflatten(offset, variable.shape()))) + 1;
+    }
+    assign.graph.outputs.push_back(filled({}, index_value(values[symbol.hash()] = value)));
+    set.symbols.push_back(symbol);
+    set.values.push_back(lowering_.new_variable(DType::kI64, {}));
+  }
+  assign.variables = set.values;
+  if (!set.symbols.empty()) body.insert(body.begin(), {{std::move(assign)}, {std::move(set)}});
 }
 
 Values StepBuilder::add_branch(const Tensor& choice, Values arguments, std::span<const Function> cases) {

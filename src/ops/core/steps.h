@@ -58,6 +58,7 @@ class StepBuilder {
   void add_assignment(Assignments& assignments, const Tensor& variable, const Tensor& value);
   static void finish(ir::Steps& steps, std::vector<Tensor>& checks, Assignments assignments);
   Values with_condition(Values values, const Function& condition);
+  void begin_with_set(ir::Steps& body);
 
   Lowering& lowering_;
   ir::Steps steps_;
