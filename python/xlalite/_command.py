@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from rich.console import Console
 from rich.padding import Padding
 
-from xlalite import _bench, _tables
+from xlalite import _bench, _tables, _wording, _xla
 from xlalite._control import FlagValue, disable, enable, stats
 from xlalite._explain import explain
 from xlalite._report import suffix_of
@@ -147,6 +147,8 @@ def _run(options: argparse.Namespace, flags: Flags) -> None:
     def sum_up() -> None:
         if os.getpid() == process:
             print(f"xlalite: {_totals()}", file=sys.stderr)
+            for note in _missed_gains():
+                print(f"xlalite: {note}", file=sys.stderr)
 
     def switch_on() -> None:
         nonlocal is_on
@@ -168,6 +170,12 @@ def _totals() -> str:
         f"{duration(done.compile_seconds)}; {counted(done.compiled_runs, 'run')} of compiled code, "
         f"{done.fallback_runs} handed back to TensorFlow"
     )
+
+
+def _missed_gains() -> list[str]:
+    done, taken = stats(), _xla.functions_taken()
+    notes = [f"XLA took {counted(taken, 'function')}. {_wording.HOW_TO_REPLACE_XLA}"] if taken else []
+    return notes if taken or done.ops_clustered + done.ops_left else [f"No graph ran. {_wording.EAGER_GAINS_NOTHING}"]
 
 
 def _enable_quietly(flags: Flags) -> None:

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 
-from xlalite import _plugin
+from xlalite import _plugin, _xla
 
 FlagValue = bool | int | float | str | os.PathLike[str] | Iterable[str]
 
@@ -34,11 +34,13 @@ def enable(**flags: FlagValue) -> None:
     win over ``TF_XLA_FLAGS`` and ``XLALITE_FLAGS``. A bad flag raises ValueError and changes nothing.
     """
     call_with_flags(_plugin.library().xlalite_enable, flags)
+    _xla.replace(_plugin.library().xlalite_replaces_xla())
 
 
 def disable() -> None:
     """Leaves the graphs that are first run after this call to TensorFlow. Earlier ones stay as they are."""
     _plugin.library().xlalite_disable()
+    _xla.replace(False)
 
 
 def wait_for_compiles() -> None:

@@ -1,11 +1,12 @@
 """Runs a function with and without xlalite, and puts a report together."""
 
+import itertools
 import statistics
 from collections.abc import Callable
 from typing import Any
 
 from xlalite import _wording
-from xlalite._report import Cluster, Cut, Kernel, Op, Report
+from xlalite._report import Blocker, Cluster, Cut, Kernel, Op, Report
 from xlalite._trial import COMPILED, PLAIN, Subject, Trial
 
 _MOST_RUNS = 15
@@ -20,10 +21,9 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     """
     subject = Subject(fn, args, kwargs)
     with subject.trial(PLAIN) as plain:
-        plain_seconds, plain_times = _measure(plain)
+        plain_seconds, plain_times, _ = _measure(plain)
     with subject.trial(COMPILED) as compiled:
-        seconds, times = _measure(compiled)
-        record = compiled.record()
+        seconds, times, record = _measure(compiled)
 
     nodes = record["nodes"]
     names = [subject.short_name(node["name"]) for node in nodes]
@@ -38,27 +38,75 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
             inputs=tuple(names[source] for source in shown[i]),
             cluster=numbers.get(node["cluster"]),
             reason=node["reason"],
-            seconds=(times if node["cluster"] is None else plain_times).get(node["name"]),
+            seconds=times.get(node["name"]) if node["cluster"] is None else _plain_seconds(node, plain_times),
             source=subject.sources.of(names[i]),
+            body=tuple(node["body"]),
         )
         for i, node in enumerate(nodes)
         if node["is_counted"]
     )
     members = _wording.members(ops)
-    calls = len(compiled.seconds) + (_PROFILED_RUNS if times else 0)
     records = record["clusters"]
-    clusters = (_cluster(records[cluster], members[number], calls) for cluster, number in numbers.items())
+    clusters = (_cluster(records[cluster], members[number]) for cluster, number in numbers.items())
     cuts = (Cut(names[producer], names[consumer], reason) for producer, consumer, reason in record["unjoined"])
-    return Report(subject.name, seconds, plain_seconds, tuple(clusters), ops, tuple(cuts), record["refusal"])
+    blockers = [Blocker(op.name, op.type, op.reason, op.seconds or 0, op.source, None) for op in members[None]]
+    for cluster, number in numbers.items():
+        for call in records[cluster][1]["host_calls"]:
+            name = subject.short_name(call["name"])
+            blockers.append(
+                Blocker(name, call["type"], call["reason"], call["seconds"], subject.sources.of(name), number)
+            )
+    return Report(
+        subject.name,
+        seconds,
+        plain_seconds,
+        tuple(clusters),
+        ops,
+        tuple(cuts),
+        record["refusal"],
+        tuple(_costliest(blockers)),
+        subject.is_eager,
+    )
 
 
-def _measure(trial: Trial) -> tuple[float, dict[str, float]]:
-    """The time of a call, and of each op in it. The first call, which builds the graph, does not count."""
-    while len(trial.seconds) < 3 or (len(trial.seconds) < _MOST_RUNS and sum(trial.seconds[1:]) < _ENOUGH_SECONDS):
+def _measure(trial: Trial) -> tuple[float, dict[str, float], Any]:
+    """The time of the median call, that of each op in it, and its record. The first call builds the graph."""
+    records = []
+    while len(trial.seconds) < 4 or (len(trial.seconds) < _MOST_RUNS and sum(trial.seconds[1:]) < _ENOUGH_SECONDS):
         trial.run()
+        records.append(trial.record())
+    seconds = statistics.median_low(trial.seconds[1:])
+    median = trial.seconds.index(seconds, 1)
+    for (_, totals), (_, before) in zip(records[median]["clusters"], records[median - 1]["clusters"], strict=True):
+        _subtract(totals, before)
     runs = [trial.seconds_by_op() for _ in range(_PROFILED_RUNS)]
-    by_op = {op: statistics.median(run.get(op, 0) for run in runs) for op in runs[0]}
-    return statistics.median(trial.seconds[1:]), by_op
+    return seconds, {op: statistics.median(run.get(op, 0) for run in runs) for op in runs[0]}, records[median]
+
+
+def _subtract(totals: Any, before: Any) -> None:
+    """Leaves the times of the last call."""
+    for key in ("seconds", "seconds_in_tensorflow"):
+        totals[key] -= before[key]
+    for program, earlier in zip(totals["programs"], before["programs"], strict=False):
+        pairs = itertools.zip_longest(program["kernel_seconds"], earlier["kernel_seconds"], fillvalue=0)
+        program["kernel_seconds"] = [now - then for now, then in pairs]
+        program["runs"] -= earlier["runs"]
+    earlier_calls = {call["name"]: call["seconds"] for call in before["host_calls"]}
+    for call in totals["host_calls"]:
+        call["seconds"] -= earlier_calls.get(call["name"], 0)
+
+
+def _plain_seconds(node: Any, times: dict[str, float]) -> float | None:
+    """TensorFlow takes a loop or a branch apart, and names the parts after it."""
+    if not node["body"] or not times:
+        return times.get(node["name"])
+    return sum(seconds for name, seconds in times.items() if f"{name}/".startswith(f"{node['name']}/"))
+
+
+def _costliest(blockers: list[Blocker]) -> list[Blocker]:
+    """The ops that only keep a loop running are no cause, and nothing can be done about them."""
+    causes = (blocker for blocker in blockers if blocker.reason != _wording.PART_OF_A_LOOP)
+    return sorted(causes, key=lambda blocker: -blocker.seconds)
 
 
 def _shown_inputs(nodes: list[Any]) -> list[list[int]]:
@@ -70,23 +118,21 @@ def _shown_inputs(nodes: list[Any]) -> list[list[int]]:
     return shown
 
 
-def _cluster(entry: tuple[str, Any], ops: list[Op], calls: int) -> Cluster:
+def _cluster(entry: tuple[str, Any], ops: list[Op]) -> Cluster:
     name, record = entry
-    programs = [program for program in record["programs"] if program["runs"] > 0]
-    totals = [statistics.median(program["seconds"]) * program["runs"] for program in programs]
-    if record["seconds_in_tensorflow"]:
-        totals.append(statistics.median(record["seconds_in_tensorflow"]) * sum(record["hand_backs"].values()))
-    kernels = (
-        Kernel(description, statistics.median(run[k] for run in program["kernel_seconds"]) * program["runs"] / calls)
-        for program in programs
-        for k, description in enumerate(program["kernels"])
-    )
+    kernels = [
+        Kernel(description, seconds)
+        for program in record["programs"]
+        if program["runs"] > 0
+        for description, seconds in zip(program["kernels"], program["kernel_seconds"], strict=True)
+        if description
+    ]
     plain = [op.seconds for op in ops if op.seconds is not None]
     return Cluster(
         name=name,
         ops=tuple(op.name for op in ops),
         kernels=tuple(kernels),
-        seconds=sum(totals) / calls if totals else None,
+        seconds=record["seconds"] or None,
         plain_seconds=sum(plain) if plain else None,
         compile_seconds=sum(program["compile_seconds"] for program in record["programs"]),
         hand_backs=tuple(record["hand_backs"]),

@@ -6,15 +6,17 @@ from html import escape
 from pathlib import Path
 
 from xlalite import _picture, _wording
-from xlalite._report import Cluster, Op, Report
+from xlalite._report import Blocker, Op, Report
+from xlalite._sources import Source
 from xlalite._wording import counted, duration
 
 
 def page(report: Report) -> str:
     members = _wording.members(report.ops)
     places = {op.name: place for place, op in enumerate(report.ops)}
-    clusters = (_cluster(number, cluster, members[number]) for number, cluster in _wording.costliest_clusters(report))
+    clusters = (_cluster(report, number, members[number]) for number, _ in _wording.costliest_clusters(report))
     left = (_left(places[op.name], op) for op in report.left)
+    blockers = (_blocker(places.get(one.name), one) for one in _wording.main_blockers(report))
     cuts = (
         _row(f"op{places.get(cut.consumer)}", *map(_cell, (cut.producer, cut.consumer, cut.reason)))
         for cut in report.cuts
@@ -25,7 +27,8 @@ def page(report: Report) -> str:
     return template.substitute(
         function=escape(report.function),
         summary=escape(" ".join(_wording.summary(report))),
-        tables=_table("Clusters", ["", "Time", "Plain", "Ops and kernels"], clusters)
+        tables=_table("Blockers", ["Time", "Op", "Why", "Source"], blockers)
+        + _table("Clusters", ["", "Time", "Plain", "Ops and kernels"], clusters)
         + _table("Left to TensorFlow", ["Time", "Op", "Why", "Source"], left)
         + _table("Edges not joined", ["From", "To", "Why"], cuts),
         picture=_picture.picture(drawn) if is_drawable else f"<p>A picture needs 1 to {_picture.MOST_OPS} ops.</p>",
@@ -51,8 +54,8 @@ def _time(seconds: float | None) -> str:
     return f"<td class=time>{escape(duration(seconds))}</td>"
 
 
-def _cluster(number: int, cluster: Cluster, ops: list[Op]) -> str:
-    kernels = sorted(cluster.kernels, key=lambda kernel: -kernel.seconds)
+def _cluster(report: Report, number: int, ops: list[Op]) -> str:
+    cluster, kernels = report.clusters[number], _wording.parts_of(report, number)
     lines = [f"<code>{escape(f'{duration(kernel.seconds)}: {kernel.description}')}</code>" for kernel in kernels]
     lines += [f"<p class=note>{escape(note)}</p>" for note in _wording.cluster_notes(cluster)]
     return _row(
@@ -64,6 +67,14 @@ def _cluster(number: int, cluster: Cluster, ops: list[Op]) -> str:
     )
 
 
+def _source(source: Source | None) -> str:
+    return _cell(str(source), source.text) if source else _cell("")
+
+
 def _left(place: int, op: Op) -> str:
-    source = _cell(str(op.source), op.source.text) if op.source else _cell("")
-    return _row(f"op{place}", _time(op.seconds), _cell(op.type, op.name), _cell(op.reason), source)
+    return _row(f"op{place}", _time(op.seconds), _cell(op.type, op.name), _cell(op.reason), _source(op.source))
+
+
+def _blocker(place: int | None, blocker: Blocker) -> str:
+    cells = _cell(blocker.type, blocker.name), _cell(_wording.blocker_reason(blocker)), _source(blocker.source)
+    return _row(f"cluster{blocker.cluster}" if place is None else f"op{place}", _time(blocker.seconds), *cells)

@@ -11,7 +11,8 @@ from xlalite._report import Op
 from xlalite._wording import duration
 
 MOST_OPS = 5000
-_WIDTH, _HEIGHT, _COLUMN, _ROW, _MARGIN = 136, 24, 150, 42, 12
+_WIDTH, _HEIGHT, _COLUMN, _GAP, _MARGIN = 136, 24, 150, 18, 12
+_LINE, _MOST_LINES = 20, 10  # Of the ops in a loop or a branch.
 _LANE = 16  # The room that an edge takes where it passes a row.
 _LONGEST_ROUTED = 60  # An edge over more rows goes straight, so that the work stays linear.
 _MOST_LETTERS = 20
@@ -32,10 +33,8 @@ class _Spot:
     above: list["_Spot"] = dataclasses.field(default_factory=list)
     below: list["_Spot"] = dataclasses.field(default_factory=list)
     x: float = 0
-
-    @property
-    def y(self) -> int:
-        return _MARGIN + self.row * _ROW
+    y: int = 0
+    height: int = _HEIGHT
 
 
 def drawn_ops(ops: Sequence[Op]) -> dict[int, Op]:
@@ -50,9 +49,12 @@ def picture(ops: dict[int, Op]) -> str:
     routes = [_route(spots[source], spots[user]) for source, user in edges]
     everything = [*spots.values(), *(spot for route in routes for spot in route[1:-1])]
     _arrange(everything)
+    for op in ops.values():
+        spots[op.name].height += _LINE * len(_body_lines(op))
+    _stack_rows(everything)
 
     width = max(spot.x + spot.width / 2 for spot in everything) + _MARGIN
-    height = max(spot.y for spot in everything) + _HEIGHT + _MARGIN
+    height = max(spot.y + spot.height for spot in everything) + _MARGIN
     shapes = [*map(_edge, routes), *(_box(place, op, spots[op.name]) for place, op in ops.items())]
     size = f'viewBox="0 0 {width:.0f} {height}" style="max-width:{width:.0f}px;min-width:{width * _LEAST_SCALE:.0f}px"'
     return f'<svg role="img" aria-label="The graph" {size}>{"".join(shapes)}</svg>'
@@ -101,6 +103,15 @@ def _arrange(spots: list[_Spot]) -> None:
         spot.x += _MARGIN - left
 
 
+def _stack_rows(spots: list[_Spot]) -> None:
+    heights: dict[int, int] = collections.defaultdict(int)
+    for spot in spots:
+        heights[spot.row] = max(heights[spot.row], spot.height)
+    tops = list(itertools.accumulate((heights[row] + _GAP for row in range(max(heights))), initial=_MARGIN))
+    for spot in spots:
+        spot.y = tops[spot.row]
+
+
 def _spread(row: list[_Spot]) -> None:
     row.sort(key=lambda spot: spot.x)
     wanted = statistics.fmean(spot.x for spot in row)
@@ -112,20 +123,37 @@ def _spread(row: list[_Spot]) -> None:
 
 
 def _edge(route: list[_Spot]) -> str:
-    path = f"M{route[0].x:.0f} {route[0].y + _HEIGHT}"
+    path = f"M{route[0].x:.0f} {route[0].y + route[0].height}"
     for upper, lower in itertools.pairwise(route):
-        middle = (upper.y + _HEIGHT + lower.y) // 2
-        path += f"V{upper.y + _HEIGHT}C{upper.x:.0f} {middle} {lower.x:.0f} {middle} {lower.x:.0f} {lower.y}"
+        middle = lower.y - _GAP // 2
+        path += f"V{lower.y - _GAP}C{upper.x:.0f} {middle} {lower.x:.0f} {middle} {lower.x:.0f} {lower.y}"
     return f'<path d="{path}"/>'
 
 
+def _body_lines(op: Op) -> list[str]:
+    counts = collections.Counter(op.body).most_common()
+    lines = [name if count == 1 else f"{count} {name}" for name, count in counts[:_MOST_LINES]]
+    rest = sum(count for _, count in counts[_MOST_LINES:])
+    return [*lines, f"and {rest} more"] if rest else lines
+
+
+def _label(content: str, y: int) -> str:
+    short = content if len(content) <= _MOST_LETTERS else content[: _MOST_LETTERS - 1] + "…"
+    return f'<text y="{y}">{html.escape(short)}</text>'
+
+
 def _box(place: int, op: Op, spot: _Spot) -> str:
-    label = op.type if len(op.type) <= _MOST_LETTERS else op.type[: _MOST_LETTERS - 1] + "…"
+    """That of a loop or a branch goes around the ops of its body."""
+    body = "".join(
+        f'<rect class="inner" x="{4 - _WIDTH // 2}" y="{top}" width="{_WIDTH - 8}" height="{_LINE - 3}" rx="3"/>'
+        + _label(line, top + 13)
+        for line, top in zip(_body_lines(op), itertools.count(_HEIGHT - 1, _LINE))
+    )
     lines = [f"{op.type} {op.name}", op.reason or f"in cluster {op.cluster}", f"{duration(op.seconds)} in TensorFlow"]
     hint = "\n".join([*lines, f"{op.source}: {op.source.text}"] if op.source else lines)
     return (
         f'<g class="op{place} cluster{op.cluster}" transform="translate({spot.x:.0f} {spot.y})">'
         f"<title>{html.escape(hint)}</title>"
-        f'<rect x="{-_WIDTH // 2}" width="{_WIDTH}" height="{_HEIGHT}" rx="5" fill="{colour(op.cluster)}"/>'
-        f'<text y="16">{html.escape(label)}</text></g>'
+        f'<rect x="{-_WIDTH // 2}" width="{_WIDTH}" height="{spot.height}" rx="5" fill="{colour(op.cluster)}"/>'
+        f"{_label(op.type, 16)}{body}</g>"
     )

@@ -16,6 +16,7 @@ REBUILD = (
 
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "xlalite_enable": (ctypes.c_char_p, [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int]),
+    "xlalite_replaces_xla": (ctypes.c_bool, []),
     "xlalite_disable": (None, []),
     "xlalite_begin_trial": (ctypes.c_char_p, [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int, ctypes.c_char_p]),
     "xlalite_trial_record": (ctypes.c_char_p, [ctypes.c_char_p]),

@@ -19,6 +19,19 @@ class Op:
     reason: str  # Why it is in no cluster.
     seconds: float | None  # In TensorFlow, for one call of the function.
     source: Source | None
+    body: tuple[str, ...] = ()  # The types of the ops in a loop or a branch.
+
+
+@dataclasses.dataclass(frozen=True)
+class Blocker:
+    """An op that TensorFlow's own kernel runs, outside every cluster or as a host call inside one."""
+
+    name: str
+    type: str
+    reason: str
+    seconds: float  # For one call of the function.
+    source: Source | None
+    cluster: int | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +71,14 @@ class Report:
     ops: tuple[Op, ...]  # Each after its inputs, but for the back edges of loops.
     cuts: tuple[Cut, ...]
     refusal: str  # Why the whole graph stayed with TensorFlow, if it did.
+    blockers: tuple[Blocker, ...] = ()  # The costliest first.
+    is_eager: bool = False  # The function is no tf.function, so only this report has made a graph of it.
+
+    @property
+    def other_seconds(self) -> float:
+        """What a call takes beyond its clusters and the ops outside: Python, and TensorFlow's executor."""
+        counted = [*(cluster.seconds for cluster in self.clusters), *(op.seconds for op in self.left)]
+        return max(self.seconds - sum(seconds or 0 for seconds in counted), 0)
 
     @property
     def left(self) -> list[Op]:

@@ -7,6 +7,7 @@ from xlalite import _plugin
 Rows = list[list[str]]
 
 _TYPE_SETS = {
+    "complex": {"complex64", "complex128"},
     "floats": {"float16", "bfloat16", "float32", "float64"},
     "integers": {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
 }

@@ -37,16 +37,22 @@ def rendered(report: Report) -> RenderableType:
     members = _wording.members(report.ops)
     clusters = []
     for number, cluster in _wording.costliest_clusters(report):
-        kernels = sorted(cluster.kernels, key=lambda kernel: -kernel.seconds)
+        kernels = _wording.parts_of(report, number)
         lines = [f"{counted(len(cluster.ops), 'op')}: {_wording.census(members[number])}"]
         lines += [f"- {duration(kernel.seconds)}: {kernel.description}" for kernel in kernels[:_MOST_ROWS]]
-        lines += [f"- and {len(kernels) - _MOST_ROWS} more"] if len(kernels) > _MOST_ROWS else []
+        if rest := kernels[_MOST_ROWS:]:
+            lines.append(f"- {duration(sum(kernel.seconds for kernel in rest))}: {len(rest)} more")
         lines += _wording.cluster_notes(cluster)
         clusters.append([str(number), duration(cluster.seconds), duration(cluster.plain_seconds), "\n".join(lines)])
     left = [[duration(op.seconds), f"{op.type} {op.name}", op.reason, str(op.source or "")] for op in report.left]
+    blockers = [
+        [duration(one.seconds), f"{one.type} {one.name}", _wording.blocker_reason(one), str(one.source or "")]
+        for one in _wording.main_blockers(report)
+    ]
     cuts = collections.Counter(cut.reason for cut in report.cuts)
 
     for title, headers, rows, numbers in (
+        ("Blockers", ["Time", "Op", "Why", "Source"], blockers, [0]),
         ("Clusters", ["#", "Time", "Plain", "Ops and kernels"], clusters, [0, 1, 2]),
         ("Left to TensorFlow", ["Time", "Op", "Why", "Source"], left, [0]),
         ("Edges not joined", ["Count", "Why"], [[str(n), reason] for reason, n in cuts.most_common()], [0]),

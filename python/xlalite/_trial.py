@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import json
 import re
 import time
@@ -49,6 +50,7 @@ class Subject:
             return fn(*args_now, **kwargs_now)
 
         self.name = str(getattr(fn, "__name__", None) or getattr(fn, "name", type(fn).__name__))
+        self.is_eager = inspect.isfunction(fn) or inspect.ismethod(fn)
         self._traced = tf.function(subject).get_concrete_function(*self._specs)
         self.variables = list(self._traced.variables)
         self._saved = [variable.read_value() for variable in self.variables]
@@ -61,6 +63,30 @@ class Subject:
     def short_name(node: str) -> str:
         """Without the call that fresh() puts around the function."""
         return re.sub("(?:Stateful)?PartitionedCall/", "", node, count=1)
+
+    @contextlib.contextmanager
+    def nudged(self, seed: int, epsilons: float) -> Iterator[None]:
+        """Meanwhile each float of the inputs and the variables is off by a random share of about that size."""
+        import numpy as np
+
+        import tensorflow as tf
+
+        random = np.random.default_rng(seed)
+
+        def nudge(tensor: Any) -> Any:
+            if tensor.dtype not in (tf.float32, tf.float64):
+                return tensor
+            share = epsilons * np.finfo(tensor.dtype.as_numpy_dtype).eps
+            return tensor * tf.constant(1 + share * random.standard_normal(tensor.shape), tensor.dtype)
+
+        exact = self._inputs, self._saved
+        self._inputs, self._saved = ([nudge(tensor) for tensor in tensors] for tensors in exact)
+        self.restore_variables()
+        try:
+            yield
+        finally:
+            self._inputs, self._saved = exact
+            self.restore_variables()
 
     def restore_variables(self) -> None:
         for variable, value in zip(self.variables, self._saved, strict=True):
@@ -93,13 +119,13 @@ class Trial:
         self._subject = subject
         self._call = call
 
-    def run(self, inspect: Callable[[Any], Any] = lambda results: results) -> Any:
-        """`inspect` gets the results while the variables still hold what the call left in them."""
+    def run(self, look: Callable[[Any], Any] = lambda results: results) -> Any:
+        """`look` gets the results while the variables still hold what the call left in them."""
         try:
             start = time.perf_counter()
             results = self._call()
             self.seconds.append(time.perf_counter() - start)
-            return inspect(results)
+            return look(results)
         finally:
             self._subject.restore_variables()
 

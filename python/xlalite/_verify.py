@@ -13,6 +13,9 @@ from xlalite._trial import COMPILED, PLAIN, Subject
 _TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _NO_FUEL = "tf_xla_clustering_fuel is spent"
 _ERROR = "the error"
+# Runs on inputs that are off by this many epsilons show which elements magnify rounding. That is well above what a sum
+# in another order changes, so that a few runs find them all.
+_NUDGES, _NUDGE_EPSILONS = 4, 32
 
 Values = dict[str, Any]
 
@@ -47,9 +50,22 @@ class Reference:
         self.values = first_run
         self.unstable = tuple(differences(second_run, first_run, tolerance))
         self._tolerance = tolerance
+        self._slack: Values = {}
+
+    def allow_for(self, nudged_run: Values) -> None:
+        """Each float may then also differ by 8 times what it moved in that run, or what its tensor's median did."""
+        import numpy as np
+
+        for name, value in self.values.items():
+            other = nudged_run.get(name)
+            if np.asarray(value).dtype.kind == "f" and other is not None and np.shape(other) == np.shape(value):
+                with np.errstate(invalid="ignore", over="ignore"):
+                    moved = np.nan_to_num(8 * np.abs(other - value), nan=0, posinf=0)
+                slack = np.maximum(self._slack.get(name, 0), moved)
+                self._slack[name] = np.maximum(slack, np.median(slack)) if np.size(slack) else 0
 
     def differences(self, actual: Values) -> list[str]:
-        found = differences(actual, self.values, self._tolerance)
+        found = differences(actual, self.values, self._tolerance, self._slack)
         return [f"{name}: {how}" for name, how in found.items() if name not in self.unstable]
 
 
@@ -61,7 +77,7 @@ def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None
     """Compares the results, variables and error of ``fn(*args, **kwargs)`` with plain TensorFlow's.
 
     Floats may differ by ``tolerance`` times the sum of their size and their tensor's root mean square; the default
-    suits their type. It calls the function several times, and leaves its variables as it found them.
+    suits their type, and leaves more room where the function magnifies rounding. It calls the function several times, and leaves its variables as it found them.
     """
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"the tolerance must be 0 or more, not {tolerance}")
@@ -73,6 +89,12 @@ def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None
         return reference.differences(values), record
 
     found, record = attempt()
+    if found and tolerance is None:
+        for seed in range(_NUDGES):
+            for sign in (1, -1):
+                with subject.nudged(seed, sign * _NUDGE_EPSILONS):
+                    reference.allow_for(_outcome(subject, PLAIN)[0])
+        found, record = attempt()
     runs = sum(program["runs"] for _, cluster in record["clusters"] for program in cluster["programs"])
     # With no least size, an op is compiled as soon as it gets fuel.
     op = _culprit(subject, attempt, min_cluster_size=1) or _culprit(subject, attempt) if found else None
@@ -115,14 +137,19 @@ def values_of(results: Any) -> Values:
     return {f"result {i}": t.numpy() for i, t in leaves if tf.is_tensor(t) and t.dtype.is_numpy_compatible}
 
 
-def differences(actual: Values, expected: Values, tolerance: float | None) -> dict[str, str]:
+def differences(
+    actual: Values, expected: Values, tolerance: float | None, slack: Values | None = None
+) -> dict[str, str]:
     if actual.get(_ERROR) != expected.get(_ERROR):
         return {_ERROR: f"{actual.get(_ERROR, 'none')}, but TensorFlow raises {expected.get(_ERROR, 'none')}"}
-    found = {name: _difference(actual[name], value, tolerance) for name, value in expected.items()}
+    found = {
+        name: _difference(actual[name], value, tolerance, (slack or {}).get(name, 0))
+        for name, value in expected.items()
+    }
     return {name: how for name, how in found.items() if how}
 
 
-def _difference(actual: Any, expected: Any, tolerance: float | None) -> str:
+def _difference(actual: Any, expected: Any, tolerance: float | None, slack: Any) -> str:
     import numpy as np
 
     actual, expected = np.asarray(actual), np.asarray(expected)
@@ -138,7 +165,7 @@ def _difference(actual: Any, expected: Any, tolerance: float | None) -> str:
         largest = sizes.max(initial=0)
         typical = largest * np.sqrt(np.mean(np.square(sizes / largest))) if largest else 0
         allowed = usual if tolerance is None else tolerance
-        agrees = np.isclose(actual, expected, rtol=allowed, atol=allowed * typical, equal_nan=True)
+        agrees = np.isclose(actual, expected, rtol=allowed, atol=allowed * typical + slack, equal_nan=True)
     wrong = np.argwhere(~np.asarray(agrees))
     if len(wrong) == 0:
         return ""

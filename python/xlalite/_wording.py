@@ -3,7 +3,14 @@
 import collections
 from collections.abc import Iterable
 
-from xlalite._report import Cluster, Op, Report
+from xlalite._report import Blocker, Cluster, Kernel, Op, Report
+
+PART_OF_A_LOOP = "it is part of a loop or a branch that TensorFlow runs"
+HOW_TO_REPLACE_XLA = "With replace_xla=True, xlalite compiles what asks for jit_compile=True."
+EAGER_GAINS_NOTHING = "Eager calls gain nothing: only a tf.function does."
+_ASKS_FOR_XLA = "jit_compile=True asked for XLA"
+_MOST_BLOCKERS = 5
+_LEAST_SHARE = 0.01  # Of a call, for a blocker to be shown.
 
 
 def duration(seconds: float | None) -> str:
@@ -21,11 +28,38 @@ def counted(count: int, noun: str) -> str:
 def summary(report: Report) -> list[str]:
     inside = sum(op.cluster is not None for op in report.ops)
     placed = f"{inside} of {counted(len(report.ops), 'op')} in {counted(len(report.clusters), 'cluster')}."
+    taken = sum(op.reason == _ASKS_FOR_XLA for op in report.ops)
+    parts = [
+        (sum(cluster.seconds or 0 for cluster in report.clusters), "in clusters"),
+        (sum(op.seconds or 0 for op in report.left), "in ops outside"),
+        (report.other_seconds, "in Python and TensorFlow's executor"),
+    ]
     return [
         f"The whole graph stays with TensorFlow: {report.refusal}." if report.refusal else placed,
         f"One call takes {duration(report.seconds)}, and {duration(report.plain_seconds)} in plain TensorFlow "
         f"({report.plain_seconds / report.seconds:.2f}x).",
+        f"Of that, {', '.join(f'{duration(seconds)} is {where}' for seconds, where in parts if seconds)}.",
+        *([f"XLA took {counted(taken, 'function')}. {HOW_TO_REPLACE_XLA}"] if taken else []),
+        *([f"These are its times as a graph. {EAGER_GAINS_NOTHING}"] if report.is_eager else []),
     ]
+
+
+def main_blockers(report: Report) -> list[Blocker]:
+    return [one for one in report.blockers[:_MOST_BLOCKERS] if one.seconds >= _LEAST_SHARE * report.seconds]
+
+
+def blocker_reason(blocker: Blocker) -> str:
+    return blocker.reason if blocker.cluster is None else f"a host call in cluster {blocker.cluster}: {blocker.reason}"
+
+
+def parts_of(report: Report, number: int) -> list[Kernel]:
+    """Where a cluster's time goes, the costliest first."""
+    cluster = report.clusters[number]
+    host_calls = [one for one in report.blockers if one.cluster == number]
+    parts = [*cluster.kernels, *(Kernel(f"host call of {one.type} {one.name}", one.seconds) for one in host_calls)]
+    rest = (cluster.seconds or 0) - sum(part.seconds for part in parts)
+    where = "TensorFlow's run of it" if cluster.hand_backs else "guards, memory and the steps between its programs"
+    return sorted([*parts, Kernel(where, rest)] if rest > 0 else parts, key=lambda part: -part.seconds)
 
 
 def costliest_clusters(report: Report) -> list[tuple[int, Cluster]]:

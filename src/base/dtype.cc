@@ -11,8 +11,9 @@ struct TypeInfo {
 };
 
 // In the order of DType.
-constexpr TypeInfo kTypes[] = {{"bool", 1}, {"i8", 1},  {"i16", 2}, {"i32", 4},  {"i64", 8}, {"u8", 1},  {"u16", 2},
-                               {"u32", 4},  {"u64", 8}, {"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8}, {"opaque", 0}};
+constexpr TypeInfo kTypes[] = {{"bool", 1}, {"i8", 1},     {"i16", 2}, {"i32", 4},  {"i64", 8},  {"u8", 1},
+                               {"u16", 2},  {"u32", 4},    {"u64", 8}, {"f16", 2},  {"bf16", 2}, {"f32", 4},
+                               {"f64", 8},  {"opaque", 0}, {"c64", 8}, {"c128", 16}};
 
 DType as_wide_as(DType type, DType narrowest) {
   return static_cast<DType>(static_cast<int>(narrowest) + std::countr_zero(static_cast<unsigned>(size_of(type))));

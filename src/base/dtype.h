@@ -9,8 +9,25 @@
 
 namespace xlalite {
 
-// kOpaque is any type that stays with TensorFlow: strings, complex numbers, handles, references.
-enum class DType : uint8_t { kBool, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kF16, kBF16, kF32, kF64, kOpaque };
+// The IR has only the types before kOpaque. That is any type that only TensorFlow can read: strings, handles, variants.
+enum class DType : uint8_t {
+  kBool,
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kF16,
+  kBF16,
+  kF32,
+  kF64,
+  kOpaque,
+  kC64,
+  kC128
+};
 
 class TypeSet {
  public:
@@ -36,7 +53,16 @@ inline constexpr TypeSet kIntegers = kSigned | kUnsigned;
 inline constexpr TypeSet kNumbers = kIntegers | kFloats;
 inline constexpr TypeSet kAnyType = kNumbers | kBoolean;
 inline constexpr TypeSet kSizeTypes = {DType::kI32, DType::kI64};
+inline constexpr TypeSet kComplex = {DType::kC64, DType::kC128};
 
+constexpr bool is_real(DType type) { return kAnyType.contains(type); }
+constexpr bool is_complex(DType type) { return kComplex.contains(type); }
+// The type of a complex number's two parts. Any other type is its own.
+constexpr DType part_type(DType type) {
+  if (!is_complex(type)) return type;
+  return type == DType::kC64 ? DType::kF32 : DType::kF64;
+}
+constexpr DType complex_type(DType part) { return part == DType::kF32 ? DType::kC64 : DType::kC128; }
 constexpr bool is_float(DType type) { return kFloats.contains(type); }
 constexpr bool is_half(DType type) { return kHalves.contains(type); }
 constexpr bool is_integer(DType type) { return kIntegers.contains(type); }

@@ -82,7 +82,7 @@ Scalar Scalar::from_int(DType type, int64_t value) {
 }
 
 Scalar Scalar::parse(DType type, std::string_view word) {
-  if (type == DType::kOpaque) throw InvalidInput("an opaque type has no values");
+  if (!is_real(type)) throw InvalidInput("the type {} has no values", type);
   if (type == DType::kBool && (word == "true" || word == "false")) return from_bool(word == "true");
   if (type == DType::kU64) return from_bits(type, parse_number<uint64_t>(word, type));
   if (is_float(type)) return from_double(type, parse_number<double>(word, type));

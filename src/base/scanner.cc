@@ -113,7 +113,7 @@ Literal Scanner::literal() {
   const Dims dims = list("[", "]", [&] { return integer(); });
   const std::vector<Scalar> elements = list("{", "}", [&] { return scalar(type); });
   const bool is_negative = std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; });
-  if (type == DType::kOpaque || is_negative || element_count(dims) != std::ssize(elements)) {
+  if (!is_real(type) || is_negative || element_count(dims) != std::ssize(elements)) {
     fail(text("{} values do not make a {}[{}]", elements.size(), type, join(dims)));
   }
   Literal result(type, dims);

@@ -47,7 +47,7 @@ bool is_element_wise(const ops::OpRule& rule) {
 
 // The micro-kernel is for floats alone.
 bool is_faster_in_tensorflow(const Node& node) {
-  return ops::rule_for(node.op)->work == ops::Work::kHeavy &&
+  return ops::rule_of(node)->work == ops::Work::kHeavy &&
          (!is_float(node.outputs.at(0).type) || node.attributes.contains(ops::kHostIsFaster));
 }
 
@@ -67,6 +67,13 @@ std::string general_reason(const Node& node) {
   return node.attribute<bool>("_XlaCompile", true) ? "" : "jit_scope(compile_ops=False) excludes it";
 }
 
+bool can_be_dumped(const graph::Graph& graph, const Node& node) {
+  const auto is_opaque_tensor = [&](graph::Port input) {
+    return graph[input].kind == graph::ValueType::Kind::kTensor && graph[input].type == DType::kOpaque;
+  };
+  return !ops::has_complex_values(graph, node) && std::ranges::none_of(node.inputs, is_opaque_tensor);
+}
+
 // What holds for a node wherever it stands.
 class Policy {
  public:
@@ -76,16 +83,26 @@ class Policy {
     const Node& node = graph[id];
     if (std::string reason = general_reason(node); !reason.empty()) return reason;
     if (std::string reason = ops::refusal_of(graph, id); !reason.empty()) return reason;
+    if (ops::is_host_call(node)) return allows_host_call(node) ? "" : node.attribute<std::string>(ops::kHostReason);
+    if (!flags_.dump_directory.empty() && !can_be_dumped(graph, node)) return "a dump holds only real numbers";
     if (std::string reason = graph::is_gpu(node.device) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
     if (level_ == 1 && !is_marked(node) && flags_.ops_to_cluster.empty() && is_faster_in_tensorflow(node))
       return "TensorFlow's own kernel is faster";
     if (!allowed_.contains(node.op)) return "tf_xla_ops_to_cluster or tf_xla_cluster_exclude_ops leaves it out";
-    if (level_ > 0 && flags_.fusion_only && !is_element_wise(*ops::rule_for(node.op)))
+    if (level_ > 0 && flags_.fusion_only && !is_element_wise(*ops::rule_of(node)))
       return "tf_xla_fusion_only leaves it out";
     return node.functions.empty() ? "" : reason_inside(node);
   }
 
  private:
+  // TensorFlow overlaps the work on files with other ops, and with other iterations.
+  bool allows_host_call(const Node& node) const {
+    const bool is_on_files =
+        node.op.starts_with("Decode") || node.op.starts_with("Encode") || node.op.ends_with("File");
+    return flags_.host_calls && flags_.ops_to_cluster.empty() && !flags_.fusion_only && !flags_.compile_on_demand &&
+           flags_.dump_directory.empty() && is_on_cpu(node) && (level_ == 2 || !is_on_files);
+  }
+
   std::string reason_on_gpu(const graph::Graph& graph, int id) const {
     if (!flags_.gpu) return text("it runs on {}, and xlalite_gpu is not set", graph[id].device);
     if (flags_.print_cluster_outputs || flags_.check_cluster_input_numerics || flags_.check_cluster_output_numerics ||
@@ -109,8 +126,8 @@ class Policy {
         if (!runs[id] || (!is_counted(inner) && (inner.op != "Const" || is_copied(inner)))) continue;
         if (graph::is_gpu(inner.device)) return text("it holds {}, which runs on {}", inner.name, inner.device);
         if (is_collective(inner)) return text("it holds the collective {}", inner.name);
-        const std::string reason =
-            inner.op == "Const" ? "it is too large, or no number" : reason_against(*function, id);
+        const std::string reason = inner.op == "Const" && !ops::is_host_call(inner) ? "it is too large, or no number"
+                                                                                    : reason_against(*function, id);
         if (!reason.empty()) return text("it holds {} ({}), where {}", inner.name, inner.op, reason);
       }
     }
@@ -134,16 +151,17 @@ class Lists {
       }
     }
     for (int id = 0; id < graph.size(); ++id) {
-      const ops::OpRule* rule = ops::rule_for(graph[id].op);
+      const ops::OpRule* rule = ops::rule_of(graph[id]);
       if (is_lowered_control(graph[id])) in_lowered_control_.insert(root(id));
       if (!graph[id].functions.empty()) beside_control_.insert(root(id));
-      if (rule != nullptr && rule->work == ops::Work::kControlFlow) of_lists_.insert(root(id));
+      if (rule != nullptr && rule->work == ops::Work::kControlFlow && !ops::is_host_call(graph[id]))
+        of_lists_.insert(root(id));
     }
   }
 
   std::string reason_against(int id, int level) {
     const Node& node = graph_[id];
-    if (!ops::is_control_flow(node) || !node.functions.empty()) return "";
+    if (!ops::is_control_flow(node) || !node.functions.empty() || ops::is_host_call(node)) return "";
     if (node.outputs.at(0).kind == graph::ValueType::Kind::kHandle)
       return graph_[node.inputs.at(0).node].functions.empty() ? "it passes a handle on" : "";
     if (in_lowered_control_.contains(root(id))) return "its list belongs to a loop or a branch that TensorFlow runs";
@@ -162,6 +180,30 @@ class Lists {
   std::set<int> beside_control_;
   std::set<int> of_lists_;
 };
+
+// Outside loops and branches, a host call gains only where it keeps compiled ops together. Elsewhere TensorFlow can run
+// it beside the cluster.
+void leave_out_needless_host_calls(const graph::Graph& graph, std::vector<std::string>& reasons) {
+  const auto is_variant = [](const graph::ValueType& value) { return value.kind == graph::ValueType::Kind::kVariant; };
+  std::vector<bool> may_pass(graph.size());
+  std::vector<bool> follows(graph.size());
+  std::vector<bool> precedes(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    may_pass[id] = reasons[id].empty() && ops::host_kernel_of(node) != ops::HostKernel::kUnlocked &&
+                   (!ops::is_host_call(node) ||
+                    (std::ranges::none_of(node.outputs, is_variant) &&
+                     std::ranges::none_of(node.inputs, [&](graph::Port input) { return is_variant(graph[input]); })));
+    follows[id] = precedes[id] = may_pass[id] && !ops::is_host_call(node) && is_counted(node);
+    for (const graph::Port input : node.inputs) follows[id] = follows[id] || (may_pass[id] && follows[input.node]);
+  }
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    for (const graph::Port input : graph[id].inputs)
+      precedes[input.node] = precedes[input.node] || (may_pass[input.node] && precedes[id]);
+    if (reasons[id].empty() && ops::is_host_call(graph[id]) && (!follows[id] || !precedes[id]))
+      reasons[id] = graph[id].attribute<std::string>(ops::kHostReason);
+  }
+}
 
 }  // namespace
 
@@ -251,11 +293,12 @@ std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags&
     if (node.op == "Snapshot" && has_references) return "it copies what a reference variable may overwrite";
     const bool is_on = level > 0 && (flags.cpu_global_jit || graph::is_gpu(node.device));
     if (!is_on && !is_marked(node) && !flags.compile_on_demand) return "auto-clustering is off";
-    const bool needs_fuel = is_counted(node) && flags.clustering_fuel != INT64_MAX;
+    const bool needs_fuel = is_counted(node) && !ops::is_host_call(node) && flags.clustering_fuel != INT64_MAX;
     return needs_fuel && fuel_spent++ >= flags.clustering_fuel ? "tf_xla_clustering_fuel is spent" : "";
   };
   std::vector<std::string> reasons(graph.size());
   for (int id = 0; id < graph.size(); ++id) reasons[id] = reason_for(id);
+  leave_out_needless_host_calls(graph, reasons);
   return reasons;
 }
 

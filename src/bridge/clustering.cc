@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bridge/candidates.h"
+#include "bridge/gain.h"
 #include "ops/core/table.h"
 
 namespace xlalite::bridge {
@@ -11,7 +12,7 @@ namespace {
 std::string reason_to_drop(const std::vector<int>& members, const graph::Graph& graph, const flags::Flags& flags,
                            int level, const SizeFlow& sizes) {
   int64_t size = 0;
-  for (const int id : members) size += size_of(graph[id]);
+  for (const int id : members) size += ops::is_host_call(graph[id]) ? 0 : size_of(graph[id]);
   if (size == 0) return "its cluster would compute nothing";
   // TensorFlow is slow on a whole loop or branch. It takes them apart again in a cluster that falls back.
   const auto must_stay = [&](int id) { return is_marked(graph[id]) || graph[id].attribute<bool>(kKeptWhole, false); };
@@ -20,8 +21,12 @@ std::string reason_to_drop(const std::vector<int>& members, const graph::Graph& 
     return text("its cluster would have {} op{}, and tf_xla_min_cluster_size is {}", size, size == 1 ? "" : "s",
                 flags.min_cluster_size);
   }
+  if (flags.min_cluster_size < 0 && estimated_gain(graph, members) < 0)
+    return text("its cluster of {} op{} would save too little time, and tf_xla_min_cluster_size is not set", size,
+                size == 1 ? "" : "s");
   const auto touches_data = [&](int id) {
-    return ops::rule_for(graph[id].op)->work < ops::Work::kView && !sizes.follows_from_shapes(id);
+    return ops::rule_of(graph[id])->work < ops::Work::kView && !ops::is_host_call(graph[id]) &&
+           !sizes.follows_from_shapes(id);
   };
   return level == 1 && std::ranges::none_of(members, touches_data)
              ? "its cluster would touch no data, so it cannot gain"
@@ -42,7 +47,8 @@ Clustering find_clusters(const graph::Graph& graph, const flags::Flags& flags, i
   result.reasons = std::move(reasons);
   for (std::vector<int>& members : std::exchange(result.clusters, {})) {
     const std::string reason = reason_to_drop(members, graph, flags, level, sizes);
-    for (const int id : members) result.reasons[id] = reason;
+    for (const int id : members)
+      result.reasons[id] = reason.empty() ? reason : graph[id].attribute<std::string>(ops::kHostReason, reason);
     if (reason.empty()) result.clusters.push_back(std::move(members));
   }
   return result;

@@ -7,7 +7,7 @@
 namespace xlalite::bridge {
 
 bool is_collective(const graph::Node& node) {
-  const ops::OpRule* rule = ops::rule_for(node.op);
+  const ops::OpRule* rule = ops::rule_of(node);
   return rule != nullptr && rule->work == ops::Work::kCollective;
 }
 

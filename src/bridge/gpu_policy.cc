@@ -54,13 +54,14 @@ bool is_faster_in_tensorflow(const graph::Graph& graph, const graph::Node& node)
 
 std::string gpu_refusal_of(const graph::Graph& graph, const SizeFlow& sizes, int id) {
   const graph::Node& node = graph[id];
-  const ops::OpRule& rule = *ops::rule_for(node.op);
+  const ops::OpRule& rule = *ops::rule_of(node);
   const bool is_on_variables = node.op.ends_with("VariableOp") || node.op.starts_with("ResourceApply");
   // The gradient of a sum gathers and stitches sizes. The host does that, with no kernel.
   const bool is_on_sizes = is_any_of(node.op, {"DynamicStitch", "GatherV2"}) && sizes.follows_from_shapes(id) &&
                            kSizeTypes.contains(node.outputs.at(0).type);
   if (ops::is_control_flow(node) || (rule.categories == ops::kNoCategory && !is_on_variables && !is_on_sizes))
     return "on a GPU, only FUSIBLE ops and dense updates of variables are compiled";
+  if (ops::has_complex_values(graph, node)) return "on a GPU, no complex numbers are compiled";
   if (has_errors_from_data(graph, node)) return "its errors depend on data, and no launch waits for the GPU";
   if (node.op == "_FusedBatchNormEx" && node.attribute<bool>("is_training"))
     return "cuDNN keeps data of its own for its gradient";

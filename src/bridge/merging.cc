@@ -26,6 +26,14 @@ std::vector<int> dependencies(const graph::Graph& graph, int id) {
   return ids;
 }
 
+// On a CPU, a cluster is cut into segments instead.
+std::vector<std::pair<int, int>> cuts_on_gpus(const graph::Graph& graph, const std::vector<bool>& is_candidate,
+                                              const SizeFlow& sizes) {
+  std::vector<std::pair<int, int>> cuts = sizes.edges_to_cut(is_candidate);
+  std::erase_if(cuts, [&](const std::pair<int, int>& cut) { return !graph::is_gpu(graph[cut.second].device); });
+  return cuts;
+}
+
 // The graph, with extra nodes that never join: one for each loop, which makes the loop a unit, and one on each edge
 // that must be cut.
 class Order {
@@ -73,7 +81,7 @@ class Merger {
         is_candidate_(is_candidate),
         frames_(graph),
         predicates_(liveness_predicates(graph, frames_)),
-        cuts_(sizes.edges_to_cut(is_candidate)),
+        cuts_(cuts_on_gpus(graph, is_candidate, sizes)),
         order_(graph, frames_, cuts_),
         groups_(order_.size()) {
     std::ranges::sort(cuts_);
@@ -115,7 +123,7 @@ class Merger {
       }
     }
     std::ranges::stable_partition(edges, [&](const Edge& edge) {
-      const ops::OpRule* rule = ops::rule_for(graph_[edge.to].op);
+      const ops::OpRule* rule = ops::rule_of(graph_[edge.to]);
       return rule != nullptr && rule->work == ops::Work::kShapeOnly;
     });
     return edges;

@@ -22,7 +22,7 @@ bool is_declared_small(const graph::ValueType& value) {
 SizeFlow::SizeFlow(const graph::Graph& graph) : graph_(graph), from_shapes_(graph.size()), on_host_(graph.size()) {
   for (int id = 0; id < graph.size(); ++id) {
     const graph::Node& node = graph[id];
-    const ops::OpRule* rule = ops::rule_for(node.op);
+    const ops::OpRule* rule = ops::rule_of(node);
     if (rule == nullptr || ops::is_control_flow(node)) continue;
     if (rule->work == Work::kShapeOnly) {
       // A dump declares no shapes, and a large constant has no value.
@@ -52,7 +52,7 @@ std::vector<std::pair<int, int>> SizeFlow::edges_to_cut(const std::vector<bool>&
   std::vector<bool> sets_a_size(graph_.size());
   for (int id = graph_.size() - 1; id >= 0; --id) {
     const graph::Node& node = graph_[id];
-    const ops::OpRule* rule = ops::rule_for(node.op);
+    const ops::OpRule* rule = ops::rule_of(node);
     if (!nodes[id] || rule == nullptr || rule->work == Work::kShapeOnly) continue;
     for (int place = 0; place < std::ssize(node.inputs); ++place) {
       const size_t count = node.inputs.size();
@@ -73,7 +73,7 @@ std::vector<Port> SizeFlow::constant_inputs(const std::vector<int>& members) con
   std::set<int> deciders;
   for (const int id : std::views::reverse(members)) {
     const graph::Node& node = graph_[id];
-    const ops::OpRule* rule = ops::rule_for(node.op);
+    const ops::OpRule* rule = ops::rule_of(node);
     if (rule->work == Work::kShapeOnly || ops::is_control_flow(node)) continue;
     for (int place = 0; place < std::ssize(node.inputs); ++place) {
       if (!deciders.contains(id) && !rule->constants.contains(place, node.inputs.size())) continue;

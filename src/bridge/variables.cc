@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bridge/frames.h"
+#include "ops/core/host_calls.h"
 
 namespace xlalite::bridge {
 namespace {
@@ -14,6 +15,9 @@ using graph::Port;
 bool is_handle(const graph::ValueType& value) { return value.kind == graph::ValueType::Kind::kHandle; }
 int index_of(const Node& argument) { return static_cast<int>(argument.attribute<int64_t>("index")); }
 
+// Its handles are those of tables or of writers.
+bool takes_no_variable(const Node& node) { return ops::host_kernel_of(node) == ops::HostKernel::kEffects; }
+
 // An op that takes a handle writes, unless it is known not to.
 std::set<int> written_inputs(const Graph& graph, const Node& node) {
   std::set<int> places;
@@ -22,7 +26,9 @@ std::set<int> written_inputs(const Graph& graph, const Node& node) {
   }
   constexpr std::string_view kReads[] = {"ReadVariableOp", "ResourceGather",     "ResourceGatherNd",
                                          "VariableShape",  "VarIsInitializedOp", "_Retval"};
-  if (!node.functions.empty() || !node.is_stateful || std::ranges::count(kReads, node.op) > 0) return places;
+  if (!node.functions.empty() || !node.is_stateful || takes_no_variable(node) ||
+      std::ranges::count(kReads, node.op) > 0)
+    return places;
   for (int place = 0; place < std::ssize(node.inputs); ++place) {
     if (is_handle(graph[node.inputs[place]])) places.insert(place);
   }
@@ -65,7 +71,9 @@ void add_arguments_behind(const Graph& function, std::vector<int> nodes, std::ve
     if (seen[id]) continue;
     seen[id] = true;
     if (function[id].op == "_Arg") places.insert(index_of(function[id]));
-    for (const Port input : function[id].inputs) nodes.push_back(input.node);
+    for (const Port input : function[id].inputs) {
+      if (!is_handle(function[input]) || !takes_no_variable(function[id])) nodes.push_back(input.node);
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "bridge/atom_sets.h"
 #include "bridge/readiness.h"
+#include "ops/core/host_calls.h"
 
 namespace xlalite::bridge {
 namespace {
@@ -34,7 +35,7 @@ bool can_block(const graph::Node& node) {
     return std::ranges::any_of(node.functions,
                                [](const auto& function) { return std::ranges::any_of(function->nodes, can_block); });
   }
-  return node.is_stateful && node.op != "_Retval" &&
+  return node.is_stateful && ops::host_kernel_of(node) != ops::HostKernel::kEffects && node.op != "_Retval" &&
          std::ranges::none_of(kPrompt, [&](std::string_view op) { return node.op.starts_with(op); });
 }
 

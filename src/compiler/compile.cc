@@ -21,13 +21,17 @@ Hash SegmentSource::hash() const { return Hash::of(graph::hash_of(function), is_
 
 runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options) {
   const ir::Machine& machine = options.backend.machine();
-  ops::Lowered lowered = ops::lower(
-      source.has_control_flow ? for_one_program(source.function) : source.function, assumptions,
-      {.fold_constants = options.folds_constants, .is_for_gpu = machine.is_gpu, .is_resumable = source.is_loop});
+  ops::Lowered lowered =
+      ops::lower(source.has_control_flow ? for_one_program(source.function) : source.function, assumptions,
+                 {.fold_constants = options.folds_constants,
+                  .is_for_gpu = machine.is_gpu,
+                  .is_resumable = source.is_loop,
+                  .host_shapes = options.host_shapes});
   if (options.must_gain && !source.has_control_flow &&
       schedule::expected_gain(lowered.program.graph, machine.costs) < 0)
     throw Unsupported("TensorFlow is likely to be faster");
-  runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.written)};
+  runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.output_types),
+                               std::move(lowered.written)};
   CodeOptions code{.on_stage = options.on_stage, .is_in_loop = source.is_in_loop};
   // Each variable's new value may take the place of its old one.
   for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size());

@@ -4,6 +4,7 @@
 #include "compiler/backend.h"
 #include "graph/graph.h"
 #include "ops/core/assumptions.h"
+#include "ops/core/host_calls.h"
 #include "runtime/program.h"
 
 namespace xlalite::compiler {
@@ -24,6 +25,7 @@ struct Options {
   bool folds_constants = true;
   bool must_gain = false;  // Throws Unsupported unless the estimate puts it ahead of TensorFlow.
   StageObserver on_stage = nullptr;
+  const ops::HostShapes* host_shapes = nullptr;
 };
 
 // Throws Error. The guards of `assumptions` then pass the calls that would fail in the same way.

@@ -40,6 +40,18 @@ runtime::ListOp list_op_for(const Node& node) {
   return op;
 }
 
+runtime::Value constant_of(const Node& node) {
+  runtime::Value constant = runtime::Value::of(node.attribute<Literal>("value"));
+  constant.storage->is_constant = true;
+  if (const DType type = node.outputs.at(0).type; is_complex(type)) {
+    if (constant.type != part_type(type) || constant.dims.empty() || constant.dims.back() != 2)
+      throw InvalidInput("the value of {} is no pairs of parts", node.name);
+    constant.type = type;
+    constant.dims = constant.dims.first(constant.dims.size() - 1);
+  }
+  return constant;
+}
+
 // A function of that one node.
 Graph function_around(const Graph& graph, Node node) {
   const Dims weights = node.attribute<Dims>(kWeightInputs, Dims());
@@ -92,7 +104,7 @@ bool has_loop_that_writes(const Graph& function) {
       return function[bridge::origin_of(function, input).node].op == "EmptyTensorList";
     };
     if (bridge::is_loop(node) && std::ranges::none_of(node.inputs, is_saved) &&
-        !bridge::written_arguments(*node.functions[1]).empty())
+        (!bridge::written_arguments(*node.functions[1]).empty() || ops::has_host_effects(node)))
       return true;
     return std::ranges::any_of(node.functions, [](const auto& inner) { return has_loop_that_writes(*inner); });
   });
@@ -137,7 +149,8 @@ class Partitioner {
     int64_t tensors = 0;
     for (const int id : results) {
       const Port value = function[id].inputs.at(0);
-      const bool is_handle = function[value].kind == graph::ValueType::Kind::kHandle;
+      const bool is_handle =
+          function[value].type == DType::kOpaque && function[value].kind != graph::ValueType::Kind::kVariant;
       const Node& origin = function[bridge::origin_of(function, value).node];
       if (is_handle && origin.op != "_Arg") return;
       step.handles.push_back(is_handle ? static_cast<int>(origin.attribute<int64_t>("index")) : -1);
@@ -163,15 +176,18 @@ class Partitioner {
 
     for (int id = 0; id < graph.size(); ++id) {
       const Node& node = graph[id];
-      const bool does_nothing = node.inputs.empty() && node.outputs.empty() && node.functions.empty();
+      const bool does_nothing =
+          node.inputs.empty() && node.outputs.empty() && node.functions.empty() && !ops::is_host_call(node);
       if (node.op == "_Arg" || node.op == "_Retval" || does_nothing) continue;
       Step& step = flow.steps.emplace_back();
       std::ranges::transform(node.inputs, std::back_inserter(step.inputs), use);
       for (int index = 0; index < std::ssize(node.outputs); ++index) step.outputs.push_back(first_slot[id] + index);
-      if (node.op == "Const") {
+      if (ops::is_host_call(node)) {
+        step.kind = Step::Kind::kHost;
+        step.piece = static_cast<int>(node.attribute<int64_t>(ops::kHostId));
+      } else if (node.op == "Const") {
         step.kind = Step::Kind::kConstant;
-        step.constant = runtime::Value::of(node.attribute<Literal>("value"));
-        step.constant.storage->is_constant = true;
+        step.constant = constant_of(node);
       } else if (segments.contains(node.op)) {
         step.piece = step.segment.emplace(add({segments.at(node.op), true, is_in_loop})).id;
       } else {
@@ -197,6 +213,7 @@ class Partitioner {
     step.first_passed = bridge::first_passed_input(node);
     if (bridge::is_loop(node)) {
       step.changes = changes_in(*node.functions[1]);
+      step.variants = std::ranges::count(node.outputs, graph::ValueType::Kind::kVariant, &graph::ValueType::kind);
       for (size_t place = 0; const Step::Change change : step.changes)
         single_ops_.back().nodes[place++].attributes[ops::kOnlyShrinks] = change == Step::Change::kShrinks;
       if (!has_loop_that_writes(*node.functions[1]))

@@ -87,10 +87,20 @@ void mark_items_of_weights(Graph& graph) {
 
 }  // namespace
 
-bool has_control_flow(const Graph& function) { return std::ranges::any_of(function.nodes, ops::is_control_flow); }
+void mark_sizes_from_data(Graph& function) {
+  for (const auto& [from, to] : bridge::SizeFlow(function).edges_to_cut(nodes_with_lowerings(function)))
+    function.nodes[from].attributes[ops::kIsData] = true;
+}
+
+bool has_control_flow(const Graph& function) {
+  return std::ranges::any_of(function.nodes, [](const Node& node) {
+    return ops::is_control_flow(node) || node.attributes.contains(ops::kIsData);
+  });
+}
 
 graph::Module segments_of(const Graph& function) {
   Graph graph = without_unused_nodes(without_identities(function));
+  for (Node& node : graph.nodes) node.attributes.erase(ops::kIsData);
   const std::vector<bool> is_compiled = nodes_with_lowerings(graph);
   std::multimap<int, int> cuts;
   for (const auto& [from, to] : bridge::SizeFlow(graph).edges_to_cut(is_compiled)) cuts.emplace(to, from);
@@ -123,8 +133,7 @@ graph::Module segments_of(const Graph& function) {
 
 Graph for_one_program(const Graph& function) {
   Graph graph = without_unused_nodes(without_identities(function));
-  for (const auto& [from, to] : bridge::SizeFlow(graph).edges_to_cut(nodes_with_lowerings(graph)))
-    graph.nodes[from].attributes[ops::kIsData] = true;
+  mark_sizes_from_data(graph);
   for (Node& node : graph.nodes) {
     if (!node.functions.empty()) node.attributes[ops::kChangedInputs] = changed_inputs_of(node);
     for (auto& inner : node.functions) inner = std::make_shared<const Graph>(for_one_program(*inner));

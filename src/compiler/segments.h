@@ -8,7 +8,10 @@ namespace xlalite::compiler {
 // On each loop, branch and call of the main graph: the places of its inputs that are weights.
 inline constexpr char kWeightInputs[] = "weight_inputs";
 
-// Whether the runtime must do some of its ops.
+// Marks each node whose data sets a size in the function. That takes the shapes of all nodes to tell.
+void mark_sizes_from_data(graph::Graph& function);
+
+// Whether the runtime must do some of its ops, or cut it at such a mark.
 bool has_control_flow(const graph::Graph& function);
 
 // The main graph has the arguments, the results, constants, the ops that the runtime does, and a call of each segment.

@@ -18,15 +18,22 @@ XLALITE_FIELDS(ir::Guards::Condition, kind, index)
 XLALITE_FIELDS(ir::Guards::Definition, symbol, value)
 XLALITE_FIELDS(ir::Guards, shapes, types, same_as, symbols, definitions, conditions)
 XLALITE_FIELDS(ir::Buffer, home, type, elements, index, literal, sizes, content, overwrites)
-XLALITE_FIELDS(ir::Launch, kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous,
-               reads_base, is_inlined, is_resized)
+XLALITE_FIELDS(ir::HostCall::Value, type, shape, slot)
+XLALITE_FIELDS(ir::HostCall, id, operands, results)
 XLALITE_FIELDS(ir::MovingSizes, limits, sizes)
 XLALITE_FIELDS(ir::Control, kind, first, second, bodies, commits)
 XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits, control, controlled, moving)
 XLALITE_FIELDS(runtime::ProgramLayout, plan, names, descriptions, costs)
-XLALITE_FIELDS(runtime::Signature, guards, output_shapes, written)
+XLALITE_FIELDS(runtime::Signature, guards, output_shapes, output_types, written)
 XLALITE_FIELDS(CacheEntry, origin, signature, layout, objects)
 #undef XLALITE_FIELDS
+
+void fields(auto& archive, ir::Launch& launch) {
+  auto& [kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous, reads_base,
+         is_inlined, is_resized, host, labels] = launch;
+  archive.all(kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous, reads_base,
+              is_inlined, is_resized, host);
+}
 
 void fields(auto& archive, ir::Kernel& kernel) {
   archive.all(kernel.arguments, kernel.scratch_bytes, kernel.routine, kernel.team);

@@ -11,10 +11,10 @@
 namespace xlalite::cpu {
 namespace {
 
-bool has_no_object(const ir::Launch& launch) { return launch.kernel.routine || launch.is_inlined; }
+bool has_no_object(const ir::Launch& launch) { return launch.kernel.routine || launch.is_inlined || launch.host; }
 
 std::shared_ptr<const runtime::Code> code_without_object(const ir::Launch& launch) {
-  if (launch.is_inlined) return std::make_shared<const runtime::Code>();
+  if (!launch.kernel.routine) return std::make_shared<const runtime::Code>();
   const auto [routine, type] = launch.kernel.routine.value();
   return std::make_shared<const runtime::Code>(runtime::routine_for(routine, type));
 }
@@ -50,14 +50,15 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
   const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
     return plan::make_plan(rewrite::optimize(graph, machine, trace), machine, alias_requests);
   };
-  runtime::Executable executable{{.plan = plan::plan_program(rewrite::batch_iterations(program, machine), machine,
-                                                             options.alias_requests, plan_graph),
-                                  .costs = machine.costs}};
+  const ir::Program batched = rewrite::batch_iterations(program, machine);
+  if (options.on_stage && to_text(batched) != to_text(program)) options.on_stage("batch-iterations", to_text(batched));
+  runtime::Executable executable{
+      {.plan = plan::plan_program(batched, machine, options.alias_requests, plan_graph), .costs = machine.costs}};
   runtime::ProgramLayout& layout = executable.layout;
   for (const ir::Launch& launch : layout.plan.launches) {
     Supervision::look_now();
     const ir::Kernel& kernel = launch.kernel;
-    if (options.on_stage) {
+    if (options.on_stage && !launch.host) {
       options.on_stage("kernel", to_text(kernel));
       options.on_stage("assembly", cpu::generate(kernel, target, Format::kAssembly));
     }

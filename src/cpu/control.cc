@@ -113,11 +113,15 @@ class Emitter::ControlEmitter {
   }
 
   // A loop of inlined kernels would otherwise never hear that its step is cancelled, or that its turn is over.
-  void count_iteration(const std::vector<ir::Control>& body) {
+  void count_iteration(const ir::Control& loop) {
+    const std::vector<ir::Control>& body = loop.bodies[0];
     constexpr int64_t kStatementsBetweenLooks = 4096;
     const auto is_called = [&](const ir::Control& control) {
       return control.kind == Kind::kLaunch && !plan_.launches[control.first].is_inlined;
     };
+    const auto is_host_call = [](const ir::Launch& launch) { return launch.host.has_value(); };
+    if (loop.commits && std::ranges::any_of(plan_.launches, is_host_call))
+      return call_launcher(runtime::Launcher::kCommitted, runtime::Launcher::kCommitted);
     if (plan_.commits_iterations() && std::ranges::any_of(body, is_called)) return call_launcher(0, 0);
     llvm::Value* count = b_.CreateAdd(b_.CreateLoad(b_.getInt64Ty(), iterations_), b_.getInt64(body.size() + 1));
     b_.CreateStore(count, iterations_);
@@ -134,7 +138,7 @@ class Emitter::ControlEmitter {
     }
     const auto iteration = [&] {
       emit(loop.bodies[0]);
-      count_iteration(loop.bodies[0]);
+      count_iteration(loop);
       if (!loop.commits) return;
       llvm::Value* must_pause = b_.CreateLoad(b_.getInt8Ty(), field(offsetof(runtime::Launcher, must_pause)));
       return_unless(b_.CreateIsNull(must_pause), Ending::kPaused);

@@ -25,7 +25,7 @@ struct Flags {
   Names ops_to_cluster;
   Names cluster_exclude_ops;
   bool fusion_only = false;
-  int64_t min_cluster_size = 4;
+  int64_t min_cluster_size = -1;
   int64_t max_cluster_size = INT32_MAX;
   int64_t clustering_fuel = INT64_MAX;
   bool clustering_debug = false;
@@ -47,6 +47,8 @@ struct Flags {
   int64_t max_compile_megabytes = 2048;
   std::string dump_directory;
   bool perf_map = false;
+  bool host_calls = true;
+  bool replace_xla = false;
   bool gpu = false;
   double collective_timeout = 1000;
   bool disable_variable_checks = false;

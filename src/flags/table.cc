@@ -14,7 +14,8 @@ constexpr Flag kFlags[] = {
     {"tf_xla_cluster_exclude_ops", &Flags::cluster_exclude_ops, "Ops and categories that are never clustered."},
     {"tf_xla_fusion_only", &Flags::fusion_only, "When a level is on, clusters element-wise ops alone."},
     {"tf_xla_min_cluster_size", &Flags::min_cluster_size,
-     "Smaller clusters are dropped, unless they are under jit_scope. Const and Identity do not count."},
+     "Smaller clusters are dropped, unless they are under jit_scope. Const and Identity do not count. With -1, an "
+     "estimate of the time that a cluster saves decides."},
     {"tf_xla_max_cluster_size", &Flags::max_cluster_size, "No cluster grows past this many ops."},
     {"tf_xla_clustering_fuel", &Flags::clustering_fuel,
      "Only this many ops become candidates, over the whole process or since another amount was set. It is spent in a "
@@ -55,6 +56,11 @@ constexpr Flag kFlags[] = {
      "Writes each cluster to this folder, with its inputs and TensorFlow's results, for the replay tool."},
     {"xlalite_perf_map", &Flags::perf_map,
      "Lists each kernel in /tmp/perf-<process>.map, where `perf` finds its name."},
+    {"xlalite_host_calls", &Flags::host_calls,
+     "Lets TensorFlow's own kernels run the ops that are not compiled inside a cluster, so that none ends it."},
+    {"xlalite_replace_xla", &Flags::replace_xla,
+     "Functions with jit_compile=True, and Keras models that ask for XLA, run as any other graph does, with plain "
+     "TensorFlow's answers."},
     {"xlalite_gpu", &Flags::gpu, "Compiles ops on NVIDIA's GPUs too. This has not run in TensorFlow on a GPU yet."},
     {"xlalite_collective_timeout", &Flags::collective_timeout,
      "How many seconds a collective under jit_scope waits for its group to form."},

@@ -33,6 +33,7 @@ struct ValueType {
   DType type = DType::kOpaque;
   std::optional<Dims> shape = std::nullopt;  // Nothing if even the rank is open. For a handle, the variable's.
   Kind kind = Kind::kTensor;
+  int host_type = 0;  // Of an opaque tensor, in the numbers of the host.
 };
 
 struct Graph;

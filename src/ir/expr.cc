@@ -94,7 +94,7 @@ Expr load(const Tensor& source, const Indices& position, const Expr& guard) {
 }
 
 Expr cast(DType type, const Expr& value) {
-  ensure(type != DType::kOpaque, "a cast to an opaque type");
+  ensure(is_real(type), "a cast to the type {}", type);
   if (value.type() == type) return value;
   const bool needs_f32_between = (is_half(type) || is_half(value.type())) && type != DType::kF32;
   if (needs_f32_between && value.type() != DType::kF32) return cast(type, cast(DType::kF32, value));

@@ -61,7 +61,7 @@ Example Example::of(const Argument& argument) {
   Example example{argument.type, Dims(argument.dims.begin(), argument.dims.end()), std::nullopt};
   example.same_as = argument.same_as;
   const int64_t count = xlalite::element_count(argument.dims);
-  if (count > 0 && argument.data == nullptr) return example;
+  if (!is_real(argument.type) || (count > 0 && argument.data == nullptr)) return example;
   if (count > 0) example.last = argument.at(count - 1).as_int();
   if (count <= (is_float(argument.type) ? 1 : kMostHostElements)) {
     example.values = Literal(argument.type, example.dims, argument.data);

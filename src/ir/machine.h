@@ -51,8 +51,11 @@ struct Costs {
   double winograd_output = 50;
   double winograd_filter = 120;
 
-  double tensorflow_op = 2000;  // An op in TensorFlow's executor. Timed.
-  double gamma_loss = 30;       // What an element of lgamma or digamma takes longer than in TensorFlow. Timed.
+  double tensorflow_op = 2000;    // An op in TensorFlow's executor. Timed.
+  double cluster = 8000;          // A cluster's two ops, and a run of an empty program. Timed.
+  double math_gain = 0.5;         // What an element of a math function takes less than in TensorFlow. Timed.
+  double small_matrix_gain = 50;  // The same for an element of a small factorisation. Timed.
+  double gamma_loss = 30;         // What an element of lgamma or digamma takes longer than in TensorFlow. Timed.
 };
 
 struct Machine {

@@ -74,6 +74,8 @@ class Parser {
     for (in_.expect("{"); !in_.accept("}");) {
       if (in_.accept("assign")) {
         result.push_back({assignment()});
+      } else if (in_.accept("host")) {
+        result.push_back({host()});
       } else if (in_.accept("set")) {
         result.push_back({setting()});
       } else if (in_.accept("branch")) {
@@ -98,6 +100,23 @@ class Parser {
       assign.variables.push_back(input(ids[assign.variables.size()], value.type(), value.shape()));
     in_.expect("}");
     return assign;
+  }
+
+  Host host() {
+    const auto value = [&] {
+      return HostCall::Value{in_.dtype(), indices("[", "]"), in_.accept("in") ? variable_id() : HostCall::kInBuffer};
+    };
+    Host host{{variable_id(), in_.list("(", ")", value), in_.list("(", ")", value)}};
+    std::vector<HostCall::Value> stored = host.call.results;
+    std::erase_if(stored, [](const HostCall::Value& result) { return result.slot >= 0; });
+    for (const int id : exactly(stored.size(), in_.list("[", "]", [&] { return variable_id(); }))) {
+      const HostCall::Value& result = stored[host.variables.size()];
+      host.variables.push_back(input(id, part_type(result.type), result.stored_shape()));
+    }
+    in_.expect("{");
+    host.reads = graph_until("}").outputs;
+    in_.expect("}");
+    return host;
   }
 
   Set setting() {

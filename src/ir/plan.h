@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "ir/host_call.h"
 #include "ir/loop.h"
 #include "ir/machine.h"
 
@@ -47,9 +48,11 @@ struct Launch {
   int base = -1;  // A buffer whose content the result must have at the start.
   // It is too small to share out, and may run at the same time as the launch before it, and those which that one joins.
   bool joins_previous = false;
-  bool reads_base = false;  // For its keys or its values.
-  bool is_inlined = false;  // Its code is part of the function of `Plan::control`.
-  bool is_resized = false;  // Its work follows from a symbol that a loop sets.
+  bool reads_base = false;                                // For its keys or its values.
+  bool is_inlined = false;                                // Its code is part of the function of `Plan::control`.
+  bool is_resized = false;                                // Its work follows from a symbol that a loop sets.
+  std::optional<HostCall> host = std::nullopt;            // It has no kernel then.
+  std::vector<std::shared_ptr<const Label>> labels = {};  // Of its tensors, the results last. They are not saved.
 };
 
 // One statement of the native function that has a program's loops and branches.

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/error.h"
 #include "ir/print.h"
 
 namespace xlalite::ir {
@@ -13,6 +14,10 @@ std::string indented(const std::string& lines) {
     if (!line.empty()) result += "  " + std::string(line.begin(), line.end()) + "\n";
   }
   return result;
+}
+
+std::string text_of_value(const HostCall::Value& value) {
+  return text("{}{}{}", value.type, value.shape, value.slot < 0 ? "" : text(" in {}", value.slot));
 }
 
 std::string text_of_steps(const Steps& steps) {
@@ -29,6 +34,10 @@ std::string text_of_steps(const Steps& steps) {
       const auto vector_of = [](const Indices& all) { return sizes(DType::kI64, {std::ssize(all)}, all); };
       printed += text("set [{}] {{\n{}}}\n", join(set->values, ", ", id_of),
                       indented(to_text(Graph{{vector_of(set->symbols), vector_of(set->limits)}, {}})));
+    } else if (const auto* host = std::get_if<Host>(&step.what)) {
+      printed += text("host {} ({}) ({}) [{}] {{\n{}}}\n", host->call.id,
+                      join(host->call.operands, ", ", text_of_value), join(host->call.results, ", ", text_of_value),
+                      join(host->variables, ", ", id_of), indented(to_text(Graph{host->reads, {}})));
     } else {
       const auto& [choice, cases] = std::get<Branch>(step.what);
       printed += text("branch {} {}\n", choice->id, join(cases, " ", in_braces));
@@ -39,8 +48,8 @@ std::string text_of_steps(const Steps& steps) {
 
 class StepInterpreter {
  public:
-  StepInterpreter(std::span<const int64_t> symbols, std::vector<Literal> inputs)
-      : symbols_(symbols.begin(), symbols.end()), values_(std::move(inputs)) {}
+  StepInterpreter(std::span<const int64_t> symbols, std::vector<Literal> inputs, const HostFunction& host)
+      : symbols_(symbols.begin(), symbols.end()), values_(std::move(inputs)), host_(host) {}
 
   Results evaluate(const Graph& graph) {
     for (const Tensor& tensor : tensors_in_order(graph)) {
@@ -76,6 +85,15 @@ class StepInterpreter {
     return std::ranges::all_of(set.limits, [&](const Index& limit) { return ir::evaluate(limit, symbols_) >= 0; });
   }
 
+  bool operator()(const Host& host) {
+    if (!host_) throw Unsupported("it calls one of TensorFlow's kernels");
+    std::optional<std::vector<Literal>> results = host_(host.call.id, evaluate({host.reads, {}}).outputs);
+    if (!results) return false;
+    for (size_t place = 0; const Tensor& variable : host.variables)
+      value_of(variable) = std::move(results->at(place++));
+    return true;
+  }
+
  private:
   // A variable starts as zeros.
   Literal& value_of(const Tensor& input) {
@@ -87,6 +105,7 @@ class StepInterpreter {
 
   Dims symbols_;
   std::vector<Literal> values_;
+  const HostFunction& host_;
 };
 
 }  // namespace
@@ -97,28 +116,37 @@ std::string to_text(const Program& program) {
               to_text(program.graph));
 }
 
-void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit) {
+void for_each_step(std::span<const Step> steps, const std::function<void(const Step&)>& visit) {
   for (const Step& step : steps) {
-    if (const auto* assign = std::get_if<Assign>(&step.what)) {
-      visit(*assign);
-    } else if (const auto* loop = std::get_if<While>(&step.what)) {
-      for_each_assign(loop->body, visit);
+    visit(step);
+    if (const auto* loop = std::get_if<While>(&step.what)) {
+      for_each_step(loop->body, visit);
     } else if (const auto* branch = std::get_if<Branch>(&step.what)) {
-      for (const Steps& inner : branch->cases) for_each_assign(inner, visit);
+      for (const Steps& inner : branch->cases) for_each_step(inner, visit);
     }
   }
 }
 
+void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit) {
+  for_each_step(steps, [&](const Step& step) {
+    if (const auto* assign = std::get_if<Assign>(&step.what)) visit(*assign);
+  });
+}
+
 std::set<int> assigned_in(std::span<const Step> steps) {
   std::set<int> ids;
-  for_each_assign(steps, [&](const Assign& assign) {
-    for (const Tensor& variable : assign.variables) ids.insert(variable->id);
-  });
+  const auto add = [&](const auto& what) {
+    if constexpr (requires { what.variables; }) {
+      for (const Tensor& variable : what.variables) ids.insert(variable->id);
+    }
+  };
+  for_each_step(steps, [&](const Step& step) { std::visit(add, step.what); });
   return ids;
 }
 
-Results interpret(const Program& program, std::span<const int64_t> symbols, std::vector<Literal> inputs) {
-  StepInterpreter interpreter(symbols, std::move(inputs));
+Results interpret(const Program& program, std::span<const int64_t> symbols, std::vector<Literal> inputs,
+                  const HostFunction& host) {
+  StepInterpreter interpreter(symbols, std::move(inputs), host);
   return interpreter.run(program.steps) ? interpreter.evaluate(program.graph) : Results{{}, false};
 }
 

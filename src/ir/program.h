@@ -4,6 +4,7 @@
 #include <set>
 #include <variant>
 
+#include "ir/host_call.h"
 #include "ir/interpret.h"
 #include "ir/tensor.h"
 
@@ -41,8 +42,15 @@ struct Set {
   Indices limits = {};
 };
 
+// The tensors stand for the operands and the results that are in buffers. A complex one has a last axis of two parts.
+struct Host {
+  HostCall call = {};
+  std::vector<Tensor> reads = {};      // None is computed.
+  std::vector<Tensor> variables = {};  // No other step assigns them.
+};
+
 struct Step {
-  std::variant<Assign, While, Branch, Set> what;
+  std::variant<Assign, While, Branch, Set, Host> what;
 };
 
 // A variable is an input whose id is at least `first_variable`. One that is never assigned has arbitrary elements.
@@ -53,11 +61,16 @@ struct Program {
 };
 
 // At any depth.
+void for_each_step(std::span<const Step> steps, const std::function<void(const Step&)>& visit);
 void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit);
 std::set<int> assigned_in(std::span<const Step> steps);
 
 std::string to_text(const Program& program);
 
-Results interpret(const Program& program, std::span<const int64_t> symbols, std::vector<Literal> inputs);
+// Gives the results that are in buffers, or nothing if the kernel fails.
+using HostFunction = std::function<std::optional<std::vector<Literal>>(int id, const std::vector<Literal>& operands)>;
+
+Results interpret(const Program& program, std::span<const int64_t> symbols, std::vector<Literal> inputs,
+                  const HostFunction& host = nullptr);
 
 }  // namespace xlalite::ir

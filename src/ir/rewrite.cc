@@ -192,6 +192,7 @@ Graph rebuilt(const Graph& graph, const std::function<Tensor(const Tensor&)>& re
   };
   for (const Tensor& tensor : tensors_in_order(graph)) {
     if (!tensor->is_computed()) continue;
+    const Labelling labelling(tensor->label);
     const bool unchanged = std::ranges::all_of(tensor->operands, [&](const Tensor& t) { return current(t) == t; });
     if (!tensor->body) {
       replaced[tensor.hash()] = with_arguments(tensor, current);

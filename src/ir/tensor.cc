@@ -1,12 +1,15 @@
 #include "ir/tensor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "ir/rewrite.h"
 
 namespace xlalite::ir {
 namespace {
+
+thread_local std::shared_ptr<const Label> current_label;
 
 bool uses_symbols(const TensorNode& node) {
   bool found = false;
@@ -34,6 +37,8 @@ Tensor finish(TensorNode node) {
   for (const Tensor& operand : node.operands) node.varies = std::max(node.varies, operand->varies);
   if (node.varies != Varies::kWithCalls && uses_symbols(node)) node.varies = Varies::kWithCalls;
   node.hash.add(node.varies);
+  if (node.is_computed()) node.label = current_label;
+  for (const Tensor& operand : node.operands) node.label = node.label ? node.label : operand->label;
   return Tensor(std::move(node));
 }
 
@@ -70,6 +75,9 @@ Index without_remainders(const Index& index) {
 
 const Shape& Tensor::shape() const { return (*this)->shape; }
 Expr Tensor::operator()(const Indices& position) const { return load(*this, position, boolean(true)); }
+
+Labelling::Labelling(std::shared_ptr<const Label> label) : outer_(std::exchange(current_label, std::move(label))) {}
+Labelling::~Labelling() { current_label = std::move(outer_); }
 
 Tensor input(int id, DType type, Shape shape) {
   return finish(
@@ -112,6 +120,7 @@ Tensor reduce(Op fold, const Shape& shape, const Shape& extents,
 
 Tensor with_body(const Tensor& tensor, const Expr& body) {
   if (body == tensor->body) return tensor;
+  const Labelling labelling(tensor->label);
   if (tensor->kind == TensorKind::kScan)
     return scan(tensor->fold, tensor.shape(), [&](const Indices&) { return body; });
   if (tensor->kind == TensorKind::kScatter)

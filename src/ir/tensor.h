@@ -25,6 +25,24 @@ enum class TensorKind : uint8_t {
 // What a tensor's value can change with. Each includes those before it.
 enum class Varies : uint8_t { kNever, kWithWeights, kWithCalls };
 
+// The user's op that a tensor is part of, for reports.
+struct Label {
+  std::string op;
+  std::string result = {};  // Its type and its shape.
+};
+
+// While it lives, the tensors that this thread builds get the label.
+class Labelling {
+ public:
+  explicit Labelling(std::shared_ptr<const Label> label);
+  ~Labelling();
+  Labelling(const Labelling&) = delete;
+  Labelling& operator=(const Labelling&) = delete;
+
+ private:
+  std::shared_ptr<const Label> outer_;
+};
+
 struct TensorNode {
   bool is_computed() const { return kind >= TensorKind::kMap; }
   // Whether the passes may reorder, split and merge its loops.
@@ -48,6 +66,7 @@ struct TensorNode {
 
   Varies varies = Varies::kNever;
   Hash hash = {};
+  std::shared_ptr<const Label> label = nullptr;  // It is no part of the hash.
 };
 
 Tensor input(int id, DType type, Shape shape);

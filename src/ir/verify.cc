@@ -27,7 +27,7 @@ void verify_size(const Index& size, const Indices& in_scope) {
 }
 
 void verify_tensor(const Tensor& tensor) {
-  ensure(tensor.type() != DType::kOpaque, "a tensor has an opaque type");
+  ensure(is_real(tensor.type()), "a tensor has the type {}", tensor.type());
   for (const Index& dim : tensor.shape()) verify_size(dim, {});
   for (const Index& size : tensor->sizes) verify_axes(size, {});
   if (!tensor->body) return;
@@ -173,6 +173,23 @@ class ProgramVerifier {
     ensure(set.symbols.size() == set.values.size() && std::ranges::all_of(set.symbols, is_symbol),
            "a set lacks a symbol for each of its variables");
     for (const Tensor& value : set.values) require_scalar(value, DType::kI64);
+  }
+
+  void operator()(const Host& host) {
+    const auto fit = [](std::vector<HostCall::Value> values, const std::vector<Tensor>& tensors) {
+      std::erase_if(values, [](const HostCall::Value& value) { return value.slot >= 0; });
+      return std::ranges::equal(values, tensors, [](const HostCall::Value& value, const Tensor& tensor) {
+        return part_type(value.type) == tensor.type() && !tensor->is_computed();
+      });
+    };
+    ensure(fit(host.call.operands, host.reads) && fit(host.call.results, host.variables),
+           "a host call lacks a stored tensor for each of its values");
+    verify_graph({host.reads, {}});
+    for (const Tensor& variable : host.variables) {
+      ensure(variable->id >= program_.first_variable && assigned_.insert(variable->id).second,
+             "a host call assigns what is no variable of its own");
+      require_same_form(variable, variable);
+    }
   }
 
  private:

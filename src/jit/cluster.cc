@@ -107,7 +107,7 @@ class Cluster::CallPrograms : public runtime::ProgramSource {
 };
 
 Cluster::Cluster(Context& context, std::string name, graph::Graph function, flags::Flags flags,
-                 std::shared_ptr<report::ClusterRecord> record, std::shared_ptr<const void> origins)
+                 std::shared_ptr<report::ClusterRecord> record, std::shared_ptr<const ops::HostShapes> origins)
     : context_(context),
       name_(std::move(name)),
       function_(std::move(function)),
@@ -124,7 +124,9 @@ Cluster::Cluster(Context& context, std::string name, graph::Graph function, flag
   const auto is_tensor = [&](int id) { return function_[id].outputs.at(0).kind == graph::ValueType::Kind::kTensor; };
   takes_only_tensors_ = control_flow_.is_one_segment && std::ranges::all_of(border_of(function_, "_Arg"), is_tensor);
   const bool is_asked_for = flags_.compile_on_demand || std::ranges::any_of(function_.nodes, bridge::is_marked);
-  if (flags_.auto_jit.general == 1 && flags_.enable_lazy_compilation && !is_asked_for && !record_) {
+  must_gain_ = flags_.auto_jit.general == 1 && flags_.enable_lazy_compilation && !is_asked_for && !record_;
+  // The check runs a call twice, and once with other kernels.
+  if (must_gain_ && std::ranges::none_of(function_.nodes, ops::has_host_effects)) {
     const int64_t ops = std::ranges::count_if(function_.nodes, bridge::is_counted);
     speed_check_ = std::make_unique<SpeedCheck>(ops, [this, has_lost = false](const std::string& reason) mutable {
       if (!std::exchange(has_lost, true)) ++context_.stats.clusters_returned;
@@ -145,8 +147,8 @@ Cluster::Outcome Cluster::run(CallInputs& inputs, const Environment& environment
   CallPrograms programs(*this, &environment);
   Call call{inputs, team, context_.weights, programs, variables};
   if (record_) {
-    call.on_run = [this](const Program& program, double seconds, const std::vector<double>& kernel_seconds) {
-      record_->note_compiled_run(program.number, seconds, kernel_seconds);
+    call.on_run = [this](const Program& program, const std::vector<double>& kernel_seconds) {
+      record_->note_compiled_run(program.number, kernel_seconds);
     };
   }
   std::vector<Value> arguments;
@@ -259,8 +261,9 @@ void Cluster::compile(const Backlog::Miss& miss, const Environment& environment,
   };
   const compiler::Options options{.backend = environment.backend,
                                   .folds_constants = folds,
-                                  .must_gain = speed_check_ != nullptr,
-                                  .on_stage = flags_.clustering_debug ? report::stage_writer(name_) : nullptr};
+                                  .must_gain = must_gain_,
+                                  .on_stage = flags_.clustering_debug ? report::stage_writer(name_) : nullptr,
+                                  .host_shapes = origins_.get()};
   const std::optional<DiskCache> cache = DiskCache::open(flags_);
   segment.compile(miss.examples, {options, on_ready, look, cache ? &*cache : nullptr, environment.is_deterministic});
   context_.stats.compile_nanoseconds += std::chrono::nanoseconds(spent()).count();

@@ -38,7 +38,8 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   };
 
   Cluster(Context& context, std::string name, graph::Graph function, flags::Flags flags,
-          std::shared_ptr<report::ClusterRecord> record = nullptr, std::shared_ptr<const void> origins = nullptr);
+          std::shared_ptr<report::ClusterRecord> record = nullptr,
+          std::shared_ptr<const ops::HostShapes> origins = nullptr);
 
   // Whether its inputs alone tell which program a call needs, and it has none yet. Later, `run` tests the guards once.
   bool needs_first_program() const { return takes_only_tensors_ && segments_[0].all().empty(); }
@@ -70,7 +71,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   const graph::Graph& function() const { return function_; }
   // What TensorFlow runs in the place of a step, and what keeps the origins of its nodes alive.
   const graph::Graph& piece(int id) const { return id < 0 ? single_ops_[~id] : segments_[id].source().function; }
-  const void* origins() const { return origins_.get(); }
+  const ops::HostShapes* origins() const { return origins_.get(); }
   const flags::Flags& flags() const { return flags_; }
   // The places of the variables that it may write, ascending.
   const std::vector<int>& written() const { return written_; }
@@ -100,10 +101,11 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   runtime::ControlFlow control_flow_;
   std::deque<SegmentPrograms> segments_;
   std::vector<graph::Graph> single_ops_;
-  std::shared_ptr<const void> origins_;
+  std::shared_ptr<const ops::HostShapes> origins_;
   std::vector<int> written_;
   size_t result_count_;
   bool takes_only_tensors_;
+  bool must_gain_;
   std::unique_ptr<SpeedCheck> speed_check_;
 
   std::atomic<bool> is_compiling_ = false;

@@ -134,6 +134,7 @@ class Coalescer {
     for (const Control& control : controls) {
       if (control.kind == Control::Kind::kLaunch) {
         add_launch(control.first, depth);
+        if (plan_.launches[control.first].host) exits_.push_back(latest_[0]);
         continue;
       }
       const int statement = add_statement();

@@ -8,6 +8,7 @@
 #include "plan/commits.h"
 #include "plan/memory.h"
 #include "plan/moving_sizes.h"
+#include "plan/plan.h"
 
 namespace xlalite::plan {
 namespace {
@@ -25,7 +26,7 @@ void tidy(Controls& controls, std::vector<Launch>& launches) {
     if (control.kind == Kind::kCopy && (control.first == control.second || control.first == Control::kNothing))
       continue;
     const auto is_called = [&](const Control& one) {
-      return one.kind == Kind::kLaunch && !launches[one.first].is_inlined;
+      return one.kind == Kind::kLaunch && !launches[one.first].is_inlined && !launches[one.first].host;
     };
     if (is_called(control) && !kept.empty() && is_called(kept.back())) {
       kept.back().second = control.second;
@@ -81,6 +82,12 @@ class PlanJoiner {
             Kind::kWhile, buffer_of(repeated->condition), 0, {controls_for(repeated->body, &inner)}, repeated->commits};
         std::ranges::move(inner.before, std::back_inserter(controls));
         controls.push_back(std::move(control));
+      } else if (const auto* host = std::get_if<Host>(&step.what)) {
+        Launch launch{
+            .kernel = {}, .buffers = {}, .tasks = 1, .work = 1, .results = host->variables.size(), .host = host->call};
+        for (const Tensor& operand : host->reads) launch.buffers.push_back(add_buffer(buffer_for(operand, false)));
+        for (const Tensor& variable : host->variables) launch.buffers.push_back(buffer_of(variable));
+        add_launch(std::move(launch), 0, controls);
       } else if (const auto* set = std::get_if<Set>(&step.what)) {
         for (size_t place = 0; const Index& symbol : set->symbols)
           controls.push_back({Kind::kSet, buffer_of(set->values[place++]), symbol.as_atom()->id});

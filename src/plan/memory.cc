@@ -16,8 +16,8 @@ void form_batches(Plan& plan, const Machine& machine) {
   for (size_t at = 0; at < plan.launches.size(); ++at) {
     Launch& launch = plan.launches[at];
     const bool is_serial = typical(launch.tasks) == 1 || typical_cycles(launch) < 2 * machine.costs.thread;
-    const bool may_join = is_serial && !launch.is_preparation && !launch.is_resized && launch.base < 0 &&
-                          launch.kernel.scratch_bytes.empty();
+    const bool may_join = is_serial && !launch.is_preparation && !launch.is_resized && !launch.host &&
+                          launch.base < 0 && launch.kernel.scratch_bytes.empty();
     std::vector<int> writes(launch.buffers.end() - static_cast<int>(launch.results), launch.buffers.end());
     for (const auto& [result, operand] : launch.kernel.overwrites) writes.push_back(launch.buffers[operand]);
     const bool conflicts = std::ranges::any_of(launch.buffers, [&](int id) { return written.contains(id); }) ||

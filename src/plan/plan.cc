@@ -17,19 +17,6 @@ using namespace ir;
 using namespace schedule;
 using Home = Buffer::Home;
 
-Buffer buffer_for(const Tensor& tensor, bool is_output) {
-  Buffer buffer{is_output ? Home::kOutput : Home::kTemporary,
-                tensor.type(),
-                element_count(tensor.shape()),
-                tensor->id,
-                tensor->literal,
-                tensor->sizes,
-                tensor.hash()};
-  if (tensor->kind == TensorKind::kInput) buffer.home = Home::kInput;
-  if (tensor->kind == TensorKind::kConstant && !is_output) buffer.home = Home::kConstant;
-  return buffer;
-}
-
 // The iterations of the fusion's largest nest, or a bound on them where extents vary.
 Index work_of(const Fusion& fusion) {
   const auto iterations = [](const Nest& nest) { return iterations_of(nest[0]); };
@@ -84,6 +71,19 @@ std::vector<Fusion> with_late_preparations(std::vector<Fusion> fusions,
 
 }  // namespace
 
+Buffer buffer_for(const Tensor& tensor, bool is_output) {
+  Buffer buffer{is_output ? Home::kOutput : Home::kTemporary,
+                tensor.type(),
+                element_count(tensor.shape()),
+                tensor->id,
+                tensor->literal,
+                tensor->sizes,
+                tensor.hash()};
+  if (tensor->kind == TensorKind::kInput) buffer.home = Home::kInput;
+  if (tensor->kind == TensorKind::kConstant && !is_output) buffer.home = Home::kConstant;
+  return buffer;
+}
+
 double typical_cycles(const Launch& launch) {
   return static_cast<double>(typical(launch.work)) * launch.cycles_per_work;
 }
@@ -122,6 +122,10 @@ Plan make_plan(std::vector<Fusion> fusions, const Graph& graph, const Machine& m
     launch.cycles_per_work = fusion.tiling.cycles / static_cast<double>(std::max<int64_t>(typical(launch.work), 1));
     launch.results = fusion.results.size();
     launch.is_preparation = is_preparation(fusion);
+    for (const Nest& nest : fusion.nests) {
+      for (const Tensor& tensor : nest) launch.labels.push_back(tensor->label);
+    }
+    for (const Tensor& tensor : fusion.results) launch.labels.push_back(tensor->label);
     for (const Tensor& argument : scheduled.arguments) launch.buffers.push_back(id_of(argument, false));
     if (const Tensor base = scatter_base(fusion.results[0])) launch.base = id_of(base, false);
     launch.reads_base = reads_its_base(fusion.results[0]);

@@ -12,6 +12,8 @@ ir::Plan make_plan(std::vector<schedule::Fusion> fusions, const ir::Graph& graph
 // With the fusions and the schedules for a CPU.
 ir::Plan make_plan(const ir::Graph& graph, const ir::Machine& machine, std::span<const ir::Alias> alias_requests = {});
 
+ir::Buffer buffer_for(const ir::Tensor& tensor, bool is_output);
+
 double typical_cycles(const ir::Launch& launch);
 
 }  // namespace xlalite::plan

@@ -149,8 +149,8 @@ class DumpParser {
     Dims sizes = dims();
     if (in_.accept("random")) return random_tensor(type, std::move(sizes));
     const std::string_view digits = in_.next();
-    const bool is_valid = type != DType::kOpaque && digits.starts_with('"') &&
-                          std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; });
+    const bool is_valid =
+        is_real(type) && digits.starts_with('"') && std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; });
     if (!is_valid || (digits.size() - 2) % (2 * size_of(type)) != 0 ||
         element_count(sizes) != (std::ssize(digits) - 2) / (2 * size_of(type)))
       in_.fail(text("the digits do not make a {}[{}]", type, join(sizes)));
@@ -166,7 +166,7 @@ class DumpParser {
 
   Value random_tensor(DType type, Dims sizes) {
     const auto is_size = [](int64_t size) { return size >= 0 && size <= kMostRandomBytes; };
-    if (type == DType::kOpaque || !std::ranges::all_of(sizes, is_size) ||
+    if (!is_real(type) || !std::ranges::all_of(sizes, is_size) ||
         element_count(sizes) > (kMostRandomBytes - random_bytes_) / size_of(type))
       in_.fail("random tensors must hold numbers, and at most 64 MiB in all");
     const size_t bytes = element_count(sizes) * size_of(type);

@@ -1,10 +1,10 @@
 #include "report/cluster_record.h"
 
+#include <algorithm>
+
 namespace xlalite::report {
 namespace {
 
-// Enough for a steady median. A cluster in a loop may run millions of times.
-constexpr size_t kMostSamples = 100;
 constexpr size_t kMostReasons = 16;
 
 }  // namespace
@@ -14,13 +14,23 @@ void ClusterRecord::note_program(std::vector<std::string> kernels, double compil
   content_.programs.push_back({std::move(kernels), compile_seconds});
 }
 
-void ClusterRecord::note_compiled_run(int number, double seconds, std::vector<double> kernel_seconds) {
+void ClusterRecord::note_compiled_run(int number, const std::vector<double>& kernel_seconds) {
   const std::scoped_lock lock(mutex_);
   Program& program = content_.programs.at(number);
   ++program.runs;
-  if (program.seconds.size() == kMostSamples) return;
-  program.seconds.push_back(seconds);
-  program.kernel_seconds.push_back(std::move(kernel_seconds));
+  program.kernel_seconds.resize(kernel_seconds.size());
+  std::ranges::transform(program.kernel_seconds, kernel_seconds, program.kernel_seconds.begin(), std::plus());
+}
+
+void ClusterRecord::note_host_call(const std::string& path, const HostCall& call) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto [entry, is_new] = content_.host_calls.try_emplace(path, call); !is_new)
+    entry->second.seconds += call.seconds;
+}
+
+void ClusterRecord::note_call(double seconds) {
+  const std::scoped_lock lock(mutex_);
+  content_.seconds += seconds;
 }
 
 void ClusterRecord::note_fallback(const std::string& reason) {
@@ -31,7 +41,7 @@ void ClusterRecord::note_fallback(const std::string& reason) {
 
 void ClusterRecord::note_time_in_tensorflow(double seconds) {
   const std::scoped_lock lock(mutex_);
-  if (content_.seconds_in_tensorflow.size() < kMostSamples) content_.seconds_in_tensorflow.push_back(seconds);
+  content_.seconds_in_tensorflow += seconds;
 }
 
 ClusterRecord::Content ClusterRecord::content() const {

@@ -9,7 +9,7 @@
 namespace xlalite::report {
 namespace {
 
-constexpr size_t kMostListedBuffers = 6;
+constexpr size_t kMostListed = 4;
 
 struct Survey {
   void visit(const ir::Block& block) {
@@ -20,22 +20,12 @@ struct Survey {
   void operator()(const ir::Update& update) { note(update.value); }
   void operator()(const ir::Prefetch&) {}
 
-  void operator()(const ir::Store& store) {
-    note(store.value);
-    written.insert(store.target.buffer->id);
-  }
-
-  void operator()(const ir::Multiply& product) {
-    note("matrix product");
-    written.insert(product.result.buffer->id);
-  }
+  void operator()(const ir::Store& store) { note(store.value); }
+  void operator()(const ir::Multiply&) { note("matrix product"); }
 
   void operator()(const ir::Reduction& reduction) {
     visit(reduction.body);
-    for (const ir::Accumulator& accumulator : reduction.accumulators) {
-      note(text("reduce {}", accumulator.fold));
-      written.insert(accumulator.target.buffer->id);
-    }
+    for (const ir::Accumulator& accumulator : reduction.accumulators) note(text("reduce {}", accumulator.fold));
   }
 
   void note(const ir::Expr& value) {
@@ -49,28 +39,42 @@ struct Survey {
   }
 
   std::vector<std::string> operations;
-  std::set<int> written;
 };
 
-std::string listed(const std::vector<std::string>& buffers) {
-  if (buffers.empty()) return "nothing";
-  return buffers.size() > kMostListedBuffers ? text("{} tensors", buffers.size()) : join(buffers);
+// The scope that the op was made in, which for Keras is its layer; or else the op.
+std::string_view layer_of(std::string_view op) {
+  const std::string_view scope = op.substr(0, op.rfind('/'));
+  const std::string_view layer = scope.substr(scope.rfind('/') + 1);
+  const bool is_tensorflows = layer.find("PartitionedCall") != std::string_view::npos || layer.starts_with("while") ||
+                              layer.starts_with("cond") || layer == "gradient_tape";
+  return is_tensorflows ? op.substr(op.rfind('/') + 1) : layer;
+}
+
+std::string listed(std::vector<std::string> names) {
+  std::set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return name.empty() || !seen.insert(name).second; });
+  if (names.size() <= kMostListed) return join(names);
+  return text("{} and {} more", join(std::span(names).first(kMostListed)), names.size() - kMostListed);
 }
 
 }  // namespace
 
 std::string describe(const ir::Launch& launch, const ir::Plan& plan) {
+  if (launch.host) return "";
   Survey survey;
   survey.visit(launch.kernel.body);
-  std::vector<std::string> read;
-  std::vector<std::string> written;
-  for (int argument = 0; const int id : launch.buffers) {
-    const ir::Buffer& buffer = plan.buffers[id];
-    (survey.written.contains(argument++) ? written : read).push_back(text("{}[{}]", buffer.type, buffer.elements));
+  if (launch.kernel.routine) survey.note(row_of(launch.kernel.routine->first).name);
+  std::vector<std::string> layers;
+  std::vector<std::string> results;
+  for (size_t left = launch.labels.size(); const std::shared_ptr<const ir::Label>& label : launch.labels) {
+    if (label) layers.emplace_back(layer_of(label->op));
+    if (left-- > launch.results) continue;
+    const ir::Buffer& buffer = plan.buffers[launch.buffers.end()[-1 - static_cast<int>(left)]];
+    const bool is_known = label && !label->result.empty() && !launch.is_preparation;
+    results.push_back(is_known ? label->result : text("{}[{}]", buffer.type, example(buffer.elements)));
   }
-  if (survey.written.empty()) return "a routine of the runtime on " + listed(read);
-  return text("{}: {} -> {}", survey.operations.empty() ? "copy" : join(survey.operations), listed(read),
-              listed(written));
+  return text("{}: {} -> {}", layers.empty() ? "inputs" : listed(layers),
+              survey.operations.empty() ? "copy" : join(survey.operations), listed(results));
 }
 
 }  // namespace xlalite::report

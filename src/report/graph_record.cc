@@ -3,6 +3,18 @@
 #include "bridge/candidates.h"
 
 namespace xlalite::report {
+namespace {
+
+void add_inner_ops(const graph::Node& node, std::vector<std::string>& types) {
+  for (const auto& function : node.functions) {
+    for (const graph::Node& inner : function->nodes) {
+      if (bridge::is_counted(inner)) types.push_back(inner.op);
+      add_inner_ops(inner, types);
+    }
+  }
+}
+
+}  // namespace
 
 void GraphRecord::note_clustering(const graph::Graph& graph, const bridge::Clustering& clustering,
                                   std::span<const std::string> names) {
@@ -14,6 +26,7 @@ void GraphRecord::note_clustering(const graph::Graph& graph, const bridge::Clust
     const std::string& reason = clustering.reasons[id];
     content_.nodes.push_back({node.name, node.op, {}, bridge::is_counted(node) && reason != bridge::kUnused, reason});
     for (const graph::Port input : node.inputs) content_.nodes.back().inputs.push_back(input.node);
+    add_inner_ops(node, content_.nodes.back().body);
   }
   for (int cluster = 0; cluster < std::ssize(names); ++cluster) {
     for (const int id : clustering.clusters[cluster]) content_.nodes[id].cluster = cluster;

@@ -21,6 +21,7 @@ class GraphRecord {
     bool is_counted;
     std::string reason;
     std::optional<int> cluster = std::nullopt;
+    std::vector<std::string> body = {};  // The types of the ops in its functions.
   };
 
   struct Content {

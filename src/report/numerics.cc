@@ -32,7 +32,7 @@ void check_numerics(std::string_view cluster, const graph::Graph& function, std:
 void print_outputs(std::string_view cluster, const graph::Graph& function, std::span<const ir::Argument> outputs) {
   for (int64_t index = 0; index < std::ssize(outputs); ++index) {
     const auto& [type, dims, data, same_as] = outputs[index];
-    if (type == DType::kOpaque) continue;
+    if (!is_real(type)) continue;
     warn(text("output {} of {}: {} = {}", index, cluster, tensor_name(function, "_Retval", index),
               Literal(type, {dims.begin(), dims.end()}, data)));
   }

@@ -25,6 +25,12 @@ bool is_product(const Tensor& tensor) {
 
 int64_t terms_of(const Tensor& product) { return typical(element_count(extents_of(reduced_axes(product)))); }
 
+bool calls_host(const While& loop) {
+  bool calls = false;
+  for_each_step(loop.body, [&](const Step& step) { calls |= std::holds_alternative<Host>(step.what); });
+  return calls;
+}
+
 Shape stacked(const Index& count, const Shape& shape) { return joined({{count}, shape}); }
 
 // A tensor of the body, for each row that the loop may read of its lists.
@@ -109,10 +115,9 @@ class Batcher {
       if (tensor->kind == TensorKind::kInput) next_variable_ = std::max(next_variable_, tensor->id + 1);
     };
     std::ranges::for_each(tensors_in_order(program.graph), note);
-    for_each_assign(program.steps, [&](const Assign& assign) {
-      std::ranges::for_each(assign.variables, note);
-      std::ranges::for_each(tensors_in_order(assign.graph), note);
-    });
+    for_each_assign(program.steps,
+                    [&](const Assign& assign) { std::ranges::for_each(tensors_in_order(assign.graph), note); });
+    for (const int id : assigned_in(program.steps)) next_variable_ = std::max(next_variable_, id + 1);
   }
 
   Steps batched(Steps steps) {
@@ -124,7 +129,8 @@ class Batcher {
         for (Steps& inner : branch->cases) inner = batched(std::move(inner));
       } else if (auto* loop = std::get_if<While>(&step.what)) {
         loop->body = batched(std::move(loop->body));
-        if (loop->iterations && !loop->commits && typical(*loop->iterations) >= kLeastIterations) {
+        if (loop->iterations && !loop->commits && !calls_host(*loop) &&
+            typical(*loop->iterations) >= kLeastIterations) {
           hoist(*loop, *loop->iterations, before);
           sink(*loop, *loop->iterations, before, after);
         }

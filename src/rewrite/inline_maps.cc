@@ -86,6 +86,11 @@ bool is_worth_keeping(const Tensor& tensor) {
          elements(tensor) <= elements(std::ranges::max(tensor->operands, {}, elements));
 }
 
+// Such a map is vectorised by splitting that axis. In a pad, whose axis has another length, it could not be.
+bool divides_its_last_axis(const Tensor& map) {
+  return map.rank() > 0 && divisor_of(map->axes[map.rank() - 1], map->body).has_value();
+}
+
 // The maps that can run on each block of a product while it is in cache. Storing one takes the place of storing the
 // product.
 HashSet epilogues_of(const Graph& graph) {
@@ -158,8 +163,9 @@ HashSet single_site_maps(const Graph& graph) {
       const Size& root = sizes[only.root.hash()];
       const bool fits = root.cost + own.cost <= kMostCost && (own.loads < 2 || root.loads + own.loads <= kMostLoads) &&
                         (own.tests == 0 || root.tests + own.tests <= kMostTests);
-      const bool stays = (is_worth_keeping(tensor) && only.root->varies == Varies::kWithCalls) ||
-                         (epilogues.contains(tensor.hash()) && !only.guard.is_true());
+      const bool stays =
+          (is_worth_keeping(tensor) && only.root->varies == Varies::kWithCalls) ||
+          (!only.guard.is_true() && (epilogues.contains(tensor.hash()) || divides_its_last_axis(tensor)));
       if (fits && !stays && reads_once(only, tensor) && !std::ranges::any_of(only.position, &Index::reads_data)) {
         if (const Expr at_site = body_at(tensor, only.position, only.guard); !has_long_indices(at_site)) {
           home = only.root;
@@ -222,6 +228,7 @@ Graph inline_cheap_maps(const Graph& graph) {
   struct Demand {
     double elements = 0;
     int most_per_user = 0;
+    bool is_guarded = false;
   };
   HashMap<Demand> demands;
   for (const Tensor& user : tensors_in_order(graph)) {
@@ -229,6 +236,7 @@ Graph inline_cheap_maps(const Graph& graph) {
     HashMap<int> counts;
     for (const Expr& read : loads_in(user->body)) {
       Demand& demand = demands[read->source.hash()];
+      demand.is_guarded |= !read->operands[0].is_true();
       demand.elements += iterations_of(user);
       demand.most_per_user = std::max(demand.most_per_user, ++counts[read->source.hash()]);
     }
@@ -239,6 +247,7 @@ Graph inline_cheap_maps(const Graph& graph) {
     if (roots.contains(original.hash()) || epilogues.contains(original.hash()) || is_worth_keeping(tensor))
       return false;
     const Demand& demand = demands[original.hash()];
+    if (demand.is_guarded && divides_its_last_axis(tensor)) return false;
     const auto [cost, loads, tests] = size_of_body(tensor);
     // Each repetition takes the place of one load.
     const double repetitions = demand.elements / std::max(iterations_of(tensor), 1.0) - 1;

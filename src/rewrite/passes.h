@@ -55,4 +55,7 @@ using Trace = std::function<void(std::string_view pass, const ir::Graph&)>;
 // All of the above, in order, verifying each result.
 ir::Graph optimize(ir::Graph graph, const ir::Machine& machine, const Trace& trace = nullptr);
 
+// A divisor of the axis's extent that the body divides the axis by.
+std::optional<ir::Index> divisor_of(const ir::Index& axis, const ir::Expr& body);
+
 }  // namespace xlalite::rewrite

@@ -6,22 +6,6 @@ namespace {
 
 using namespace ir;
 
-// A divisor of the axis's extent that the body divides the axis by.
-std::optional<Index> divisor_of(const Index& axis, const Expr& body) {
-  const Index& extent = axis.as_atom()->extent();
-  std::optional<Index> divisor;
-  for (const Expr& node : nodes_in(body)) {
-    for (const Index& index : node->indices) {
-      for_each_atom(index, [&](const Atom& atom) {
-        const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
-        if (divisor || !divides || atom.b == extent || atom.b.axes() != 0) return;
-        if (stride_along(atom.a, axis) == Index(1) && exact_quotient(extent, atom.b)) divisor = atom.b;
-      });
-    }
-  }
-  return divisor;
-}
-
 // `tensor` with each axis replaced by as many axes as `parts` has extents for it, outermost first.
 Tensor with_axes(const Tensor& tensor, const std::vector<Shape>& parts) {
   Shape shape;
@@ -43,6 +27,21 @@ Tensor with_axes(const Tensor& tensor, const std::vector<Shape>& parts) {
 }
 
 }  // namespace
+
+std::optional<Index> divisor_of(const Index& axis, const Expr& body) {
+  const Index& extent = axis.as_atom()->extent();
+  std::optional<Index> divisor;
+  for (const Expr& node : nodes_in(body)) {
+    for (const Index& index : node->indices) {
+      for_each_atom(index, [&](const Atom& atom) {
+        const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
+        if (divisor || !divides || atom.b == extent || atom.b.axes() != 0) return;
+        if (stride_along(atom.a, axis) == Index(1) && exact_quotient(extent, atom.b)) divisor = atom.b;
+      });
+    }
+  }
+  return divisor;
+}
 
 Tensor with_simple_axes(Tensor tensor) {
   constexpr size_t kMostAxes = 16;  // Leaves ids for the axes that tiling adds.

@@ -9,21 +9,37 @@
 
 namespace xlalite::runtime {
 
+bool Call::call_host(int id, bool is_for_program, std::span<Value> operands, std::span<Value> results) {
+  constexpr size_t kLeastSharedBytes = 1 << 16;  // The kernel may then want the threads that our helpers hold.
+  if (std::ranges::any_of(operands, [](const Value& operand) { return operand.bytes() >= kLeastSharedBytes; }))
+    team.dismiss();
+  return inputs.call_host(id, is_for_program, variables, operands, results);
+}
+
 bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results) {
   values_ = arguments;
   note_arguments();
   const Program* program = call_.programs.find(segment_.id, arguments_, symbols_);
   if (program == nullptr) return false;
   if (std::exchange(program_, program) != program) cpu_run_.reset();
-  if (call_.on_run || program->executable.layout.plan.commits_iterations()) start_ = Clock::now();
+  if (program->executable.layout.plan.commits_iterations()) start_ = Clock::now();
   end_of_turn_.reset();
   overwrites_ = has_committed_ = false;
 
   outputs_.resize(program->output_shapes.size());
   if (call_.on_run) kernel_seconds_.assign(program->executable.kernel_count(), 0);
-  if (!run_program()) {
+  const bool has_results = run_program();
+  if (host_values_)
+    has_results&& ending() != Launcher::Ending::kInterrupted ? commit_host_calls() : call_.inputs.rewind_host_calls();
+  if (!has_results) {
     outputs_.clear();
     return false;
+  }
+  for (int output = 0; output < std::ssize(outputs_); ++output) {
+    if (outputs_[output].type == program->output_types[output]) continue;
+    // Pairs of parts are a real tensor and a complex one at once, but TensorFlow needs a tensor for each.
+    const Value other = std::exchange(outputs_[output], {});
+    std::copy_n(other.data, other.bytes(), static_cast<char*>(allocate_on(nullptr, output)));
   }
   for (size_t output = 0; Value & result : results) {
     result = std::move(outputs_[output++]);
@@ -34,8 +50,7 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results) {
     arguments[input].variable->is_written = true;
   }
   call_.has_run_code = true;
-  if (call_.on_run)
-    call_.on_run(*program, std::chrono::duration<double>(Clock::now() - start_).count(), kernel_seconds_);
+  if (call_.on_run) call_.on_run(*program, kernel_seconds_);
   return true;
 }
 
@@ -88,6 +103,15 @@ void SegmentRun::watch(size_t kernel, const std::function<void()>& launch) {
   watched_seconds_ += own;
 }
 
+bool SegmentRun::call_host(const ir::HostCall& host, std::span<void* const> buffers, const Dims& symbols) {
+  HostValues& values = host_values_ ? *host_values_ : host_values_.emplace();
+  const Clock::time_point start = call_.on_run ? Clock::now() : Clock::time_point();
+  const std::span<Value> operands = values.operands_of(host, buffers, symbols, values_);
+  const bool has_results = call_.call_host(host.id, true, operands, values.results());
+  if (call_.on_run) watched_seconds_ += std::chrono::duration<double>(Clock::now() - start).count();
+  return has_results && values.store_results(host, buffers, symbols);
+}
+
 const Value& SegmentRun::value_of(int input) const {
   return values_[input].variable != nullptr ? values_[input].variable->value : values_[input];
 }
@@ -123,8 +147,8 @@ Hold SegmentRun::hold_input_for_call(int input) {
   return storage ? storage : std::make_shared<Storage>();
 }
 
-void* SegmentRun::allocate_on(const Gpu* device, int output, DType type) {
-  outputs_[output] = Value::allocated(type, dims_of(output), device);
+void* SegmentRun::allocate_on(const Gpu* device, int output) {
+  outputs_[output] = Value::allocated(program_->output_types[output], dims_of(output), device);
   return outputs_[output].data;
 }
 
@@ -135,9 +159,10 @@ bool SegmentRun::is_free_variable(int input) const {
          call_.inputs.may_overwrite(variable->input);
 }
 
-void* SegmentRun::overwrite(int output, DType type, int input) {
+void* SegmentRun::overwrite(int output, DType /*type*/, int input) {
   const Value& value = value_of(input);
-  const bool fits = value.type == type && value.is_on_gpu == (call_.inputs.device() != nullptr);
+  const bool fits =
+      value.type == program_->output_types[output] && value.is_on_gpu == (call_.inputs.device() != nullptr);
   // A variable still needs its value, unless this program gives it a new one.
   const bool is_needed_later =
       value.storage.use_count() != 1 ||
@@ -152,6 +177,8 @@ void* SegmentRun::overwrite(int output, DType type, int input) {
   return value.data;
 }
 
-void SegmentRun::share(int output, const Value& value) { outputs_[output] = value.viewed_as(dims_of(output)); }
+void SegmentRun::share(int output, const Value& value) {
+  outputs_[output] = value.type == program_->output_types[output] ? value.viewed_as(dims_of(output)) : value;
+}
 
 }  // namespace xlalite::runtime

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "runtime/cpu_run.h"
+#include "runtime/host_values.h"
 #include "runtime/program.h"
 #include "runtime/value.h"
 
@@ -29,6 +30,15 @@ class CallInputs {
                                  std::span<Value> /*results*/) {
     return false;
   }
+  // Runs one of TensorFlow's kernels, and uses up the operands. False if that fails. A kernel with effects runs once:
+  // its results are kept until they are committed, and after a rewind it gives those again.
+  // For a program, operands and results that are numbers have no storage, and last until the next host call.
+  virtual bool call_host(int /*id*/, bool /*is_for_program*/, std::deque<Variable>& /*variables*/,
+                         std::span<Value> /*operands*/, std::span<Value> /*results*/) {
+    return false;
+  }
+  virtual void commit_host_calls() {}
+  virtual void rewind_host_calls() {}
   // While a profiler looks on, each kernel runs through `trace`.
   virtual bool is_traced() const { return false; }
   virtual void trace(const std::string& /*kernel*/, const std::function<void()>& launch) const { launch(); }
@@ -60,13 +70,15 @@ using Clock = std::chrono::steady_clock;
 inline constexpr std::chrono::microseconds kTurn(900);
 
 struct Call {
+  bool call_host(int id, bool is_for_program, std::span<Value> operands, std::span<Value> results);
+
   CallInputs& inputs;
   Team& team;
   WeightStore& weights;
   ProgramSource& programs;
   std::deque<Variable>& variables;
   // If it is set, it gets the times of each run of a program.
-  std::function<void(const Program&, double seconds, const std::vector<double>& kernel_seconds)> on_run = nullptr;
+  std::function<void(const Program&, const std::vector<double>& kernel_seconds)> on_run = nullptr;
   bool is_dry = false;  // It changes no variable of the caller's, and runs nothing in TensorFlow.
   bool has_run_code = false;
   bool has_run_in_tensorflow = false;
@@ -93,13 +105,15 @@ class SegmentRun : private OutputAllocator {
 
   Hold hold_input(int input) override;
   Hold hold_input_for_call(int input) override;
-  void* allocate(int output, DType type) override { return allocate_on(call_.inputs.device(), output, type); }
-  void* allocate_on_host(int output, DType type) override { return allocate_on(nullptr, output, type); }
-  void* allocate_on(const Gpu* device, int output, DType type);
+  void* allocate(int output, DType /*type*/) override { return allocate_on(call_.inputs.device(), output); }
+  void* allocate_on_host(int output, DType /*type*/) override { return allocate_on(nullptr, output); }
+  void* allocate_on(const Gpu* device, int output);
   void* overwrite(int output, DType type, int input) override;
   void commit() override { has_committed_ = overwrites_; }
   void share_input(int output, int input) override { share(output, value_of(input)); }
   void share_output(int output, int earlier) override { share(output, outputs_[earlier]); }
+  bool call_host(const ir::HostCall& host, std::span<void* const> buffers, const Dims& symbols) override;
+  void commit_host_calls() override { call_.inputs.commit_host_calls(); }
   bool is_watching() const override { return call_.on_run || call_.inputs.is_traced(); }
   void watch(size_t kernel, const std::function<void()>& launch) override;
   bool is_cancelled() const override { return call_.inputs.is_cancelled(); }
@@ -115,6 +129,7 @@ class SegmentRun : private OutputAllocator {
   std::vector<const void*> addresses_;
   std::vector<Value> outputs_;
   Dims symbols_;
+  std::optional<HostValues> host_values_;
   std::vector<double> kernel_seconds_;
   double watched_seconds_ = 0;
   Clock::time_point start_;

@@ -24,6 +24,8 @@ struct Launcher {
     kInterrupted,  // By a failed check or by a cancellation.
   };
 
+  static constexpr int64_t kCommitted = -1;  // As both ends: the loop that commits is between two iterations.
+
   // Runs the launches [begin, end), or with none only looks in. Returns 0 if the function is to return at once.
   int64_t (*launch)(Launcher* self, int64_t begin, int64_t end) noexcept = nullptr;
   Ending ending = Ending::kVoid;  // The function sets it.

@@ -80,6 +80,11 @@ class Activation {
 
   bool run_step(const Step& step, State& state) {
     if (step.kind == Step::Kind::kList) return run_list_op(step, state) || run_in_tensorflow(step, state);
+    if (step.kind == Step::Kind::kHost) {
+      const bool has_results = call_.call_host(step.piece, false, state.inputs, state.outputs);
+      call_.inputs.commit_host_calls();
+      return has_results;
+    }
     if (step.segment && !state.segment) state.segment = std::make_unique<SegmentRun>(*step.segment, call_);
     if (step.kind == Step::Kind::kSegment)
       return state.segment->run(state.inputs, state.outputs) || run_in_tensorflow(step, state);
@@ -101,6 +106,7 @@ class Activation {
   bool run_in_tensorflow(const Step& step, State& state) {
     if (call_.is_dry || call_.inputs.is_cancelled()) return false;
     call_.has_run_in_tensorflow = true;
+    call_.team.dismiss();
     return call_.inputs.run_in_tensorflow(step.piece, call_.variables, state.inputs, state.outputs);
   }
 

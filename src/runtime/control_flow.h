@@ -1,5 +1,5 @@
-// A function that is not one program, as steps: its segments, and between them loops, branches and ops on lists.
-// TensorFlow runs each step that compiled code cannot, and the call goes on from there.
+// A function that is not one program, as steps: its segments, and between them loops, branches, ops on lists and host
+// calls. TensorFlow runs each step that compiled code cannot, and the call goes on from there.
 #pragma once
 
 #include "runtime/call.h"
@@ -15,18 +15,20 @@ struct ControlFlow {
   };
 
   struct Step {
-    enum class Kind : uint8_t { kConstant, kSegment, kList, kLoop, kBranch };
+    enum class Kind : uint8_t { kConstant, kSegment, kList, kHost, kLoop, kBranch };
     enum class Change : uint8_t { kAny, kNone, kShrinks };
 
     Kind kind = Kind::kSegment;
     std::vector<Use> inputs = {};
     std::vector<int> outputs = {};  // Slots; -1 if nothing reads it.
-    int piece = 0;                  // What TensorFlow runs in the step's place.
+    int piece = 0;                  // What TensorFlow runs in the step's place, or the id of its host call.
     Value constant = {};
     // A loop or a call may have one too, whose program does all of it. The bodies then serve the calls that get none.
     std::optional<Segment> segment = std::nullopt;
-    std::vector<int> handles = {};     // For each output of such a step, the input that is this variable, or else -1.
+    std::vector<int> handles =
+        {};  // For each output of such a step, the input that is this handle or opaque value, or -1.
     std::vector<Change> changes = {};  // For each value of a loop.
+    size_t variants = 0;               // Among those.
     ListOp list_op = {};
     std::vector<ControlFlow> bodies = {};  // A loop has its condition, and then its body with the next condition.
     int first_passed = 0;                  // A call is a branch with no choice.

@@ -59,7 +59,12 @@ bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocat
   const auto launch_some = [](Launcher* self, int64_t begin, int64_t end) noexcept -> int64_t {
     Own& own = *static_cast<Own*>(self);
     try {
-      own.run.launch_all(begin, end, own.packed, own.watcher);
+      if (begin == Launcher::kCommitted) own.caller.commit_host_calls();
+      if (begin < end && own.run.plan_.launches[begin].host) {
+        if (!own.run.call_host(begin, own.packed, own.caller)) return 0;
+      } else {
+        own.run.launch_all(begin, end, own.packed, own.watcher);
+      }
     } catch (...) {
       own.error = std::current_exception();
     }
@@ -107,7 +112,7 @@ void CpuRun::size_launches() {
     for (const ir::Index& bytes : launch.kernel.scratch_bytes)
       scratch += scratch_bytes_.emplace_back(aligned(size(bytes)));
     all_scratch_bytes_ = std::max(all_scratch_bytes_, scratch * threads);
-    most_arguments_ = std::max<size_t>(most_arguments_, launch.kernel.buffer_count());
+    most_arguments_ = std::max(most_arguments_, launch.buffers.size() + launch.kernel.scratch_bytes.size());
     if (!launch.joins_previous || threads > 1 || sized_[first].threads > 1) {
       first = sized_.size() - 1;
       batch_cycles = 0;
@@ -178,6 +183,11 @@ void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
   const auto chunk = static_cast<int64_t>(static_cast<double>(sized.tasks) *
                                           std::min(executable_.layout.costs.chunk / sized.cycles, 1.0));
   team_.parallel_for(sized.threads, sized.tasks, std::max<int64_t>(chunk, 1), run_tasks);
+}
+
+bool CpuRun::call_host(size_t at, const WeightCache::PackedWeights* packed, OutputAllocator& caller) {
+  const ir::Launch& launch = plan_.launches[at];
+  return caller.call_host(launch.host.value(), {arguments_of(at, 0, packed), launch.buffers.size()}, symbols_);
 }
 
 void CpuRun::launch_all(size_t begin, size_t end, const WeightCache::PackedWeights* packed, OutputAllocator* watcher) {

@@ -49,6 +49,7 @@ class CpuRun {
   void* address(int buffer, const WeightCache::PackedWeights* packed) const;
   void** arguments_of(size_t launch, int worker, const WeightCache::PackedWeights* packed);
   void launch(size_t at, const WeightCache::PackedWeights* packed);
+  bool call_host(size_t at, const WeightCache::PackedWeights* packed, OutputAllocator& caller);
   void launch_all(size_t begin, size_t end, const WeightCache::PackedWeights* packed, OutputAllocator* watcher);
 
   const Executable& executable_;

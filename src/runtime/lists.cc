@@ -227,7 +227,7 @@ void optional_from(const ListOp& /*op*/, Values in, Values out) {
 void optional_value(const ListOp& op, Values in, Values out) {
   const List* optional = in[0].list.get();
   const auto fits = [](const Value& item, const ListOp::Result& wanted) {
-    return item.type == wanted.type && (!wanted.shape || fit(item.dims, *wanted.shape));
+    return item.type == wanted.type && !item.is_opaque() && (!wanted.shape || fit(item.dims, *wanted.shape));
   };
   if (optional == nullptr || optional->form != List::Form::kOptional ||
       !std::ranges::equal(optional->items, op.results, fits))
@@ -236,6 +236,7 @@ void optional_value(const ListOp& op, Values in, Values out) {
 }
 
 Value zeros_like(const Value& value) {
+  require(!value.is_opaque(), "holds no numbers");
   if (!value.list) return value.is_set() ? Value::zeros(value.type, {value.dims.begin(), value.dims.end()}) : value;
   Value result{.list = std::make_shared<List>(*value.list)};
   for (Value& item : result.list->items) item = zeros_like(item);
@@ -245,7 +246,7 @@ Value zeros_like(const Value& value) {
 template <typename Number>
 void add_elements(const Value& a, const Value& b, const Value& sum) {
   const auto* first = reinterpret_cast<const Number*>(a.data);
-  std::transform(first, first + element_count(a.dims), reinterpret_cast<const Number*>(b.data),
+  std::transform(first, first + a.bytes() / sizeof(Number), reinterpret_cast<const Number*>(b.data),
                  reinterpret_cast<Number*>(sum.data), std::plus());
 }
 
@@ -267,8 +268,8 @@ void add_to(Value& a, const Value& b) {
     return;
   }
   Value sum = Value::allocated(a.type, Dims(a.dims.begin(), a.dims.end()));
-  if (a.type == DType::kF32 || a.type == DType::kF64) {
-    (a.type == DType::kF32 ? add_elements<float> : add_elements<double>)(a, b, sum);
+  if (const DType part = part_type(a.type); part == DType::kF32 || part == DType::kF64) {
+    (part == DType::kF32 ? add_elements<float> : add_elements<double>)(a, b, sum);
   } else {
     for (int64_t at = 0; at < element_count(a.dims); ++at) {
       const uint64_t bits = (ir::constant(a.argument().at(at)) + ir::constant(b.argument().at(at)))->constant.bits();
@@ -278,7 +279,13 @@ void add_to(Value& a, const Value& b) {
   a = std::move(sum);
 }
 
+bool holds_opaque_values(const Value& value) {
+  return value.is_opaque() || (value.list && value.list->type == DType::kOpaque &&
+                               std::ranges::any_of(value.list->items, holds_opaque_values));
+}
+
 void add(const ListOp& /*op*/, Values in, Values out) {
+  require(std::ranges::none_of(in, holds_opaque_values), "holds no numbers");
   for (const Value& next : in.subspan(1)) add_to(in[0], next);
   out[0] = std::move(in[0]);
 }

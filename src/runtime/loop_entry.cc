@@ -32,7 +32,7 @@ int64_t cost_of_lists(std::span<const Value> values) {
 
 // Nothing unless all items have one shape, and that is known.
 std::optional<Dims> shape_of_items(const List& list) {
-  if (list.form != List::Form::kList || list.type == DType::kOpaque) return std::nullopt;
+  if (list.form != List::Form::kList || !is_real(list.type)) return std::nullopt;
   std::optional<Dims> shape;
   if (list.element_shape && std::ranges::count(*list.element_shape, -1) == 0) shape = list.element_shape;
   for (const Value& item : list.items) {
@@ -124,6 +124,7 @@ bool LoopEntry::finishes(std::span<Value> values) {
 // A list that grows gets spare rows. When those run out, a check fails, and the next entry doubles them.
 std::optional<std::vector<Dims>> LoopEntry::shapes_of_rows(std::span<const Value> values) const {
   constexpr int64_t kLeastSpareBytes = 1 << 16;
+  if (lists_.size() != loop_.variants) return std::nullopt;
   std::vector<Dims> shapes;
   for (const size_t place : lists_) {
     const List& list = *values[place].list;

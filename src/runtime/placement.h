@@ -25,6 +25,13 @@ class OutputAllocator {
   virtual void share_input(int output, int input) = 0;
   virtual void share_output(int output, int earlier) = 0;
 
+  // `buffers` are those of its operands and then of its results. False if it fails.
+  virtual bool call_host(const ir::HostCall& /*call*/, std::span<void* const> /*buffers*/, const Dims& /*symbols*/) {
+    return false;
+  }
+  // The host calls so far will not be asked for again.
+  virtual void commit_host_calls() {}
+
   // If so, each kernel runs by itself, through `watch`.
   virtual bool is_watching() const { return false; }
   virtual void watch(size_t /*kernel*/, const std::function<void()>& launch) { launch(); }

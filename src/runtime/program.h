@@ -10,7 +10,8 @@ namespace xlalite::runtime {
 struct Signature {
   ir::Guards guards;
   std::vector<ir::Shape> output_shapes;
-  std::vector<int> written;  // The arguments whose new values are the last outputs.
+  std::vector<DType> output_types;  // A complex one is stored as pairs of parts.
+  std::vector<int> written;         // The arguments whose new values are the last outputs.
 };
 
 struct Program : Signature {

@@ -93,8 +93,8 @@ struct Team::Shared {
   std::atomic<bool> finished = false;
 };
 
-Team::~Team() {
-  if (shared_) shared_->finished = true;
+void Team::dismiss() {
+  if (shared_) std::exchange(shared_, nullptr)->finished = true;
 }
 
 void Team::call_helpers(int threads) noexcept {

@@ -37,8 +37,7 @@ class Team {
   };
 
   explicit Team(const ThreadPool& pool) : pool_(pool) {}
-  // Helpers spin between the loops of one run, and stop here.
-  ~Team();
+  ~Team() { dismiss(); }
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
@@ -46,6 +45,8 @@ class Team {
 
   // Covers [0, tasks) in pieces of `chunk`. Never waits for a helper that has not started.
   void parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& work);
+  // Helpers spin between the loops of one run. This gives their threads back to the pool, until the next loop.
+  void dismiss();
 
  private:
   struct Shared;

@@ -1,4 +1,4 @@
-// What flows between the programs of a cluster: tensors, lists, and handles of variables.
+// What flows between the programs of a cluster: tensors, lists, handles of variables, and opaque values.
 #pragma once
 
 #include <deque>
@@ -36,7 +36,9 @@ struct Value {
   Value copied() const;
 
   bool is_tensor() const { return type != DType::kOpaque; }
-  bool is_set() const { return is_tensor() || list != nullptr; }
+  // One that only TensorFlow can read, such as a string or the handle of a table. Its storage has the tensor.
+  bool is_opaque() const { return !is_tensor() && storage != nullptr; }
+  bool is_set() const { return is_tensor() || list != nullptr || storage != nullptr; }
   size_t bytes() const { return static_cast<size_t>(element_count(dims)) * size_of(type); }
   // `input`, unless that is a variable which has been let go since.
   int live_input() const { return storage && storage->owner().tensor ? -1 : input; }

@@ -67,15 +67,43 @@ class OrderedKernel {
           vectorize({own, 2, {{place(tensor_, {first + own[0], own[1]}), start, std::nullopt}}}, grid, machine_);
     }
 
-    const Index k = Index::axis(1, tensor_->axes[2].as_atom()->extent());
-    const Expr key = flat(scatter_key(tensor_), {0, 0, k});
-    const Expr is_own = (key >= index_value(first)) & (key < index_value(first + count));
-    const Index once_if_own = Index::axis(2, Index::of_value(is_own));
+    const Index updates = tensor_->axes[2].as_atom()->extent();
+    const Index k = Index::axis(1, updates);
+    const auto key = [&](const Index& update) { return flat(scatter_key(tensor_), {0, 0, update}); };
+    const auto if_own = [&](const Index& update, Block body) -> Statement {
+      const Expr is_own = (key(update) >= index_value(first)) & (key(update) < index_value(first + count));
+      return {Loop{Index::axis(2, Index::of_value(is_own)), std::move(body), {}}};
+    };
     const Index column = Index::axis(3, columns);
-    const Indices at = {Index::of_value(key), column};
+    const Indices at = {Index::of_value(key(k)), column};
     const Expr sum = scattered(tensor_->fold, stored(at), flat(scatter_value(tensor_), {0, column, k}));
-    const Block add = vectorize({{column}, 1, {{place(tensor_, at), sum, std::nullopt}}}, {grid[0], k}, machine_);
-    result_.kernel.body.push_back({Loop{k, {{Loop{once_if_own, add, {}}}}, {}}});
+    Block body = {
+        if_own(k, vectorize({{column}, 1, {{place(tensor_, at), sum, std::nullopt}}}, {grid[0], k}, machine_))};
+    constexpr int64_t kUpdatesAhead = 16;  // They take about as long as a row from memory.
+    const Index later = min(k + kUpdatesAhead, updates - 1);
+    if (Block prefetches = prefetches_of_rows(key(later), later);
+        !prefetches.empty() && typical(updates) > 4 * kUpdatesAhead)
+      body.insert(body.begin(), if_own(later, std::move(prefetches)));
+    result_.kernel.body.push_back({Loop{k, std::move(body), {}}});
+  }
+
+  // For the start of each row of a large table that the update reads or writes at a place from data.
+  Block prefetches_of_rows(const Expr& key, const Index& update) const {
+    constexpr int64_t kLineBytes = 64;
+    constexpr int64_t kMostLines = 4;  // The processor finds the rest.
+    std::vector<Prefetch> starts = {{place(tensor_, {Index::of_value(key), 0}), true}};
+    for (const Expr& read : loads_in(flat(scatter_value(tensor_), {0, 0, update}))) {
+      if (read->indices[0].reads_data() && read->operands[0].is_true())
+        starts.push_back({{read->source, read->indices[0]}, false});
+    }
+    Block prefetches;
+    for (const auto& [start, is_for_writing] : starts) {
+      if (bytes_of(start.buffer) <= static_cast<double>(machine_.l2_bytes)) continue;
+      const int64_t line = kLineBytes / size_of(start.buffer.type());
+      for (int64_t ahead = 0; ahead < std::min(typical(tensor_.dim(1)), kMostLines * line); ahead += line)
+        prefetches.emplace_back().what = Prefetch{{start.buffer, start.offset + ahead}, is_for_writing};
+    }
+    return prefetches;
   }
 
   void call() {

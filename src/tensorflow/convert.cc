@@ -7,6 +7,8 @@
 #include "tensorflow/core/common_runtime/function_def_utils.h"
 #include "tensorflow/core/common_runtime/shape_refiner.h"
 #include "tensorflow/core/framework/tensor.h"
+#include "tensorflow/host_candidates.h"
+#include "tensorflow/unseeded.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -15,11 +17,11 @@ namespace {
 constexpr int64_t kMostCopiedElements = 1024;
 
 constexpr std::pair<tf::DataType, DType> kTypes[] = {
-    {tf::DT_FLOAT, DType::kF32}, {tf::DT_INT32, DType::kI32},     {tf::DT_INT64, DType::kI64},
-    {tf::DT_BOOL, DType::kBool}, {tf::DT_DOUBLE, DType::kF64},    {tf::DT_HALF, DType::kF16},
-    {tf::DT_INT8, DType::kI8},   {tf::DT_BFLOAT16, DType::kBF16}, {tf::DT_INT16, DType::kI16},
-    {tf::DT_UINT8, DType::kU8},  {tf::DT_UINT16, DType::kU16},    {tf::DT_UINT32, DType::kU32},
-    {tf::DT_UINT64, DType::kU64}};
+    {tf::DT_FLOAT, DType::kF32},  {tf::DT_INT32, DType::kI32},     {tf::DT_INT64, DType::kI64},
+    {tf::DT_BOOL, DType::kBool},  {tf::DT_DOUBLE, DType::kF64},    {tf::DT_HALF, DType::kF16},
+    {tf::DT_INT8, DType::kI8},    {tf::DT_BFLOAT16, DType::kBF16}, {tf::DT_INT16, DType::kI16},
+    {tf::DT_UINT8, DType::kU8},   {tf::DT_UINT16, DType::kU16},    {tf::DT_UINT32, DType::kU32},
+    {tf::DT_UINT64, DType::kU64}, {tf::DT_COMPLEX64, DType::kC64}, {tf::DT_COMPLEX128, DType::kC128}};
 
 std::optional<graph::Attribute> small_literal(const tf::TensorProto& proto,
                                               int64_t most_elements = kMostCopiedElements) {
@@ -28,8 +30,11 @@ std::optional<graph::Attribute> small_literal(const tf::TensorProto& proto,
       tf::TensorShape::BuildTensorShape(proto.tensor_shape(), &shape).ok() && shape.num_elements() <= most_elements;
   tf::Tensor tensor;
   if (dtype_of(proto.dtype()) == DType::kOpaque || !is_small || !tensor.FromProto(proto)) return std::nullopt;
-  const auto dims = shape.dim_sizes();
-  return Literal(dtype_of(proto.dtype()), {dims.begin(), dims.end()}, tensor.data());
+  const DType type = dtype_of(proto.dtype());
+  const auto sizes = shape.dim_sizes();
+  Dims dims(sizes.begin(), sizes.end());
+  if (is_complex(type)) dims.push_back(2);
+  return Literal(part_type(type), std::move(dims), tensor.data());
 }
 
 std::optional<graph::Attribute> known_rank_dims(const tf::TensorShapeProto& shape) {
@@ -79,6 +84,7 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
     if (type == tf::DT_RESOURCE) output.kind = graph::ValueType::Kind::kHandle;
     if (type == tf::DT_VARIANT) output.kind = graph::ValueType::Kind::kVariant;
     if (tf::IsRefType(type)) output.kind = graph::ValueType::Kind::kReference;
+    if (output.type == DType::kOpaque) output.host_type = type;
   }
   for (const auto& [key, value] : source.def().attr()) {
     if (key == "_class") continue;
@@ -87,7 +93,7 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
   }
   if (const tf::AttrValue* items = source.attrs().Find("element_dtype");
       items != nullptr && items->type() != tf::DT_VARIANT && dtype_of(items->type()) == DType::kOpaque)
-    node.attributes[ops::kHostRefusal] = std::string("its list holds no real numbers, integers or booleans");
+    node.attributes[ops::kHostRefusal] = std::string("its list holds no numbers or booleans");
   return node;
 }
 
@@ -133,8 +139,8 @@ void infer_shapes(const tf::Graph& source, const std::vector<const tf::Node*>& o
   }
 }
 
-void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
-                        FunctionBodies* kept, int depth, graph::Node& node) {
+void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinition& library,
+                        const ImportOptions& options, int depth, graph::Node& node) {
   constexpr int64_t kMostInnerElements = 1 << 22;  // No input can stand for a constant in a function.
   if (depth > 0 && source.IsConstant()) {
     if (auto value = small_literal(source.attrs().Find("value")->tensor(), kMostInnerElements))
@@ -149,9 +155,10 @@ void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinit
       if (depth == graph::kMostNesting) throw Unsupported("its functions nest more than {} deep", depth);
       require_final_choice(function->name(), library);
       auto body = body_of(function->name(), library, tf::AttrSlice(&function->attr()));
+      if (options.kept != nullptr) give_seeds_to_unseeded_ops(*body->graph);
       node.functions.push_back(
-          std::make_shared<const graph::Graph>(import_graph(*body->graph, library, shapes, kept, depth + 1)));
-      if (kept != nullptr) kept->push_back(std::move(body));
+          std::make_shared<const graph::Graph>(import_graph(*body->graph, library, options, depth + 1)));
+      if (options.kept != nullptr) options.kept->push_back(std::move(body));
     }
   } catch (const Error& error) {
     if (depth > 0) throw;
@@ -179,8 +186,8 @@ std::optional<Dims> known_dims(const tf::PartialTensorShape& shape) {
   return Dims(sizes.begin(), sizes.end());
 }
 
-graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
-                          FunctionBodies* kept, int depth) {
+graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library,
+                          const ImportOptions& options, int depth) {
   // By name first, so that the order does not depend on how TensorFlow has numbered the nodes.
   std::vector<std::pair<std::string_view, const tf::Node*>> by_name;
   for (const tf::Node* node : source.op_nodes()) by_name.emplace_back(node->name(), node);
@@ -205,9 +212,14 @@ graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefi
   graph::Graph graph;
   graph.nodes.reserve(originals.size());
   for (const tf::Node* node : originals)
-    import_inner_parts(*node, library, shapes, kept, depth, graph.nodes.emplace_back(import_node(*node, ids)));
-  if (shapes == Shapes::kInfer) infer_shapes(source, originals, graph);
+    import_inner_parts(*node, library, options, depth, graph.nodes.emplace_back(import_node(*node, ids)));
+  if (options.shapes == Shapes::kInfer) infer_shapes(source, originals, graph);
+  if (options.cpu != nullptr) mark_host_calls(graph, *options.cpu, source.versions().producer(), options.is_session);
   return graph;
+}
+
+bool is_copied_into_clusters(const tf::Node& constant) {
+  return small_literal(constant.attrs().Find("value")->tensor()).has_value();
 }
 
 tf::Node* add_node(tf::Graph& graph, tf::NodeDef definition) {

@@ -4,6 +4,7 @@
 #include "absl/status/status.h"
 #include "graph/graph.h"
 #include "tensorflow/core/common_runtime/function_body.h"
+#include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/function.h"
 #include "tensorflow/core/framework/types.h"
 #include "tensorflow/core/graph/graph.h"
@@ -17,6 +18,7 @@ DType dtype_of(tf::DataType type);
 tf::DataType tensorflow_type(DType type);
 inline tf::DataType tensorflow_type(const graph::ValueType& value) {
   if (value.kind == graph::ValueType::Kind::kVariant) return tf::DT_VARIANT;
+  if (value.host_type != 0) return static_cast<tf::DataType>(value.host_type);
   return value.kind == graph::ValueType::Kind::kHandle ? tf::DT_RESOURCE : tensorflow_type(value.type);
 }
 
@@ -30,11 +32,20 @@ enum class Shapes : uint8_t { kInfer, kLeaveOpen };
 
 using FunctionBodies = std::vector<std::unique_ptr<tf::FunctionBody>>;
 
-// The order of the nodes depends on their names and edges alone. A Const keeps its value only if that is small.
-// Loops and branches come with their functions, which are imported at a greater `depth`. The origins of their
-// nodes are in `kept`.
-graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, Shapes shapes,
-                          FunctionBodies* kept = nullptr, int depth = 0);
+struct ImportOptions {
+  Shapes shapes = Shapes::kLeaveOpen;
+  tf::Device* cpu = nullptr;  // With one, the nodes that its kernels can run are marked as host calls.
+  bool is_session = false;    // A session shares the kernels that have state among its graphs, so none of those is.
+  // Keeps the origins of the nodes in functions. Those are then the ones that will run, and get our last rewrites.
+  FunctionBodies* kept = nullptr;
+};
+
+// The order of the nodes depends on their names and edges alone. A Const keeps its value only if that is small, and a
+// complex one as pairs of parts. Loops and branches come with their functions, which are imported at a greater `depth`.
+graph::Graph import_graph(const tf::Graph& source, const tf::FunctionLibraryDefinition& library,
+                          const ImportOptions& options, int depth = 0);
+
+bool is_copied_into_clusters(const tf::Node& constant);
 
 std::unique_ptr<tf::FunctionBody> body_of(const std::string& function, const tf::FunctionLibraryDefinition& library,
                                           tf::AttrSlice attributes = {});

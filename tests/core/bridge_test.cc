@@ -99,7 +99,7 @@ TEST(Candidates, LeaveOutWhatIsUnusedOpaqueOrAReference) {
     r0 = _Retval(text)  r1 = _Retval(copy))");
   EXPECT_THAT(bridged.clusters(), IsEmpty());
   EXPECT_EQ(bridged.reason("unused"), kUnused);
-  EXPECT_THAT(bridged.reason("text"), HasSubstr("no real number"));
+  EXPECT_THAT(bridged.reason("text"), HasSubstr("no number"));
   EXPECT_THAT(bridged.reason("read"), HasSubstr("reference"));
   EXPECT_THAT(bridged.reason("copy"), HasSubstr("reference"));
 }
@@ -167,7 +167,7 @@ TEST(Merging, MakesAnOpWaitOnlyIfNothingElseUsesIt) {
   }
 }
 
-TEST(Merging, CutsBeforeASizeThatComesFromData) {
+TEST(Merging, JoinsOverASizeThatComesFromData) {
   const auto clusters = [](const char* op, const char* type) {
     return Bridged(text(R"(
       x = _Arg() : {}   e = Abs(x) : {}   n = {}(e) : i32[1]
@@ -177,7 +177,7 @@ TEST(Merging, CutsBeforeASizeThatComesFromData) {
   };
   EXPECT_THAT(clusters("Shape", "f32[?]"), ElementsAre("e n more y"));
   EXPECT_THAT(clusters("Neg", "i32[1]"), ElementsAre("e n more y"));
-  EXPECT_THAT(clusters("Cast", "f32[1]"), ElementsAre("e n", "more y"));
+  EXPECT_THAT(clusters("Cast", "f32[1]"), ElementsAre("e n more y"));
 }
 
 constexpr std::string_view kConditions = R"(

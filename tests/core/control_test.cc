@@ -151,6 +151,33 @@ TEST(Programs, WithLoopsAndBranchesMatchTheInterpreter) {
   EXPECT_GT(finished, programs / 2);
 }
 
+TEST(Programs, CallTheHostInTheirOrderAndStopWhereItFails) {
+  const std::string printed = to_text(parse_program(R"(variables 1 {
+    assign [1, 2] { x = input 0 f32[2] c = map [] less(x[0], 9) output x output c }
+    while 2 {
+      host 7 (c64[], opaque[3] in 5) (f32[2], opaque[] in 6) [3] { x = input 1 f32[2] output x }
+      assign [1, 2] { y = input 3 f32[2] c = map [] less(y[0], 9) output y output c }
+    }
+  } y = input 1 f32[2])"));
+  const Program program = parse_program(printed);
+  verify(program);
+  EXPECT_EQ(to_text(program), printed);
+  int calls = 0;
+  const auto doubled_up_to = [&](double most) {
+    return [&calls, most](int id, std::vector<Literal> operands) -> std::optional<std::vector<Literal>> {
+      calls += id == 7 ? 1 : 0;
+      const double next = 2 * operands.at(0).at(0).as_double();
+      operands[0].set(0, Scalar::from_double(DType::kF32, next));
+      return next > most ? std::nullopt : std::optional(operands);
+    };
+  };
+  Literal start(DType::kF32, {2});
+  start.set(0, Scalar::from_double(DType::kF32, 1));
+  EXPECT_EQ(interpret(program, {}, {start}, doubled_up_to(99)).outputs.at(0).at(0).as_double(), 16);
+  EXPECT_FALSE(interpret(program, {}, {start}, doubled_up_to(3)).checks_hold);
+  EXPECT_EQ(calls, 4 + 2);
+}
+
 std::string fault_of(const std::string& steps) {
   try {
     verify(parse_program("variables 1 {" + steps + "} y = input 1 f32[]"));

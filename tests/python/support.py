@@ -49,7 +49,9 @@ def assert_same(actual, expected, tolerance=0.0, note=""):
         # NumPy cannot convert a scalar bfloat16 tensor by itself.
         a, e = (np.asarray(t.numpy() if tf.is_tensor(t) else t) for t in (a, e))
         assert (a.dtype, a.shape) == (e.dtype, e.shape), note
-        if tf.as_dtype(a.dtype).is_floating:
+        if a.dtype.kind == "c":
+            np.testing.assert_allclose(a, e, rtol=tolerance, atol=tolerance, err_msg=note)
+        elif a.dtype.kind not in "OS" and tf.as_dtype(a.dtype).is_floating:
             with np.errstate(invalid="ignore"):
                 a, e = a.astype(np.float64), e.astype(np.float64)
             np.testing.assert_allclose(a, e, rtol=tolerance, atol=tolerance, err_msg=note)

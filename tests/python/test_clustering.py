@@ -44,7 +44,9 @@ def test_an_op_does_not_wait_for_the_queue_that_it_feeds():
 
 
 def test_a_path_outside_the_cluster_makes_no_cycle():
-    grown = compare(lambda x: tf.linalg.inv(y := tf.exp(x)) + y, X[:, :4], tolerance=1e-3)
+    grown = compare(
+        lambda x: tf.linalg.inv(y := tf.exp(x)) + y, X[:, :4], tolerance=1e-3, cluster_exclude_ops="MatrixInverse"
+    )
     assert (grown.clusters, grown.compiled_runs) == (2, 2)
 
 
@@ -63,7 +65,7 @@ def test_each_device_has_its_own_clusters():
     assert (grown.clusters, grown.compiled_runs) == (3, 3)
 
 
-def test_a_size_from_data_cuts_the_cluster_and_compiles_twice_at_most():
+def test_a_size_from_data_stays_in_its_cluster_and_compiles_twice_at_most():
     def leading(x):
         return tf.exp(x[: tf.reduce_sum(tf.cast(x[:, 0] > 0, tf.int32)) + 1])
 
@@ -73,7 +75,7 @@ def test_a_size_from_data_cuts_the_cluster_and_compiles_twice_at_most():
         function = fresh(leading, inputs[0])
         assert_same([function(x) for x in inputs], expected, 1e-6)
     assert_all_compiled(grown)
-    assert (grown.clusters, grown.compiles) == (2, 3)
+    assert (grown.clusters, grown.compiles) == (1, 2)
 
 
 def test_conditions_and_loops_that_tensorflow_runs_have_clusters_inside():
@@ -156,3 +158,22 @@ def test_jit_compile_stays_with_xla_and_eager_ops_with_tensorflow():
         result = tf.function(lambda x: tf.exp(x) * x, jit_compile=True)(tf.asinh(X))
     assert_same(result, np.exp(np.arcsinh(X)) * np.arcsinh(X), 1e-5)
     assert (grown.clusters, grown.ops_left) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("fn", "shape", "flags", "clusters"),
+    [
+        (tf.sigmoid, (1024, 1024), {}, 1),
+        (tf.sigmoid, (8,), {}, 0),
+        (tf.negative, (1024, 1024), {}, 0),
+        (lambda x: x * x + x, (1024, 1024), {}, 1),
+        (lambda x: x * x + x, (8,), {}, 0),
+        (tf.sigmoid, (1024, 1024), {"min_cluster_size": 4}, 0),
+        (tf.sigmoid, (8,), {"min_cluster_size": 1}, 1),
+    ],
+)
+def test_a_cluster_earns_its_place_by_time_unless_a_size_is_set(fn, shape, flags, clusters):
+    x = normal(*shape)
+    with counting(enable_lazy_compilation=False, **flags) as grown:
+        assert_same(fresh(fn, x)(x), fn(tf.constant(x)), 1e-6)
+    assert (grown.clusters, grown.compiled_runs) == (clusters, clusters)

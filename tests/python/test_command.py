@@ -113,7 +113,19 @@ def test_run_leaves_the_program_its_arguments_environment_and_status(tmp_path):
     assert "tf_xla_auto_jit cannot be '3'" in result.stderr
 
 
-@pytest.mark.parametrize(("listing", "entry"), [("flags", "--tf_xla_min_cluster_size=4"), ("ops", "TopKV2")])
+@pytest.mark.parametrize(("listing", "entry"), [("flags", "--tf_xla_min_cluster_size=-1"), ("ops", "TopKV2")])
 def test_the_manual_has_the_tables(listing, entry):
     assert entry in xlalite(listing).stdout
     assert xlalite(listing, "--markdown").stdout in (ROOT / "docs" / f"{listing}.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("call", "note"),
+    [
+        ("tf.exp(1.0)", "Eager calls gain nothing"),
+        ("tf.function(tf.exp, jit_compile=True)(1.0)", "XLA took 1 function"),
+    ],
+)
+def test_run_says_why_nothing_was_compiled(tmp_path, call, note):
+    (tmp_path / "program.py").write_text(f"import tensorflow as tf\n{call}\n")
+    assert note in xlalite("run", tmp_path / "program.py").stderr

@@ -144,7 +144,7 @@ def test_a_list_crosses_the_border_between_two_clusters():
             total = tf.reduce_sum(tf.linalg.inv(repeat(4, lambda i, y: [tf.tanh(y * x) + y], x)[0]))
         return tape.gradient(total, x)
 
-    grown = compare(parted, normal(4, 4), tolerance=1e-3)
+    grown = compare(parted, normal(4, 4), tolerance=1e-3, cluster_exclude_ops="MatrixInverse")
     assert (grown.compiled_runs, grown.fallback_runs) == (2, 0)
 
 
@@ -152,7 +152,7 @@ def test_the_body_of_a_loop_that_stays_with_tensorflow_is_clustered():
     def step(i, y):
         return [tf.linalg.inv(tf.tanh(y * y + y) * 0.1 + tf.eye(4))]
 
-    grown = compare(lambda x: repeat(6, step, x), normal(4, 4), min_cluster_size=4)
+    grown = compare(lambda x: repeat(6, step, x), normal(4, 4), min_cluster_size=4, cluster_exclude_ops="MatrixInverse")
     assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, 6, 0)
 
 

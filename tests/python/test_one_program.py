@@ -1,10 +1,10 @@
 """Clusters with loops, branches and lists that become one program, with no step left to the runtime."""
 
+import re
 import sys
 
 import numpy as np
 import pytest
-import xlalite
 from support import EAGERLY, ROOT, assert_same, counting, fresh, normal, outcome_of
 
 import tensorflow as tf
@@ -129,7 +129,7 @@ def test_a_window_that_leaves_its_tensor_is_cut_as_in_tensorflow(first):
 
 @pytest.mark.parametrize("batch", [1, 3])
 @pytest.mark.parametrize("open_sizes", [False, True])
-def test_a_recurrent_cell_multiplies_for_all_steps_at_once(in_one_program, batch, open_sizes):
+def test_a_recurrent_cell_multiplies_for_all_steps_at_once(in_one_program, tmp_path, batch, open_sizes):
     w, u = tf.Variable(normal(20, 24) / 4), tf.Variable(normal(24, 24) / 4)
 
     def fn(x):
@@ -138,12 +138,10 @@ def test_a_recurrent_cell_multiplies_for_all_steps_at_once(in_one_program, batch
         return tf.gradients(tf.reduce_sum(states**2), [w, u, x])
 
     in_one_program(fn, *[(normal(9, batch, 20, seed=seed),) for seed in range(2)], open_sizes=open_sizes)
-    (cluster,) = xlalite.explain(fn, normal(9, batch, 20)).clusters
-    kernels = [kernel.description.split(" -> ") for kernel in cluster.kernels if " -> " in kernel.description]
-    assert any("f32[480]" in reads and f"f32[{9 * batch * 24}]" == gives for reads, gives in kernels)
-    assert any(
-        f"f32[{9 * batch * 24}]" in reads and "i32" not in reads and "f32[480]" in gives for reads, gives in kernels
-    )
+    graphs = "".join(stages_of(tmp_path, "batch-iterations"))
+    # One product has a row of 24 for each step, and one sums a [20, 24] over all steps.
+    assert re.search(r"reduce add \[i0 < (9|s\d.*), .*24\] \[i\d < 20\]", graphs)
+    assert re.search(r"reduce add \[i0 < 20, i1 < 24\] \[i2 < (9|27|.*s\d)", graphs)
 
 
 def test_a_weight_that_each_iteration_saves_is_kept_once(in_one_program):

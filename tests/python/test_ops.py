@@ -104,7 +104,10 @@ def run(function, calls):
 
 
 def tolerance_for(op, results):
-    dtype = next((t.dtype.as_numpy_dtype for t in tf.nest.flatten(results) if t.dtype.is_floating), np.float32)
+    types = [t.dtype for t in tf.nest.flatten(results)]
+    dtype = next((t.real_dtype.as_numpy_dtype for t in types if t.is_floating or t.is_complex), np.float32)
+    if any(t.is_complex for t in types):
+        return max(CASES[op].epsilons, 4) * float(np.finfo(dtype).eps)
     epsilons = 1 if CASES[op].sums_in_f32 and dtype in HALVES else CASES[op].epsilons
     return epsilons * float(ml_dtypes.finfo(dtype).eps)
 

@@ -125,7 +125,7 @@ def test_dumps_run_without_tensorflow(tmp_path):
             loss = tf.reduce_sum(tf.linalg.inv(tf.nn.leaky_relu(y, name="x")[:6] + tf.eye(6)))
         weights.assign_sub(0.01 * tape.gradient(loss, weights) * tf.gather(x, index))
 
-    with counting(**EAGERLY, dump_directory=tmp_path / "dumps") as grown:
+    with counting(**EAGERLY, dump_directory=tmp_path / "dumps", cluster_exclude_ops="MatrixInverse") as grown:
         function = fresh(step, normal(9, 6), np.int32(0), open_sizes=True).get_concrete_function()
         for _ in range(2):
             function(tf.constant(normal(9, 6)), tf.constant(2))

@@ -24,7 +24,7 @@ def layer(x, w):
     h = (h - mean) * tf.math.rsqrt(variance + 1e-5)
     kinds, _ = tf.unique(tf.argmax(h[:4], 1))  # </code><script>document.title = 1</script>
     if tf.size(kinds) > 0:
-        h = tf.linalg.band_part(h, 1, 1)
+        h = tf.math.bessel_i0e(h)
     return h, kinds
 
 
@@ -36,7 +36,7 @@ def _default_flags():
 
 @pytest.fixture(scope="module")
 def report():
-    xlalite.enable()
+    xlalite.enable(host_calls=False)
     xlalite.disable()
     return xlalite.explain(layer, X, w=W)
 
@@ -56,11 +56,45 @@ def test_each_op_left_has_its_reason_and_line_the_costliest_first(report):
         "the op is not supported",
         "test_reports.py",
     )
-    assert left["MatrixBandPart"].source.text == "h = tf.linalg.band_part(h, 1, 1)"
-    assert "tf_xla_min_cluster_size is 4" in left["Greater"].reason
+    assert left["BesselI0e"].source.text == "h = tf.math.bessel_i0e(h)"
+    assert "would save too little time" in left["Greater"].reason
     times = [op.seconds or 0 for op in report.left]
     assert times == sorted(times, reverse=True)
-    assert left["MatrixBandPart"].seconds > 0
+    assert left["BesselI0e"].seconds > 0
+
+
+def iterate(x):
+    for _ in tf.range(20):
+        x = tf.tanh(x) * 0.5 + tf.function(slow_part)(x)
+    return x
+
+
+def slow_part(x):
+    return tf.math.igamma(2.0, tf.abs(x))
+
+
+def test_a_report_leads_with_the_blocker_inside_a_loop_and_its_times_add_up(tmp_path):
+    found = xlalite.explain(iterate, normal(64, 64))
+    first, (cluster,) = found.blockers[0], found.clusters
+    assert (first.type, first.cluster, first.source.text) == ("Igamma", 0, "return tf.math.igamma(2.0, tf.abs(x))")
+    assert found.seconds / 2 < first.seconds + sum(kernel.seconds for kernel in cluster.kernels) <= cluster.seconds
+    assert cluster.seconds + found.other_seconds == pytest.approx(found.seconds)
+    assert re.search(r"(?s)Eager calls gain nothing.*Blockers.*Igamma.*Clusters", repr(found))
+    inside = """
+        const [loop, ...body] = [...document.querySelector("rect.inner").parentNode.querySelectorAll("rect")]
+            .map((box) => box.getBoundingClientRect());
+        return body.filter((box) => box.top > loop.top && box.bottom <= loop.bottom).length;
+    """
+    assert in_browser(found, tmp_path, inside) == len(set(next(op.body for op in found.ops if op.body))) > 5
+
+
+def test_a_kernel_is_named_by_its_layer_and_its_shape():
+    import keras
+
+    model = keras.Sequential([keras.layers.Dense(588, "relu", name="wide"), keras.layers.Dense(7, name="head")])
+    (cluster,) = xlalite.explain(model, normal(128, 40)).clusters
+    assert any(re.match(r".*head.*: .* -> f32\[128, 7\]$", kernel.description) for kernel in cluster.kernels)
+    assert any("wide" in kernel.description for kernel in cluster.kernels)
 
 
 def test_a_report_prints_and_saves(report, tmp_path):
@@ -84,11 +118,9 @@ def test_explain_uses_the_latest_flags_and_switches_nothing_on():
 
 
 def test_a_report_says_why_a_cluster_was_cut_or_handed_back():
-    def leading(x):
-        return tf.exp(x[: tf.reduce_sum(tf.cast(x > 0, tf.int32))])
-
-    xlalite.enable(min_cluster_size=1)
-    assert {cut.reason for cut in xlalite.explain(leading, normal(9)).cuts} == {"a size depends on this data"}
+    xlalite.enable(min_cluster_size=1, host_calls=False)
+    cuts = xlalite.explain(lambda x: tf.math.bessel_i0e(y := tf.exp(x)) + y, normal(9)).cuts
+    assert {cut.reason for cut in cuts} == {"another path between the ops leaves the cluster"}
     (cluster,) = xlalite.explain(tf.exp, np.ones([1] * 17, np.float32)).clusters
     assert "more than 16 axes" in cluster.hand_backs[0]
 
@@ -106,7 +138,7 @@ def in_browser(report, folder, script):
 
 
 SURVEY = """
-    const boxes = [...document.querySelectorAll("rect")].map((box) => box.getBoundingClientRect());
+    const boxes = [...document.querySelectorAll("rect:not(.inner)")].map((box) => box.getBoundingClientRect());
     const meet = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
     const isDrawn = (row) => document.querySelector("g." + row.dataset.shows);
     [...document.querySelectorAll("tbody tr")].filter(isDrawn).at(-1).click();
@@ -115,7 +147,7 @@ SURVEY = """
         title: document.title,
         boxes: boxes.length,
         overlaps: boxes.filter((a) => boxes.some((b) => meet(a, b))).length,
-        colours: new Set([...document.querySelectorAll("rect")].map((box) => getComputedStyle(box).fill)).size,
+        colours: new Set([...document.querySelectorAll("rect:not(.inner)")].map((box) => getComputedStyle(box).fill)).size,
         isChosenInView: chosen.top >= 0 && chosen.bottom <= innerHeight,
         fetched: performance.getEntriesByType("resource").length + document.images.length,
     };
@@ -164,7 +196,7 @@ def test_variables_are_left_as_they_were_found(look_at):
 
 def test_verify_agrees_on_values_and_on_errors():
     verdict = xlalite.verify(tf.function(layer), X, W)
-    assert (bool(verdict), verdict.compiled_runs, verdict.op) == (True, 1, None)
+    assert (bool(verdict), verdict.compiled_runs > 0, verdict.op) == (True, True, None)
     assert xlalite.verify(lambda a, b: -tf.abs((a + 1) // b), np.int32([1, 2]), np.int32([1, 0]))
     assert not xlalite.verify(layer, X, W, tolerance=0)
 
@@ -174,9 +206,39 @@ def test_verify_does_not_blame_us_for_random_numbers():
     assert (bool(verdict), verdict.unstable, verdict.compiled_runs) == (True, ("result 0",), 1)
 
 
+ADAM = """
+import keras, numpy as np, tensorflow as tf, xlalite
+
+keras.utils.set_random_seed(0)
+layers = [keras.layers.Dense(64), keras.layers.BatchNormalization(), keras.layers.Activation("tanh")]
+model, optimizer = keras.Sequential([keras.Input([32]), *layers, keras.layers.Dense(1)]), keras.optimizers.Adam()
+optimizer.build(model.trainable_variables)
+
+def step(x):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(model(x, training=True) ** 2)
+    optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
+
+x = np.random.standard_normal((256, 32)).astype(np.float32)
+verdict = xlalite.verify(step, x)
+print(bool(xlalite.verify(step, x, tolerance=1e-4)), bool(verdict), verdict.compiled_runs > 0, verdict.op and verdict.op.type)
+"""
+
+
+def copy_with_a_broken_tanh(folder):
+    shutil.copytree(Path(xlalite.__file__).parent, folder / "xlalite", ignore=shutil.ignore_patterns("*.so"))
+    (folder / "xlalite" / "libxlalite.so").symlink_to(ROOT / "build" / "libbroken_plugin.so")
+
+
+def test_verify_tells_rounding_that_adam_magnifies_from_a_wrong_op(tmp_path):
+    """The gradient of a bias before a normalisation is nothing but rounding."""
+    assert run_script(ADAM) == "False True True None\n"
+    copy_with_a_broken_tanh(tmp_path)
+    assert run_script(ADAM, PYTHONPATH=str(tmp_path)) == "False False True Tanh\n"
+
+
 def test_verify_finds_a_lowering_that_is_broken(tmp_path):
-    shutil.copytree(Path(xlalite.__file__).parent, tmp_path / "xlalite", ignore=shutil.ignore_patterns("*.so"))
-    (tmp_path / "xlalite" / "libxlalite.so").symlink_to(ROOT / "build" / "libbroken_plugin.so")
+    copy_with_a_broken_tanh(tmp_path)
     (tmp_path / "model.py").write_text(
         "import tensorflow as tf\n"
         "state = tf.Variable([1.0, 2.0], name='state')\n"

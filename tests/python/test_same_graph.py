@@ -244,9 +244,10 @@ def test_a_list_is_not_converted_in_each_iteration_of_a_loop_that_tensorflow_run
 
         return tf.while_loop(lambda i, *_: i < 6, body, (0, x, tf.TensorArray(tf.float32, 6)))[2].stack()
 
-    report = xlalite.explain(record, X)
+    with counting(host_calls=False):
+        report = xlalite.explain(record, X)
     assert {op.cluster for op in report.ops if op.type.startswith("TensorList") or op.type.endswith("If")} == {None}
-    assert compare(record, X).compiled_runs > 0
+    assert compare(record, X, host_calls=False).compiled_runs > 0
 
 
 def test_loops_and_branches_over_two_devices():
@@ -279,7 +280,8 @@ def test_loops_and_branches_over_two_devices():
             return tf.math.bessel_i0e(tf.cond(x[0, 0] >= 0, elsewhere, lambda: x))[0, 0]
 
         rows = tf.ones([400, 64, 64]) * tf.range(400.0)[:, None, None]
-        grown = compare(lambda rows: tf.map_fn(row, rows, parallel_iterations=16), rows, always_defer_compilation=True)
+        flags = {"always_defer_compilation": True, "host_calls": False}
+        grown = compare(lambda rows: tf.map_fn(row, rows, parallel_iterations=16), rows, **flags)
         print(grown.fallback_runs >= 400)
     """)
     assert printed == "True\n"

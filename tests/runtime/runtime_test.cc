@@ -63,7 +63,8 @@ Program top_two(int64_t rows, int64_t length) {
   plan.launches = {{.kernel = kernel, .buffers = {1, 2, 3, 0}, .tasks = rows, .work = rows, .cycles_per_work = 1e4}};
   const std::vector<Hash> names(1);
   const auto code = std::make_shared<const Code>(routine_for(ir::Routine::kTopK, DType::kF32));
-  return {{{}, {{rows, 2}}, {}}, {{.plan = plan, .names = names}, {code}, std::make_unique<WeightCache>(plan, names)}};
+  return {{{}, {{rows, 2}}, {DType::kI32}, {}},
+          {{.plan = plan, .names = names}, {code}, std::make_unique<WeightCache>(plan, names)}};
 }
 
 TEST(Programs, RunARoutineOnATeam) {

@@ -110,14 +110,26 @@ void OpContext::require_equal(const Shape& a, const Shape& b, std::string_view w
 Results OpContext::lower(const graph::Node& node, std::string_view name, std::vector<Tensor> inputs,
                          Lowering& lowering) {
   const OpRule* rule = rule_for(name);
-  if (rule == nullptr) throw Unsupported("{} is not supported", name);
-  OpContext op(node, *rule, std::move(inputs), lowering);
+  if (rule == nullptr || rule->lower == nullptr) throw Unsupported("{} is not supported", name);
+  return OpContext(node, *rule, std::move(inputs), lowering).run(rule->lower);
+}
+
+Results OpContext::lower_complex(const graph::Node& node, std::vector<Tensor> parts, Lowering& lowering) {
+  const ComplexRule* rule = complex_rule_for(node.op);
+  if (rule == nullptr) throw Unsupported("{} is not supported for complex numbers", node.op);
+  const auto middle = parts.begin() + std::ssize(parts) / 2;
+  OpContext op(node, *rule_for(node.op), {parts.begin(), middle}, lowering);
+  op.imaginaries_.assign(middle, parts.end());
+  return op.run(rule->lower);
+}
+
+Results OpContext::run(Results (*lower)(OpContext&)) {
   try {
-    Results results = rule->lower(op);
-    for (const Tensor& result : results) op.require_room_for(result);
+    Results results = lower(*this);
+    for (const Tensor& result : results) require_room_for(result);
     return results;
   } catch (const ir::Overflow& error) {
-    op.pin_sizes();
+    pin_sizes();
     throw InvalidInput("{}", error.what());
   }
 }

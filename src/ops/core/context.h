@@ -34,6 +34,8 @@ class OpContext {
  public:
   // Runs the lowering of the op `name` with the attributes of `node`.
   static Results lower(const graph::Node& node, std::string_view name, std::vector<Tensor> inputs, Lowering& lowering);
+  // `parts` are the real parts of the inputs, and then their imaginary parts, which are null for real ones.
+  static Results lower_complex(const graph::Node& node, std::vector<Tensor> parts, Lowering& lowering);
 
   const graph::Node& node() const { return node_; }
   template <typename T>
@@ -43,10 +45,13 @@ class OpContext {
   // Where TensorFlow's kernels for CPUs and GPUs differ, a lowering follows those of its device.
   bool is_for_gpu() const { return lowering_.is_for_gpu; }
   bool is_in_loop() const { return lowering_.loops > 0; }
-  DType output_type(int output = 0) const { return node_.outputs.at(output).type; }
+  // For a complex output, that of its parts.
+  DType output_type(int output = 0) const { return part_type(node_.outputs.at(output).type); }
 
   const std::vector<Tensor>& inputs() const { return inputs_; }
   const Tensor& input(int place) const { return inputs_.at(place); }
+  // Null for a real input.
+  const Tensor& imaginary(int place) const { return imaginaries_.at(place); }
   // The input, which must have this rank.
   const Tensor& input(int place, int rank) const;
 
@@ -92,6 +97,7 @@ class OpContext {
   OpContext(const graph::Node& node, const OpRule& rule, std::vector<Tensor> inputs, Lowering& lowering)
       : node_(node), rule_(rule), inputs_(std::move(inputs)), lowering_(lowering) {}
 
+  Results run(Results (*lower)(OpContext&));
   Indices places(int place, int depth);
   Index terms_of(const Expr& number, int depth);
   const Tensor& host_input(int place) const;
@@ -101,6 +107,7 @@ class OpContext {
   const graph::Node& node_;
   const OpRule& rule_;
   std::vector<Tensor> inputs_;
+  std::vector<Tensor> imaginaries_;
   Lowering& lowering_;
 };
 

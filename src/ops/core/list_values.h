@@ -25,17 +25,20 @@ struct List {
   const graph::Node* only_push = nullptr;  // If the capacity is not TensorFlow's, but counts the runs of this op.
 };
 
-// What flows along an edge: a tensor, a list, an optional, or the handle of a resource variable.
+// What flows along an edge: a tensor, a list, an optional, the handle of a resource variable, or an opaque value.
 struct Value {
   Tensor tensor = {};
   std::optional<List> list = std::nullopt;
-  int resource = -1;  // The first input that is this variable.
+  int resource = -1;  // The first input that is this variable, or the slot of an opaque value.
   bool is_optional = false;
   // For an optional, a case for each kind of content that it may have: a flag whether it does, with that content as
   // its fields. For a list of lists or optionals, a list for each tensor that an item consists of; the list itself then
   // has only the length, and `item` is a model of how those go together.
   std::vector<Value> fields = {};
   std::shared_ptr<const Value> item = nullptr;
+  Tensor imaginary = {};                       // Of a complex tensor, whose real part is `tensor`.
+  std::optional<Shape> opaque = std::nullopt;  // Its shape.
+  const graph::Node* unmade = nullptr;         // An opaque constant. Most are an Assert's, which no program reads.
 };
 using Values = std::vector<Value>;
 

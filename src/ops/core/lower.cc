@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "base/denormals.h"
+#include "ops/core/complex.h"
 #include "ops/core/helpers.h"
 #include "ops/core/iterations.h"
+#include "ops/core/lower_host_call.h"
+#include "ops/core/nested_values.h"
 #include "ops/core/steps.h"
 
 namespace xlalite::ops {
@@ -13,11 +16,14 @@ namespace {
 constexpr int kMostRank = 16;
 constexpr int kMostMapsInAPlace = 16;
 
-Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool may_be_kept) {
+Value argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool may_be_kept) {
   const auto id = static_cast<int>(node.attribute<int64_t>("index"));
   const graph::ValueType& value = node.outputs.at(0);
   const Shape shape = assumptions.input_shape(id, value.shape);
   const DType type = assumptions.input_type(id);
+  if (type == DType::kOpaque) return {.resource = id, .opaque = shape};
+  const auto make = node.attribute<bool>("is_weight", false) && may_be_kept ? ir::weight : ir::input;
+  if (is_complex(type)) return value_in(make(id, part_type(type), joined({shape, {2}})), type);
   const Axes order = layout(type, static_cast<int>(shape.size()));
   Shape stored;
   Axes back(order.size());
@@ -25,8 +31,7 @@ Tensor argument(const graph::Node& node, Assumptions& assumptions, const Layout&
     back[axis] = static_cast<int>(stored.size());
     stored.push_back(shape[axis]);
   }
-  return transposed(
-      (node.attribute<bool>("is_weight", false) && may_be_kept ? ir::weight : ir::input)(id, type, stored), back);
+  return {transposed(make(id, type, stored), back)};
 }
 
 Tensor with_short_sizes(const Tensor& tensor, Assumptions& assumptions) {
@@ -35,8 +40,10 @@ Tensor with_short_sizes(const Tensor& tensor, Assumptions& assumptions) {
 }
 
 bool may_write(const graph::Node& node) {
-  const OpRule* rule = rule_for(node.op);
-  return node.functions.empty() ? rule != nullptr && rule->writes : node.is_stateful;
+  const OpRule* rule = rule_of(node);
+  return (rule != nullptr && rule->writes) || host_kernel_of(node) > HostKernel::kPure ||
+         std::ranges::any_of(node.functions,
+                             [](const auto& function) { return std::ranges::any_of(function->nodes, may_write); });
 }
 
 // Such a place stays an expression, in which the ends of a window still show their distance.
@@ -47,7 +54,14 @@ bool is_integer_math(const Tensor& tensor, int& budget) {
                               [&](const Tensor& operand) { return is_integer_math(operand, budget); }));
 }
 
-bool begins_a_step(const graph::Node& node) { return !node.functions.empty() || node.attributes.contains(kIsData); }
+std::string text_of_example(const Value& value) {
+  return text("{}[{}]", type_of(value),
+              join(value.tensor.shape(), ", ", [](const Index& size) { return text("{}", example(size)); }));
+}
+
+bool begins_a_step(const graph::Node& node) {
+  return !node.functions.empty() || node.attributes.contains(kIsData) || is_host_call(node);
+}
 
 // All that is needed later is stored before a loop or a branch. So only what that waits for comes before it.
 std::vector<int> order_of(const graph::Graph& function) {
@@ -86,12 +100,11 @@ class Lowerer {
     Values arguments;
     for (int input = 0; input < std::ssize(parameters); ++input) {
       const graph::Node& node = function[parameters[input]];
-      const Tensor tensor =
-          argument(node, assumptions, options_.layout, !shared.contains(input) && !options_.is_for_gpu);
-      const bool is_handle = node.outputs.at(0).kind == graph::ValueType::Kind::kHandle;
+      const Value value = argument(node, assumptions, options_.layout, !shared.contains(input) && !options_.is_for_gpu);
+      const bool is_handle = node.outputs.at(0).kind == graph::ValueType::Kind::kHandle && !value.opaque;
       const int earlier = assumptions.input_same_as(input);
-      resources_.push_back(is_handle ? Value{tensor} : Value());
-      arguments.push_back(is_handle ? Value{.resource = earlier < 0 ? input : earlier} : Value{tensor});
+      resources_.push_back(is_handle ? value : Value());
+      arguments.push_back(is_handle ? Value{.resource = earlier < 0 ? input : earlier} : value);
     }
     if (options_.is_resumable) take_lists(function, arguments);
     Values results = call(function, std::move(arguments));
@@ -103,13 +116,16 @@ class Lowerer {
 
     Lowered lowered{{{{}, std::move(lowering_.checks)}, std::move(steps), assumptions.input_count()},
                     {},
+                    {},
                     {written_.begin(), written_.end()}};
-    const auto add_output = [&](const Tensor& tensor) {
-      lowered.output_shapes.push_back(tensor.shape());
-      lowered.program.graph.outputs.push_back(transposed(tensor, options_.layout(tensor.type(), tensor.rank())));
+    const auto add_output = [&](const Value& value) {
+      const Tensor stored = interleaved(value);
+      lowered.output_shapes.push_back(value.tensor.shape());
+      lowered.output_types.push_back(type_of(value));
+      lowered.program.graph.outputs.push_back(transposed(stored, options_.layout(stored.type(), stored.rank())));
     };
-    for (const Value& result : results) add_output(tensor_of(result));
-    for (const int input : written_) add_output(resources_[input].tensor);
+    for (const Value& result : results) add_output(numbers_in(result));
+    for (const int input : written_) add_output(resources_[input]);
     return lowered;
   }
 
@@ -123,6 +139,7 @@ class Lowerer {
     for (size_t place = 0; const int id : border_of(function, "_Arg")) {
       Value& value = arguments[place++];
       if (function[id].outputs.at(0).kind != graph::ValueType::Kind::kVariant) continue;
+      if (value.opaque || value.imaginary) throw Unsupported("a list holds no real numbers");
       const Tensor length = next_input();
       value = list_of_rows(value.tensor, length, next_input(), lowering_);
       List& list = value.list.value();
@@ -145,9 +162,9 @@ class Lowerer {
     }
   }
 
-  const Tensor& tensor_of(const Value& value) const {
-    if (value.list || value.is_optional) throw Unsupported("it takes a list or an optional");
-    return value.resource >= 0 ? resources_[value.resource].tensor : value.tensor;
+  const Value& numbers_in(const Value& value) const {
+    if (value.list || value.is_optional || value.opaque) throw Unsupported("it takes what is no tensor of numbers");
+    return value.resource >= 0 ? resources_[value.resource] : value;
   }
 
   Values call(const graph::Graph& function, Values arguments) {
@@ -174,7 +191,11 @@ class Lowerer {
         inputs.push_back(--readers[slot] > 0 ? values[slot] : std::exchange(values[slot], {}));
       }
       try {
-        Values outputs = lower_node(node, std::move(inputs));
+        const auto label = std::make_shared<ir::Label>(node.name);
+        const ir::Labelling labelling(node.functions.empty() ? label : nullptr);
+        const std::span<const int> readers_of_outputs = std::span(readers).subspan(first_slot[id], node.outputs.size());
+        Values outputs = lower_node(node, std::move(inputs), has_complex_values(function, node), readers_of_outputs);
+        if (!outputs.empty() && outputs[0].tensor) label->result = text_of_example(outputs[0]);
         for (int index = 0; index < std::ssize(node.outputs); ++index) keep(first_slot[id] + index, outputs.at(index));
         const auto needs_kernel = [&](const Value& value) {
           int budget = kMostMapsInAPlace;
@@ -195,20 +216,53 @@ class Lowerer {
     return results;
   }
 
-  Values lower_node(const graph::Node& node, Values inputs) {
+  Values lower_node(const graph::Node& node, Values inputs, bool is_complex, std::span<const int> readers) {
     if (node.op.ends_with("PartitionedCall")) return call(*node.functions.at(0), std::move(inputs));
     if (!node.functions.empty()) return lower_control(node, std::move(inputs));
-    if (is_control_flow(node)) return lower_list_op(node, inputs, lowering_);
-    std::vector<Tensor> tensors;
-    for (const Value& input : inputs) tensors.push_back(tensor_of(input));
+    const auto call_kernel = [&] {
+      return lower_host_call(node, inputs, readers, options_.host_shapes, steps_, lowering_);
+    };
+    if (is_host_call(node) && node.op == "Const" && node.outputs.at(0).type == DType::kOpaque &&
+        node.outputs[0].shape == Dims())
+      return {{.opaque = Shape(), .unmade = &node}};
+    if (is_host_call(node)) return call_kernel();
+    if (is_control_flow(node)) {
+      if (is_complex || std::ranges::any_of(inputs, [](const Value& input) { return input.opaque.has_value(); }) ||
+          xlalite::is_complex(node.attribute<DType>("element_dtype", DType::kOpaque)))
+        throw Unsupported("its list holds no real numbers");
+      return lower_list_op(node, inputs, lowering_);
+    }
+    if (node.op == "Assert") inputs.resize(1);  // Only TensorFlow's error needs the others.
+    try {
+      return lower_op(node, inputs, is_complex);
+    } catch (const KernelIsBetter&) {
+      return call_kernel();
+    }
+  }
+
+  Values lower_op(const graph::Node& node, const Values& inputs, bool is_complex) {
+    Values operands;
+    for (const Value& input : inputs) operands.push_back(numbers_in(input));
     Values outputs;
-    for (Tensor& result : OpContext::lower(node, node.op, std::move(tensors), lowering_)) {
-      if (result.rank() > kMostRank) throw Unsupported("a tensor has more than {} axes", kMostRank);
-      result = with_short_sizes(result, lowering_.assumptions);
-      outputs.push_back({options_.fold_constants ? lowering_.host.settled(result) : result});
+    if (is_complex) {
+      outputs = lower_complex_op(node, operands, lowering_);
+    } else {
+      std::vector<Tensor> tensors;
+      for (const Value& operand : operands) {
+        if (operand.imaginary) throw Unsupported("a variable holds complex numbers");
+        tensors.push_back(operand.tensor);
+      }
+      for (const Tensor& result : OpContext::lower(node, node.op, std::move(tensors), lowering_))
+        outputs.push_back({result});
+    }
+    for (Value& output : outputs) {
+      for (Tensor* result : tensors_in(output)) {
+        if (result->rank() > kMostRank) throw Unsupported("a tensor has more than {} axes", kMostRank);
+        *result = with_short_sizes(*result, lowering_.assumptions);
+        if (options_.fold_constants) *result = lowering_.host.settled(*result);
+      }
     }
     if (!rule_for(node.op)->writes) {
-      const auto type_of = [](const Value& value) { return value.tensor.type(); };
       ensure(std::ranges::equal(outputs, node.outputs, {}, type_of, &graph::ValueType::type), "wrong output types");
       return outputs;
     }
@@ -228,6 +282,7 @@ class Lowerer {
     std::set<int> written;
     for (const int64_t place : node.attribute<Dims>(kChangedInputs)) {
       changes.at(place) = true;
+      if (inputs[place].opaque) throw Unsupported("it changes what is no tensor of numbers");
       if (inputs[place].resource >= 0) written.insert(inputs[place].resource);
     }
     const auto with_resources = [&](Values values) {
@@ -264,7 +319,7 @@ class Lowerer {
       }
       return results;
     }
-    const Tensor given = tensor_of(inputs.at(0));
+    const Tensor given = numbers_in(inputs.at(0)).tensor;
     if (given.rank() != 0 || (given.type() != DType::kBool && given.type() != DType::kI32))
       throw Unsupported("its condition is no scalar");
     // If takes its first function for true, and Case its last for any number that names no other.

@@ -8,6 +8,7 @@
 #include "graph/graph.h"
 #include "ir/program.h"
 #include "ops/core/assumptions.h"
+#include "ops/core/host_calls.h"
 
 namespace xlalite::ops {
 
@@ -22,11 +23,13 @@ struct LowerOptions {
   bool is_for_gpu = false;
   // For a function of one loop: the loop commits, and lists cross its border as runtime/loop_entry.h says.
   bool is_resumable = false;
+  const HostShapes* host_shapes = nullptr;
 };
 
 struct Lowered {
   ir::Program program;
   std::vector<ir::Shape> output_shapes;
+  std::vector<DType> output_types;
   std::vector<int> written;  // Variables among the inputs. Their new values are the last outputs.
 };
 

@@ -36,7 +36,7 @@ bool adopt_cases(Values& cases, const Values& others, int first_inner, Lowering&
 
 Parts parts_of(Value& value) {
   if (value.list) return {value.list->items ? &value.list->items : nullptr, &value.list->length, &value.list->has_item};
-  return {value.tensor ? &value.tensor : nullptr};
+  return {value.tensor ? &value.tensor : nullptr, value.imaginary ? &value.imaginary : nullptr};
 }
 
 std::vector<Value*> nodes_of(std::span<Value> values) {

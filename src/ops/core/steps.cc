@@ -18,7 +18,8 @@ bool may_count(const Tensor& tensor) {
 }
 
 void require_same_kind(const Value& a, const Value& b) {
-  if (a.list.has_value() != b.list.has_value() || a.is_optional != b.is_optional || a.resource != b.resource)
+  if (a.list.has_value() != b.list.has_value() || a.is_optional != b.is_optional || a.resource != b.resource ||
+      a.unmade != b.unmade || bool{a.imaginary} != bool{b.imaginary})
     throw Unsupported("a value changes its kind");
 }
 
@@ -27,7 +28,7 @@ using Carried = std::array<bool, 3>;
 
 std::vector<Carried> first_guess(std::span<Value> value, bool changes) {
   std::vector<Carried> is_carried;
-  for (const Value* node : nodes_of(value)) is_carried.push_back({changes && node->tensor});
+  for (const Value* node : nodes_of(value)) is_carried.push_back({changes && node->tensor, changes && node->imaginary});
   return is_carried;
 }
 
@@ -216,6 +217,22 @@ void StepBuilder::begin_with_set(ir::Steps& body) {
   }
   assign.variables = set.values;
   if (!set.symbols.empty()) body.insert(body.begin(), {{std::move(assign)}, {std::move(set)}});
+}
+
+void StepBuilder::add_host_call(ir::Host host, Values operands) {
+  {
+    const Needed needed(*this, operands);
+    store_needed();
+  }
+  Assignments assignments;
+  for (const Value& operand : operands) {
+    Tensor& stored = host.reads.emplace_back(ir::viewed_by(operand.tensor));
+    if (!stored->is_computed()) continue;
+    stored = lowering_.new_variable(stored.type(), operand.tensor.shape());
+    add_assignment(assignments, stored, operand.tensor);
+  }
+  finish(steps_, lowering_.checks, std::move(assignments));
+  steps_.push_back({std::move(host)});
 }
 
 Values StepBuilder::add_branch(const Tensor& choice, Values arguments, std::span<const Function> cases) {

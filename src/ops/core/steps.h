@@ -37,6 +37,8 @@ class StepBuilder {
                   std::optional<Index> iterations);
   // `choice` is the place of one of the cases.
   Values add_branch(const Tensor& choice, Values arguments, std::span<const Function> cases);
+  // `operands` are those that go in buffers.
+  void add_host_call(ir::Host host, Values operands);
 
   ir::Steps take_steps() { return std::exchange(steps_, {}); }
 

@@ -46,6 +46,7 @@ const std::vector<const OpRule*>& all_rules() {
              batch_norm_ops(),
              block_ops(),
              cast_ops(),
+             complex_ops(),
              convolution_ops(),
              convolution_gradient_ops(),
              einsum_ops(),
@@ -56,9 +57,11 @@ const std::vector<const OpRule*>& all_rules() {
              grappler_ops(),
              image_ops(),
              join_ops(),
+             linear_algebra_ops(),
              local_response_ops(),
              logic_ops(),
              math_ops(),
+             matrix_ops(),
              optimizer_ops(),
              pad_ops(),
              pooling_ops(),
@@ -73,6 +76,7 @@ const std::vector<const OpRule*>& all_rules() {
              slice_ops(),
              softmax_ops(),
              sort_ops(),
+             sparse_segment_ops(),
              spread_ops(),
              variable_ops(),
          }) {
@@ -89,8 +93,23 @@ const OpRule* rule_for(std::string_view op) {
   return found != all_rules().end() && (*found)->name == op ? *found : nullptr;
 }
 
+const OpRule* rule_of(const graph::Node& node) {
+  static constexpr OpRule kHostCall = {.name = "", .categories = kNoCategory, .work = Work::kControlFlow};
+  return is_host_call(node) ? &kHostCall : rule_for(node.op);
+}
+
+const ComplexRule* complex_rule_for(std::string_view op) {
+  const auto found = std::ranges::find(complex_rules(), op, &ComplexRule::name);
+  return found == complex_rules().end() ? nullptr : &*found;
+}
+
+bool has_complex_values(const graph::Graph& graph, const graph::Node& node) {
+  return std::ranges::any_of(node.outputs, is_complex, &graph::ValueType::type) ||
+         std::ranges::any_of(node.inputs, [&](graph::Port input) { return is_complex(graph[input].type); });
+}
+
 bool is_control_flow(const graph::Node& node) {
-  const OpRule* rule = rule_for(node.op);
+  const OpRule* rule = rule_of(node);
   if (rule != nullptr && rule->work == Work::kControlFlow) return true;
   const auto kind = node.outputs.empty() ? graph::ValueType::Kind::kTensor : node.outputs[0].kind;
   if (node.op == "Identity") return kind == graph::ValueType::Kind::kVariant || kind == graph::ValueType::Kind::kHandle;
@@ -99,9 +118,14 @@ bool is_control_flow(const graph::Node& node) {
 
 std::string refusal_of(const graph::Graph& graph, int id) {
   const graph::Node& node = graph[id];
-  const OpRule* rule = rule_for(node.op);
+  const OpRule* rule = rule_of(node);
   if (rule == nullptr) return "the op is not supported";
   if (node.attributes.contains(kHostRefusal)) return node.attribute<std::string>(kHostRefusal);
+  if (is_host_call(node)) return "";
+  if (has_complex_values(graph, node) && !is_control_flow(node) && complex_rule_for(node.op) == nullptr)
+    return "the op is not supported for complex numbers";
+  if (rule->lower == nullptr && complex_rule_for(node.op) != nullptr && !has_complex_values(graph, node))
+    return "the op is not supported for real numbers";
   std::vector<const graph::ValueType*> values;
   for (int place = 0; const graph::Port input : node.inputs) {
     if (!rule->handles.contains(place++, node.inputs.size())) values.push_back(&graph[input]);
@@ -110,11 +134,12 @@ std::string refusal_of(const graph::Graph& graph, int id) {
   for (const graph::ValueType* value : values) {
     if (value->kind == graph::ValueType::Kind::kReference) return "it reads a reference variable";
     if (value->kind != graph::ValueType::Kind::kTensor && is_control_flow(node)) continue;
-    if (value->type == DType::kOpaque) return "it has a tensor that is no real number, integer or boolean";
+    const bool only_passes_it_on = !node.functions.empty() || node.op == "Assert";
+    if (value->type == DType::kOpaque && !only_passes_it_on) return "it has a tensor that is no number or boolean";
   }
   if (const auto type = node.attributes.find("T"); type != node.attributes.end() && !is_control_flow(node) &&
                                                    std::holds_alternative<DType>(type->second) &&
-                                                   !rule->types.contains(std::get<DType>(type->second))) {
+                                                   !rule->types.contains(part_type(std::get<DType>(type->second)))) {
     return text("the op is not supported for {}", node.attribute<DType>("T"));
   }
   if (std::string reason = refuse_bad_attributes(node); !reason.empty()) return reason;

@@ -9,6 +9,7 @@
 
 #include "graph/graph.h"
 #include "ir/expr.h"
+#include "ops/core/host_calls.h"
 
 namespace xlalite::ops {
 
@@ -82,13 +83,24 @@ struct OpRule {
   InputSet constants = {};  // Inputs whose values decide a rank or an axis: compile-time constants.
   // Why a node with these attributes stays with TensorFlow; empty if it need not.
   std::string (*refusal)(const graph::Node&) = nullptr;
-  InputSet handles = {};  // Inputs that are variables.
-  bool writes = false;    // To those.
+  InputSet handles = {};         // Inputs that are variables.
+  bool writes = false;           // To those.
+  bool may_call_kernel = false;  // Its lowering may throw KernelIsBetter.
+};
+
+// How an op is lowered where it has a complex input or output. It gives both parts of each complex result, in turn.
+struct ComplexRule {
+  std::string_view name;
+  Results (*lower)(OpContext&);
 };
 
 // By name.
 const std::vector<const OpRule*>& all_rules();
 const OpRule* rule_for(std::string_view op);
+// The same, but a host call has a rule of its own.
+const OpRule* rule_of(const graph::Node& node);
+const ComplexRule* complex_rule_for(std::string_view op);
+bool has_complex_values(const graph::Graph& graph, const graph::Node& node);
 
 // An attribute in which the plug-in says why a node must stay with this TensorFlow.
 inline constexpr char kHostRefusal[] = "_host_refusal";
@@ -96,7 +108,7 @@ inline constexpr char kHostRefusal[] = "_host_refusal";
 // The same for a node that we can compile, but that this TensorFlow runs faster.
 inline constexpr char kHostIsFaster[] = "_host_is_faster";
 
-// Whether the runtime does the op, between programs.
+// Whether the runtime does the op, between programs. It does host calls too.
 bool is_control_flow(const graph::Node& node);
 
 // Why the node cannot be compiled; empty if it can.
@@ -108,6 +120,8 @@ std::span<const OpRule> arithmetic_ops();
 std::span<const OpRule> batch_norm_ops();
 std::span<const OpRule> block_ops();
 std::span<const OpRule> cast_ops();
+std::span<const OpRule> complex_ops();
+std::span<const ComplexRule> complex_rules();
 std::span<const OpRule> convolution_ops();
 std::span<const OpRule> convolution_gradient_ops();
 std::span<const OpRule> einsum_ops();
@@ -118,9 +132,11 @@ std::span<const OpRule> gradient_ops();
 std::span<const OpRule> grappler_ops();
 std::span<const OpRule> image_ops();
 std::span<const OpRule> join_ops();
+std::span<const OpRule> linear_algebra_ops();
 std::span<const OpRule> local_response_ops();
 std::span<const OpRule> logic_ops();
 std::span<const OpRule> math_ops();
+std::span<const OpRule> matrix_ops();
 std::span<const OpRule> optimizer_ops();
 std::span<const OpRule> pad_ops();
 std::span<const OpRule> pooling_ops();
@@ -135,6 +151,7 @@ std::span<const OpRule> size_math_ops();
 std::span<const OpRule> slice_ops();
 std::span<const OpRule> softmax_ops();
 std::span<const OpRule> sort_ops();
+std::span<const OpRule> sparse_segment_ops();
 std::span<const OpRule> spread_ops();
 std::span<const OpRule> variable_ops();
 

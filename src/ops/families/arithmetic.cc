@@ -39,6 +39,18 @@ Expr floor_mod(const Expr& a, const Expr& b) {
   return select(signs_differ(rest, b) & not_equal(rest, 0.0), rest + b, rest);
 }
 
+// Floats of one sign are in the order of their bits.
+Expr next_after(const Expr& x, const Expr& towards) {
+  const DType type = signed_type(x.type());
+  const Expr sign_bit = ir::constant(Scalar::lowest(type));
+  const Expr own = bitcast(type, x);
+  const Expr other = bitcast(type, towards);
+  const Expr shrinks = ((own ^ other) < 0.0) | ((own & ~sign_bit) > (other & ~sign_bit));
+  const Expr next =
+      select(equal(own & ~sign_bit, 0.0), (other & sign_bit) | 1.0, select(shrinks, own - 1.0, own + 1.0));
+  return select(is_nan(x) | is_nan(towards), x + towards, select(equal(x, towards), towards, bitcast(x.type(), next)));
+}
+
 // An integer divisor of 0 is an error. On a GPU, divisors and exponents are known to be positive
 // (bridge/gpu_policy.cc).
 template <Expr (*kBody)(const Expr&, const Expr&)>
@@ -131,6 +143,7 @@ constexpr OpRule kArithmeticOps[] = {
     {"Mul", kPointwise, kNumbers, primitive<Op::kMul>, Work::kSizeMath},
     {"MulNoNan", kPointwise, kFloats, binary<mul_no_nan>},
     {"Neg", kPointwise, kNumbers, primitive<Op::kNeg>, Work::kSizeMath},
+    {"NextAfter", kNoCategory, {DType::kF32, DType::kF64}, binary<next_after>},
     {"Pow", kPointwise, kFloats | kSigned, power},
     {"RealDiv", kPointwise, kNumbers, division<divide>},
     {"Reciprocal", kPointwise, kFloats, unary<reciprocal>},

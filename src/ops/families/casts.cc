@@ -85,9 +85,14 @@ Results reinterpret(OpContext& op) {
   });
 }
 
+std::string refuse_complex_truncation(const graph::Node& node) {
+  const bool has_parts = is_complex(node.attribute<DType>("SrcT", DType::kF32)) || is_complex(node.outputs.at(0).type);
+  return has_parts && node.attribute<bool>("Truncate", false) ? "it truncates a complex number" : "";
+}
+
 constexpr OpRule kCastOps[] = {
     {"Bitcast", kPointwise, kNumbers, reinterpret},
-    {"Cast", kPointwise, kAnyType, convert, Work::kSizeMath},
+    {"Cast", kPointwise, kAnyType, convert, Work::kSizeMath, {}, {}, refuse_complex_truncation},
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Resizing images. Coordinates are computed in f32, step by step as TensorFlow does, since they choose the pixels.
 #include <array>
+#include <cmath>
 
 #include "ops/core/helpers.h"
 
@@ -159,7 +160,61 @@ Results resize_area(OpContext& op) {
   return ir::map(total.shape(), [&](const Indices& i) { return total(i) * (1.0 / (rows.scale * columns.scale)); });
 }
 
+// Where each row or each column of each crop lies in its image, of the shape [boxes, size].
+Tensor crop_places(const Tensor& boxes, int side, const Index& size, const Index& image_size) {
+  const Expr last = number(DType::kF32, image_size - 1);
+  return ir::map({boxes.dim(0), size}, [&](const Indices& i) {
+    const Expr from = boxes({i[0], side});
+    const Expr to = boxes({i[0], side + 2});
+    const Expr middle = cast(DType::kF32, cast(DType::kF64, from + to) * 0.5 * cast(DType::kF64, last));
+    const Expr step = (to - from) * last / number(DType::kF32, size - 1);
+    return select(holds(size - 2), from * last + number(DType::kF32, i[1]) * step, middle);
+  });
+}
+
+Results crop_and_resize(OpContext& op) {
+  const Tensor images = converted(op.input(0, 4), DType::kF32);
+  const Tensor& boxes = op.input(1, 2);
+  const Tensor& owners = op.input(2, 1);
+  op.require_equal(boxes.shape(), {owners.dim(0), 4}, "the shape of the boxes and [their number, 4]");
+  const Shape crop = op.shape(3);
+  op.require(crop.size() == 2 && !ir::is_empty(crop), "the size {} is not that of an image", crop);
+  if (ir::is_empty(images.shape())) throw KernelIsBetter();
+  require_countable(op, element_count(images.shape()), DType::kI32);
+  op.check(owners.shape(), [&](const Indices& b) { return within(Index::of_value(owners(b)), images.dim(0)); });
+  const Tensor places[] = {crop_places(boxes, 0, crop[0], images.dim(1)),
+                           crop_places(boxes, 1, crop[1], images.dim(2))};
+  check_below(op, boxes, INFINITY);
+  for (const Tensor& place : places) check_below(op, place, INFINITY);
+  const bool is_nearest = op.attribute<std::string>("method", "bilinear") == "nearest";
+  return ir::map({boxes.dim(0), crop[0], crop[1], images.dim(3)}, [&](const Indices& i) {
+    const Expr y = places[0]({i[0], i[1]});
+    const Expr x = places[1]({i[0], i[2]});
+    const auto pixel = [&](const Expr& row, const Expr& column) {
+      return images({clamped(owners({i[0]}), images.dim(0)), clamped(cast(DType::kI32, row), images.dim(1)),
+                     clamped(cast(DType::kI32, column), images.dim(2)), i[3]});
+    };
+    const auto nearest = [](const Expr& place) {
+      return select(place - floor(place) < 0.5, floor(place), ceil(place));
+    };
+    const auto between = [](const Expr& place, const Expr& before, const Expr& after) {
+      return before + (after - before) * (place - floor(place));
+    };
+    const auto along = [&](const Expr& row) { return between(x, pixel(row, floor(x)), pixel(row, ceil(x))); };
+    const Expr is_inside = (y >= 0.0) & (y <= number(DType::kF32, images.dim(1) - 1)) & (x >= 0.0) &
+                           (x <= number(DType::kF32, images.dim(2) - 1));
+    return select(is_inside, is_nearest ? pixel(nearest(y), nearest(x)) : between(y, along(floor(y)), along(ceil(y))),
+                  op.attribute<double>("extrapolation_value", 0));
+  });
+}
+
 constexpr OpRule kImageOps[] = {
+    {.name = "CropAndResize",
+     .categories = kNoCategory,
+     .types = kNumbers,
+     .lower = crop_and_resize,
+     .sizes = {3},
+     .may_call_kernel = true},
     {"ResizeArea", kNoCategory, kNumbers, resize_area, Work::kData, {1}},
     {"ResizeBicubic", kNoCategory, kNumbers, resize_bicubic, Work::kData, {1}},
     {"ResizeBilinear", kNoCategory, kNumbers, resize_bilinear, Work::kData, {1}},

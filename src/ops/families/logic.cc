@@ -65,8 +65,14 @@ Results check_numerics(OpContext& op) {
   return op.input(0);
 }
 
+Results assertion(OpContext& op) {
+  op.check({}, [&](const Indices&) { return op.input(0, 0)({}); });
+  return {};
+}
+
 constexpr OpRule kLogicOps[] = {
     {"ApproximateEqual", kPointwise, kFloats, approximate_equal},
+    {"Assert", kNoCategory, kBoolean, assertion},
     {"BitwiseAnd", kPointwise, kIntegers, primitive<Op::kAnd>},
     {"BitwiseOr", kPointwise, kIntegers, primitive<Op::kOr>},
     {"BitwiseXor", kPointwise, kIntegers, primitive<Op::kXor>},

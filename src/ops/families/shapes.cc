@@ -110,6 +110,26 @@ Results reverse(OpContext& op) {
   return reversed(op, axes);
 }
 
+// Along each axis it is two pieces, which change places.
+Results roll(OpContext& op) {
+  Tensor x = op.input(0);
+  op.require(x.rank() > 0 && op.input(1).rank() <= 1, "the input is a scalar, or the shifts are no vector");
+  op.require_equal(op.input(1).shape(), op.input(2).shape(), "the shapes of the shifts and of the axes");
+  const Indices shifts = op.places(1);
+  for (size_t place = 0; const int64_t number : op.constants(2)) {
+    const int axis = op.axis(number, x.rank());
+    if (ir::is_empty(x.shape())) continue;
+    const Index shift = floor_mod(shifts[place++], x.dim(axis));
+    x = ir::map(x.shape(), [&](const Indices& i) {
+      const Index from = i[axis] - shift;
+      if (shift.reads_data()) return x(with(i, axis, floor_mod(from, x.dim(axis))));
+      return select(holds(from), load(x, with(i, axis, from), holds(from)),
+                    load(x, with(i, axis, from + x.dim(axis)), holds(-from - 1)));
+    });
+  }
+  return x;
+}
+
 // The attribute is absent if even the rank is open.
 Results ensure_shape(OpContext& op) {
   if (!op.node().attributes.contains("shape")) return op.input(0);
@@ -136,6 +156,7 @@ constexpr OpRule kShapeOps[] = {
     {"Reshape", kMisc, kAnyType, reshape, Work::kView, {1}},
     {"Reverse", kMisc, kAnyType, reverse_by_mask, Work::kSizeMath, {}, {1}},
     {"ReverseV2", kMisc, kAnyType, reverse, Work::kSizeMath, {}, {1}},
+    {"Roll", kNoCategory, kAnyType, roll, Work::kData, {1}, {2}},
     {"Shape", kMisc, kAnyType, shapes, Work::kShapeOnly},
     {"ShapeN", kMisc, kAnyType, shapes, Work::kShapeOnly},
     {"Size", kMisc, kAnyType, size, Work::kShapeOnly},

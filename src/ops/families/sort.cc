@@ -1,4 +1,5 @@
-// The largest elements of each row.
+// The largest elements of each row, and searches in sorted rows.
+#include <bit>
 #include <cmath>
 
 #include "ops/core/helpers.h"
@@ -66,13 +67,43 @@ Results in_top_k(OpContext& op) {
   });
 }
 
+// The steps of a binary search, unrolled. They are those of TensorFlow's, so a row that is not sorted gives the same
+// too.
+template <bool kIsUpper>
+Results sorted_search(OpContext& op) {
+  const Tensor& rows = op.input(0, 2);
+  const Tensor& values = op.input(1, 2);
+  op.require_equal({rows.dim(0)}, {values.dim(0)}, "the numbers of rows");
+  const Index& length = rows.dim(1);
+  require_countable(op, length, DType::kI32);
+  require_countable(op, element_count(values.shape()) + 1, DType::kI32);
+  // An open length may grow to 16 times the example's.
+  const auto steps = static_cast<int>(std::bit_width<uint64_t>(example(length)) + (length.is_constant() ? 0 : 4));
+  op.is_non_negative((int64_t{1} << steps) - 1 - length);
+  Tensor first = filled(values.shape(), ir::constant(DType::kI32, 0));
+  Tensor count = filled(values.shape(), number(DType::kI32, length));
+  for (int step = 0; step < steps; ++step) {
+    const Tensor goes_right = ir::map(values.shape(), [&](const Indices& i) {
+      const Expr middle = rows({i[0], clamped(first(i) + (count(i) >> 1.0), length)});
+      return (count(i) > 0.0) & (kIsUpper ? ~(values(i) < middle) : middle < values(i));
+    });
+    first = ir::map(values.shape(),
+                    [&](const Indices& i) { return first(i) + select(goes_right(i), (count(i) >> 1.0) + 1.0, 0.0); });
+    count =
+        ir::map(values.shape(), [&](const Indices& i) { return (count(i) - cast(DType::kI32, goes_right(i))) >> 1.0; });
+  }
+  return converted(first, op.output_type());
+}
+
 std::string refuse_unsorted(const graph::Node& node) {
   return node.attribute<bool>("sorted", true) ? "" : "only TensorFlow knows the order that sorted=False gives";
 }
 
 constexpr OpRule kSortOps[] = {
     {"InTopKV2", kNoCategory, kSizeTypes, in_top_k},
+    {"LowerBound", kNoCategory, kNumbers, sorted_search<false>},
     {"TopKV2", kSort, kNumbers, top_k, Work::kData, {1}, {}, refuse_unsorted},
+    {"UpperBound", kNoCategory, kNumbers, sorted_search<true>},
 };
 
 }  // namespace

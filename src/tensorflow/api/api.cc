@@ -52,19 +52,25 @@ Json json_of(const ops::OpRule* rule) {
   for (size_t type = 0; type < std::size(kTypeNames); ++type) {
     if (rule->types.contains(static_cast<DType>(type))) types.push_back(kTypeNames[type]);
   }
+  if (rule->lower == nullptr && ops::complex_rule_for(rule->name) != nullptr) types.clear();
+  if (ops::complex_rule_for(rule->name) != nullptr) types.insert(types.end(), {"complex64", "complex128"});
   return {{"name", rule->name}, {"categories", rule->categories == 0 ? Json() : Json(categories)}, {"types", types}};
 }
 
 Json json_of(const report::ClusterRecord::Content& record) {
   Json programs = Json::array();
-  for (const auto& [kernels, compile_seconds, runs, seconds, kernel_seconds] : record.programs) {
+  for (const auto& [kernels, compile_seconds, runs, kernel_seconds] : record.programs) {
     programs.push_back({{"kernels", kernels},
                         {"compile_seconds", compile_seconds},
                         {"runs", runs},
-                        {"seconds", seconds},
                         {"kernel_seconds", kernel_seconds}});
   }
+  Json host_calls = Json::array();
+  for (const auto& [path, call] : record.host_calls)
+    host_calls.push_back({{"name", path}, {"type", call.op}, {"reason", call.reason}, {"seconds", call.seconds}});
   return {{"programs", programs},
+          {"host_calls", host_calls},
+          {"seconds", record.seconds},
           {"hand_backs", record.fallbacks},
           {"seconds_in_tensorflow", record.seconds_in_tensorflow}};
 }
@@ -72,12 +78,13 @@ Json json_of(const report::ClusterRecord::Content& record) {
 Json json_of(const report::GraphRecord::Content& record) {
   Json json = {
       {"nodes", Json::array()}, {"unjoined", Json::array()}, {"refusal", record.refusal}, {"clusters", Json::array()}};
-  for (const auto& [name, type, inputs, is_counted, reason, cluster] : record.nodes) {
+  for (const auto& [name, type, inputs, is_counted, reason, cluster, body] : record.nodes) {
     json["nodes"].push_back({{"name", name},
                              {"type", type},
                              {"inputs", inputs},
                              {"is_counted", is_counted},
                              {"cluster", cluster ? Json(*cluster) : Json()},
+                             {"body", body},
                              {"reason", reason}});
   }
   for (const auto& [from, to, reason] : record.unjoined) json["unjoined"].push_back(Json::array({from, to, reason}));
@@ -96,6 +103,8 @@ XLALITE_EXPORT const char* xlalite_enable(const char* const* arguments, int coun
     return for_python(error.what());
   }
 }
+
+XLALITE_EXPORT bool xlalite_replaces_xla() { return process().settings.latest_flags().replace_xla; }
 
 XLALITE_EXPORT void xlalite_disable() { process().settings.disable(); }
 

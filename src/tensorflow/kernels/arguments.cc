@@ -9,8 +9,15 @@
 #include "tsl/profiler/lib/traceme.h"
 
 namespace xlalite::plugin {
+namespace {
 
 using runtime::Value;
+
+bool holds_numbers(tf::Var& variable) {
+  return variable.is_initialized && dtype_of(variable.tensor()->dtype()) != DType::kOpaque;
+}
+
+}  // namespace
 
 Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_places) {
   Inputs inputs(frame_places.size());
@@ -26,10 +33,10 @@ Inputs inputs_of(tf::OpKernelContext* context, std::span<const int64_t> frame_pl
 }
 
 Arguments::Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written,
-                     std::span<const int64_t> weights)
+                     std::span<const int64_t> weights, bool may_be_opaque)
     : context_(context), gpu_(gpu_of(context)), weights_(weights), inputs_(std::move(inputs)), tensors_(inputs_) {
   if (!inputs_.empty() && inputs_.back()->dtype() == tf::DT_RESOURCE) {
-    look_up_variables(written);
+    look_up_variables(written, may_be_opaque);
     take_variables();
   }
   view();
@@ -40,18 +47,25 @@ Arguments::Arguments(const std::vector<tf::Tensor>& tensors) {
   view();
 }
 
-void Arguments::look_up_variables(std::span<const int> written) {
+void Arguments::look_up_variables(std::span<const int> written, bool may_be_opaque) {
   handles_.resize(inputs_.size());
   snapshots_.reserve(inputs_.size());
-  for (const int input : written) handles_.at(input).is_written = true;
   for (int input = 0; input < std::ssize(inputs_); ++input) {
     const tf::Tensor& handle = *inputs_[input];
     if (handle.dtype() != tf::DT_RESOURCE) continue;
     tf::core::RefCountPtr<tf::Var>& variable = handles_[input].variable;
-    if (handle.NumElements() != 1 ||
-        !tf::LookupResource(context_, *static_cast<const tf::ResourceHandle*>(handle.data()), &variable).ok())
-      throw Unsupported("a variable does not exist");
+    const auto* resource = handle.NumElements() == 1 ? static_cast<const tf::ResourceHandle*>(handle.data()) : nullptr;
+    const bool is_variable = resource != nullptr &&
+                             resource->hash_code() == tf::TypeIndex::Make<tf::Var>().hash_code() &&
+                             tf::LookupResource(context_, *resource, &variable).ok();
+    if (!is_variable && !may_be_opaque) throw Unsupported("a variable does not exist");
+    const auto is_readable = [&] {
+      const tf::tf_shared_lock lock(*variable->mu());
+      return holds_numbers(*variable);
+    };
+    if (is_variable && may_be_opaque && !is_readable()) variable.reset();
   }
+  for (const int input : written) handles_.at(input).is_written = handles_[input].variable != nullptr;
 }
 
 // Locks are taken in the order of their addresses, as TensorFlow's own kernels take them.
@@ -63,8 +77,7 @@ void Arguments::take_variables() {
   std::ranges::sort(by_address);
 
   const auto require_numbers = [](tf::Var& variable) {
-    if (!variable.is_initialized || dtype_of(variable.tensor()->dtype()) == DType::kOpaque)
-      throw Unsupported("a variable holds no numbers");
+    if (!holds_numbers(variable)) throw Unsupported("a variable holds no numbers");
   };
   const size_t writers = by_address.size();
   for (int input = 0; input < std::ssize(handles_); ++input) {
@@ -195,6 +208,7 @@ tf::Tensor Arguments::tensor_of(const Value& value, bool goes_to_gpu) const {
     for (const Value& item : value.list->items) items.push_back(tensor_of(item, false));
     return variant_of(*value.list, std::move(items));
   }
+  if (value.is_opaque()) return *static_cast<const tf::Tensor*>(value.storage->tensor.get());
   if (!value.is_tensor()) return tf::Tensor(tf::DT_INVALID);
 
   const tf::DataType type = tensorflow_type(value.type);

@@ -20,9 +20,10 @@ class Arguments : public runtime::CallInputs {
  public:
   // For a handle it takes the variable's value, and throws Unsupported if there is none. The variables at the places
   // `written` are locked, so that concurrent callers lose no update. `weights`, which
-  // ascend, are the places of constants and of resource variables or their values.
+  // ascend, are the places of constants and of resource variables or their values. With `may_be_opaque`, a handle that
+  // leads to no numbers is an opaque value.
   Arguments(tf::OpKernelContext* context, Inputs inputs, std::span<const int> written = {},
-            std::span<const int64_t> weights = {});
+            std::span<const int64_t> weights = {}, bool may_be_opaque = false);
   explicit Arguments(const std::vector<tf::Tensor>& tensors);
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
@@ -56,7 +57,7 @@ class Arguments : public runtime::CallInputs {
     bool is_written = false;
   };
 
-  void look_up_variables(std::span<const int> written);
+  void look_up_variables(std::span<const int> written, bool may_be_opaque);
   void take_variables();
   void lend(runtime::Variable& variable, std::span<const int64_t> dims) const;
   void view();

@@ -34,7 +34,7 @@ absl::Status internal(const std::exception& error) { return absl::InternalError(
 std::vector<bool> results_that_are_views(const graph::Graph& function) {
   std::vector<bool> is_view;
   for (const graph::Node& node : function.nodes) {
-    const ops::OpRule* rule = ops::rule_for(node.op);
+    const ops::OpRule* rule = ops::rule_of(node);
     const bool passes_on = rule == nullptr || rule->work == ops::Work::kView;
     is_view.push_back(node.op == "_Arg" || ops::is_control_flow(node) ||
                       (passes_on && !node.inputs.empty() && is_view[node.inputs[0].node]));
@@ -92,7 +92,7 @@ class CompileKernel : public tf::OpKernel {
 class RunKernel : public tf::AsyncOpKernel {
  public:
   explicit RunKernel(tf::OpKernelConstruction* context)
-      : AsyncOpKernel(context), cluster_(cluster_of(context)), fallback_(context), pieces_(cluster_) {
+      : AsyncOpKernel(context), cluster_(cluster_of(context)), fallback_(context), resources_(cluster_) {
     if (!context->status().ok()) return;
     OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
     OP_REQUIRES_OK(context, context->GetAttr("weights", &weights_));
@@ -160,9 +160,11 @@ class RunKernel : public tf::AsyncOpKernel {
     if (needs_dry_run && !dry_nanoseconds) speed_check->give_up(size_class);
     const bool is_timed = speed_check != nullptr && speed_check->is_open(size_class);
     const bool is_probe = speed_check != nullptr && speed_check->wants_tensorflow(size_class);
-    const auto start = is_timed ? Clock::now() : Clock::time_point();
+    report::ClusterRecord* const record = cluster_->record();
+    const auto start = is_timed || record != nullptr ? Clock::now() : Clock::time_point();
     const Cluster::Outcome outcome = is_probe ? Cluster::Outcome() : run_compiled(context, inputs, results);
     if (outcome.ending == Cluster::Ending::kFallsBack && context->status().ok()) fall_back(context, inputs, results);
+    if (record != nullptr) record->note_call(1e-9 * static_cast<double>(nanoseconds_since(start)));
     if (!is_timed || !context->status().ok()) return results;
     if (dry_nanoseconds) {
       speed_check->note_probe_on_both_paths(size_class, *dry_nanoseconds, nanoseconds_since(start));
@@ -193,11 +195,11 @@ class RunKernel : public tf::AsyncOpKernel {
   }
 
   // Nothing if it would have to copy large variables.
-  std::optional<int64_t> time_dry_run(tf::OpKernelContext* context, const Inputs& inputs) const {
+  std::optional<int64_t> time_dry_run(tf::OpKernelContext* context, const Inputs& inputs) {
     constexpr int64_t kMostCopiedElements = 1 << 22;
     const auto start = Clock::now();
     try {
-      Arguments arguments(context, inputs, cluster_->written(), weights_);
+      ResumableCall arguments(context, inputs, *cluster_, weights_, resources_);
       int64_t elements = 0;
       for (const int input : cluster_->written()) elements += element_count(arguments.all()[input].dims);
       if (elements > kMostCopiedElements) return std::nullopt;
@@ -213,7 +215,7 @@ class RunKernel : public tf::AsyncOpKernel {
     const tsl::profiler::TraceMe event([&] { return "xlalite " + cluster_->name(); });
     std::optional<ResumableCall> call;
     try {
-      call.emplace(context, inputs, cluster_->written(), weights_, pieces_);
+      call.emplace(context, inputs, *cluster_, weights_, resources_);
     } catch (const std::exception& error) {
       if (cluster_->record() != nullptr) cluster_->record()->note_fallback(error.what());
       return {};
@@ -231,6 +233,7 @@ class RunKernel : public tf::AsyncOpKernel {
       if (outcome.ending == Cluster::Ending::kDone) results = call->commit(values, variables, are_views_);
       if (outcome.ending == Cluster::Ending::kStopped) {
         call->write_back(variables);
+        if (context->status().ok()) context->SetStatus(call->host_status());
         if (context->status().ok()) context->SetStatus(absl::CancelledError("Operation was cancelled"));
       }
       count(outcome, *call);
@@ -293,7 +296,7 @@ class RunKernel : public tf::AsyncOpKernel {
 
   std::shared_ptr<Cluster> cluster_;
   Fallback fallback_;
-  Pieces pieces_;
+  Resources resources_;
   std::optional<Collective> collective_;
   size_t result_count_ = 0;
   std::vector<int64_t> frame_places_;
@@ -324,6 +327,7 @@ class KeepKernel : public tf::OpKernel {
       .Attr("weights: list(int) >= 0")           \
       .Attr("frame_places: list(int) >= 0")      \
       .Attr("flags: string")                     \
+      .Attr("has_sizes_from_data: bool")         \
       .SetShapeFn(tf::shape_inference::UnknownShape)
 
 // Its state keeps both ops from being folded. The run op has none, since a session keeps stateful kernels for longer

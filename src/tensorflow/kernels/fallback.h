@@ -7,14 +7,9 @@
 #include "jit/cluster.h"
 #include "tensorflow/convert.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/kernels/origins.h"
 
 namespace xlalite::plugin {
-
-// What a cluster with steps keeps of TensorFlow's graph.
-struct Origins {
-  tf::FunctionLibraryDefinition library;
-  FunctionBodies bodies = {};
-};
 
 class Fallback {
  public:

@@ -6,6 +6,7 @@
 #include "tensorflow/kernels/gpu_device.h"
 #include "tensorflow/kernels/host_kernels.h"
 #include "tensorflow/process.h"
+#include "tensorflow/unseeded.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -18,17 +19,27 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   const tf::FunctionLibraryDefinition& library = *context->function_library()->GetFunctionLibraryDefinition();
   std::unique_ptr<tf::FunctionBody> body = body_of(name.name(), library, tf::AttrSlice(&name.attr()));
   const auto shapes = attribute<std::vector<tf::PartialTensorShape>>(context, "shapes");
-  graph::Graph function = import_graph(*body->graph, library, Shapes::kLeaveOpen);
+  ImportOptions options{.cpu = is_gpu(context->device()) ? nullptr : static_cast<tf::Device*>(context->device())};
+  graph::Graph function = import_graph(*body->graph, library, options);
   std::shared_ptr<Origins> origins;
   // Its segments are cut where a size comes from data, which takes shapes to tell.
-  if (compiler::has_control_flow(function)) {
+  const bool has_sizes_from_data = attribute<bool>(context, "has_sizes_from_data");
+  const auto may_call_kernel = [](const graph::Node& node) { return node.attributes.contains(ops::kHostKernel); };
+  if (has_sizes_from_data || compiler::has_control_flow(function) ||
+      std::ranges::any_of(function.nodes, may_call_kernel)) {
     for (size_t place = 0; tf::Node * argument : body->arg_nodes) {
       if (argument->output_type(0) != tf::DT_RESOURCE)
         argument->AddAttr("_output_shapes", std::vector{shapes.at(place)});
       ++place;
     }
-    origins = std::make_shared<Origins>(library.ReachableDefinitions(*library.Find(name.name())));
-    function = import_graph(*body->graph, library, Shapes::kInfer, &origins->bodies);
+    origins = std::make_shared<Origins>(library.ReachableDefinitions(*library.Find(name.name())),
+                                        context->graph_def_version());
+    options.shapes = Shapes::kInfer;
+    options.kept = &origins->bodies;
+    give_seeds_to_unseeded_ops(*body->graph);
+    function = import_graph(*body->graph, library, options);
+    origins->number_host_calls(function);
+    if (has_sizes_from_data) compiler::mark_sizes_from_data(function);
     origins->bodies.push_back(std::move(body));
   }
   note_kernel_behaviour(function, is_gpu(context->device()));

@@ -41,7 +41,7 @@ bool ResumableCall::run_in_tensorflow(int piece, std::deque<runtime::Variable>& 
   }
   std::vector<tf::Tensor> tensors(results.size());
   int64_t nanoseconds = 0;
-  const absl::Status status = pieces_.at(piece).run(context_, operands, tensors, nanoseconds);
+  const absl::Status status = resources_.pieces.at(piece).run(context_, operands, tensors, nanoseconds);
   nanoseconds_in_tensorflow_ += nanoseconds;
   if (!status.ok()) {
     context_->SetStatus(status);
@@ -49,12 +49,70 @@ bool ResumableCall::run_in_tensorflow(int piece, std::deque<runtime::Variable>& 
   }
   for (size_t place = 0; const tf::Tensor& tensor : tensors) {
     const auto is_this_handle = [&](const tf::Tensor& operand) { return operand.data() == tensor.data(); };
-    results[place++] = tensor.dtype() != tf::DT_RESOURCE
-                           ? value_of(tensor)
-                           : arguments[std::ranges::find_if(operands, is_this_handle) - operands.begin()];
+    const auto handle =
+        tensor.dtype() == tf::DT_RESOURCE ? std::ranges::find_if(operands, is_this_handle) : operands.end();
+    const bool is_variable = handle != operands.end() && arguments[handle - operands.begin()].variable != nullptr;
+    results[place++] = is_variable ? arguments[handle - operands.begin()] : value_of(tensor);
   }
   operands.clear();
   take_anew(variables);
+  return true;
+}
+
+// A kernel with effects may keep its operand, and so gets a copy. That serves again if the kernel has let it go.
+tf::Tensor ResumableCall::operand_in_buffer(int id, size_t place, const Value& value) {
+  constexpr size_t kMostCopiedBytes = 1024;
+  if (value.bytes() > kMostCopiedBytes && resources_.kernels.node(id).kind == ops::HostKernel::kPure) {
+    if (std::optional<tf::Tensor> view = view_of(value)) return *std::move(view);
+  }
+  host_operands_.resize(resources_.kernels.size());
+  Tensors& copies = host_operands_[id];
+  copies.resize(std::max(copies.size(), place + 1));
+  tf::Tensor& copy = copies[place];
+  if (!copy.RefCountIsOne() || !std::ranges::equal(copy.shape().dim_sizes(), value.dims))
+    return copy = operand_of(value);
+  std::copy_n(value.data, value.bytes(), static_cast<char*>(copy.data()));
+  return copy;
+}
+
+Value ResumableCall::result_for_buffer(size_t place) {
+  const tf::Tensor& tensor = host_results_[place];
+  const DType type = dtype_of(tensor.dtype());
+  if (type == DType::kOpaque) return value_of(tensor);
+  Dims& dims = host_result_dims_[place];
+  dims.clear();
+  for (int axis = 0; axis < tensor.dims(); ++axis) dims.push_back(tensor.dim_size(axis));
+  return {.type = type, .dims = dims, .data = static_cast<char*>(tensor.data())};
+}
+
+bool ResumableCall::call_host(int id, bool is_for_program, std::deque<runtime::Variable>& variables,
+                              std::span<Value> operands, std::span<Value> results) {
+  const Origins::HostNode& node = resources_.kernels.node(id);
+  const runtime::Clock::time_point start = record_ == nullptr ? runtime::Clock::time_point() : runtime::Clock::now();
+  const bool unlocks = node.kind == ops::HostKernel::kUnlocked;
+  if (unlocks) {
+    write_back(variables);
+    unlock([] {});
+  }
+  host_results_.clear();
+  Tensors tensors;
+  for (Value& operand : operands) {
+    tensors.push_back(is_for_program && operand.is_tensor() ? operand_in_buffer(id, tensors.size(), operand)
+                                                            : operand_of(operand));
+    operand = {};
+  }
+  host_status_ = host_calls().run(id, tensors, host_results_);
+  if (!host_status_.ok()) return false;
+  tensors.clear();
+  host_result_dims_.resize(std::max(host_result_dims_.size(), results.size()));
+  for (size_t place = 0; place < results.size(); ++place)
+    results[place] = is_for_program ? result_for_buffer(place) : value_of(host_results_[place]);
+  if (!is_for_program) host_results_.clear();
+  if (unlocks) take_anew(variables);
+  if (record_ != nullptr) {
+    const std::chrono::duration<double> time = runtime::Clock::now() - start;
+    record_->note_host_call(node.path, {node.node->type_string(), node.reason, time.count()});
+  }
   return true;
 }
 

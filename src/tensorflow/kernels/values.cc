@@ -25,9 +25,19 @@ class PooledBuffer : public tf::TensorBuffer {
     description->set_allocator_name("xlalite");
   }
 
+ protected:
+  PooledBuffer(void* data, size_t bytes) : TensorBuffer(data), bytes_(bytes) {}
+
  private:
   runtime::Memory memory_;
   size_t bytes_;
+};
+
+// No kernel overwrites memory that its buffer does not own.
+class BorrowedBuffer : public PooledBuffer {
+ public:
+  BorrowedBuffer(void* data, size_t bytes) : PooledBuffer(data, bytes) {}
+  bool OwnsMemory() const override { return false; }
 };
 
 tf::Tensor tensor_on_memory(runtime::Storage& storage, DType type, const tf::TensorShape& shape) {
@@ -41,23 +51,23 @@ tf::Tensor reshaped(const tf::Tensor& tensor, const tf::TensorShape& shape) {
   return result;
 }
 
-Value value_of_variant(const tf::Tensor& tensor) {
-  if (tensor.dtype() != tf::DT_VARIANT || tensor.dims() != 0) throw Unsupported("a list holds no numbers");
+// Nothing unless it is a list of numbers or of variants, or an optional.
+std::optional<Value> value_of_variant(const tf::Tensor& tensor) {
+  if (tensor.dtype() != tf::DT_VARIANT || tensor.dims() != 0) return std::nullopt;
   const auto& variant = *static_cast<const tf::Variant*>(tensor.data());
   Value value{.list = std::make_shared<List>()};
   std::span<const tf::Tensor> items;
   if (const auto* list = variant.get<tf::TensorList>()) {
     items = list->tensors();
     value.list->type = dtype_of(list->element_dtype);
-    if (value.list->type == DType::kOpaque && list->element_dtype != tf::DT_VARIANT)
-      throw Unsupported("a list holds no numbers");
+    if (value.list->type == DType::kOpaque && list->element_dtype != tf::DT_VARIANT) return std::nullopt;
     value.list->most_items = list->max_num_elements;
     value.list->element_shape = known_dims(list->element_shape);
   } else if (const auto* optional = variant.get<tf::data::OptionalVariant>()) {
     value.list->form = optional->has_value() ? List::Form::kOptional : List::Form::kEmptyOptional;
     if (optional->has_value()) items = optional->get_values();
   } else {
-    throw Unsupported("a variant is neither a list nor an optional");
+    return std::nullopt;
   }
   value.list->items.reserve(items.size());
   std::ranges::transform(items, std::back_inserter(value.list->items), value_of);
@@ -69,11 +79,18 @@ Value value_of_variant(const tf::Tensor& tensor) {
 Value value_of(const tf::Tensor& tensor) {
   if (tensor.dtype() == tf::DT_INVALID) return {};
   const DType type = dtype_of(tensor.dtype());
-  if (type == DType::kOpaque) return value_of_variant(tensor);
-  auto storage = std::make_shared<runtime::Storage>(known_dims(tf::PartialTensorShape(tensor.shape())).value());
+  if (std::optional<Value> list = value_of_variant(tensor)) return *std::move(list);
+  auto storage = std::make_shared<runtime::Storage>();
+  for (int axis = 0; axis < tensor.dims(); ++axis) storage->dims.push_back(tensor.dim_size(axis));
   storage->tensor = std::make_shared<const tf::Tensor>(tensor);
   const std::span<const int64_t> dims = storage->dims;
   return {.type = type, .dims = dims, .data = static_cast<char*>(tensor.data()), .storage = std::move(storage)};
+}
+
+std::optional<tf::Tensor> view_of(const Value& value) {
+  if (reinterpret_cast<uintptr_t>(value.data) % runtime::kAlignment != 0 || value.bytes() == 0) return std::nullopt;
+  return tf::Tensor(tensorflow_type(value.type), tf::TensorShape(value.dims),
+                    tf::core::RefCountPtr<tf::TensorBuffer>(new BorrowedBuffer(value.data, value.bytes())));
 }
 
 tf::Tensor variant_of(const List& list, std::vector<tf::Tensor> items) {

@@ -11,11 +11,14 @@
 
 namespace xlalite::plugin {
 
-// It holds the tensor, or those of a list or an optional. Throws Unsupported for any other variant.
+// It holds the tensor, or those of a list or an optional. Any other variant is an opaque value.
 runtime::Value value_of(const tf::Tensor& tensor);
 tf::Tensor variant_of(const runtime::List& list, std::vector<tf::Tensor> items);
 
 // A tensor on the value's own memory, which is TensorFlow's from then on. Nothing if the value must be copied.
 std::optional<tf::Tensor> hand_over(const runtime::Value& value, const tf::TensorShape& shape);
+
+// A tensor on the value's elements, which must outlast it. Nothing unless they are aligned as TensorFlow needs.
+std::optional<tf::Tensor> view_of(const runtime::Value& value);
 
 }  // namespace xlalite::plugin

@@ -15,6 +15,12 @@ Devices::Devices(const tf::DeviceSet* set) : set_(set) {
   if (set != nullptr) all_ = set->devices();
 }
 
+tf::Device* Devices::first_cpu() const {
+  const auto found =
+      std::ranges::find_if(all_, [](const tf::Device* device) { return is_cpu(device) && device->IsLocal(); });
+  return found == all_.end() ? nullptr : *found;
+}
+
 bool Devices::are_all_cpus() const {
   return std::ranges::all_of(all_,
                              [](const tf::Device* device) { return device->device_type().ends_with(tf::DEVICE_CPU); });

@@ -13,6 +13,8 @@ class Devices {
  public:
   explicit Devices(const tf::DeviceSet* set);
 
+  // Null if this process has none.
+  tf::Device* first_cpu() const;
   bool are_all_cpus() const;
   bool has_several_cpus() const;
   // Another process need not have xlalite.

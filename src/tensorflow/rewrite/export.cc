@@ -72,6 +72,13 @@ void mark_host_memory(const graph::Graph& body, const tf::DataTypeVector& inputs
   if (definition.op() == bridge::kRunOp) tf::AddNodeAttr("_output_hostmem", on_host, &definition);
 }
 
+// Only the shapes of the whole graph can tell.
+bool has_sizes_from_data(const graph::Graph& body) {
+  std::vector<bool> is_op;
+  for (const graph::Node& node : body.nodes) is_op.push_back(node.op != "_Arg" && node.op != "Const");
+  return !bridge::SizeFlow(body).edges_to_cut(is_op).empty();
+}
+
 // `body` is the cluster's function, but for its collective.
 tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std::string& flags,
                    const std::map<int, int64_t>& in_frame) {
@@ -119,6 +126,7 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
   tf::AddNodeAttr("tensors", tensors, &definition);
   tf::AddNodeAttr("weights", weights, &definition);
   tf::AddNodeAttr("flags", flags, &definition);
+  tf::AddNodeAttr("has_sizes_from_data", has_sizes_from_data(body), &definition);
   runs[0].insert(runs[0].end(), runs[1].begin(), runs[1].end());
   if (graph::is_gpu(node.device)) mark_host_memory(body, runs[0], definition);
   return definition;

@@ -39,7 +39,8 @@ void mention_keras_steps_in_xla(const tf::Graph& graph) {
     if (function == nullptr || !has_mark(node->def(), "_XlaMustCompile")) continue;
     if (function->func().name().starts_with("__inference_one_step_on_data"))
       warn_once(
-          "Keras has given this model to XLA. To use xlalite instead, pass jit_compile=False to model.compile().");
+          "Keras has given this model to XLA. To use xlalite instead, pass jit_compile=False to model.compile(), or "
+          "set xlalite_replace_xla.");
   }
 }
 
@@ -67,8 +68,10 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   if (!is_session && options.session_options != nullptr)
     simplify_control(target, *options.flib_def, options.session_options->config);
   prune_control(target, *options.flib_def, is_session);
-  graph::Graph graph = import_graph(target, *options.flib_def, Shapes::kInfer);
-  apply_host_policy(graph, Devices(options.device_set));
+  if (settings.flags.clustering_fuel > 0) free_constants(target);
+  const Devices devices(options.device_set);
+  graph::Graph graph = import_graph(target, *options.flib_def, {Shapes::kInfer, devices.first_cpu(), is_session});
+  apply_host_policy(graph, devices);
   const bridge::Outcome outcome = bridge::run(graph, bridge_options);
   const int parameters = is_session ? -1 : options.function_def->signature().input_arg_size();
   // The clusters need the level that holds for them, which may be the session's.
@@ -106,6 +109,7 @@ class PreparePass : public tf::GraphOptimizationPass {
     if (options.graph == nullptr || options.flib_def == nullptr || is_eager_op(options)) return absl::OkStatus();
     const std::shared_ptr<const Settings> settings = process().settings.of_function(function_name(options));
     try {
+      if (settings && settings->flags.replace_xla) take_calls_from_xla(**options.graph, *options.flib_def);
       if (settings) mention_keras_steps_in_xla(**options.graph);
       const Devices devices(options.device_set);
       if (is_fallback_function(options)) {

@@ -11,6 +11,9 @@ namespace xlalite::plugin {
 // tf_introduce_floating_point_jitter_to_tensors: adds a constant to the tensors that it names.
 absl::Status add_jitter(tf::Graph& graph, const flags::Flags& flags);
 
+// xlalite_replace_xla: makes each call that asks for XLA a plain one, at any depth.
+void take_calls_from_xla(tf::Graph& graph, tf::FunctionLibraryDefinition& library);
+
 struct Surroundings {
   const flags::Flags& flags;
   int level;
@@ -36,6 +39,10 @@ void simplify_control(const tf::Graph& graph, tf::FunctionLibraryDefinition& lib
 // Without it, a session would miss a placeholder that its fetch does not need, or take an element from an iterator.
 // The graph's fetches must be known. A function runs all its stateful ops, and a session only those that it needs.
 void prune_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library, bool is_session);
+
+// A constant that is too large to copy, or is no number, is an input of a cluster. If it waited for an op of that
+// cluster, as Grappler has many do, it would cut it in two. So its readers wait in its place.
+void free_constants(tf::Graph& graph);
 
 // Marks what only the running TensorFlow can tell the bridge: the ops that must stay with it, and those that are faster
 // there (ops/core/table.h).

@@ -165,7 +165,8 @@ class Chooser {
   }
 
   std::set<std::string> compilable_in(const tf::Graph& graph) const {
-    const graph::Graph imported = import_graph(graph, library_, Shapes::kLeaveOpen);
+    const graph::Graph imported = import_graph(
+        graph, library_, {.cpu = surroundings_.devices.first_cpu(), .is_session = surroundings_.is_session});
     std::set<std::string> names;
     for (const int id : bridge::whole_control_ops(imported, surroundings_.flags, surroundings_.level))
       names.insert(imported[id].name);

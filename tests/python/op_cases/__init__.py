@@ -59,6 +59,9 @@ class Draw:
         dtype = dtype or self.dtype
         if dtype.is_bool:
             return np.asarray(self.random.random(shape) < 0.5)
+        if dtype.is_complex:
+            real, imaginary = self.random.uniform(low, high, (2, *shape))
+            return np.asarray(real + 1j * imaginary, dtype.as_numpy_dtype)
         if dtype.is_floating:
             return np.asarray(self.random.uniform(low, high, shape), dtype.as_numpy_dtype)
         return np.asarray(self.random.integers(max(low, dtype.min), high + 1, shape), dtype.as_numpy_dtype)
@@ -67,7 +70,9 @@ class Draw:
         dtype = dtype or self.dtype
         if dtype.is_bool:
             return np.array([False, True])
-        if dtype.is_floating:
+        if dtype.is_complex:  # The others go back to TensorFlow, and are in test_complex.py.
+            values = [1, -1, 1j, -1j, 0.5 - 2.5j, -3, 10 + 10j]
+        elif dtype.is_floating:
             values = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 0.5, 2.5, -3, 100, -100, dtype.max, dtype.min]
         else:
             values = [dtype.min, dtype.max, dtype.max - 1, 0, 1, 7, 100, *([] if dtype.is_unsigned else [-1, -7])]

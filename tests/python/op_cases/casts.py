@@ -8,9 +8,11 @@ FLOATS = (tf.half, tf.bfloat16, tf.float32, tf.float64)
 @case("Cast")
 def cast(draw):
     for to in (tf.bool, *INTEGERS, *FLOATS):
-        is_narrow = draw.dtype.is_floating and to.is_integer and (to.size < 4 or to == tf.uint32)
+        is_narrow = draw.dtype.real_dtype.is_floating and to.is_integer and (to.size < 4 or to == tf.uint32)
         yield draw.ordinary(draw.tail(), low=0, high=127) if is_narrow else draw.special(draw.tail()), to
-    for to in FLOATS:
+    for to in (tf.complex64, tf.complex128):
+        yield draw.special(draw.tail()), to
+    for to in () if draw.dtype.is_complex else FLOATS:
         yield draw.special(draw.tail()), to, True
 
 

@@ -60,7 +60,8 @@ def division(draw):
     usable = values if draw.dtype.is_floating else values[(values != 0) & (values.astype(float) != -1)]
     yield np.repeat(values, len(usable)), np.tile(usable, len(values))
     yield draw.ordinary(draw.tail()), tf.constant(3, draw.dtype)
-    yield draw.ordinary(3), np.zeros(3, draw.dtype.as_numpy_dtype)
+    if not draw.dtype.is_complex:
+        yield draw.ordinary(3), np.zeros(3, draw.dtype.as_numpy_dtype)
 
 
 @case("Pow", epsilons=8)
@@ -143,3 +144,16 @@ def select_v2(draw):
 @case("_UnaryOpsComposition", epsilons=16, apply=lambda x: tf.nn.relu(tf.tanh(tf.sqrt(tf.abs(x)))))
 def composition(draw):
     yield (draw.special(draw.small(), draw.tail()),)
+
+
+@case("NextAfter")
+def next_after(draw):
+    values = draw.special_values()
+    yield values[:, None], values[None]
+    yield draw.ordinary(draw.tail()), draw.ordinary()
+
+
+@case("Assert", apply=lambda condition, x: [tf.raw_ops.Assert(condition=condition, data=["it is", x]), x][1])
+def assertion(draw):
+    yield np.array(True), draw.ordinary(draw.small())
+    yield np.array(False), draw.ordinary(2)

@@ -8,6 +8,17 @@ from hypothesis import strategies as st
 # What each kind does is in `graphs` and `callers`, under the same name.
 SIMPLE_STEPS = ["add", "multiply", "maximum", "rotate", "row_sum", "column_sum", "cumulate", "product", "top_product"]
 SIMPLE_STEPS += ["gather", "divide", "part", "read", "write", "unsupported", "random", "product", "write"]
+SIMPLE_STEPS += [
+    "complex_product",
+    "masked",
+    "asserted",
+    "looked_up",
+    "rolled",
+    "pooled",
+    "solved",
+    "prefixes",
+    "random",
+]
 STEPS_WITH_A_BODY = ["loop", "branch", "case", "lists", "list_in_branch", "map_rows", "scan", "gradient"]
 STEPS_WITH_A_BODY += ["outside", "elsewhere", "nested_function", "loop", "branch"]
 CALLERS = ["function", "session", "dataset", "threads"]
@@ -99,5 +110,5 @@ def scenarios(seed):
     rounds = st.tuples(tuples_of(st.builds(Change, some_of(CHANGES, 2, 5)), 0, 2), call)
     actions = tuples_of(rounds, 2, 5).map(lambda drawn: tuple(a for changes, call in drawn for a in (*changes, call)))
     seldom = st.sampled_from([False, False, False, True])
-    flags = st.builds(Flags, st.sampled_from([2, 1]), st.sampled_from([1, 4]), st.booleans(), seldom, seldom)
+    flags = st.builds(Flags, st.sampled_from([2, 1]), st.sampled_from([1, 4, -1]), st.booleans(), seldom, seldom)
     return st.builds(Scenario, steps(2, 5), actions, st.sampled_from(CALLERS), st.sampled_from([16, 5, 128]), flags)

@@ -32,6 +32,8 @@ class Variables:
         self.latest = tf.Variable(tf.zeros([0, width]), shape=[None, width])
         with tf.device("CPU:1"):
             self.far = tf.Variable(tf.ones([width]))
+        entries = tf.lookup.KeyValueTensorInitializer(np.int64([-2, 0, 3]), np.float32([1, 2, -3]))
+        self.table = tf.lookup.StaticHashTable(entries, 0.0) if tf.executing_eagerly() else None
         self.all = [self.weight, self.state, self.counter, self.latest, self.far]
 
 
@@ -132,7 +134,53 @@ class Scope:
         return x
 
     def unsupported(self, step, x, y):
-        return tf.math.imag(tf.complex(y, x))
+        """Each is a host call."""
+        y = tf.stop_gradient(y)
+        if step.choice % 3 == 0:
+            return x + tf.strings.to_number(tf.strings.as_string(y, precision=0))
+        if step.choice % 3 == 1:
+            return x + tf.cast(tf.raw_ops.Bucketize(input=y, boundaries=[-1.0, 2.0]), tf.float32)
+        return x + tf.cast(tf.unique(y[:, 0]).idx[:, None] % 3, tf.float32)
+
+    def complex_product(self, step, x, y):
+        z = tf.complex(x, y)
+        return tf.math.imag(z * tf.math.conj(z[::-1])) % 5 if step.choice % 2 else tf.math.real(z + z * 1j)
+
+    def masked(self, step, x, y):
+        """Any number of rows, and at times none."""
+        rows = tf.stop_gradient(tf.boolean_mask(x, y[:, 0] > step.choice - 4))
+        return y + tf.reduce_sum(tf.repeat(rows, 2, 0) if step.choice % 2 else rows, 0) % 5
+
+    def asserted(self, step, x, y):
+        holds = tf.reduce_sum(y) % 8 < (7 if step.choice % 4 == 3 else 8)
+        with tf.control_dependencies([tf.debugging.Assert(holds, ["y is", y])]):
+            return tf.identity(x)
+
+    def looked_up(self, step, x, y):
+        if self.variables.table is None:
+            return x
+        return x + self.variables.table.lookup(tf.cast(y, tf.int64))
+
+    def rolled(self, step, x, y):
+        shift = tf.cast(tf.reduce_sum(y), tf.int32) if step.choice % 2 else step.choice
+        return tf.roll(x, shift, 1) + tf.linalg.band_part(y, -1, 2)
+
+    def pooled(self, step, x, y):
+        bags = tf.range(tf.shape(x)[0]) // 2 * 2
+        rows = tf.cast(tf.abs(y[:, 0]), tf.int32) % (self.width + (step.choice == 11))
+        return x + tf.stop_gradient(tf.sparse.segment_sum(self.matrix, rows, bags, num_segments=tf.shape(x)[0]))
+
+    def solved(self, step, x, y):
+        """Ones on the diagonal keep it exact."""
+        lower = tf.linalg.set_diag(tf.reshape(tf.tile(y[:, :3] % 2, [1, 3]), [-1, 3, 3]), tf.ones_like(y[:, :3]))
+        return y + tf.stop_gradient(tf.linalg.triangular_solve(lower, x[:, :3, None])[:, 2])
+
+    def prefixes(self, step, x, y):
+        def body(i, total):
+            part = tf.stop_gradient(x[:, : i % 7] if step.choice % 2 else x[:, i:])
+            return [(total + tf.reduce_sum(part, 1, keepdims=True)) % 5]
+
+        return self.repeat(step, self.count_for(step), body, y)[0]
 
     def random(self, step, x, y):
         if self.is_ordered:

@@ -1,0 +1,56 @@
+#include "bridge/gain.h"
+
+#include <algorithm>
+
+#include "bridge/candidates.h"
+#include "ir/machine.h"
+#include "ops/core/table.h"
+
+namespace xlalite::bridge {
+namespace {
+
+// A cluster that turns out to be too small loses a few microseconds, and one that is dropped may lose milliseconds. So
+// an open size is taken to be large.
+double likely_elements(const graph::ValueType& value) {
+  constexpr double kOpenSize = 256;
+  double elements = value.shape ? 1 : kOpenSize * kOpenSize;
+  for (const int64_t size : value.shape.value_or(Dims()))
+    elements *= size == graph::ValueType::kOpen ? kOpenSize : static_cast<double>(size);
+  return elements;
+}
+
+bool is_in(std::span<const ops::OpRule> family, const graph::Node& node) {
+  return std::ranges::count(family, node.op, &ops::OpRule::name) > 0;
+}
+
+// What a lowering gains with no other op to fuse with.
+double cycles_saved_per_element(const graph::Node& node, const ir::Costs& costs) {
+  if (is_in(ops::linear_algebra_ops(), node)) return costs.small_matrix_gain;
+  const bool is_rectifier = node.op.find("Relu") != std::string::npos;
+  const bool has_math = is_in(ops::math_ops(), node) || is_in(ops::softmax_ops(), node) ||
+                        (is_in(ops::activation_ops(), node) && !is_rectifier);
+  return has_math ? costs.math_gain : 0;
+}
+
+}  // namespace
+
+double estimated_gain(const graph::Graph& graph, const std::vector<int>& members) {
+  const ir::Costs costs;
+  double cycles = -costs.cluster;
+  for (const int id : members) {
+    const graph::Node& node = graph[id];
+    if (ops::is_host_call(node)) continue;
+    cycles += static_cast<double>(size_of(node)) * costs.tensorflow_op;
+    if (ops::rule_of(node)->work >= ops::Work::kView) continue;
+    if (!node.outputs.empty()) cycles += likely_elements(node.outputs[0]) * cycles_saved_per_element(node, costs);
+    for (const graph::Port input : node.inputs) {
+      const graph::Node& source = graph[input.node];
+      const bool is_fused = std::ranges::binary_search(members, input.node) && !ops::is_host_call(source) &&
+                            ops::rule_of(source)->work < ops::Work::kView;
+      if (is_fused) cycles += 2 * likely_elements(graph[input]) * size_of(graph[input].type) * costs.l2_byte;
+    }
+  }
+  return cycles;
+}
+
+}  // namespace xlalite::bridge

@@ -1,0 +1,13 @@
+// Whether a cluster is worth its two ops.
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace xlalite::bridge {
+
+// The cycles that compiling the nodes saves in each call, from their sizes in the graph. `members` ascend.
+double estimated_gain(const graph::Graph& graph, const std::vector<int>& members);
+
+}  // namespace xlalite::bridge

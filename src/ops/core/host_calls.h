@@ -1,0 +1,48 @@
+// Ops that TensorFlow's own kernels run within a cluster.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "graph/graph.h"
+#include "ir/index.h"
+
+namespace xlalite::ops {
+
+// The plug-in gives these attributes to a node that a kernel can run.
+inline constexpr char kHostKernel[] = "_host_kernel";  // A HostKernel.
+inline constexpr char kHostReason[] = "_host_reason";  // Why it is not compiled. Absent if its lowering decides that.
+inline constexpr char kHostId[] = "_host_id";          // Its place among those of its cluster.
+
+enum class HostKernel : uint8_t {
+  kNone,
+  kPure,      // It may run again.
+  kEffects,   // It must run once. It waits for nothing, and touches no variable.
+  kUnlocked,  // It must run once, with no variable locked. So it is always a step.
+};
+
+inline HostKernel host_kernel_of(const graph::Node& node) {
+  return static_cast<HostKernel>(node.attribute<int64_t>(kHostKernel, 0));
+}
+inline bool is_host_call(const graph::Node& node) { return node.attributes.contains(kHostReason); }
+// In the node or in its functions.
+bool has_host_effects(const graph::Node& node);
+
+// A lowering throws it for sizes at which TensorFlow's kernel is the better one.
+struct KernelIsBetter {};
+
+// Knows the shapes of a kernel's results before it runs.
+class HostShapes {
+ public:
+  struct Operand {
+    ir::Shape shape;
+    std::function<std::optional<ir::Indices>()> integers;  // Its elements, if sizes tell them.
+  };
+
+  virtual ~HostShapes() = default;
+  // Nothing unless the operands tell all sizes of the results that have readers.
+  virtual std::optional<std::vector<ir::Shape>> of_results(int id, std::span<const Operand> operands,
+                                                           std::span<const int> readers) const = 0;
+};
+
+}  // namespace xlalite::ops

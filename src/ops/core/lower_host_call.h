@@ -1,0 +1,14 @@
+// Makes a host call a step of a program.
+#pragma once
+
+#include "ops/core/host_calls.h"
+#include "ops/core/steps.h"
+
+namespace xlalite::ops {
+
+// `readers` counts those of each result. Throws Unsupported where the call is better, or only possible, as a step
+// between programs.
+Values lower_host_call(const graph::Node& node, Values inputs, std::span<const int> readers, const HostShapes* shapes,
+                       StepBuilder& steps, Lowering& lowering);
+
+}  // namespace xlalite::ops

@@ -1,0 +1,31 @@
+// What a cluster with steps or host calls keeps of TensorFlow's graph.
+#pragma once
+
+#include "ops/core/host_calls.h"
+#include "tensorflow/convert.h"
+
+namespace xlalite::plugin {
+
+struct Origins : ops::HostShapes {
+  struct HostNode {
+    const tf::Node* node;
+    ops::HostKernel kind;
+    std::string path;  // As TensorFlow would name it after inlining.
+    std::string reason;
+  };
+
+  Origins(tf::FunctionLibraryDefinition functions, int version)
+      : library(std::move(functions)), graph_version(version) {}
+
+  // Gives each node that a kernel may run its id. Each use of a function has nodes of its own, as it has in TensorFlow.
+  void number_host_calls(graph::Graph& function, const std::string& prefix = "");
+  std::optional<std::vector<ir::Shape>> of_results(int id, std::span<const Operand> operands,
+                                                   std::span<const int> readers) const override;
+
+  tf::FunctionLibraryDefinition library;
+  int graph_version;
+  FunctionBodies bodies;
+  std::vector<HostNode> host_nodes;
+};
+
+}  // namespace xlalite::plugin
