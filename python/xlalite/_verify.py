@@ -77,7 +77,8 @@ def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None
     """Compares the results, variables and error of ``fn(*args, **kwargs)`` with plain TensorFlow's.
 
     Floats may differ by ``tolerance`` times the sum of their size and their tensor's root mean square; the default
-    suits their type, and leaves more room where the function magnifies rounding. It calls the function several times, and leaves its variables as it found them.
+    suits their type, and leaves more room where the function magnifies rounding. It calls the function several times,
+    and leaves its variables as it found them.
     """
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"the tolerance must be 0 or more, not {tolerance}")

@@ -25,7 +25,7 @@ struct Flags {
   Names ops_to_cluster;
   Names cluster_exclude_ops;
   bool fusion_only = false;
-  int64_t min_cluster_size = -1;
+  int64_t min_cluster_size = -1;  // Not set.
   int64_t max_cluster_size = INT32_MAX;
   int64_t clustering_fuel = INT64_MAX;
   bool clustering_debug = false;

@@ -14,8 +14,8 @@ constexpr Flag kFlags[] = {
     {"tf_xla_cluster_exclude_ops", &Flags::cluster_exclude_ops, "Ops and categories that are never clustered."},
     {"tf_xla_fusion_only", &Flags::fusion_only, "When a level is on, clusters element-wise ops alone."},
     {"tf_xla_min_cluster_size", &Flags::min_cluster_size,
-     "Smaller clusters are dropped, unless they are under jit_scope. Const and Identity do not count. With -1, an "
-     "estimate of the time that a cluster saves decides."},
+     "Smaller clusters are dropped, unless they are under jit_scope. Const and Identity do not count. Unless it is "
+     "set, an estimate of the time that a cluster saves decides."},
     {"tf_xla_max_cluster_size", &Flags::max_cluster_size, "No cluster grows past this many ops."},
     {"tf_xla_clustering_fuel", &Flags::clustering_fuel,
      "Only this many ops become candidates, over the whole process or since another amount was set. It is spent in a "
@@ -74,6 +74,7 @@ constexpr Flag kFlags[] = {
 struct ValuePrinter {
   std::string operator()(const Names& names) const { return join(names, ","); }
   std::string operator()(const JitLevels& levels) const { return text("{}", levels.general); }
+  std::string operator()(int64_t number) const { return number < 0 ? "unset" : text("{}", number); }
   std::string operator()(const auto& other) const { return text("{}", other); }
 };
 

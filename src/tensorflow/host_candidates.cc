@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "ops/core/table.h"
+#include "tensorflow/core/framework/attr_value_util.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 namespace xlalite::plugin {
@@ -25,7 +26,7 @@ bool must_stay_outside(const tf::Node& node) {
                               "DeviceIndex", "FakeParam",   "Iterator",   "LoopCond",       "MapPeek",     "Mutex",
                               "Nccl",        "Placeholder", "Queue",      "Reader",         "RecordInput", "Recv",
                               "Restore",     "Rpc",         "Save",       "Send",           "Session",     "StackClose",
-                              "StackPop",    "StackPush",   "Stage",      "TensorArray",    "Unstage",     "Xla"});
+                              "StackPop",    "StackPush",   "Stage",      "TensorArray",    "Unstage"});
 }
 
 bool has_plain_signature(const tf::Node& node) {
@@ -60,10 +61,22 @@ bool has_synchronous_kernel(const tf::Node& node, tf::Device& cpu, int graph_ver
   if (!tf::FindKernelDef(tf::DEVICE_CPU, node.def(), nullptr, &name).ok()) return false;
   const std::scoped_lock lock(mutex);
   if (const auto found = known.find(name); found != known.end()) return found->second;
-  absl::Status status;
-  const std::unique_ptr<tf::OpKernel> kernel =
-      tf::CreateOpKernel(tf::DEVICE_CPU, &cpu, cpu.GetAllocator({}), node.properties(), graph_version, &status);
+  tf::OpKernel* made = nullptr;
+  const absl::Status status = tf::CreateOpKernel(tf::DEVICE_CPU, &cpu, cpu.GetAllocator({}), nullptr,
+                                                 cpu.resource_manager(), node.properties(), graph_version, &made);
+  const std::unique_ptr<tf::OpKernel> kernel(made);
   return status.ok() && (known[name] = kernel->AsAsync() == nullptr);
+}
+
+// A cluster is named by its content, and our graph lacks some kinds of attribute.
+std::string fingerprint_of_attributes(const tf::Node& node) {
+  std::map<std::string_view, uint64_t> sorted;
+  for (const auto& [key, value] : node.def().attr()) {
+    if (!key.starts_with('_')) sorted[key] = tf::AttrValueHash(value);
+  }
+  Hash hash;
+  for (const auto& [key, value] : sorted) hash.add(value);
+  return to_text(hash);
 }
 
 }  // namespace
@@ -78,6 +91,7 @@ void mark_host_calls(graph::Graph& graph, tf::Device& cpu, int graph_version, bo
     const HostKernel kind = kind_of_kernel(origin);
     if ((is_session && kind != HostKernel::kPure) || !has_synchronous_kernel(origin, cpu, graph_version)) continue;
     node.attributes[ops::kHostKernel] = static_cast<int64_t>(kind);
+    node.attributes["_host_attributes"] = fingerprint_of_attributes(origin);
     node.attributes.erase(ops::kHostRefusal);
     if (!reason.empty()) node.attributes[ops::kHostReason] = reason;
   }

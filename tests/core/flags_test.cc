@@ -97,7 +97,7 @@ TEST(Flags, JoinAToolsCommandLine) {
   EXPECT_THAT(take_from(flags, arguments), ElementsAre("tool", "--own=1"));
   set(flags, "auto_jit", "2");
   EXPECT_TRUE(flags.max_cluster_size == 5 && flags.fusion_only && flags.auto_jit.general == 2);
-  EXPECT_THAT(help(), HasSubstr("--tf_xla_min_cluster_size=-1 (integer)"));
+  EXPECT_THAT(help(), HasSubstr("--tf_xla_min_cluster_size=unset (integer)"));
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ def test_run_leaves_the_program_its_arguments_environment_and_status(tmp_path):
     assert "tf_xla_auto_jit cannot be '3'" in result.stderr
 
 
-@pytest.mark.parametrize(("listing", "entry"), [("flags", "--tf_xla_min_cluster_size=-1"), ("ops", "TopKV2")])
+@pytest.mark.parametrize(("listing", "entry"), [("flags", "--tf_xla_min_cluster_size=unset"), ("ops", "TopKV2")])
 def test_the_manual_has_the_tables(listing, entry):
     assert entry in xlalite(listing).stdout
     assert xlalite(listing, "--markdown").stdout in (ROOT / "docs" / f"{listing}.md").read_text()

@@ -314,3 +314,38 @@ def test_functions_that_ask_for_xla_are_taken_only_with_the_flag(tmp_path):
         print("XLA took 1 function" in repr(xlalite.explain(tf.function(fn, jit_compile=True), x)))
     """)
     assert printed.split("\n") == ["[1, 0]", "1", "True", "True", ""]
+
+
+def test_clusters_that_differ_only_in_a_kernels_attribute_are_not_confused():
+    def bucketed(boundaries):
+        def fn(x):
+            return tf.cast(tf.raw_ops.Bucketize(input=x * 2, boundaries=boundaries), tf.float32) + x
+
+        return fn
+
+    for boundaries in ([0.0], [-1.0, 1.0]):
+        assert_one_cluster(compare(bucketed(boundaries), X))
+
+
+def test_a_constant_that_waits_for_an_assertion_cuts_no_cluster():
+    images = np.abs(normal(2, 16, 16, 1)) % 1
+    assert_one_cluster(compare(lambda x: (tf.image.ssim(x * x, x, 1.0), tf.image.psnr(x * x, x, 1.0)), images))
+
+
+def test_an_op_of_xlas_own_is_a_host_call():
+    from tensorflow.compiler.tf2xla.python import xla
+
+    def fn(x):
+        return repeat(3, lambda i, y: [xla.dynamic_update_slice(y, tf.sin(y[:1]), tf.stack([i + 1, 0]))], x)[0]
+
+    assert_one_cluster(compare(fn, X))
+
+
+def test_a_session_runs_an_assertion_that_its_fetch_waits_for():
+    with tf.Graph().as_default(), counting(**EAGERLY), tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32, [None])
+        with tf.control_dependencies([tf.debugging.Assert(tf.reduce_sum(x) < 7, ["x is", x])]):
+            y = tf.maximum(tf.identity(x), 2.0)
+        assert session.run(y, {x: [1, 3]}).tolist() == [2, 3]
+        with pytest.raises(tf.errors.InvalidArgumentError, match="x is"):
+            session.run(y, {x: [5, 3]})

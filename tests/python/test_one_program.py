@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import xlalite
 from support import EAGERLY, ROOT, assert_same, counting, fresh, normal, outcome_of
 
 import tensorflow as tf

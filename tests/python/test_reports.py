@@ -138,7 +138,8 @@ def in_browser(report, folder, script):
 
 
 SURVEY = """
-    const boxes = [...document.querySelectorAll("rect:not(.inner)")].map((box) => box.getBoundingClientRect());
+    const rects = [...document.querySelectorAll("rect:not(.inner)")];
+    const boxes = rects.map((box) => box.getBoundingClientRect());
     const meet = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
     const isDrawn = (row) => document.querySelector("g." + row.dataset.shows);
     [...document.querySelectorAll("tbody tr")].filter(isDrawn).at(-1).click();
@@ -147,7 +148,7 @@ SURVEY = """
         title: document.title,
         boxes: boxes.length,
         overlaps: boxes.filter((a) => boxes.some((b) => meet(a, b))).length,
-        colours: new Set([...document.querySelectorAll("rect:not(.inner)")].map((box) => getComputedStyle(box).fill)).size,
+        colours: new Set(rects.map((box) => getComputedStyle(box).fill)).size,
         isChosenInView: chosen.top >= 0 && chosen.bottom <= innerHeight,
         fetched: performance.getEntriesByType("resource").length + document.images.length,
     };
@@ -221,7 +222,8 @@ def step(x):
 
 x = np.random.standard_normal((256, 32)).astype(np.float32)
 verdict = xlalite.verify(step, x)
-print(bool(xlalite.verify(step, x, tolerance=1e-4)), bool(verdict), verdict.compiled_runs > 0, verdict.op and verdict.op.type)
+strictly = xlalite.verify(step, x, tolerance=1e-4)
+print(bool(strictly), bool(verdict), verdict.compiled_runs > 0, verdict.op and verdict.op.type)
 """
 
 

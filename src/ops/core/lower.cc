@@ -60,7 +60,7 @@ std::string text_of_example(const Value& value) {
 }
 
 bool begins_a_step(const graph::Node& node) {
-  return !node.functions.empty() || node.attributes.contains(kIsData) || is_host_call(node);
+  return !node.functions.empty() || node.attributes.contains(kIsData) || host_kernel_of(node) != HostKernel::kNone;
 }
 
 // All that is needed later is stored before a loop or a branch. So only what that waits for comes before it.

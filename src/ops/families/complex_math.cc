@@ -227,6 +227,7 @@ constexpr ComplexRule kComplexRules[] = {
     {"Pack", by_parts},
     {"Pad", by_parts},
     {"PadV2", by_parts},
+    {"PlaceholderWithDefault", by_parts},
     {"Rank", on_real_parts},
     {"Real", real_part},
     {"RealDiv", where_finite<over>},

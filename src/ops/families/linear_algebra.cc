@@ -9,7 +9,6 @@ namespace {
 
 // The code grows with the square of the order.
 constexpr int64_t kMostTriangular = 12;
-constexpr int64_t kMostPivoted = 8;
 
 // The rows of a batch of matrices, each of the shape [columns, batch].
 using Rows = std::vector<Tensor>;
@@ -175,13 +174,13 @@ Tensor solved(OpContext& op, int order, const Tensor& right_sides) {
 }
 
 Results solve(OpContext& op) {
-  const int order = order_of_matrices(op, kMostPivoted);
+  const int order = order_of_matrices(op, kMostSmallOrder);
   op.require_equal(batch_shape(op.input(0)), batch_shape(op.input(1)), "the sizes of the batch");
   return solved(op, order, op.input(1));
 }
 
 Results invert(OpContext& op) {
-  const int order = order_of_matrices(op, kMostPivoted);
+  const int order = order_of_matrices(op, kMostSmallOrder);
   return solved(op, order, ir::map({order, order}, [&](const Indices& i) {
                   return cast(op.output_type(), within(i[0] - i[1], 1));
                 }));
@@ -189,7 +188,7 @@ Results invert(OpContext& op) {
 
 // The sign of each determinant, and the logarithm of its size.
 Results log_determinant(OpContext& op) {
-  const int order = order_of_matrices(op, kMostPivoted);
+  const int order = order_of_matrices(op, kMostSmallOrder);
   const Shape batch = batch_shape(op.input(0));
   const Eliminated lu = eliminated(op, rows_of(op, op.input(0), batch, order));
   const auto over_pivots = [&](const Tensor& start, const std::function<Expr(const Expr&, const Expr&)>& fold) {

@@ -1,4 +1,6 @@
 // Math functions. Their errors are in docs/numbers.md.
+#include <cmath>
+
 #include "ops/core/helpers.h"
 
 namespace xlalite::ops {
@@ -26,6 +28,57 @@ Expr times_log(const Expr& x, const Expr& y) {
   return select(equal(x, 0.0), x, x * ir::apply(kLogarithm, {y}));
 }
 
+// The sum of (q + k)^-s over all k, for s > 1 and q > 0: nine terms, and the rest by Euler and Maclaurin's formula.
+Expr hurwitz_sum(const Expr& s, const Expr& q, const std::function<Expr(const Expr&)>& term) {
+  constexpr double kTerms = 9;
+  constexpr double kBernoulli[] = {1.0 / 6,       -1.0 / 30, 1.0 / 42,      -1.0 / 30,     5.0 / 66,
+                                   -691.0 / 2730, 7.0 / 6,   -3617.0 / 510, 43867.0 / 798, -174611.0 / 330};
+  const Expr edge = q + kTerms;
+  Expr sum = term(edge) * (edge / (s - 1.0) + 0.5);
+  Expr correction = term(edge) * s / (2.0 * edge);
+  for (double order = 2; const double number : std::span(kBernoulli).first(s.type() == DType::kF32 ? 4 : 10)) {
+    sum = sum + number * correction;
+    correction = correction * ((s + (order - 1)) * (s + order) / ((order + 1) * (order + 2))) * (1.0 / (edge * edge));
+    order += 2;
+  }
+  for (int k = kTerms - 1; k >= 0; --k) sum = sum + term(q + k);
+  return sum;
+}
+
+// Elsewhere TensorFlow gives the poles and the NaNs.
+Tensor where_positive_and_finite(OpContext& op, const Tensor& result) {
+  op.check(op.input(1).shape(), [&](const Indices& i) { return op.input(1)(i) > 0.0; });
+  check_below(op, result, INFINITY);
+  return result;
+}
+
+Results zeta(OpContext& op) {
+  op.check(op.input(0).shape(), [&](const Indices& i) { return op.input(0)(i) > 1.0; });
+  return where_positive_and_finite(
+      op, elementwise(op, op.inputs(), [](std::span<const Expr> x) {
+        return hurwitz_sum(x[0], x[1], [&](const Expr& base) { return ir::apply(Op::kPow, {base, -x[0]}); });
+      }));
+}
+
+// The gradients of digamma ask for low, fixed orders.
+Results polygamma(OpContext& op) {
+  constexpr double kMostOrder = 8;
+  const Tensor& orders = op.input(0);
+  const Expr first = element_count(orders.shape()) == 1 ? orders(Indices(orders.rank())) : Expr();
+  const double order = first && first.is_constant() ? first->constant.as_double() : 0;
+  if (!(order >= 1 && order <= kMostOrder) || order != std::floor(order)) throw KernelIsBetter();
+  return where_positive_and_finite(op, elementwise(op, op.inputs(), [&](std::span<const Expr> x) {
+                                     const auto term = [&](const Expr& base) {
+                                       Expr power = 1.0 / base;
+                                       for (int left = static_cast<int>(order); left > 0; --left)
+                                         power = power * (1.0 / base);
+                                       return power;
+                                     };
+                                     return hurwitz_sum(like(x[1], order + 1), x[1], term) *
+                                            (std::tgamma(order + 1) * std::pow(-1, order + 1));
+                                   }));
+}
+
 constexpr OpRule kMathOps[] = {
     {"Acos", kPointwise, kFloats, primitive<Op::kAcos>},
     {"Acosh", kPointwise, kFloats, primitive<Op::kAcosh>},
@@ -46,6 +99,11 @@ constexpr OpRule kMathOps[] = {
     {"Log", kPointwise, kFloats, primitive<Op::kLog>},
     {"Log1p", kPointwise, kFloats, primitive<Op::kLog1p>},
     {"Ndtri", kPointwise, kFloats, primitive<Op::kNdtri>},
+    {.name = "Polygamma",
+     .categories = kNoCategory,
+     .types = {DType::kF32, DType::kF64},
+     .lower = polygamma,
+     .may_call_kernel = true},
     {"Rsqrt", kPointwise, kFloats, primitive<Op::kRsqrt>},
     {"Sigmoid", kPointwise, kFloats, primitive<Op::kSigmoid>},
     {"Sin", kPointwise, kFloats, primitive<Op::kSin>},
@@ -55,6 +113,7 @@ constexpr OpRule kMathOps[] = {
     {"Tanh", kPointwise, kFloats, primitive<Op::kTanh>},
     {"Xlog1py", kPointwise, kFloats, binary<times_log<Op::kLog1p>>},
     {"Xlogy", kPointwise, kFloats, binary<times_log<Op::kLog>>},
+    {"Zeta", kNoCategory, {DType::kF32, DType::kF64}, zeta},
     {"_UnaryOpsComposition", kPointwise, kFloats, composition, Work::kData, {}, {}, refuse_unknown_steps},
 };
 

@@ -42,6 +42,17 @@ Results batch_product(OpContext& op) {
   return broadcast_product(op);
 }
 
+Results cross_product(OpContext& op) {
+  const Tensor& a = op.input(0);
+  const Tensor& b = op.input(1);
+  op.require_equal(a.shape(), b.shape(), "the shapes");
+  op.require(a.rank() > 0 && op.are_equal(a.shape().back(), 3), "the shape {} does not end in 3", a.shape());
+  return ir::map(with(a.shape(), a.rank() - 1, 3), [&](const Indices& i) {
+    const auto after = [&](int steps) { return with(i, a.rank() - 1, floor_mod(i.back() + steps, 3)); };
+    return a(after(1)) * b(after(2)) - a(after(2)) * b(after(1));
+  });
+}
+
 std::string refuse_mixed_types(const graph::Node& node) {
   const auto type = node.attribute<DType>("Tout");
   const bool is_uniform = node.attribute<DType>("Ta") == type && node.attribute<DType>("Tb") == type;
@@ -52,6 +63,7 @@ constexpr OpRule kProductOps[] = {
     {"BatchMatMul", kNoCategory, kNumbers, batch_product, Work::kHeavy},
     {"BatchMatMulV2", kNoCategory, kNumbers, broadcast_product, Work::kHeavy},
     {"BatchMatMulV3", kNoCategory, kFloats, broadcast_product, Work::kHeavy, {}, {}, refuse_mixed_types},
+    {"Cross", kNoCategory, kNumbers, cross_product},
     {"MatMul", kNoCategory, kNumbers, matrix_product, Work::kHeavy},
 };
 

@@ -95,6 +95,23 @@ Results segment_mean(OpContext& op) {
   return updates.finished([&](const Indices& i) { return total(i) / cast(total.type(), max(count({i[0], 0}), 1.0)); });
 }
 
+// Values past the last bin are left out. With no weights, each counts as 1.
+Results bin_counts(OpContext& op) {
+  const Tensor& values = op.input(0);
+  op.input(1, 0);
+  const bool is_weighted = !ir::is_empty(op.input(2).shape());
+  if ((op.node().op == "DenseBincount" && values.rank() != 1) || op.attribute<bool>("binary_output", false))
+    throw KernelIsBetter();
+  if (is_weighted)
+    op.require_equal(values.shape(), op.input(2).shape(), "the shapes of the values and of their weights");
+  const Shape flat = {element_count(values.shape())};
+  const Tensor keys = converted(reshaped(values, flat), DType::kI64);
+  op.check(flat, [&](const Indices& k) { return keys(k) >= 0.0; });
+  const ScatterUpdates updates({op.dimension(op.size(1))}, 1, keys,
+                               is_weighted ? op.input(2) : filled(flat, ir::constant(op.output_type(), 1)));
+  return updates.finished(updates.folded(Op::kAdd));
+}
+
 // `indices` has the shape [places..., depth], and `updates` has [places..., slice...].
 ScatterUpdates places(OpContext& op, const Shape& shape, const Tensor& indices, const Tensor& updates) {
   op.require(indices.rank() >= 2 && !shape.empty(), "the indices of shape {} do not fit the shape {}", indices.shape(),
@@ -172,7 +189,18 @@ constexpr OpRule places_rule(std::string_view name, TypeSet types = kNumbers) {
           .writes = true};
 }
 
+constexpr OpRule counting_rule(std::string_view name) {
+  return {.name = name,
+          .categories = kNoCategory,
+          .types = kNumbers,
+          .lower = bin_counts,
+          .sizes = {1},
+          .may_call_kernel = true};
+}
+
 constexpr OpRule kScatterOps[] = {
+    counting_rule("Bincount"),
+    counting_rule("DenseBincount"),
     rows_rule<Op::kAdd>("ResourceScatterAdd"),
     rows_rule<Op::kDiv>("ResourceScatterDiv"),
     rows_rule<Op::kMaxNumber>("ResourceScatterMax"),

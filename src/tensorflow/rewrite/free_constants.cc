@@ -12,7 +12,10 @@ void free_constants(tf::Graph& graph) {
   std::vector<tf::Node*> order;
   tf::GetReversePostOrder(graph, &order);
   for (tf::Node* node : order) {
-    if (!node->IsConstant() || is_copied_into_clusters(*node)) continue;
+    if (!node->IsConstant()) continue;
+    bool is_awaited = false;
+    for (const tf::Edge* edge : node->out_edges()) is_awaited |= edge->IsControlEdge() && edge->dst()->IsOp();
+    if (!is_awaited && is_copied_into_clusters(*node)) continue;
     std::vector<const tf::Edge*> waits;
     for (const tf::Edge* edge : node->in_edges()) {
       if (edge->src()->IsOp()) waits.push_back(edge);

@@ -40,8 +40,8 @@ void simplify_control(const tf::Graph& graph, tf::FunctionLibraryDefinition& lib
 // The graph's fetches must be known. A function runs all its stateful ops, and a session only those that it needs.
 void prune_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library, bool is_session);
 
-// A constant that is too large to copy, or is no number, is an input of a cluster. If it waited for an op of that
-// cluster, as Grappler has many do, it would cut it in two. So its readers wait in its place.
+// A constant stays outside clusters if it is too large to copy, is no number, or has an op wait for it. If it waited
+// for an op of a cluster, as Grappler has many do, it would cut that in two. So its readers wait in its place.
 void free_constants(tf::Graph& graph);
 
 // Marks what only the running TensorFlow can tell the bridge: the ops that must stay with it, and those that are faster

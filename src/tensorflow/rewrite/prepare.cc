@@ -54,9 +54,20 @@ bool writes_a_variable(const tf::NodeDef& node) {
   return rule != nullptr && rule->writes;
 }
 
-// Whether a call of the function runs all its writes, whichever results are used. It does unless it was built in a
+// Whether it matters that the op runs, if nothing reads its result.
+bool has_an_effect(const tf::NodeDef& node) {
+  if (ops::rule_for(node.op()) != nullptr) return writes_a_variable(node) || node.op() == "Assert";
+  constexpr std::string_view kHarmless[] = {"Random",          "Sampler",   "Multinomial",
+                                            "TruncatedNormal", "TableFind", "TableSize"};
+  const tf::OpDef* op = nullptr;
+  return tf::OpRegistry::Global()->LookUpOpDef(node.op(), &op).ok() && op->is_stateful() &&
+         std::ranges::none_of(kHarmless,
+                              [&](std::string_view word) { return node.op().find(word) != std::string::npos; });
+}
+
+// Whether a call of the function runs all its effects, whichever results are used. It does unless it was built in a
 // graph with no automatic control dependencies, as a session's is.
-bool always_runs_its_writes(const tf::FunctionDef& function, const tf::FunctionLibraryDefinition& library) {
+bool always_runs_its_effects(const tf::FunctionDef& function, const tf::FunctionLibraryDefinition& library) {
   std::map<std::string_view, const tf::NodeDef*> optional;
   for (const tf::NodeDef& node : function.node_def()) optional[node.name()] = &node;
   std::vector<std::string_view> wanted;
@@ -68,14 +79,14 @@ bool always_runs_its_writes(const tf::FunctionDef& function, const tf::FunctionL
     if (const auto found = optional.extract(name.substr(0, name.find(':'))))
       wanted.insert(wanted.end(), found.mapped()->input().begin(), found.mapped()->input().end());
   }
-  bool writes = false;
+  bool may_skip_one = false;
   for (const auto& [name, node] : optional) {
-    writes |= writes_a_variable(*node);
+    may_skip_one |= has_an_effect(*node);
     for_each_inner_function(*node, library, [&](const tf::FunctionDef& inner) {
-      writes |= std::ranges::any_of(inner.node_def(), writes_a_variable);
+      may_skip_one |= std::ranges::any_of(inner.node_def(), has_an_effect);
     });
   }
-  return !writes;
+  return !may_skip_one;
 }
 
 // What is known of a tensor before placement.
@@ -227,7 +238,7 @@ class Chooser {
     }
     bool may = homes.size() < 2 && !homes.contains("") && devices.local_cpu_for(device);
     for_each_inner_function(node.def(), library_, [&](const tf::FunctionDef& function) {
-      may = may && always_runs_its_writes(function, library_) &&
+      may = may && always_runs_its_effects(function, library_) &&
             std::ranges::all_of(function.node_def(), [&](const tf::NodeDef& inner) {
               return inner.device().empty() || devices.local_cpu_for(inherited_request(inner.device(), device));
             });

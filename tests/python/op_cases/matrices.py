@@ -28,7 +28,18 @@ def take_diagonals(draw):
     yield draw.ordinary(3, 3), int32([1, 0]), draw.ordinary()
 
 
-@case("MatrixSetDiagV2", "MatrixSetDiagV3")
+def with_open_ranks(op):
+    """With open sizes, TensorFlow infers a wrong rank for a band."""
+
+    def apply(input, diagonal, k, **attributes):
+        x, diagonal = (tf.raw_ops.PlaceholderWithDefault(input=t, shape=None) for t in (input, diagonal))
+        return op(input=x, diagonal=diagonal, k=k, **attributes)
+
+    return apply
+
+
+@case("MatrixSetDiagV2", apply=with_open_ranks(tf.raw_ops.MatrixSetDiagV2))
+@case("MatrixSetDiagV3", apply=with_open_ranks(tf.raw_ops.MatrixSetDiagV3))
 def set_diagonals(draw):
     for x, k, attributes in bands(draw):
         yield {"input": x, "diagonal": draw.ordinary(*diagonals_of(x, k, attributes).shape), "k": k, **attributes}

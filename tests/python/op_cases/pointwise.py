@@ -157,3 +157,22 @@ def next_after(draw):
 def assertion(draw):
     yield np.array(True), draw.ordinary(draw.small())
     yield np.array(False), draw.ordinary(2)
+
+
+@case("Zeta", epsilons=32)
+def zeta(draw):
+    yield draw.ordinary(3, draw.tail(), low=1.1, high=9), draw.ordinary(draw.tail(), low=0.3, high=30)
+    yield np.array([2, 40, 300], draw.dtype.as_numpy_dtype), np.array([[1], [1.25], [1e4]], draw.dtype.as_numpy_dtype)
+
+
+@case("Polygamma", epsilons=64)
+def polygamma(draw):
+    for order in (0, 1, 2, 5, 9):
+        yield tf.constant(order, draw.dtype), draw.ordinary(2, draw.tail(), low=0.1, high=20)
+
+
+@case("Cross")
+def cross(draw):
+    yield draw.special(draw.tail(), 3), draw.ordinary(draw.tail(), 3)
+    yield draw.ordinary(3), draw.ordinary(3)
+    yield draw.ordinary(2, 2), draw.ordinary(2, 2)

@@ -74,3 +74,12 @@ def matrix_product(draw):
     yield draw.ordinary(tail, rows), draw.ordinary(5, tail), True, True
     yield draw.ordinary(rows, 0), draw.ordinary(0, 3)
     yield draw.ordinary(2, 3), draw.ordinary(2, 3)
+
+
+@case("Bincount", "DenseBincount", epsilons=32)
+def bin_counts(draw):
+    yield draw.indices(9, draw.tail()), int32(5 + draw.round), draw.ordinary(0)
+    yield draw.indices(9, draw.tail()), 12, draw.ordinary(draw.tail())
+    yield draw.indices(4, 2, draw.tail()), 4, draw.ordinary(2, draw.tail())
+    yield int32([]), 3, draw.ordinary(0)
+    yield int32([1, -1]), 3, draw.ordinary(0)

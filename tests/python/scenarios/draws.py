@@ -61,7 +61,7 @@ class Change:
 @dataclasses.dataclass(frozen=True)
 class Flags:
     level: int = 2
-    min_cluster_size: int = 1
+    min_cluster_size: int | None = 1
     is_lazy: bool = False
     is_deterministic: bool = False
     has_warm_cache: bool = False
@@ -110,5 +110,5 @@ def scenarios(seed):
     rounds = st.tuples(tuples_of(st.builds(Change, some_of(CHANGES, 2, 5)), 0, 2), call)
     actions = tuples_of(rounds, 2, 5).map(lambda drawn: tuple(a for changes, call in drawn for a in (*changes, call)))
     seldom = st.sampled_from([False, False, False, True])
-    flags = st.builds(Flags, st.sampled_from([2, 1]), st.sampled_from([1, 4, -1]), st.booleans(), seldom, seldom)
+    flags = st.builds(Flags, st.sampled_from([2, 1]), st.sampled_from([1, 4, None]), st.booleans(), seldom, seldom)
     return st.builds(Scenario, steps(2, 5), actions, st.sampled_from(CALLERS), st.sampled_from([16, 5, 128]), flags)

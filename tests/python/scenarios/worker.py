@@ -47,7 +47,7 @@ def run_with_xlalite(scenario):
     with tempfile.TemporaryDirectory() as folder:
         xlalite.enable(
             auto_jit=flags.level,
-            min_cluster_size=flags.min_cluster_size,
+            **({"min_cluster_size": flags.min_cluster_size} if flags.min_cluster_size else {}),
             enable_lazy_compilation=flags.is_lazy,
             persistent_cache_directory=folder if flags.has_warm_cache else "",
         )
