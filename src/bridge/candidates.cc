@@ -48,7 +48,7 @@ bool is_element_wise(const ops::OpRule& rule) {
 // The micro-kernel is for floats alone.
 bool is_faster_in_tensorflow(const Node& node) {
   return ops::rule_of(node)->work == ops::Work::kHeavy &&
-         (!is_float(node.outputs.at(0).type) || node.attributes.contains(ops::kHostIsFaster));
+         (!is_float(part_type(node.outputs.at(0).type)) || node.attributes.contains(ops::kHostIsFaster));
 }
 
 bool is_lowered_control(const Node& node) {
@@ -79,14 +79,17 @@ class Policy {
  public:
   Policy(const flags::Flags& flags, int level) : flags_(flags), level_(level), allowed_(allowed_ops(flags)) {}
 
-  std::string reason_against(const graph::Graph& graph, int id) const {
+  std::string reason_against(const graph::Graph& graph, int id, bool is_inner = false) const {
     const Node& node = graph[id];
     if (std::string reason = general_reason(node); !reason.empty()) return reason;
     if (std::string reason = ops::refusal_of(graph, id); !reason.empty()) return reason;
     if (ops::is_host_call(node)) return allows_host_call(node) ? "" : node.attribute<std::string>(ops::kHostReason);
     if (!flags_.dump_directory.empty() && !can_be_dumped(graph, node)) return "a dump holds only real numbers";
     if (std::string reason = graph::is_gpu(node.device) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
-    if (level_ == 1 && !is_marked(node) && flags_.ops_to_cluster.empty() && is_faster_in_tensorflow(node))
+    // A product of integers is seldom so large that it is worth its loop. The speed check sees those that are.
+    const bool may_be_slower = is_inner && !node.attributes.contains(ops::kHostIsFaster);
+    if (level_ == 1 && !is_marked(node) && flags_.ops_to_cluster.empty() && is_faster_in_tensorflow(node) &&
+        !may_be_slower)
       return "TensorFlow's own kernel is faster";
     if (!allowed_.contains(node.op)) return "tf_xla_ops_to_cluster or tf_xla_cluster_exclude_ops leaves it out";
     if (level_ > 0 && flags_.fusion_only && !is_element_wise(*ops::rule_of(node)))
@@ -126,8 +129,9 @@ class Policy {
         if (!runs[id] || (!is_counted(inner) && (inner.op != "Const" || is_copied(inner)))) continue;
         if (graph::is_gpu(inner.device)) return text("it holds {}, which runs on {}", inner.name, inner.device);
         if (is_collective(inner)) return text("it holds the collective {}", inner.name);
-        const std::string reason = inner.op == "Const" && !ops::is_host_call(inner) ? "it is too large, or no number"
-                                                                                    : reason_against(*function, id);
+        const std::string reason = inner.op == "Const" && !ops::is_host_call(inner)
+                                       ? "it is too large, or no number"
+                                       : reason_against(*function, id, true);
         if (!reason.empty()) return text("it holds {} ({}), where {}", inner.name, inner.op, reason);
       }
     }

@@ -343,9 +343,39 @@ def test_an_op_of_xlas_own_is_a_host_call():
 
 def test_a_session_runs_an_assertion_that_its_fetch_waits_for():
     with tf.Graph().as_default(), counting(**EAGERLY), tf.compat.v1.Session() as session:
-        x = tf.compat.v1.placeholder(tf.float32, [None])
-        with tf.control_dependencies([tf.debugging.Assert(tf.reduce_sum(x) < 7, ["x is", x])]):
-            y = tf.maximum(tf.identity(x), 2.0)
-        assert session.run(y, {x: [1, 3]}).tolist() == [2, 3]
+        x = tf.compat.v1.placeholder(tf.float32, [None, 2])
+        with tf.control_dependencies([tf.debugging.Assert(tf.reduce_sum(x) % 8 < 7, ["x is", x])]):
+            y = tf.identity(x)
+        y = tf.maximum(tf.minimum(y, 8.0), -8.0)
+        assert session.run(y, {x: [[1, 3]]}).tolist() == [[1, 3]]
         with pytest.raises(tf.errors.InvalidArgumentError, match="x is"):
-            session.run(y, {x: [5, 3]})
+            session.run(y, {x: [[3.5, 4]]})
+
+
+@pytest.mark.parametrize("selects", [True, False])
+def test_a_loop_calls_the_implementation_that_grappler_would_choose(selects):
+    def fn(x):
+        group = {"api_implements": f"group_{tf.compat.v1.get_default_graph().name}_{id(x)}"}
+        anywhere = tf.function(lambda y: tf.sin(y) + 1, experimental_attributes=group)
+        on_cpu = tf.function(lambda y: tf.sin(y) + 2, experimental_attributes=group | {"api_preferred_device": "CPU"})
+
+        def step(i, y):
+            on_cpu.get_concrete_function(y).add_to_graph()
+            return [anywhere(y) * 0.5]
+
+        return repeat(4, step, x)[0]
+
+    tf.config.optimizer.set_experimental_options({"implementation_selector": selects})
+    try:
+        grown = compare(fn, X)
+    finally:
+        tf.config.optimizer.set_experimental_options({"implementation_selector": True})
+    assert (grown.clusters == grown.compiled_runs == 1) == selects
+
+
+def test_small_products_of_integers_and_of_complex_numbers_keep_no_loop_out():
+    def fn(x):
+        counts, z = tf.cast(x[:, :5] > 0, tf.int32), tf.complex(x[:, :5], x[:, 3:]) * 0.2
+        return repeat(4, lambda i, a, b: [a @ counts % 7, b @ z], counts, z)
+
+    assert_one_cluster(compare(fn, X, auto_jit=1))

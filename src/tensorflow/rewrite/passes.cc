@@ -116,6 +116,10 @@ class PreparePass : public tf::GraphOptimizationPass {
         release_control(**options.graph, *options.flib_def);
       } else if (settings && devices.are_all_cpus()) {  // Or a loop may get a device for which we do not compile.
         const int level = bridge::level_for({}, settings->flags, session_level(options));
+        const bool is_tf_function = options.function_def != nullptr && options.session_options != nullptr &&
+                                    !options.function_def->attr().contains("_tf_data_function");
+        if (is_tf_function && level > 0 && settings->flags.clustering_fuel > 0)
+          choose_implementations(**options.graph, *options.flib_def, options.session_options->config);
         keep_control_whole(**options.graph, *options.flib_def,
                            {settings->flags, level, devices, options.function_def == nullptr});
       }

@@ -14,6 +14,11 @@ absl::Status add_jitter(tf::Graph& graph, const flags::Flags& flags);
 // xlalite_replace_xla: makes each call that asks for XLA a plain one, at any depth.
 void take_calls_from_xla(tf::Graph& graph, tf::FunctionLibraryDefinition& library);
 
+// Grappler swaps a function for the one of its group that prefers the CPU, but not within a whole loop, and such a
+// function is never inlined. So this makes the choice first, for a tf.function on a machine with CPUs alone.
+void choose_implementations(const tf::Graph& graph, tf::FunctionLibraryDefinition& library,
+                            const tf::ConfigProto& config);
+
 struct Surroundings {
   const flags::Flags& flags;
   int level;
