@@ -6,6 +6,7 @@
 
 #include "bridge/collectives.h"
 #include "bridge/frames.h"
+#include "bridge/gain.h"
 #include "bridge/gpu_policy.h"
 #include "bridge/variables.h"
 #include "ops/core/table.h"
@@ -187,8 +188,11 @@ class Lists {
 
 // Outside loops and branches, a host call gains only where it keeps compiled ops together. Elsewhere TensorFlow can run
 // it beside the cluster.
-void leave_out_needless_host_calls(const graph::Graph& graph, std::vector<std::string>& reasons) {
+void leave_out_needless_host_calls(const graph::Graph& graph, int level, std::vector<std::string>& reasons) {
   const auto is_variant = [](const graph::ValueType& value) { return value.kind == graph::ValueType::Kind::kVariant; };
+  const auto is_kernel = [&](int id) {
+    return level == 1 ? runs_tensorflows_kernel(graph, id) : ops::is_host_call(graph[id]);
+  };
   std::vector<bool> may_pass(graph.size());
   std::vector<bool> follows(graph.size());
   std::vector<bool> precedes(graph.size());
@@ -198,14 +202,14 @@ void leave_out_needless_host_calls(const graph::Graph& graph, std::vector<std::s
                    (!ops::is_host_call(node) ||
                     (std::ranges::none_of(node.outputs, is_variant) &&
                      std::ranges::none_of(node.inputs, [&](graph::Port input) { return is_variant(graph[input]); })));
-    follows[id] = precedes[id] = may_pass[id] && !ops::is_host_call(node) && is_counted(node);
+    follows[id] = precedes[id] = may_pass[id] && !is_kernel(id) && is_counted(node);
     for (const graph::Port input : node.inputs) follows[id] = follows[id] || (may_pass[id] && follows[input.node]);
   }
   for (int id = graph.size() - 1; id >= 0; --id) {
     for (const graph::Port input : graph[id].inputs)
       precedes[input.node] = precedes[input.node] || (may_pass[input.node] && precedes[id]);
-    if (reasons[id].empty() && ops::is_host_call(graph[id]) && (!follows[id] || !precedes[id]))
-      reasons[id] = graph[id].attribute<std::string>(ops::kHostReason);
+    if (reasons[id].empty() && is_kernel(id) && (!follows[id] || !precedes[id]))
+      reasons[id] = graph[id].attribute<std::string>(ops::kHostReason, "TensorFlow's own kernel is faster");
   }
 }
 
@@ -302,7 +306,7 @@ std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags&
   };
   std::vector<std::string> reasons(graph.size());
   for (int id = 0; id < graph.size(); ++id) reasons[id] = reason_for(id);
-  leave_out_needless_host_calls(graph, reasons);
+  leave_out_needless_host_calls(graph, level, reasons);
   return reasons;
 }
 

@@ -24,11 +24,8 @@ bool is_in(std::span<const ops::OpRule> family, const graph::Node& node) {
 }
 
 // What a lowering gains with no other op to fuse with.
-double cycles_saved_per_element(const graph::Graph& graph, const graph::Node& node, const ir::Costs& costs) {
-  if (is_in(ops::linear_algebra_ops(), node)) {
-    const std::optional<Dims>& shape = graph[node.inputs.at(0)].shape;
-    return shape && !shape->empty() && shape->back() > ops::kMostSmallOrder ? 0 : costs.small_matrix_gain;
-  }
+double cycles_saved_per_element(const graph::Node& node, const ir::Costs& costs) {
+  if (is_in(ops::linear_algebra_ops(), node)) return costs.small_matrix_gain;
   const bool is_rectifier = node.op.find("Relu") != std::string::npos;
   const bool has_math = is_in(ops::math_ops(), node) || is_in(ops::softmax_ops(), node) ||
                         (is_in(ops::activation_ops(), node) && !is_rectifier);
@@ -37,19 +34,26 @@ double cycles_saved_per_element(const graph::Graph& graph, const graph::Node& no
 
 }  // namespace
 
+bool runs_tensorflows_kernel(const graph::Graph& graph, int id) {
+  const graph::Node& node = graph[id];
+  if (ops::is_host_call(node) || !is_in(ops::linear_algebra_ops(), node)) return ops::is_host_call(node);
+  const std::optional<Dims>& shape = graph[node.inputs.at(0)].shape;
+  return shape && !shape->empty() && shape->back() > ops::kMostSmallOrder;
+}
+
 double estimated_gain(const graph::Graph& graph, const std::vector<int>& members) {
   const ir::Costs costs;
   double cycles = -costs.cluster;
   for (const int id : members) {
     const graph::Node& node = graph[id];
-    if (ops::is_host_call(node)) continue;
+    if (runs_tensorflows_kernel(graph, id)) continue;
     cycles += static_cast<double>(size_of(node)) * costs.tensorflow_op;
     if (ops::rule_of(node)->work >= ops::Work::kView) continue;
-    if (!node.outputs.empty())
-      cycles += likely_elements(node.outputs[0]) * cycles_saved_per_element(graph, node, costs);
+    if (!node.outputs.empty()) cycles += likely_elements(node.outputs[0]) * cycles_saved_per_element(node, costs);
     for (const graph::Port input : node.inputs) {
       const graph::Node& source = graph[input.node];
-      const bool is_fused = std::ranges::binary_search(members, input.node) && !ops::is_host_call(source) &&
+      const bool is_fused = std::ranges::binary_search(members, input.node) &&
+                            !runs_tensorflows_kernel(graph, input.node) &&
                             ops::rule_of(source)->work < ops::Work::kView;
       if (is_fused) cycles += 2 * likely_elements(graph[input]) * size_of(graph[input].type) * costs.l2_byte;
     }

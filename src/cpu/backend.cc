@@ -44,8 +44,10 @@ Hash Backend::hash() const {
 
 runtime::Executable Backend::generate(const ir::Program& program, const compiler::CodeOptions& options,
                                       const rewrite::Trace& trace) const {
-  const bool is_in_loop = options.is_in_loop || !program.steps.empty();
-  const Target target = target_for(program.graph, target_, is_in_loop);
+  bool is_in_loop = options.is_in_loop;
+  for_each_step(program.steps,
+                [&](const ir::Step& step) { is_in_loop |= std::holds_alternative<ir::While>(step.what); });
+  const Target target = target_for(program.graph, target_, is_in_loop || !program.steps.empty());
   const ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
   const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
     return plan::make_plan(rewrite::optimize(graph, machine, trace), machine, alias_requests);

@@ -114,8 +114,8 @@ bool is_control_flow(const graph::Node& node);
 // Why the node cannot be compiled; empty if it can.
 std::string refusal_of(const graph::Graph& graph, int id);
 
-// Every factorisation of a matrix with up to this many rows is compiled.
-inline constexpr int64_t kMostSmallOrder = 8;
+// No factorisation of a matrix with more rows is compiled.
+inline constexpr int64_t kMostSmallOrder = 12;
 
 // The rows of each family.
 std::span<const OpRule> activation_ops();

@@ -8,7 +8,8 @@ namespace xlalite::ops {
 namespace {
 
 // The code grows with the square of the order.
-constexpr int64_t kMostTriangular = 12;
+constexpr int64_t kMostTriangular = kMostSmallOrder;
+constexpr int64_t kMostPivoted = 8;
 
 // The rows of a batch of matrices, each of the shape [columns, batch].
 using Rows = std::vector<Tensor>;
@@ -174,13 +175,13 @@ Tensor solved(OpContext& op, int order, const Tensor& right_sides) {
 }
 
 Results solve(OpContext& op) {
-  const int order = order_of_matrices(op, kMostSmallOrder);
+  const int order = order_of_matrices(op, kMostPivoted);
   op.require_equal(batch_shape(op.input(0)), batch_shape(op.input(1)), "the sizes of the batch");
   return solved(op, order, op.input(1));
 }
 
 Results invert(OpContext& op) {
-  const int order = order_of_matrices(op, kMostSmallOrder);
+  const int order = order_of_matrices(op, kMostPivoted);
   return solved(op, order, ir::map({order, order}, [&](const Indices& i) {
                   return cast(op.output_type(), within(i[0] - i[1], 1));
                 }));
@@ -188,7 +189,7 @@ Results invert(OpContext& op) {
 
 // The sign of each determinant, and the logarithm of its size.
 Results log_determinant(OpContext& op) {
-  const int order = order_of_matrices(op, kMostSmallOrder);
+  const int order = order_of_matrices(op, kMostPivoted);
   const Shape batch = batch_shape(op.input(0));
   const Eliminated lu = eliminated(op, rows_of(op, op.input(0), batch, order));
   const auto over_pivots = [&](const Tensor& start, const std::function<Expr(const Expr&, const Expr&)>& fold) {
