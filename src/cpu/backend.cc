@@ -5,6 +5,7 @@
 #include "ir/print.h"
 #include "plan/control.h"
 #include "rewrite/batch_iterations.h"
+#include "runtime/routines.h"
 #include "schedule/cost.h"
 #include "schedule/product.h"
 

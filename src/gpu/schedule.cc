@@ -88,7 +88,7 @@ class GroupScheduler {
 
 Scheduled schedule(const schedule::Fusion& fusion) {
   const Tensor& first = fusion.nests[0][0];
-  if (first->kind == TensorKind::kCall) return schedule_top_k(first);
+  if (first->kind == TensorKind::kCall && first->routine == Routine::kTopK) return schedule_top_k(first);
   if (!first->has_free_loops()) throw Unsupported("on a GPU there are no scans and no scatters");
   return GroupScheduler(fusion).run();
 }

@@ -27,7 +27,8 @@ class Interpreter {
       if (!fits) throw InvalidInput("input {} is missing, or is no {}", tensor->id, tensor.type());
       return inputs_[tensor->id].reshaped(result.dims());
     }
-    if (tensor->kind == TensorKind::kCall) return top_k((*this)[tensor->operands[0]], std::move(result));
+    if (tensor->kind == TensorKind::kCall)
+      return (tensor->routine == Routine::kTopK ? top_k : normals)((*this)[tensor->operands[0]], std::move(result));
     if (tensor->kind == TensorKind::kScatter) find_updates(tensor);
     Dims position(tensor.rank());
     for (int64_t offset = 0; offset < result.size(); ++offset, next_position(position, result.dims())) {
@@ -38,6 +39,16 @@ class Interpreter {
       const Expr running =
           apply(tensor->fold, {constant(result.at(offset - result.dims()[2])), constant(result.at(offset))});
       result.set(offset, running->constant);
+    }
+    return result;
+  }
+
+  static Literal normals(const Literal& uniforms, Literal result) {
+    for (int64_t at = 0; at < result.size(); at += 2) {
+      std::array pair = {static_cast<float>(uniforms.at(at).as_double()),
+                         static_cast<float>(uniforms.at(at + 1).as_double())};
+      box_muller(pair[0], pair[1]);
+      for (const int which : {0, 1}) result.set(at + which, Scalar::from_double(DType::kF32, pair[which]));
     }
     return result;
   }

@@ -151,9 +151,12 @@ Tensor scatter(Op fold, const Shape& extents, const std::function<Expr(const Ind
 }
 
 Tensor call(Routine routine, DType type, const Shape& shape, std::vector<Tensor> operands) {
-  ensure(type == DType::kI32 && shape.size() == 2 && operands.size() == 3 && size_of(operands[0].type()) >= 4 &&
-             operands[1].type() == operands[0].type() && operands[2].type() == DType::kI64,
-         "top_k has the wrong types");
+  const bool fits = routine == Routine::kTopK
+                        ? operands.size() == 3 && size_of(operands[0].type()) >= 4 &&
+                              operands[1].type() == operands[0].type() && operands[2].type() == DType::kI64
+                        : operands.size() == 1 && operands[0].type() == type && shape.size() == 2 && shape[1] == 4;
+  ensure(fits && type == row_of(routine).result_type && shape.size() == 2, "{} has the wrong types",
+         row_of(routine).name);
   return finish(
       {.kind = TensorKind::kCall, .type = type, .shape = shape, .operands = std::move(operands), .routine = routine});
 }

@@ -40,7 +40,4 @@ struct Code {
   std::map<std::string, std::shared_ptr<const Code>> callees = {};  // Its micro-kernels, by name.
 };
 
-// Routines have the form of kernels, and like those allocate nothing.
-KernelFunction* routine_for(ir::Routine routine, DType type);
-
 }  // namespace xlalite::runtime

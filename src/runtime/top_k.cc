@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "runtime/code.h"
+#include "runtime/routines.h"
 
 namespace xlalite::runtime {
 namespace {
@@ -120,8 +120,7 @@ void top_k(void* const* buffers, const int64_t* /*symbols*/, int64_t begin, int6
 
 }  // namespace
 
-KernelFunction* routine_for(ir::Routine routine, DType type) {
-  ensure(routine == ir::Routine::kTopK, "the runtime lacks the routine {}", row_of(routine).name);
+KernelFunction* top_k_for(DType type) {
   switch (type) {
     case DType::kF32: return top_k<float>;
     case DType::kF64: return top_k<double>;

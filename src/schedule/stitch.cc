@@ -56,7 +56,7 @@ class Stitcher {
   Candidate alone(int id) {
     const Tensor& tensor = stages_[id].tensor;
     if (const std::optional<Estimate> tiled = estimate_(stages_, {id})) return {*tiled, {id}};
-    const double cycles = iterations_of(tensor) * (tensor->body ? 1 : 0.25);
+    const double cycles = iterations_of(tensor) * (tensor->body ? 1 : row_of(tensor->routine).cycles);
     return {{{.cycles = cycles}, cycles}, {id}};
   }
 

@@ -8,7 +8,7 @@
 #include "tensorflow/core/common_runtime/shape_refiner.h"
 #include "tensorflow/core/framework/tensor.h"
 #include "tensorflow/host_candidates.h"
-#include "tensorflow/unseeded.h"
+#include "tensorflow/random_streams.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -155,7 +155,7 @@ void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinit
       if (depth == graph::kMostNesting) throw Unsupported("its functions nest more than {} deep", depth);
       require_final_choice(function->name(), library);
       auto body = body_of(function->name(), library, tf::AttrSlice(&function->attr()));
-      if (options.kept != nullptr) give_seeds_to_unseeded_ops(*body->graph);
+      if (options.kept != nullptr) split_off_random_streams(*body->graph);
       node.functions.push_back(
           std::make_shared<const graph::Graph>(import_graph(*body->graph, library, options, depth + 1)));
       if (options.kept != nullptr) options.kept->push_back(std::move(body));

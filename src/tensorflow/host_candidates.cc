@@ -7,6 +7,7 @@
 #include "ops/core/table.h"
 #include "tensorflow/core/framework/attr_value_util.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/random_streams.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -20,7 +21,7 @@ bool has_any_in_its_name(const tf::Node& node, std::initializer_list<std::string
 
 // Their kernels may wait for another op or process, or belong to a graph, a frame or a session.
 bool must_stay_outside(const tf::Node& node) {
-  return node.IsControlFlow() || node.type_string().starts_with('_') ||
+  return node.IsControlFlow() || (node.type_string().starts_with('_') && node.type_string() != kRandomStreamOp) ||
          has_any_in_its_name(node,
                              {"Accumulator", "Barrier",     "Collective", "ControlTrigger", "Dataset",     "Debug",
                               "DeviceIndex", "FakeParam",   "Iterator",   "LoopCond",       "MapPeek",     "Mutex",

@@ -104,6 +104,15 @@ def test_seeded_streams_are_tensorflows_whatever_runs_the_call(flags):
     assert (grown.compiled_runs > 0) == ("always_defer_compilation" not in flags)
 
 
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16, tf.float32, tf.float64])
+@pytest.mark.parametrize("draw", [tf.random.uniform, tf.random.normal])
+def test_long_seeded_draws_have_tensorflows_bits(draw, dtype):
+    def fn(x):
+        return repeat(3, lambda i, y: [tf.maximum(y, draw(tf.shape(x), dtype=dtype, seed=-(2**40)))], x)[0]
+
+    assert_one_cluster(compare(fn, np.full([3, 100_001], -9, dtype.as_numpy_dtype), tolerance=0))
+
+
 def test_unseeded_numbers_are_compiled_and_differ(programs):
     def fn(x):
         def step(i, total, last):

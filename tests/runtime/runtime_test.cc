@@ -6,6 +6,7 @@
 
 #include "runtime/code.h"
 #include "runtime/control_flow.h"
+#include "runtime/routines.h"
 
 namespace xlalite::runtime {
 namespace {

@@ -10,4 +10,7 @@ inline constexpr char kSaturatingLanes[] = "_saturating_lanes";
 // Of FusedBatchNorm: outside training, the kernel writes nothing to its reserve spaces. It is so without oneDNN.
 inline constexpr char kLeavesReserveUnset[] = "_leaves_reserve_unset";
 
+// Of a stateless random op that stands for a seeded one with state: its numbers must be TensorFlow's to the last bit.
+inline constexpr char kNeedsExactBits[] = "_needs_exact_bits";
+
 }  // namespace xlalite::ops

@@ -6,7 +6,7 @@
 #include "tensorflow/kernels/gpu_device.h"
 #include "tensorflow/kernels/host_kernels.h"
 #include "tensorflow/process.h"
-#include "tensorflow/unseeded.h"
+#include "tensorflow/random_streams.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -36,7 +36,7 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
                                         context->graph_def_version());
     options.shapes = Shapes::kInfer;
     options.kept = &origins->bodies;
-    give_seeds_to_unseeded_ops(*body->graph);
+    split_off_random_streams(*body->graph);
     function = import_graph(*body->graph, library, options);
     origins->number_host_calls(function);
     if (has_sizes_from_data) compiler::mark_sizes_from_data(function);
