@@ -41,7 +41,7 @@ def test_explain_reports_on_each_kind_of_model(models, model, tmp_path):
     assert result.returncode == 0, result.stderr
     assert re.search(r"\d+ of \d+ ops in 1 cluster\.", result.stdout)
     (cluster,) = json.loads((tmp_path / "report.json").read_text())["clusters"]
-    assert "f32[40]" in cluster["kernels"][-1]["description"]
+    assert "f32[5, 8]" in cluster["kernels"][-1]["description"]
 
 
 @pytest.mark.parametrize("form", ["tensor", "list of one", "list", "dict"])
