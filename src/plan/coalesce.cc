@@ -147,7 +147,8 @@ class Coalescer {
       } else if (control.kind == Control::Kind::kWhile) {
         if (control.commits) exits_.clear();
         add_controls(control.bodies[0], depth + 1);
-        statements_[statement].predecessors.push_back(exits_.emplace_back(add_statement()));
+        const int end_of_iteration = exits_.emplace_back(add_statement());
+        statements_[statement].predecessors.push_back(end_of_iteration);
         latest_ = {statement};
         // Its values are thus needed at each check, and nothing overwrites one before the last of those.
         if (control.commits) std::ranges::copy(exits_, std::back_inserter(latest_));

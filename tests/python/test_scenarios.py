@@ -1,6 +1,7 @@
 """Whole scenarios against plain TensorFlow. `scripts/random-scenarios` runs this for longer."""
 
-from scenarios.search import Search
+from scenarios.draws import Call, Flags, Scenario, Step
+from scenarios.search import Search, Worker
 
 
 def test_random_scenarios_agree_with_tensorflow():
@@ -8,3 +9,26 @@ def test_random_scenarios_agree_with_tensorflow():
         for seed in range(12):
             assert search.run(seed, scenarios=10) is None
     assert 2 * search.tally.compiled_calls > search.tally.calls
+
+
+def test_a_late_loop_of_a_long_program_keeps_what_it_reads():
+    """The planner's list of statements grows just as the last loop ends, whose back edge must survive that."""
+    scenario = Scenario(
+        steps=(
+            Step("loop", 0, 0, 0, (Step("loop", 0, 3, 2, (Step("part", 0, 0, 9, ()),)),)),
+            Step("rolled", 3, 1, 11, ()),
+            Step("loop", 1, 1, 8, (Step("solved", 0, 2, 7, ()),)),
+            Step("loop", 3, 0, 10, (Step("pooled", 3, 0, 10, ()),)),
+        ),
+        actions=(Call(size="one", source="fresh", times=2, fetches=frozenset({2})),),
+        caller="dataset",
+        width=128,
+        flags=Flags(level=2, min_cluster_size=1),
+    )
+    worker = Worker()
+    try:
+        finding, _, compiled_calls = worker.check(scenario)
+    finally:
+        worker.stop()
+    assert finding is None
+    assert compiled_calls > 0
