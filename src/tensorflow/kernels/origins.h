@@ -14,8 +14,7 @@ struct Origins : ops::HostShapes {
     std::string reason;
   };
 
-  Origins(tf::FunctionLibraryDefinition functions, int version)
-      : library(std::move(functions)), graph_version(version) {}
+  Origins(const tf::FunctionLibraryDefinition& functions, int version) : library(functions), graph_version(version) {}
 
   // Gives each node that a kernel may run its id. Each use of a function has nodes of its own, as it has in TensorFlow.
   void number_host_calls(graph::Graph& function, const std::string& prefix = "");
