@@ -1,6 +1,7 @@
 // Ops on complex numbers, as ops on their parts. Any that is missing here is a host call.
 #include <cmath>
 
+#include "ops/core/complex.h"
 #include "ops/core/helpers.h"
 
 namespace xlalite::ops {
@@ -119,11 +120,8 @@ Results pair_of_parts(OpContext& op) {
 Results complex_literal(OpContext& op) {
   const Tensor pairs = ir::constant(op.attribute<Literal>("value"));
   op.require(pairs.rank() > 0 && pairs.shape().back() == 2, "its value is no pairs of parts");
-  const auto part = [&](int which) {
-    return ir::map(erased(pairs.shape(), pairs.rank() - 1),
-                   [&](const Indices& i) { return pairs(joined({i, {which}})); });
-  };
-  return {part(0), part(1)};
+  const Value z = value_in(pairs, complex_type(pairs.type()));
+  return {z.tensor, z.imaginary};
 }
 
 Results on_real_parts(OpContext& op) { return op.lower_as(op.node().op, op.inputs()); }
