@@ -46,12 +46,6 @@ bool is_element_wise(const ops::OpRule& rule) {
   return (rule.categories & ops::kPointwise) != 0 && !rule.name.ends_with("Transpose");
 }
 
-// The micro-kernel is for floats alone.
-bool is_faster_in_tensorflow(const Node& node) {
-  return ops::rule_of(node)->work == ops::Work::kHeavy &&
-         (!is_float(part_type(node.outputs.at(0).type)) || node.attributes.contains(ops::kHostIsFaster));
-}
-
 bool is_lowered_control(const Node& node) {
   constexpr std::string_view kOps[] = {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "_SwitchN"};
   return std::ranges::any_of(kOps, [&](std::string_view op) { return is_op(node, op); });
@@ -87,10 +81,9 @@ class Policy {
     if (ops::is_host_call(node)) return allows_host_call(node) ? "" : node.attribute<std::string>(ops::kHostReason);
     if (!flags_.dump_directory.empty() && !can_be_dumped(graph, node)) return "a dump holds only real numbers";
     if (std::string reason = graph::is_gpu(node.device) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
-    // A product of integers is seldom so large that it is worth its loop. The speed check sees those that are.
-    const bool may_be_slower = is_inner && !node.attributes.contains(ops::kHostIsFaster);
-    if (level_ == 1 && !is_marked(node) && flags_.ops_to_cluster.empty() && is_faster_in_tensorflow(node) &&
-        !may_be_slower)
+    // Such an op is seldom so large that it is worth its loop. The speed check sees those that are.
+    if (level_ == 1 && !is_marked(node) && flags_.ops_to_cluster.empty() && !is_inner &&
+        node.attributes.contains(ops::kHostIsFaster))
       return "TensorFlow's own kernel is faster";
     if (!allowed_.contains(node.op)) return "tf_xla_ops_to_cluster or tf_xla_cluster_exclude_ops leaves it out";
     if (level_ > 0 && flags_.fusion_only && !is_element_wise(*ops::rule_of(node)))

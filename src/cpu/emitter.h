@@ -58,6 +58,8 @@ class Emitter {
   Values widened(const Values& values);
   Values lazily(const ir::Expr& expr, const Values& needed);
   Values select(const ir::Expr& expr);
+  Values two_terms(const ir::Expr& first, const ir::Expr& second);
+  Values interleaved_halves(const ir::Expr& even, const ir::Expr& odd);
   Values holds(const ir::Index& index);
   Values index_vectors(const ir::Index& index, llvm::Type* element);
   llvm::Value* index(const ir::Index& index, int part = kFirstLane);

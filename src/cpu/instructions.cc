@@ -90,7 +90,8 @@ Value* Instructions::float_operation(Op op, DType type, llvm::ArrayRef<Value*> o
     case Op::kAbs: return b_.CreateUnaryIntrinsic(intrinsic::fabs, a);
     case Op::kAdd: return b_.CreateFAdd(a, b);
     case Op::kSub: return b_.CreateFSub(a, b);
-    case Op::kMul: return b_.CreateFMul(a, b);
+    case Op::kMul:
+    case Op::kTerm: return b_.CreateFMul(a, b);
     case Op::kDiv: return b_.CreateFDiv(a, b);
     case Op::kMaxNumber: return b_.CreateSelect(b_.CreateFCmpOLT(a, b), b, a);
     case Op::kMinNumber: return b_.CreateSelect(b_.CreateFCmpOLT(b, a), b, a);
@@ -129,7 +130,8 @@ Value* Instructions::integer_operation(Op op, DType type, Value* a, Value* b) {
     case Op::kAbs: return has_sign ? b_.CreateBinaryIntrinsic(intrinsic::abs, a, b_.getFalse()) : a;
     case Op::kAdd: return b_.CreateAdd(a, b);
     case Op::kSub: return b_.CreateSub(a, b);
-    case Op::kMul: return b_.CreateMul(a, b);
+    case Op::kMul:
+    case Op::kTerm: return b_.CreateMul(a, b);
     case Op::kMax:
     case Op::kMaxNumber: return b_.CreateBinaryIntrinsic(has_sign ? intrinsic::smax : intrinsic::umax, a, b);
     case Op::kMin:
@@ -189,6 +191,16 @@ Value* Instructions::library_call(Op op, DType type, llvm::ArrayRef<Value*> oper
   b_.CreateCall(callee, {b_.getInt32(static_cast<int>(op)), b_.getInt32(static_cast<int>(type)),
                          b_.getInt32(lanes_of(operands[0])), first, second});
   return b_.CreateLoad(operands[0]->getType(), first);
+}
+
+Value* Instructions::multiply_pairs(Value* a, Value* b) {
+  const int pairs = lanes_of(a) / 2;
+  if (target_.is_x86() && pairs == 4) return b_.CreateIntrinsic(intrinsic::x86_sse2_pmadd_wd, {}, {a, b});
+  if (target_.has("avx2") && pairs == 8) return b_.CreateIntrinsic(intrinsic::x86_avx2_pmadd_wd, {}, {a, b});
+  if (target_.has_avx512() && pairs == 16) return b_.CreateIntrinsic(intrinsic::x86_avx512_pmaddw_d_512, {}, {a, b});
+  llvm::Type* wide = shaped_like(a, b_.getInt32Ty());
+  Value* products = b_.CreateMul(b_.CreateSExt(a, wide), b_.CreateSExt(b, wide));
+  return b_.CreateAdd(pick_lanes(products, 0, 2, pairs), pick_lanes(products, 1, 2, pairs));
 }
 
 Value* Instructions::fold_lanes(Op op, DType type, Value* vector) {

@@ -21,6 +21,10 @@ class Instructions {
   llvm::Value* operation(ir::Op op, DType type, DType result, llvm::ArrayRef<llvm::Value*> operands);
   static bool calls_library(ir::Op op, DType type);
 
+  // Multiplies two vectors of i16, and adds neighbouring products into half as many i32. With the addition after it,
+  // LLVM makes this one instruction of VNNI.
+  llvm::Value* multiply_pairs(llvm::Value* a, llvm::Value* b);
+
   // Folds the lanes of a vector into a scalar.
   llvm::Value* fold_lanes(ir::Op op, DType type, llvm::Value* vector);
   llvm::Value* any_lane(llvm::Value* mask);

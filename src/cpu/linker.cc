@@ -122,7 +122,8 @@ std::shared_ptr<Linker::Linked> Linker::micro_kernels(const std::string& name, c
   const auto found = at_hand.find(name);
   code = link_object(found == at_hand.end() ? generate(shape, target) : found->second, target, {});
   runtime::MicroKernels& kernels = code->micro_kernels;
-  kernels = {.element_bytes = size_of(shape.type),
+  kernels = {.element_bytes = size_of(shape.elements.type),
+             .right_element_bytes = size_of(shape.elements.right),
              .panel_bytes = int64_t{shape.vectors} * target.machine.vector_bytes,
              .most_rows = target.machine.tile_rows(shape.vectors),
              .most_depth = std::min(target.machine.tile_depth(shape.vectors), runtime::MicroKernels::kDeepest)};

@@ -17,10 +17,10 @@ class MicroKernelEmitter {
       : b_(module.getContext()),
         instructions_(b_, target),
         shape_(shape),
+        type_(shape.elements.type),
         rows_(rows),
         vector_bytes_(target.machine.vector_bytes),
-        vector_(
-            llvm::FixedVectorType::get(instructions_.register_type(shape.type), vector_bytes_ / size_of(shape.type))),
+        vector_(llvm::FixedVectorType::get(instructions_.register_type(type_), vector_bytes_ / size_of(type_))),
         argument_(instructions_
                       .begin_function(module, llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy()}, false),
                                       micro_kernel_name(rows))
@@ -48,7 +48,7 @@ class MicroKernelEmitter {
   Value* pointer(size_t offset) { return field(b_.getPtrTy(), offset); }
   Value* plus(Value* address, uint64_t bytes) { return b_.CreatePtrAdd(address, b_.getInt64(bytes)); }
   Value* get(llvm::AllocaInst* variable) { return b_.CreateLoad(variable->getAllocatedType(), variable); }
-  llvm::Align alignment() const { return llvm::Align(size_of(shape_.type)); }
+  llvm::Align alignment() const { return llvm::Align(size_of(type_)); }
 
   llvm::AllocaInst* variable(Value* start) {
     llvm::AllocaInst* place = instructions_.variable(start->getType());
@@ -75,8 +75,8 @@ class MicroKernelEmitter {
     for (int row = 0; row < rows_; ++row)
       rows.push_back(b_.CreateLoad(b_.getPtrTy(), plus(table, row * sizeof(char*))));
     llvm::AllocaInst* offset = variable(number(offsetof(Tiles, left_offset)));
-    const int panel_bytes = shape_.vectors * vector_bytes_;
-    Value* left_step = shape_.is_dense ? b_.getInt64(size_of(shape_.type)) : number(offsetof(Tiles, left_step));
+    const int panel_bytes = shape_.vectors * right_vector_bytes();
+    Value* left_step = shape_.is_dense ? b_.getInt64(size_of(type_)) : number(offsetof(Tiles, left_step));
     Value* right_step = shape_.is_dense ? b_.getInt64(panel_bytes) : number(offsetof(Tiles, right_step));
     const auto one_term = [&] { add_term(rows, advance(offset, left_step), advance(right_, right_step)); };
     if (!shape_.is_dense) return repeat(number(offsetof(Tiles, depth)), one_term);
@@ -101,16 +101,38 @@ class MicroKernelEmitter {
   void add_term(llvm::ArrayRef<Value*> rows, Value* offset, Value* right) {
     llvm::SmallVector<Value*, 4> vectors;
     for (int v = 0; v < shape_.vectors; ++v)
-      vectors.push_back(b_.CreateAlignedLoad(vector_, plus(right, int64_t{v} * vector_bytes_), alignment(), true));
+      vectors.push_back(load_right(plus(right, int64_t{v} * right_vector_bytes())));
     for (int row = 0; row < rows_; ++row) {
       Value* element = b_.CreateLoad(vector_->getElementType(), b_.CreatePtrAdd(rows[row], offset), true);
       Value* left = b_.CreateVectorSplat(vector_->getNumElements(), element);
       for (int v = 0; v < shape_.vectors; ++v) {
         llvm::AllocaInst* sum = sums_[row * shape_.vectors + v];
-        b_.CreateStore(instructions_.operation(ir::Op::kMulAdd, shape_.type, shape_.type, {left, vectors[v], get(sum)}),
-                       sum);
+        b_.CreateStore(multiply_add(left, vectors[v], get(sum)), sum);
       }
     }
+  }
+
+  int lanes() const { return static_cast<int>(vector_->getNumElements()); }
+  int right_vector_bytes() const { return lanes() * size_of(shape_.elements.right); }
+
+  // Pairs of bytes come as twice as many lanes of i16.
+  Value* load_right(Value* address) {
+    const bool are_pairs = shape_.elements.are_pairs;
+    const DType stored = are_pairs ? DType::kI8 : shape_.elements.right;
+    auto* type = llvm::FixedVectorType::get(instructions_.memory_type(stored), lanes() * (are_pairs ? 2 : 1));
+    // A load that is not volatile can be one instruction with its widening.
+    Value* loaded = b_.CreateAlignedLoad(type, address, llvm::Align(size_of(stored)), stored == type_);
+    if (stored == DType::kBF16)
+      return b_.CreateBitCast(b_.CreateShl(b_.CreateZExt(loaded, type->getWithNewBitWidth(32)), 16), vector_);
+    return instructions_.operation(ir::Op::kCast, stored, are_pairs ? DType::kI16 : type_, {loaded});
+  }
+
+  Value* add(Value* a, Value* b) { return instructions_.operation(ir::Op::kAdd, type_, type_, {a, b}); }
+
+  Value* multiply_add(Value* left, Value* right, Value* sum) {
+    if (is_float(type_)) return instructions_.operation(ir::Op::kMulAdd, type_, type_, {left, right, sum});
+    if (!shape_.elements.are_pairs) return add(sum, b_.CreateMul(left, right));
+    return add(sum, instructions_.multiply_pairs(b_.CreateBitCast(left, right->getType()), right));
   }
 
   void store_tile(llvm::AllocaInst* result) {
@@ -122,7 +144,7 @@ class MicroKernelEmitter {
     }
     instructions_.when(b_.CreateIsNotNull(number(offsetof(Tiles, adds))), [&] {
       for (size_t i = 0; i < places.size(); ++i)
-        b_.CreateStore(b_.CreateFAdd(get(sums_[i]), b_.CreateAlignedLoad(vector_, places[i], alignment())), sums_[i]);
+        b_.CreateStore(add(get(sums_[i]), b_.CreateAlignedLoad(vector_, places[i], alignment())), sums_[i]);
     });
     for (size_t i = 0; i < places.size(); ++i) b_.CreateAlignedStore(get(sums_[i]), places[i], alignment());
   }
@@ -130,6 +152,7 @@ class MicroKernelEmitter {
   llvm::IRBuilder<> b_;
   Instructions instructions_;
   runtime::TileShape shape_;
+  DType type_;
   int rows_;
   int vector_bytes_;
   llvm::FixedVectorType* vector_;

@@ -207,10 +207,10 @@ void Emitter::reduction(const ir::Reduction& reduction) {
 }
 
 void Emitter::multiply(const ir::Multiply& product) {
-  const DType type = product.result.buffer.type();
-  const runtime::TileShape shape{.type = type,
-                                 .vectors = product.panel * size_of(type) / target_.machine.vector_bytes,
-                                 .is_dense = product.left_step == 1 && product.right_step == product.panel};
+  const runtime::TileShape shape{
+      .elements = product.elements,
+      .vectors = product.panel * size_of(product.elements.type) / target_.machine.vector_bytes,
+      .is_dense = product.left_step == 1 && product.right_step == product.panel};
   llvm::SmallVector<Value*, 16> fields;  // Those of a Multiplication.
   for (const ir::Place& place : {product.left, product.starts, product.right, product.result})
     fields.push_back(address(place, index(place.offset)));
@@ -225,11 +225,15 @@ void Emitter::multiply(const ir::Multiply& product) {
 void Emitter::update(const ir::Update& update) {
   const ir::Op fold = reduction_->accumulators[update.accumulator].fold;
   const DType type = update.value.type();
-  const Values values = vectors(expand_math_(update.value));
+  const ir::Expr term = expand_math_(update.value);
+  const bool fuses = term->op == ir::Op::kTerm && fold == ir::Op::kAdd && is_float(type);
+  const Values values = vectors(fuses ? term->operands[0] : term);
+  const Values factors = fuses ? vectors(term->operands[1]) : Values();
   for (size_t part = 0; part < values.size(); ++part) {
     llvm::AllocaInst* accumulator = accumulators_[update.accumulator][part];
     Value* before = b_.CreateLoad(accumulator->getAllocatedType(), accumulator);
-    Value* after = instructions_.operation(fold, type, type, {before, values[part]});
+    Value* after = fuses ? instructions_.operation(ir::Op::kMulAdd, type, type, {values[part], factors[part], before})
+                         : instructions_.operation(fold, type, type, {before, values[part]});
     b_.CreateStore(vectors_.mask != nullptr ? b_.CreateSelect(vectors_.mask, after, before) : after, accumulator);
   }
 }

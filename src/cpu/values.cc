@@ -1,3 +1,5 @@
+#include <llvm/Analysis/VectorUtils.h>
+
 #include <ranges>
 
 #include "cpu/emitter.h"
@@ -15,6 +17,13 @@ using Kind = ir::Atom::Kind;
 // Lanes of an index with a smaller stride differ by less than kLaneRange, and so compare in 32 bits.
 constexpr int64_t kSmallStride = 1 << 20;
 constexpr int64_t kLaneRange = 1 << 30;
+
+// A product of two integers that an i16 holds.
+bool is_narrow_term(const Expr& expr) {
+  static constexpr TypeSet kNarrow = {DType::kI8, DType::kU8, DType::kI16};
+  const auto is_narrow = [](const Expr& x) { return x->op == Op::kCast && kNarrow.contains(x->operands[0].type()); };
+  return expr->op == Op::kTerm && expr.type() == DType::kI32 && std::ranges::all_of(expr->operands, is_narrow);
+}
 
 }  // namespace
 
@@ -37,6 +46,8 @@ Emitter::Values Emitter::compute(const Expr& expr) {
   if (expr->op == Op::kSelect) {
     if (Values chosen = select(expr); !chosen.empty()) return chosen;
   }
+  if (expr->op == Op::kAdd && varies(expr->axes) && std::ranges::all_of(expr->operands, is_narrow_term))
+    return two_terms(expr->operands[0], expr->operands[1]);
 
   // Emitting each operation for all parts in turn interleaves their chains.
   const bool is_vector = varies(expr->axes);
@@ -49,6 +60,38 @@ Emitter::Values Emitter::compute(const Expr& expr) {
     results.push_back(instructions_.operation(expr->op, expr->operands.back().type(), expr.type(), arguments));
   }
   return results;
+}
+
+Emitter::Values Emitter::two_terms(const Expr& first, const Expr& second) {
+  const auto factors = [&](int side) {
+    return interleaved_halves(first->operands[side]->operands[0], second->operands[side]->operands[0]);
+  };
+  Values sums = factors(0);
+  const Values right = factors(1);
+  for (size_t part = 0; part < sums.size(); ++part) sums[part] = instructions_.multiply_pairs(sums[part], right[part]);
+  return sums;
+}
+
+// The lanes of two narrow integers in turn, as i16.
+Emitter::Values Emitter::interleaved_halves(const Expr& even, const Expr& odd) {
+  if (even.type() != odd.type()) return interleaved_halves(cast(DType::kI16, even), cast(DType::kI16, odd));
+  const auto is_plain = [](const Expr& x) { return x->op == Op::kLoad && x->operands[0].is_true(); };
+  const bool is_one_run = is_plain(even) && is_plain(odd) && vectors_.mask == nullptr && even->source == odd->source &&
+                          odd->indices[0] == even->indices[0] + 1 &&
+                          stride_along(even->indices[0], vectors_.axis) == Index(2);
+  const int lanes = 2 * vectors_.lanes;
+  Values halves;
+  for (int part = 0; part < vectors_.parts; ++part) {
+    Value* run = nullptr;
+    if (is_one_run) {
+      const ir::Place place{even->source, even->indices[0] + int64_t{part} * lanes};
+      run = load_run(place, address(place, index(place.offset)), lanes, nullptr);
+    } else {
+      run = b_.CreateShuffleVector(vectors(even)[part], vectors(odd)[part], llvm::createInterleaveMask(lanes / 2, 2));
+    }
+    halves.push_back(instructions_.operation(Op::kCast, even.type(), DType::kI16, {run}));
+  }
+  return halves;
 }
 
 Emitter::Values Emitter::widened(const Values& values) {

@@ -26,7 +26,8 @@ std::string integer_text(Op op, DType type, const std::string& a, const std::str
     case Op::kXor: return wrapping("^");
     case Op::kAdd: return wrapping("+");
     case Op::kSub: return wrapping("-");
-    case Op::kMul: return wrapping("*");
+    case Op::kMul:
+    case Op::kTerm: return wrapping("*");
     case Op::kShiftLeft: return text("({})(({}){} << shift_count({}))", type, bits, a, b);
     case Op::kShiftRight: return text("({})({} >> shift_count({}))", type, a, b);
     case Op::kNeg: return text("({})(0 - ({}){})", type, bits, a);
@@ -47,7 +48,8 @@ std::string float_text(Op op, DType type, std::span<const std::string> operands)
     case Op::kNeg: return "-" + a;
     case Op::kAdd: return join(operands, " + ");
     case Op::kSub: return join(operands, " - ");
-    case Op::kMul: return join(operands, " * ");
+    case Op::kMul:
+    case Op::kTerm: return join(operands, " * ");
     case Op::kDiv: return join(operands, " / ");
     case Op::kAbs: return call("fabs");
     case Op::kRem: return call("fmod");

@@ -35,7 +35,8 @@ class KernelPrinter {
   }
 
   void operator()(const Multiply& product) {
-    line(text("multiply {} at {} by {} into {} in panels of {}, sizes {}", place(product.left), place(product.starts),
+    line(text("multiply {} at {} by {}{} {} into {} in panels of {}, sizes {}", place(product.left),
+              place(product.starts), product.elements.are_pairs ? "pairs in " : "", product.elements.right,
               place(product.right), place(product.result), product.panel, product.sizes()));
   }
 

@@ -38,7 +38,8 @@ uint64_t compute_integer(Op op, Scalar a, Scalar b) {
     case Op::kAbs: return has_sign && a.as_int() < 0 ? -a.bits() : a.bits();
     case Op::kAdd: return a.bits() + b.bits();
     case Op::kSub: return a.bits() - b.bits();
-    case Op::kMul: return a.bits() * b.bits();
+    case Op::kMul:
+    case Op::kTerm: return a.bits() * b.bits();
     case Op::kDiv:
       if (b.bits() == 0) return 0;
       if (!has_sign) return a.bits() / b.bits();
@@ -64,7 +65,8 @@ double compute_float(Op op, double a, double b, double c) {
     case Op::kAbs: return std::fabs(a);
     case Op::kAdd: return a + b;
     case Op::kSub: return a - b;
-    case Op::kMul: return a * b;
+    case Op::kMul:
+    case Op::kTerm: return a * b;
     case Op::kDiv: return a / b;
     case Op::kRem: return std::fmod(a, b);
     case Op::kMulAdd: return std::fma(a, b, c);

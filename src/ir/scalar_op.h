@@ -13,6 +13,7 @@ namespace xlalite::ir {
 // Every operation is total: an integer division by zero gives 0, and shift counts clamp to the width.
 // `max` and `min` pass NaN on; `max_number(a, b)` and `min_number(a, b)` give `a` if `b` is NaN.
 // `put(key, value, start)` is the body of a scatter, and no operation by itself.
+// `term` is a product that the sum around it may leave unrounded.
 // `mul_add` rounds once or twice, as the target prefers. `scale(x, n)` is x * 2^n for a whole n.
 #define XLALITE_SCALAR_OPS(X)                        \
   X(kConstant, "constant", 0, kAnyType, 0)           \
@@ -38,6 +39,7 @@ namespace xlalite::ir {
   X(kAdd, "add", 2, kNumbers, 1)                     \
   X(kSub, "sub", 2, kNumbers, 1)                     \
   X(kMul, "mul", 2, kNumbers, 1)                     \
+  X(kTerm, "term", 2, kNumbers, 1)                   \
   X(kDiv, "div", 2, kNumbers, 12)                    \
   X(kRem, "rem", 2, kNumbers, 100)                   \
   X(kMax, "max", 2, kNumbers, 2)                     \

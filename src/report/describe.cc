@@ -30,7 +30,7 @@ struct Survey {
 
   void note(const ir::Expr& value) {
     for (const ir::Expr& node : ir::nodes_in(value)) {
-      if (node->reads_data && node->op != ir::Op::kLoad) note(to_text(node->op));
+      if (node->reads_data && node->op != ir::Op::kLoad) note(node->op == ir::Op::kTerm ? "mul" : to_text(node->op));
     }
   }
 

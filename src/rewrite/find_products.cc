@@ -24,16 +24,24 @@ bool only_moves_data(const Tensor& tensor) {
   return value->op == Op::kLoad && (value == tensor->body || !std::ranges::any_of(value->indices, &Index::reads_data));
 }
 
-// The product, reading through the view or the border that is its operand.
-std::optional<Product> looking_through(const Product& product, const Tensor& view) {
-  if (!only_moves_data(view)) return std::nullopt;
+// Without F16C, which came with wider vectors, x86 cannot widen an f16.
+bool widens(const Tensor& tensor, const Machine& machine) {
+  if (tensor->kind != TensorKind::kMap || tensor->body->op != Op::kCast) return false;
+  const Expr& stored = tensor->body->operands[0];
+  return stored->op == Op::kLoad && (stored.type() != DType::kF16 || machine.vector_bytes >= 32);
+}
+
+// The product, reading through the view, the border or the cast that is its operand.
+std::optional<Product> looking_through(const Product& product, const Tensor& view, const Machine& machine) {
+  if (!only_moves_data(view) && !(view == product.right->source && widens(view, machine))) return std::nullopt;
   const auto read = [&](const Tensor& source, const Indices& position, const Expr& guard) {
     return source == view ? body_at(source, position, guard) : load(source, position, guard);
   };
   const Expr body = Rewriter({.load = read})(product.tensor->body);
   if (count_atoms(body) > kMostAtomsOfProduct) return std::nullopt;
   const std::optional<Product> result = product_of(with_simple_axes(with_body(product.tensor, body)));
-  if (!result) return result;
+  // With the cast on its other side, it may have become a product of the transposes.
+  if (!result || (view->body->op == Op::kCast && result->elements == product.elements)) return std::nullopt;
   const bool gains_border = result->left->operands[0] != product.left->operands[0];
   const int64_t least = gains_border ? kLeastDepth : std::min(points_of(product.depth()), kLeastDepth);
   return points_of(result->depth()) >= least ? result : std::nullopt;
@@ -54,14 +62,14 @@ HashMap<Shape> shapes_of_readers(const Graph& graph) {
 
 }  // namespace
 
-Graph find_products(const Graph& graph, const Machine& /*machine*/) {
-  return rewrite_tensors(graph, [](const Tensor& tensor, const Tensor&) {
+Graph find_products(const Graph& graph, const Machine& machine) {
+  return rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) {
     if (tensor->kind != TensorKind::kReduce || tensor->body->op != Op::kMul) return tensor;
     std::optional<Product> product = product_of(with_simple_axes(tensor));
     if (!product) return tensor;
     for (const Expr Product::* side : {&Product::left, &Product::right}) {
       for (int views = 0; views < kMostViews; ++views) {
-        const std::optional<Product> next = looking_through(*product, (*product.*side)->source);
+        const std::optional<Product> next = looking_through(*product, (*product.*side)->source, machine);
         if (!next) break;
         product = next;
       }

@@ -66,7 +66,7 @@ HashSet roots_of(const Graph& graph) {
     if (tensor->kind == TensorKind::kScatter && scatter_start(tensor)->reads_data) {
       for (const Expr& read : loads_in(scatter_value(tensor))) roots.insert(read->source.hash());
     }
-    if (tensor->body && !product_of(tensor)) continue;
+    if (tensor->body && !has_own_schedule(tensor)) continue;
     for (const Tensor& argument : tensor->operands) roots.insert(argument.hash());
   }
   return roots;
@@ -79,11 +79,14 @@ Tensor aliased_by(const Tensor& tensor) {
   return is_view(tensor) && reads_in_order(tensor, tensor->body) ? tensor->body->source : Tensor();
 }
 
-// Whether the map is best computed once for all calls. One that is larger than what it reads would waste memory.
+// Whether the map is best computed once for all calls. One that is larger than what it reads would waste memory, and
+// undo a quantisation.
 bool is_worth_keeping(const Tensor& tensor) {
+  constexpr double kFewBytes = 1 << 16;
   const auto elements = [](const Tensor& t) { return typical(element_count(t.shape())); };
   return tensor->varies == Varies::kWithWeights && !is_view(tensor) && elements(tensor) > 1 &&
-         elements(tensor) <= elements(std::ranges::max(tensor->operands, {}, elements));
+         elements(tensor) <= elements(std::ranges::max(tensor->operands, {}, elements)) &&
+         bytes_of(tensor) <= std::max(bytes_of(std::ranges::max(tensor->operands, {}, bytes_of)), kFewBytes);
 }
 
 // Such a map is vectorised by splitting that axis. In a pad, whose axis has another length, it could not be.
@@ -114,7 +117,7 @@ Graph inline_forward(const Graph& graph, const std::function<bool(const Tensor&,
   };
   return rewrite_tensors(graph, [&](Tensor tensor, const Tensor& original) {
     if (std::ranges::any_of(tensor->operands, [&](const Tensor& t) { return chosen.contains(t.hash()); }) &&
-        !product_of(tensor)) {
+        !has_own_schedule(tensor)) {
       tensor = with_body(tensor, Rewriter({.load = load_or_inline})(tensor->body));
     }
     if (tensor->kind == TensorKind::kMap && choose(tensor, original)) chosen.insert(tensor.hash());

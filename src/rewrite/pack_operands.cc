@@ -18,8 +18,9 @@ class Packer {
       : product_(product), machine_(machine), owns_right_(owns_right) {}
 
   Tensor run() const {
-    return with_body(product_.tensor, (should_copy_left() ? copied_left() : product_.left_factor) *
-                                          (should_pack_right() ? packed_right() : product_.right));
+    return with_body(product_.tensor,
+                     term_of(product_.elements, should_copy_left() ? copied_left() : product_.left_factor,
+                             should_pack_right() ? packed_right() : product_.right));
   }
 
  private:

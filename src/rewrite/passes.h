@@ -13,7 +13,13 @@ namespace xlalite::rewrite {
 ir::Graph simplify_axes(const ir::Graph& graph, const ir::Machine& machine);
 ir::Tensor with_simple_axes(ir::Tensor tensor);
 
-// Lets each matrix product (product.h) read through the transposes, slices and zero borders before it.
+// Turns each product of a few rows with a large matrix into a stream (schedule/stream.h).
+ir::Graph stream_products(const ir::Graph& graph, const ir::Machine& machine);
+
+// Lets a product of 8-bit integers take two terms at a time.
+ir::Graph pair_bytes(const ir::Graph& graph, const ir::Machine& machine);
+
+// Lets each matrix product (product.h) read through the transposes, slices, zero borders and widening casts before it.
 ir::Graph find_products(const ir::Graph& graph, const ir::Machine& machine);
 
 // Computes a convolution with a window of 3 x 3 in fewer multiplications, where that is faster. It adds a check, which

@@ -11,6 +11,8 @@ struct Pass {
 };
 
 constexpr Pass kPasses[] = {
+    {"stream-products", stream_products},
+    {"pair-bytes", pair_bytes},
     {"find-products", find_products},  // Inlining would hide the product of two loads.
     {"use-winograd", use_winograd},
     {"unroll-reductions", unroll_reductions, true},  // What it makes can be inlined.

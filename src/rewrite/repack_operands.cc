@@ -40,7 +40,7 @@ Tensor repacked_along(const Tensor& tensor, const Index& axis) {
 
 Tensor repack(const Tensor& tensor, const Machine& machine) {
   constexpr double kLeastIterations = 16384;  // Fewer do not pay for a second kernel.
-  if (!tensor->has_free_loops() || iterations_of(tensor) < kLeastIterations || product_of(tensor)) return tensor;
+  if (!tensor->has_free_loops() || iterations_of(tensor) < kLeastIterations || has_own_schedule(tensor)) return tensor;
   const auto cycles = [&](const Tensor& t) { return choose_vector_axis(collapsed(profile_of(t)), machine).cycles; };
   Tensor best = tensor;
   double cycles_to_beat = 0.8 * cycles(tensor);

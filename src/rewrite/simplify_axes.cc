@@ -1,5 +1,6 @@
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
+#include "schedule/stream.h"
 
 namespace xlalite::rewrite {
 namespace {
@@ -45,7 +46,7 @@ std::optional<Index> divisor_of(const Index& axis, const Expr& body) {
 
 Tensor with_simple_axes(Tensor tensor) {
   constexpr size_t kMostAxes = 16;  // Leaves ids for the axes that tiling adds.
-  for (bool changed = tensor->has_free_loops(); changed;) {
+  for (bool changed = tensor->has_free_loops() && !schedule::is_stream(tensor); changed;) {
     changed = false;
     std::vector<Shape> parts;
     for (const Index& axis : tensor->axes) {

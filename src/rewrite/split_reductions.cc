@@ -60,7 +60,7 @@ int block_axis_place(const Tensor& tensor, int cut) {
 }
 
 bool may_be_split(const Tensor& tensor) {
-  return tensor->kind == TensorKind::kReduce && !product_of(tensor) && bounding_axes(tensor->axes) == 0;
+  return tensor->kind == TensorKind::kReduce && !has_own_schedule(tensor) && bounding_axes(tensor->axes) == 0;
 }
 
 Index length_of(const Tensor& reduction) { return element_count(extents_of(reduced_axes(reduction))); }

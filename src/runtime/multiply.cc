@@ -1,10 +1,10 @@
 #include "runtime/multiply.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "base/text.h"
-#include "ir/loop.h"
 
 namespace xlalite::runtime {
 namespace {
@@ -37,7 +37,8 @@ class RowGroup {
         table_(reinterpret_cast<const char**>(product.starts) + first_row),
         result_(product.result + first_row * bytes(product.result_step)),
         whole_panels_(quotient(bytes(product.columns), kernels.panel_bytes)),
-        edge_bytes_(bytes(product.columns) - whole_panels_ * kernels.panel_bytes) {
+        edge_bytes_(bytes(product.columns) - whole_panels_ * kernels.panel_bytes),
+        right_panel_bytes_(in_right(kernels.panel_bytes)) {
     run_.block_step = product.rows * int64_t{sizeof(char*)};
     run_.left_step = bytes(product.left_step);
   }
@@ -60,6 +61,11 @@ class RowGroup {
 
  private:
   int64_t bytes(int64_t elements) const { return elements * kernels_.element_bytes; }
+  int64_t right_bytes(int64_t elements) const { return elements * kernels_.right_element_bytes; }
+  // The bytes that as many elements take in the right operand.
+  int64_t in_right(int64_t bytes) const {
+    return right_bytes(bytes >> std::countr_zero<uint64_t>(kernels_.element_bytes));
+  }
 
   void run_chunk(int64_t block, int64_t k) {
     const int64_t first_term = block * product_.depth + k;
@@ -67,7 +73,7 @@ class RowGroup {
     const bool is_last = first_term + terms == product_.blocks * product_.depth;
     const int64_t panels = whole_panels_ + (edge_bytes_ > 0 ? 1 : 0);
     const auto right_at = [&](int64_t panel, int64_t term) {
-      return product_.right + bytes(panel * product_.panel_step + term * product_.right_step);
+      return product_.right + right_bytes(panel * product_.panel_step + term * product_.right_step);
     };
     run_.adds = first_term > 0 ? 1 : 0;
     run_.left_offset = k * run_.left_step;
@@ -79,7 +85,7 @@ class RowGroup {
                    : is_last          ? right_at(panels, 0)
                                       : right_at(0, first_term + terms);
       run_.right = right_at(panel, first_term);
-      run_.right_step = bytes(product_.right_step);
+      run_.right_step = right_bytes(product_.right_step);
       run_.result = result_ + panel * kernels_.panel_bytes;
       run_.result_step = bytes(product_.result_step);
       if (panel == whole_panels_) use_edge_buffers(terms);
@@ -93,11 +99,11 @@ class RowGroup {
     run_.result = edge_result_.data();
     run_.result_step = kernels_.panel_bytes;
     if (bytes(product_.panel_step) > kernels_.panel_bytes) return;
-    std::memset(edge_right_.data(), 0, terms * kernels_.panel_bytes);
+    std::memset(edge_right_.data(), 0, terms * right_panel_bytes_);
     for (int64_t term = 0; term < terms; ++term)
-      std::memcpy(&edge_right_[term * kernels_.panel_bytes], run_.right + term * run_.right_step, edge_bytes_);
+      std::memcpy(&edge_right_[term * right_panel_bytes_], run_.right + term * run_.right_step, in_right(edge_bytes_));
     run_.right = edge_right_.data();
-    run_.right_step = kernels_.panel_bytes;
+    run_.right_step = right_panel_bytes_;
   }
 
   // Tiles of two neighbouring heights cover the rows, since a low one would leave the multipliers idle.
@@ -109,7 +115,7 @@ class RowGroup {
       kernels_.by_rows[low + 1](&run_);
       run_.rows += high_tiles * (low + 1);
       run_.result += high_tiles * (low + 1) * run_.result_step;
-      run_.ahead += high_tiles * terms * kernels_.panel_bytes / kLineBytes / kTermsPerPrefetch * run_.ahead_step;
+      run_.ahead += high_tiles * terms * right_panel_bytes_ / kLineBytes / kTermsPerPrefetch * run_.ahead_step;
     }
     run_.tiles = tiles_ - high_tiles;
     kernels_.by_rows[low](&run_);
@@ -123,6 +129,7 @@ class RowGroup {
   char* result_;
   int64_t whole_panels_;
   int64_t edge_bytes_;
+  int64_t right_panel_bytes_;
   Tiles run_ = {};
   alignas(kLineBytes) std::array<char, kMostRows * MicroKernels::kWidestPanelBytes> edge_result_;
   alignas(kLineBytes) std::array<char, MicroKernels::kDeepest * MicroKernels::kWidestPanelBytes> edge_right_;
@@ -131,15 +138,16 @@ class RowGroup {
 }  // namespace
 
 std::string symbol_for(const TileShape& shape) {
-  return text("xlalite_tiles_{}_{}_{}", shape.type, shape.vectors, shape.is_dense ? "dense" : "strided");
+  return text("xlalite_tiles_{}_{}{}_{}_{}", shape.elements.type, shape.elements.right,
+              shape.elements.are_pairs ? "_pairs" : "", shape.vectors, shape.is_dense ? "dense" : "strided");
 }
 
 std::optional<TileShape> tile_shape_named(std::string_view symbol) {
   constexpr int kMostVectors = 4;
-  for (const DType type : {DType::kF32, DType::kF64}) {
+  for (const ir::Elements& elements : ir::kProductElements) {
     for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
       for (const bool is_dense : {false, true}) {
-        if (symbol == symbol_for({type, vectors, is_dense})) return TileShape{type, vectors, is_dense};
+        if (symbol == symbol_for({elements, vectors, is_dense})) return TileShape{elements, vectors, is_dense};
       }
     }
   }

@@ -5,14 +5,14 @@
 #include <optional>
 #include <string>
 
-#include "base/dtype.h"
+#include "ir/loop.h"
 #include "ir/machine.h"
 
 namespace xlalite::runtime {
 
 // What a family of micro-kernels is generated for. It has one member for each number of rows.
 struct TileShape {
-  DType type;
+  ir::Elements elements;
   int vectors;
   bool is_dense;  // Neither operand has gaps along the depth, so all steps are constants.
 };
@@ -49,7 +49,8 @@ struct MicroKernels {
   static constexpr int64_t kDeepest = 384;
 
   int64_t element_bytes;
-  int64_t panel_bytes;
+  int64_t right_element_bytes;
+  int64_t panel_bytes;  // Of the result.
   int64_t most_rows;
   int64_t most_depth;
   std::array<MicroKernel*, ir::kMostTileRows + 1> by_rows = {};

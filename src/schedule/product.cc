@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/rewrite.h"
 #include "schedule/cost.h"
+#include "schedule/stream.h"
 
 namespace xlalite::schedule {
 namespace {
@@ -61,6 +63,15 @@ bool find_depth(Product& product) {
          (span.is_constant() && span.constant_term() > 0 && span.constant_term() <= Multiply::kMostZeros);
 }
 
+// The left factor and the stored right element, for each way in which the body may be a term.
+std::vector<std::pair<Expr, Expr>> factors_of(const Expr& body) {
+  const auto stored = [](const Expr& factor) { return factor->op == Op::kCast ? factor->operands[0] : factor; };
+  if (body->op != Op::kMul && (body->op != Op::kAdd || body.type() != kBytePairs.type)) return {};
+  const std::vector<Expr> both = body->op == Op::kMul ? body->operands : loads_in(body);
+  if (both.size() != 2) return {};
+  return {{both[0], stored(both[1])}, {both[1], stored(both[0])}};
+}
+
 double cycles_per_term(double rows, int vectors, const Costs& costs) {
   return std::max({rows * vectors * costs.operation, (rows + vectors) * costs.load, costs.latency});
 }
@@ -69,19 +80,26 @@ double cycles_per_term(double rows, int vectors, const Costs& costs) {
 
 int64_t points_of(std::span<const Index> axes) { return typical(element_count(extents_of(axes))); }
 
+Expr term_of(const Elements& elements, const Expr& left, const Expr& right) {
+  const Expr wide = cast(elements.type, right);
+  return elements.are_pairs ? (left << 16 >> 16) * (wide << 24 >> 24) + (left >> 16) * (wide >> 8) : left * wide;
+}
+
 std::optional<Product> product_of(const Tensor& tensor) {
-  if (tensor->kind != TensorKind::kReduce || tensor->fold != Op::kAdd || tensor->body->op != Op::kMul ||
-      (tensor.type() != DType::kF32 && tensor.type() != DType::kF64))
-    return std::nullopt;
+  if (tensor->kind != TensorKind::kReduce || tensor->fold != Op::kAdd) return std::nullopt;
   const auto is_plain = [](const Index& extent) { return extent.axes() == 0 && extent != 0; };
   if (!std::ranges::all_of(extents_of(tensor->axes), is_plain) || points_of(reduced_axes(tensor)) < kLeastTerms)
     return std::nullopt;
-  for (const int side : {0, 1}) {
-    const Expr& factor = tensor->body->operands[side];
+  for (const auto& [factor, right] : factors_of(tensor->body)) {
+    const Elements elements{tensor.type(), right.type(), tensor->body->op != Op::kMul};
+    if (std::ranges::count(kProductElements, elements) == 0 || factor.type() != elements.type ||
+        (elements.are_pairs && tensor->body != term_of(elements, factor, right)))
+      continue;
     Product product{.tensor = tensor,
+                    .elements = elements,
                     .left_factor = factor,
                     .left = load_in(factor),
-                    .right = tensor->body->operands[1 - side],
+                    .right = right,
                     .left_step = 0};
     if (product.left->op != Op::kLoad || product.right->op != Op::kLoad || !product.right->operands[0].is_true() ||
         !is_zero_padded(factor, product.left) || !find_spatial_runs(product) || !find_depth(product))
@@ -91,6 +109,8 @@ std::optional<Product> product_of(const Tensor& tensor) {
   }
   return std::nullopt;
 }
+
+bool has_own_schedule(const Tensor& tensor) { return is_stream(tensor) || product_of(tensor); }
 
 int panel_of(const Product& product, const Machine& machine) {
   const int lanes = machine.vector_bytes / size_of(product.tensor.type());
@@ -144,14 +164,15 @@ double product_cycles(const Product& product, std::span<const int64_t> extents, 
   const double per_tile =
       terms * cycles_per_term(rows / tiles, vectors, costs) + (chunks + blocks / 2) * costs.product_tile;
 
+  const double right_elements = terms * columns * size_of(product.elements.right) / element_bytes;
   const auto far = [&](double elements, double of_bytes) {
     return elements * element_bytes * costs.reread_byte *
            (of_bytes > static_cast<double>(machine.l2_bytes) / 2 ? 1 : 0.25);
   };
   const double tile_cycles = std::ceil(columns / panel) * tiles * per_tile;
   const double right_cycles = stays_in_cache(product.right->source, machine)
-                                  ? std::max(terms * columns * element_bytes * costs.l2_byte - tile_cycles, 0.0)
-                                  : far(terms * columns, bytes_of(product.right->source));
+                                  ? std::max(right_elements * element_bytes * costs.l2_byte - tile_cycles, 0.0)
+                                  : far(right_elements, bytes_of(product.right->source));
   const double cycles = costs.product_call + blocks * rows * costs.product_row + tile_cycles + right_cycles +
                         far(terms * rows, bytes_of(product.left->source)) +
                         far((chunks - 1) * rows * columns, rows * columns * element_bytes);

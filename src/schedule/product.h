@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "ir/loop.h"
 #include "ir/machine.h"
-#include "ir/tensor.h"
 
 namespace xlalite::schedule {
 
@@ -19,6 +19,7 @@ struct Product {
   ir::Indices depth() const { return tail(tensor->axes, first_of_depth); }
 
   ir::Tensor tensor;
+  ir::Elements elements;
   ir::Expr left_factor;  // `left`, or zero outside its guard.
   ir::Expr left;         // A load.
   ir::Expr right;        // A load with no guard.
@@ -31,6 +32,12 @@ struct Product {
 
 // Nothing for other tensors, and for products that plain loops do as well: one row, a few columns or a few terms.
 std::optional<Product> product_of(const ir::Tensor& tensor);
+
+// Whether it is a product or a stream (stream.h). Passes leave the loops and the loads of those alone.
+bool has_own_schedule(const ir::Tensor& tensor);
+
+// What a product adds up for one element of each operand.
+ir::Expr term_of(const ir::Elements& elements, const ir::Expr& left, const ir::Expr& right);
 
 // The typical number of points of some axes.
 int64_t points_of(std::span<const ir::Index> axes);

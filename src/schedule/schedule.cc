@@ -7,6 +7,7 @@
 #include "ir/rewrite.h"
 #include "ir/verify.h"
 #include "schedule/cost.h"
+#include "schedule/stream.h"
 
 namespace xlalite::schedule {
 namespace {
@@ -50,9 +51,14 @@ class Scheduler {
       const std::optional<Product> product = product_of(nest[0]);
       const Buffers buffers{std::bind_front(&Scheduler::place_of, this),
                             std::bind_front(&Scheduler::add_scratch, this)};
-      std::ranges::move(product ? schedule_product(*product, loops_of_task(nest[0]->axes), buffers, machine_)
-                                : vectorize(flatten(nest), kernel().grid, machine_),
-                        std::back_inserter(kernel().body));
+      Block block;
+      if (is_stream(nest[0])) {
+        block = schedule_stream(nest[0], loops_of_task(nest[0]->axes), buffers, kernel().grid, machine_);
+      } else {
+        block = product ? schedule_product(*product, loops_of_task(nest[0]->axes), buffers, machine_)
+                        : vectorize(flatten(nest), kernel().grid, machine_);
+      }
+      std::ranges::move(block, std::back_inserter(kernel().body));
     }
     verify(kernel());
     return std::move(result_);

@@ -36,6 +36,10 @@ struct Buffers {
 ir::Block schedule_product(const Product& product, const TaskLoops& task, const Buffers& buffers,
                            const ir::Machine& machine);
 
+// The same for a stream (stream.h), inside the loops of the grid.
+ir::Block schedule_stream(const ir::Tensor& stream, const TaskLoops& task, const Buffers& buffers,
+                          const ir::Indices& grid, const ir::Machine& machine);
+
 Scheduled schedule_loops(const Fusion& fusion, const ir::Machine& machine);
 
 // For a scan, a scatter or a call, each of which is a kernel of its own.

@@ -59,7 +59,8 @@ Block schedule_product(const Product& product, const TaskLoops& task, const Buff
 
   const int panel = panel_of(product, machine);
   const RightSteps steps = right_steps(product, panel).value();
-  block.push_back({Multiply{.left = {left.buffer, 0},
+  block.push_back({Multiply{.elements = product.elements,
+                            .left = {left.buffer, 0},
                             .starts = {starts, 0},
                             .right = {right.buffer, at_start(right.offset, {columns, blocks, depth})},
                             .result = {result.buffer, at_start(result.offset, {rows, columns})},

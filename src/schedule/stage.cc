@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/rewrite.h"
+#include "schedule/stream.h"
 
 namespace xlalite::schedule {
 namespace {
@@ -35,13 +36,14 @@ bool can_share_loops(const std::vector<Stage>& stages, const Stage& stage, const
     return !contains(nest, read.stage) ||
            (read.source->kind == TensorKind::kMap && read.aligned_axes == read.source.rank());
   };
-  return !stage.product && !stages[nest[0]].product && stages[nest[0]].domain == stage.domain &&
+  return !stage.product && !stage.is_stream && !stages[nest[0]].product && stages[nest[0]].domain == stage.domain &&
          std::ranges::all_of(nest, splits_alike) && std::ranges::all_of(stage.reads, stays_in_registers);
 }
 
 Stage stage_for(const Tensor& tensor) {
   Stage stage{tensor, extents_of(tensor->axes), {}, product_of(tensor), kMaxAxes, reads_of(tensor)};
   if (!tensor->has_free_loops()) return stage;
+  stage.is_stream = is_stream(tensor);
   stage.profile = profile_of(tensor);
   const std::vector<int> branching = branching_axes(tensor->axes, {tensor->body});
   if (!branching.empty()) stage.first_branching_axis = branching[0];

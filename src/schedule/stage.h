@@ -26,6 +26,7 @@ struct Stage {
   std::vector<Read> reads = {};
   std::vector<int> users = {};
   bool is_root = false;
+  bool is_stream = false;
   std::map<std::array<int64_t, 4>, double> cycles_per_task = {};  // By tiling.
 };
 

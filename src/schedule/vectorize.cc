@@ -249,6 +249,12 @@ std::vector<Expr> values_of(const FlatNest& nest) {
   return values;
 }
 
+Block vectorize_last(FlatNest nest, const Indices& grid, const Machine& machine, int most_unrolled) {
+  const int axis = static_cast<int>(nest.axes.size()) - 1;
+  const int lanes = lanes_of(profile_of(nest.axes, nest.spatial, values_of(nest), {}, {}), machine);
+  return LoopBuilder(std::move(nest), axis, grid, lanes, most_unrolled).build();
+}
+
 Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   unroll_branching_loops(nest);
   collapse_loops(nest);

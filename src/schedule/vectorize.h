@@ -27,5 +27,7 @@ std::vector<ir::Expr> values_of(const FlatNest& nest);
 
 // `grid` has the loops around the nest.
 ir::Block vectorize(FlatNest nest, const ir::Indices& grid, const ir::Machine& machine);
+// The same loops, with vectors along the last one.
+ir::Block vectorize_last(FlatNest nest, const ir::Indices& grid, const ir::Machine& machine, int most_unrolled);
 
 }  // namespace xlalite::schedule

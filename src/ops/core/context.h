@@ -5,6 +5,7 @@
 #include "ir/tensor.h"
 #include "ops/core/host_values.h"
 #include "ops/core/table.h"
+#include "ops/core/updates.h"
 
 namespace xlalite::ops {
 
@@ -25,6 +26,7 @@ struct Lowering {
   bool is_for_gpu = false;
   HostValues host{assumptions};
   std::vector<Tensor> checks = {};
+  Updates updates = {};
   int next_variable = assumptions.input_count();
   int loops = 0;            // Around the op.
   bool sets_sizes = false;  // Those that follow from the counters of the outermost loop.
@@ -70,6 +72,7 @@ class OpContext {
   Literal literal(int place);
 
   Assumptions& assumptions() { return lowering_.assumptions; }
+  Updates& updates() { return lowering_.updates; }
   bool is_non_negative(const Index& index) { return assumptions().is_non_negative(index); }
   bool are_equal(const Index& a, const Index& b) { return assumptions().are_equal(a, b); }
   // Every size that a lowering computes goes through this before it is used in a shape.

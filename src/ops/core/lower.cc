@@ -119,7 +119,7 @@ class Lowerer {
                     {},
                     {written_.begin(), written_.end()}};
     const auto add_output = [&](const Value& value) {
-      const Tensor stored = interleaved(value);
+      const Tensor stored = lowering_.updates.for_storing(interleaved(value));
       lowered.output_shapes.push_back(value.tensor.shape());
       lowered.output_types.push_back(type_of(value));
       lowered.program.graph.outputs.push_back(transposed(stored, options_.layout(stored.type(), stored.rank())));

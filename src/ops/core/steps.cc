@@ -75,6 +75,14 @@ bool StepBuilder::is_host_value(const Tensor& tensor) {
 void StepBuilder::store_needed() {
   Assignments assignments;
   HashMap<Tensor> variables;
+  const auto store = [&](Tensor& part) {
+    const Tensor source = ir::viewed_by(part);
+    if (!source->is_computed() || (source->kind == ir::TensorKind::kMap && source->body.is_constant())) return;
+    const auto [entry, is_new] = variables.try_emplace(part.hash());
+    if (is_new) add_assignment(assignments, entry->second = lowering_.new_variable(part.type(), part.shape()), part);
+    if (lowering_.sets_sizes && may_count(part)) lowering_.host.counters().values[entry->second->id] = part;
+    part = entry->second;
+  };
   for (Values* values : std::span(needed_).subspan(first_needed_)) {
     for (Value* value : nodes_of(*values)) {
       for (size_t at = 0; Tensor * part : parts_of(*value)) {
@@ -82,13 +90,15 @@ void StepBuilder::store_needed() {
         const bool is_invariant =
             is_uniform_item(*value, at++) && first_of_loop_ >= 0 && !reads_variable_from(*part, first_of_loop_);
         if (part == nullptr || is_invariant || is_host_value(*part)) continue;
-        const Tensor source = ir::viewed_by(*part);
-        if (!source->is_computed() || (source->kind == ir::TensorKind::kMap && source->body.is_constant())) continue;
-        const auto [entry, is_new] = variables.try_emplace(part->hash());
-        if (is_new)
-          add_assignment(assignments, entry->second = lowering_.new_variable(part->type(), part->shape()), *part);
-        if (lowering_.sets_sizes && may_count(*part)) lowering_.host.counters().values[entry->second->id] = *part;
-        *part = entry->second;
+        // An updated slice may be stacked with its neighbours again, and then only its new rows are written.
+        std::optional<Update> update = lowering_.loops > 0 ? lowering_.updates.find(*part) : std::nullopt;
+        if (update && is_slice(update->base)) {
+          store(update->keys);
+          store(update->values);
+          *part = reshaped(update->scatter(), part->shape());
+        } else {
+          store(*part);
+        }
       }
     }
   }
@@ -100,7 +110,7 @@ void StepBuilder::add_assignment(Assignments& assignments, const Tensor& variabl
     throw Unsupported("a value changes from {}{} to {}{}", variable.type(), variable.shape(), value.type(),
                       value.shape());
   assignments.variables.push_back(variable);
-  assignments.values.push_back(value);
+  assignments.values.push_back(lowering_.updates.for_storing(value));
 }
 
 void StepBuilder::finish(ir::Steps& steps, std::vector<Tensor>& checks, Assignments assignments) {

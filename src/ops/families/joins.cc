@@ -41,6 +41,42 @@ Tensor side_by_side(OpContext& op, std::span<const Tensor> tensors, int axis) {
   return ir::map(with(tensors[0].shape(), axis, end), [&](const Indices& i) { return element_of(pieces, axis, i); });
 }
 
+// If the pieces are neighbouring slices with some rows replaced, the whole is their tensor with all those replaced.
+void join_updates(OpContext& op, std::span<const Tensor> pieces, int axis, const Tensor& whole) {
+  std::vector<std::optional<Update>> updates;
+  for (const Tensor& piece : pieces) updates.push_back(op.updates().find(piece));
+  const auto first = std::ranges::find_if(updates, &std::optional<Update>::has_value);
+  if (first == updates.end() || op.is_for_gpu()) return;
+  const Index columns = first->value().base.dim(1);
+  const auto rows_from_axis = [&](const Tensor& t) {
+    return exact_quotient(element_count(tail(t.shape(), axis)), columns);
+  };
+  const std::optional<Index> all_rows = rows_from_axis(whole);
+
+  std::vector<Tensor> bases;
+  std::vector<Tensor> keys;
+  std::vector<Tensor> values;
+  for (Index begin = 0; const Tensor& piece : pieces) {
+    const std::optional<Update>& update = updates[bases.size()];
+    const std::optional<Index> rows = rows_from_axis(piece);
+    if (!all_rows || !rows || (update && update->base.dim(1) != columns)) return;
+    bases.push_back(update ? reshaped(update->base, piece.shape()) : piece);
+    if (update) {
+      keys.push_back(ir::map(update->keys.shape(), [&](const Indices& k) {
+        const Index key = Index::of_value(update->keys(k));
+        return index_value(floor_div(key, *rows) * *all_rows + begin + floor_mod(key, *rows));
+      }));
+      values.push_back(update->values);
+    }
+    begin = begin + *rows;
+  }
+  const Tensor base = rejoined(bases, axis, whole.shape());
+  if (!base) return;
+  const Shape flat = {element_count(part(whole.shape(), 0, axis)) * all_rows.value(), columns};
+  op.updates().add(whole,
+                   Update{reshaped(base, flat), side_by_side(op, keys, 0), side_by_side(op, values, 0)}.scatter());
+}
+
 Tensor concatenated(OpContext& op, std::span<const Tensor> tensors, int axis) {
   const Shape& first = tensors[0].shape();
   std::vector<Tensor> pieces;
@@ -49,7 +85,10 @@ Tensor concatenated(OpContext& op, std::span<const Tensor> tensors, int axis) {
     op.require_equal(erased(first, axis), erased(tensor.shape(), axis), "the sizes beside the axis");
     if (tensor.dim(axis) != 0) pieces.push_back(tensor);
   }
-  return pieces.empty() ? tensors[0] : side_by_side(op, pieces, axis);
+  if (pieces.empty()) return tensors[0];
+  Tensor whole = side_by_side(op, pieces, axis);
+  if (pieces.size() > 1 && !ir::is_empty(whole.shape())) join_updates(op, pieces, axis, whole);
+  return whole;
 }
 
 template <bool kAxisIsFirst>

@@ -6,7 +6,7 @@ namespace {
 
 // out[b..., i, j] = sum over k of x[b..., i, k] * y[b..., k, j], where the batch axes broadcast.
 Tensor multiplied(OpContext& op, bool flips_x, bool flips_y) {
-  const DType type = op.input(0).type();
+  const DType type = op.attribute<DType>("Tout", op.input(0).type());
   const Tensor x = converted(op.input(0), accumulation_type(type));
   const Tensor y = converted(op.input(1), accumulation_type(type));
   op.require(x.rank() >= 2 && y.rank() >= 2, "the shapes {} and {} are no matrices", x.shape(), y.shape());
@@ -53,16 +53,21 @@ Results cross_product(OpContext& op) {
   });
 }
 
+// TensorFlow converts both operands to the type of the result.
 std::string refuse_mixed_types(const graph::Node& node) {
   const auto type = node.attribute<DType>("Tout");
-  const bool is_uniform = node.attribute<DType>("Ta") == type && node.attribute<DType>("Tb") == type;
-  return is_uniform && is_float(type) ? "" : "its operands are integers, or differ in type";
+  const auto widens_exactly = [&](DType from) {
+    return from == type || from == DType::kI8 || from == DType::kU8 || (from == DType::kBF16 && type == DType::kF32);
+  };
+  const bool is_known = kNumbers.contains(type) && size_of(type) > 1 && widens_exactly(node.attribute<DType>("Ta")) &&
+                        widens_exactly(node.attribute<DType>("Tb"));
+  return is_known ? "" : "its result has a type that cannot hold its operands";
 }
 
 constexpr OpRule kProductOps[] = {
     {"BatchMatMul", kNoCategory, kNumbers, batch_product, Work::kHeavy},
     {"BatchMatMulV2", kNoCategory, kNumbers, broadcast_product, Work::kHeavy},
-    {"BatchMatMulV3", kNoCategory, kFloats, broadcast_product, Work::kHeavy, {}, {}, refuse_mixed_types},
+    {"BatchMatMulV3", kNoCategory, kNumbers, broadcast_product, Work::kHeavy, {}, {}, refuse_mixed_types},
     {"Cross", kNoCategory, kNumbers, cross_product},
     {"MatMul", kNoCategory, kNumbers, matrix_product, Work::kHeavy},
 };

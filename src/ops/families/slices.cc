@@ -58,6 +58,56 @@ Results slice(OpContext& op) {
   });
 }
 
+// The places of a window of this shape, moved so that it lies inside the tensor.
+Indices window_in(OpContext& op, const Tensor& x, const Shape& window, int place) {
+  op.require(std::ssize(window) == x.rank(), "the shapes {} and {} differ in rank", x.shape(), window);
+  op.require_equal(op.input(place).shape(), {x.rank()}, "the shape of the beginnings and the rank");
+  Indices begins;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Index room = x.dim(axis) - window[axis];
+    op.are_equal(room, 0);  // Two open sizes then become one.
+    op.require(op.is_non_negative(room), "a window of {} leaves the shape {}", window, x.shape());
+    begins.push_back(room == 0 ? 0 : clamped(op.input(place)({axis}), room + 1));
+  }
+  return begins;
+}
+
+Results dynamic_slice(OpContext& op) {
+  const Tensor& x = op.input(0);
+  const Shape shape = op.shape(2);
+  const Indices begins = window_in(op, x, shape, 1);
+  return ir::map(shape, [&](Indices i) {
+    for (int axis = 0; axis < x.rank(); ++axis) i[axis] = i[axis] + begins[axis];
+    return x(i);
+  });
+}
+
+Results dynamic_update_slice(OpContext& op) {
+  const Tensor& x = op.input(0);
+  const Tensor& values = op.input(1);
+  const Indices begins = window_in(op, x, values.shape(), 2);
+  if (ir::is_empty(values.shape())) return x;
+  if (values.shape() == x.shape()) return values;
+  const Tensor result = ir::map(x.shape(), [&](const Indices& i) {
+    Indices position = i;
+    Expr is_new = ir::boolean(true);
+    Expr guard = is_new;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (values.dim(axis) == x.dim(axis)) continue;
+      const Index step = i[axis] - begins[axis];
+      const bool is_single = values.dim(axis) == 1;
+      position[axis] = is_single ? 0 : step;
+      is_new = is_new & within(step, values.dim(axis));
+      if (!is_single) guard = guard & within(step, values.dim(axis));
+    }
+    return select(is_new, load(values, position, guard), x(i));
+  });
+  constexpr int64_t kLeastGrowth = 4;  // A scatter may write single elements.
+  if (!op.is_for_gpu() && example(element_count(values.shape())) * kLeastGrowth <= example(element_count(x.shape())))
+    op.updates().add(result, StridedSlice(begins, values.shape()).scattered_into(x, values, Op::kPut));
+  return result;
+}
+
 Results split(OpContext& op) {
   const Tensor& x = op.input(1);
   op.input(0, 0);
@@ -118,6 +168,8 @@ constexpr OpRule kSliceOps[] = {
     {"StridedSlice", kMisc, kAnyType, strided_slice, Work::kSizeMath, {1, 2, 3}},
     {"StridedSliceGrad", kMisc, kAnyType, strided_slice_grad, Work::kData, {0, 1, 2, 3}},
     {"Unpack", kMisc, kAnyType, unpack, Work::kSizeMath},
+    {"XlaDynamicSlice", kMisc, kAnyType, dynamic_slice, Work::kData, {2}},
+    {"XlaDynamicUpdateSlice", kMisc, kAnyType, dynamic_update_slice},
 };
 
 }  // namespace

@@ -1,0 +1,176 @@
+#include "schedule/stream.h"
+
+#include <algorithm>
+
+#include "ir/rewrite.h"
+#include "schedule/schedule.h"
+
+namespace xlalite::schedule {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t kColumnsOfALine = 64;  // Even of bytes.
+
+int64_t length_of(const Index& axis) { return axis.as_atom()->extent().constant_term(); }
+
+int64_t pieces_in(int64_t total, int64_t most) { return (total + most - 1) / most; }
+
+class StreamScheduler {
+ public:
+  StreamScheduler(const Tensor& stream, const TaskLoops& task, const Buffers& buffers, const Indices& grid,
+                  const Machine& machine)
+      : stream_(stream), task_(task), buffers_(buffers), grid_(grid), machine_(machine) {}
+
+  // The sums are in memory. Each step adds a few rows of the matrix to them.
+  Block sweep() const {
+    const Index& column = task_.loops[3];
+    const Index& step = task_.loops[6];
+    const Index own_column = Index::axis(step.as_atom()->id + 1, column.as_atom()->extent());
+    FlatNest clear{{own_column}, 1, {}};
+    FlatNest add = clear;
+    for (Indices at : unrolled_positions(stream_->axes, {1, 2})) {
+      at[0] = task_.position[0];
+      at[3] = task_.position[3] - column + own_column;
+      at[6] = step;
+      std::vector<Expr> terms;
+      for (const Indices& own : unrolled_positions(stream_->axes, {4, 5})) {
+        at[4] = own[4];
+        at[5] = own[5];
+        terms.push_back(term_at(at));
+      }
+      const Place sum = buffers_.place_of(stream_, part(at, 0, stream_.rank()));
+      clear.assignments.push_back({sum, constant(stream_.type(), 0), std::nullopt});
+      add.assignments.push_back({sum, added(sum.buffer({sum.offset}), terms), std::nullopt});
+    }
+    Block block = vectorize_last(clear, grid_, machine_, 1);
+    const int unroll = add.assignments.size() == 1 ? 2 : 1;
+    block.push_back({Loop{step, vectorize_last(add, joined({grid_, {step}}), machine_, unroll), {}}});
+    return block;
+  }
+
+  // A register tile has all rows, and one column from each part of the task's.
+  Block dots() const {
+    constexpr int kOtherRegisters = 4;
+    const int64_t rows = length_of(stream_->axes[1]);
+    const int64_t streams =
+        std::clamp<int64_t>((machine_.vector_registers - kOtherRegisters) / rows, 1, kStreamsOfACore);
+    const Index columns = task_.loops[0].as_atom()->extent();
+    const Index each = floor_div(columns, streams);
+    Block block = dots_from(0, each, streams);
+    std::ranges::move(dots_from(each * streams, floor_mod(columns, streams), 1), std::back_inserter(block));
+    return block;
+  }
+
+ private:
+  Expr term_at(const Indices& position) const {
+    const auto read = [&](const Tensor& source, const Indices& at, const Expr& guard) {
+      const Place place = buffers_.place_of(source, at);
+      return load(place.buffer, {place.offset}, guard);
+    };
+    return Rewriter({.leaf = replacing(stream_->axes, position), .load = read})(stream_->body);
+  }
+
+  // Integers are added in pairs, for which processors have an instruction.
+  static Expr added(Expr sum, const std::vector<Expr>& terms) {
+    for (size_t at = 0; at < terms.size(); ++at) {
+      const Expr& term = terms[at];
+      if (is_float(sum.type())) {
+        sum = term->op == Op::kTerm ? apply(Op::kMulAdd, {term->operands[0], term->operands[1], sum}) : sum + term;
+      } else {
+        sum = sum + (at + 1 < terms.size() ? term + terms[++at] : term);
+      }
+    }
+    return sum;
+  }
+
+  Block dots_from(const Index& first, const Index& count, int64_t streams) const {
+    if (count == 0) return {};
+    const Index start = task_.position[0] - (task_.loops[0].as_atom()->extent() == 1 ? 0 : task_.loops[0]) + first;
+    const int64_t depth = length_of(stream_->axes[2]);
+    const bool has_pairs = is_integer(stream_.type()) && depth % 2 == 0;
+    const Indices loops = axes_of({count, has_pairs ? depth / 2 : depth}, task_.loops[0].as_atom()->id);
+    FlatNest nest{loops, 1, {}};
+    for (int64_t stream = 0; stream < streams; ++stream) {
+      for (int64_t row = 0; row < length_of(stream_->axes[1]); ++row) {
+        const Index column = start + stream * count + loops[0];
+        const auto term = [&](const Index& k) { return term_at({column, row, k}); };
+        nest.assignments.push_back({buffers_.place_of(stream_, {column, row}),
+                                    has_pairs ? term(2 * loops[1]) + term(2 * loops[1] + 1) : term(loops[1]),
+                                    Op::kAdd});
+      }
+    }
+    return vectorize_last(nest, grid_, machine_, nest.assignments.size() <= kStreamsOfACore ? 2 : 1);
+  }
+
+  const Tensor& stream_;
+  const TaskLoops& task_;
+  const Buffers& buffers_;
+  const Indices& grid_;
+  const Machine& machine_;
+};
+
+}  // namespace
+
+bool is_stream(const Tensor& tensor) {
+  if (tensor->kind != TensorKind::kReduce || tensor->fold != Op::kAdd || tensor->body->op != Op::kTerm) return false;
+  const Shape extents = extents_of(tensor->axes);
+  const auto is_at_most = [&](int axis, int64_t most) {
+    return extents[axis].is_constant() && extents[axis].constant_term() > 0 && extents[axis].constant_term() <= most;
+  };
+  if (tensor.rank() == 2 && extents.size() == 3)
+    return is_at_most(0, INT64_MAX) && is_at_most(1, kMostStreamedRows) && is_at_most(2, INT64_MAX);
+  return is_sweep(tensor) && extents.size() == 7 && is_at_most(0, INT64_MAX) && is_at_most(1, kMostStreamedRows) &&
+         is_at_most(2, kMostFields) && is_at_most(3, INT64_MAX) && extents[3] != 1 && extents[4] == kStreamsOfACore &&
+         is_at_most(5, kMostFields) && (extents[6].axes() & ~axis_bit(0)) == 0;
+}
+
+int64_t strip_of_sweep(int64_t columns, int64_t sum_bytes, const Machine& machine) {
+  // A stream that jumps every few lines is no stream, so the sums of many rows go to the second-level cache.
+  const int64_t most = std::max(machine.l1_bytes / 2 / sum_bytes, machine.l1_bytes / 8);
+  return std::min(pieces_in(pieces_in(columns, pieces_in(columns, most)), kColumnsOfALine) * kColumnsOfALine, columns);
+}
+
+std::optional<Estimate> tiling_of_streams(const std::vector<Stage>& stages, const Members& members,
+                                          const Machine& machine) {
+  if (!std::ranges::all_of(members, [&](int id) { return stages[id].is_stream; })) return std::nullopt;
+  const Tensor& first = stages[members[0]].tensor;
+  Tiling tiling{.depth = 1};
+  int64_t tasks = first.dim(0).constant_term();
+  for (const int id : members) {
+    const Tensor& stream = stages[id].tensor;
+    const auto is_member = [&](const Read& read) { return contains(members, read.stage); };
+    if (std::ranges::any_of(stages[id].reads, is_member)) return std::nullopt;
+    double bytes = 0;
+    for (const Tensor& operand : stream->operands) bytes += bytes_of(operand);
+    const double vectors = iterations_of(stream) * size_of(stream.type()) / machine.vector_bytes;
+    tiling.cycles += std::max(bytes * machine.costs.memory_byte, vectors * machine.costs.operation);
+
+    if (!is_sweep(stream)) {
+      if (members.size() > 1) return std::nullopt;
+      constexpr int64_t kWholeTiles = 12;  // For up to four streams.
+      const int64_t shares = pieces_in(static_cast<int64_t>(bytes), machine.l2_bytes * machine.cores) * machine.cores;
+      tiling.tile = std::min(pieces_in(pieces_in(tasks, shares), kWholeTiles) * kWholeTiles, tasks);
+      tasks = pieces_in(tasks, tiling.tile);
+      continue;
+    }
+    const int64_t columns = stream.dim(3).constant_term();
+    const int64_t sum_bytes = (stream.dim(1) * stream.dim(2)).constant_term() * size_of(stream.type());
+    const int64_t strip = strip_of_sweep(columns, sum_bytes, machine);
+    if (stream.dim(0) != first.dim(0) || (strip < columns && members.size() > 1)) return std::nullopt;
+    if (strip == columns) continue;
+    tiling.strip_axis = 3;
+    tiling.strip = strip;
+    tasks *= pieces_in(columns, strip);
+  }
+  return Estimate{tiling,
+                  machine.costs.kernel + tiling.cycles / static_cast<double>(std::min<int64_t>(tasks, machine.cores))};
+}
+
+Block schedule_stream(const Tensor& stream, const TaskLoops& task, const Buffers& buffers, const Indices& grid,
+                      const Machine& machine) {
+  const StreamScheduler scheduler(stream, task, buffers, grid, machine);
+  return is_sweep(stream) ? scheduler.sweep() : scheduler.dots();
+}
+
+}  // namespace xlalite::schedule

@@ -1,0 +1,29 @@
+// A stream is a product of a few rows with a large matrix, whose time is that of reading the matrix. It reads that
+// where it lies, as it is stored, and decodes it in registers. rewrite/stream_products.cc makes streams, in one of two
+// forms:
+//
+//   dots  = reduce add [column, row] [k] term(left, right)
+//   sweep = reduce add [chunk, row, field, column] [stream, field of k, step] term(left, right)
+//
+// The matrix of the first has its depth together in memory, and that of the second its columns. Fields are the values
+// that share a byte.
+#pragma once
+
+#include "ir/machine.h"
+#include "ir/tensor.h"
+
+namespace xlalite::schedule {
+
+inline constexpr int64_t kMostStreamedRows = 8;
+inline constexpr int64_t kMostFields = 4;
+// Each core reads at this many places at a time. On Zen 3 that is a fifth faster than at one, or at eight. Prefetching
+// by instructions was slower than leaving it to the processor.
+inline constexpr int kStreamsOfACore = 4;
+
+bool is_stream(const ir::Tensor& tensor);
+inline bool is_sweep(const ir::Tensor& stream) { return stream.rank() == 4; }
+
+// The columns that one task of a sweep takes, when each has that many bytes of sums.
+int64_t strip_of_sweep(int64_t columns, int64_t sum_bytes, const ir::Machine& machine);
+
+}  // namespace xlalite::schedule
