@@ -191,6 +191,27 @@ void Emitter::load_overwritten(const ir::Block& block) {
   }
 }
 
+// Emits the first term of each chain of multiply-adds, then the second, and so on. The chains then overlap, and what
+// they share is loaded right before all of its uses.
+void Emitter::interleave_sums(const ir::Block& block) {
+  std::vector<Expr> roots;
+  for (const ir::Statement& statement : block) {
+    if (std::holds_alternative<ir::Prefetch>(statement.what)) continue;
+    if (value_of(statement) == nullptr) return;
+    roots.push_back(*value_of(statement));
+  }
+  const std::vector<Expr> nodes = nodes_in(roots);
+  if (std::ranges::any_of(nodes, ir::chooses_piece)) return;  // Only one of the pieces is computed.
+  HashMap<int> depths;
+  std::multimap<int, Expr> by_depth;
+  for (const Expr& node : nodes) {
+    if (node->op != ir::Op::kMulAdd) continue;
+    const int before = depths[node->operands[2].hash()];
+    by_depth.emplace(depths[node.hash()] = before + 1, node);
+  }
+  for (const auto& [depth, node] : by_depth) value(expand_math_(node));
+}
+
 void Emitter::prefetch(const ir::Prefetch& prefetch) {
   constexpr int kIntoSecondLevel = 2;
   const Place& place = prefetch.place;

@@ -74,6 +74,7 @@ class Emitter {
   llvm::Value* load_strided(const ir::Place& place, llvm::Value* first, int stride);
   void load_transposed(const ir::Block& block);
   void load_overwritten(const ir::Block& block);
+  void interleave_sums(const ir::Block& block);
   void prefetch(const ir::Prefetch& prefetch);
   void store(const ir::Place& place, const Values& values);
   size_t store_interleaved(std::span<const ir::Statement> statements);

@@ -115,6 +115,7 @@ void Emitter::when(Value* condition, llvm::function_ref<void()> body, llvm::func
 void Emitter::block(const ir::Block& block) {
   load_transposed(block);
   load_overwritten(block);
+  interleave_sums(block);
   for (size_t at = 0; at < block.size(); ++at) {
     const auto& statement = block[at].what;
     if (const auto* one = std::get_if<ir::Store>(&statement)) {

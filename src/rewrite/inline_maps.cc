@@ -125,8 +125,33 @@ Graph inline_forward(const Graph& graph, const std::function<bool(const Tensor&,
   });
 }
 
+// Vectors along such a view, as along a mirrored border, are gathered lane by lane.
+bool is_gathered(const Tensor& view) {
+  const auto last = std::ranges::find_if(view->axes | std::views::reverse,
+                                         [](const Index& axis) { return axis.as_atom()->extent() != 1; });
+  bool found = false;
+  for (const Index& index : last == view->axes.rend() ? Indices() : view->body->indices) {
+    for_each_atom(index, [&](const Atom& atom) {
+      const bool bends = atom.kind == Atom::Kind::kMin || atom.kind == Atom::Kind::kMax || atom.value;
+      found |= bends && (atom.axes & last->axes()) != 0;
+    });
+  }
+  return found;
+}
+
 Graph inline_views(const Graph& graph) {
-  Graph result = inline_forward(graph, [](const Tensor& tensor, const Tensor&) {
+  // Through other views too.
+  HashMap<double> most_iterations;
+  for (const std::vector<Tensor> order = tensors_in_order(graph); const Tensor& user : std::views::reverse(order)) {
+    const double own = std::max(user->body ? iterations_of(user) : 0, is_view(user) ? most_iterations[user.hash()] : 0);
+    for (const Tensor& operand : user->operands)
+      most_iterations[operand.hash()] = std::max(most_iterations[operand.hash()], own);
+  }
+  Graph result = inline_forward(graph, [&](const Tensor& tensor, const Tensor& original) {
+    constexpr double kMostGathers = 4;  // Of each element.
+    if (is_view(tensor) && most_iterations[original.hash()] > kMostGathers * iterations_of(tensor) &&
+        is_gathered(tensor))
+      return false;
     return tensor->body.is_constant() || (is_view(tensor) && count_atoms(tensor->body) <= kMostAtomsOfView);
   });
   for (Tensor& output : result.outputs) {

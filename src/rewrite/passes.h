@@ -44,6 +44,7 @@ ir::Graph unroll_reductions(const ir::Graph& graph, const ir::Machine& machine);
 ir::Graph inline_maps(const ir::Graph& graph, const ir::Machine& machine);
 
 // Stores the few keys and values of a scatter that reads them from its own base, which it can then update in place.
+// It does the same for values that are transposed.
 ir::Graph store_updates(const ir::Graph& graph, const ir::Machine& machine);
 
 // Cuts a long reduction into blocks of a fixed size and a reduction of their results. Threads share the blocks, and

@@ -26,6 +26,12 @@ int64_t block_size(const Tensor& tensor, const Machine& machine) {
   const Profile profile = collapsed(profile_of(tensor));
   const int axis = choose_vector_axis(profile, machine).axis;
   if (axis < 0 || axis >= profile.spatial) return kBlockAlongVectors;
+  // A window finds its operands in the cache, and has results enough for all threads.
+  constexpr double kLeastReuse = 8;
+  const auto elements = [](const Tensor& t) { return static_cast<double>(typical(element_count(t.shape()))); };
+  const auto is_reused = [&](const Tensor& t) { return elements(t) * kLeastReuse <= iterations_of(tensor); };
+  if (std::ranges::all_of(tensor->operands, is_reused) && elements(tensor) * elements(tensor) >= iterations_of(tensor))
+    return kMostTermsOfALane / 4;
   return profile.extents[axis] <= kNarrowRowElements ? kBlockAcrossNarrowRows : kBlockAcrossWideRows;
 }
 

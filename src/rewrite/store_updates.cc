@@ -1,15 +1,40 @@
+#include <algorithm>
+
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
 #include "schedule/cost.h"
 
 namespace xlalite::rewrite {
+namespace {
 
-ir::Graph store_updates(const ir::Graph& graph, const ir::Machine& /*machine*/) {
-  using namespace ir;
-  return rewrite_tensors(graph, [](const Tensor& tensor, const Tensor&) {
-    if (!reads_its_base(tensor)) return tensor;
+using namespace ir;
+using schedule::typical;
+
+bool reads_few_rows_of_base(const Tensor& scatter) {
+  return reads_its_base(scatter) && 2 * typical(scatter->axes[2].as_atom()->extent()) <= typical(scatter.dim(0));
+}
+
+// A scatter takes one row at a time, and so would gather what a map transposes in blocks.
+bool reads_transposed_values(const Tensor& scatter, const Machine& machine) {
+  constexpr int64_t kLeastSide = 32;
+  const Indices& i = scatter->axes;
+  const auto is_transposed = [&](const Expr& read) {
+    const Index offset = flat_offset(read->indices, read->source.shape());
+    return stride_along(offset, i[2]) == Index(1) && (offset.axes() & i[1].axes()) != 0 &&
+           schedule::bytes_of(read->source) > static_cast<double>(machine.l1_bytes);
+  };
+  return typical(scatter.dim(1)) >= kLeastSide && typical(i[2].as_atom()->extent()) >= kLeastSide &&
+         std::ranges::any_of(loads_in(scatter_value(scatter)), is_transposed);
+}
+
+}  // namespace
+
+Graph store_updates(const Graph& graph, const Machine& machine) {
+  return rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) {
+    if (tensor->kind != TensorKind::kScatter ||
+        (!reads_few_rows_of_base(tensor) && !reads_transposed_values(tensor, machine)))
+      return tensor;
     const Shape extents = extents_of(tensor->axes);
-    if (2 * schedule::typical(extents[2]) > schedule::typical(extents[0])) return tensor;
     const auto at = [&](const Expr& part, const Index& column, const Index& k) {
       return Rewriter({.leaf = replacing(tensor->axes, {0, column, k})})(part);
     };

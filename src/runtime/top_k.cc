@@ -47,11 +47,57 @@ auto descending_key(T value) {
   return static_cast<Key>(std::is_unsigned_v<T> ? ~bits : ~bits ^ kSign);
 }
 
+// Sorts distinct keys with no branch on their values. Both arrays hold them, and `to` gets the result. Each merge works
+// from both ends, so that two chains overlap and neither needs a test for its end.
+template <typename Key>
+void merge_sort(Key* from, Key* to, int64_t count) {
+  const auto order = [to](int a, int b) {
+    const Key least = to[a] < to[b] ? to[a] : to[b];
+    to[b] ^= to[a] ^ least;
+    to[a] = least;
+  };
+  if (count <= 3) {
+    if (count > 1) order(0, 1);
+    if (count < 3) return;
+    order(1, 2);
+    return order(0, 1);
+  }
+  const int64_t half = count / 2;
+  merge_sort(to, from, half);
+  merge_sort(to + half, from + half, count - half);
+  int64_t left = 0;
+  int64_t left_end = half - 1;
+  for (int64_t step = 0; step < half; ++step) {
+    const Key first = from[left];
+    const Key second = from[half + step - left];
+    to[step] = first < second ? first : second;
+    left += first < second ? 1 : 0;
+    const Key last = from[left_end];
+    const Key other = from[count + half - 2 - step - left_end];
+    to[count - 1 - step] = other < last ? last : other;
+    left_end -= other < last ? 1 : 0;
+  }
+  if (count % 2 == 1) to[half] = from[left <= left_end ? left : 2 * half - left];
+}
+
+// Leaves only the places in their order.
+template <typename T, int64_t kMost>
+void sort_few(Candidate<T>* candidates, int64_t count) {
+  using Key = std::conditional_t<sizeof(T) == 8, __uint128_t, uint64_t>;
+  std::array<Key, kMost> keys;    // NOLINT(*-member-init)
+  std::array<Key, kMost> sorted;  // NOLINT(*-member-init)
+  for (int64_t at = 0; at < count; ++at)
+    keys[at] = sorted[at] =
+        Key{descending_key(candidates[at].value)} << 32 | static_cast<uint32_t>(candidates[at].place);
+  merge_sort(keys.data(), sorted.data(), count);
+  for (int64_t at = 0; at < count; ++at) candidates[at].place = static_cast<int32_t>(sorted[at]);
+}
+
 // There is room for as many candidates again behind them. A radix sort has no branch to mispredict.
 template <typename T>
 void sort_candidates(Candidate<T>* from, int64_t count) {
-  constexpr int64_t kLeastForRadix = 24 * sizeof(T);
-  if (count < kLeastForRadix) return std::sort(from, from + count);
+  constexpr int64_t kLeastForRadix = 64 * sizeof(T);
+  if (count < kLeastForRadix) return sort_few<T, kLeastForRadix>(from, count);
   Candidate<T>* to = from + count;
   for (size_t shift = 0; shift < 8 * sizeof(T); shift += 8, std::swap(from, to)) {
     const auto digit = [shift](const Candidate<T>& one) { return descending_key(one.value) >> shift & 0xff; };

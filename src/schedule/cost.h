@@ -70,6 +70,7 @@ struct VectorChoice {
   int jam_axis = -1;
   int jam = 1;
   double cycles = 0;
+  bool shares_loads = false;  // That is what the unrolled iterations do, and not cover blocks.
 };
 
 int lanes_of(const Profile& profile, const ir::Machine& machine);

@@ -127,6 +127,46 @@ void prefetch_next_task(FlatNest& nest, const Indices& grid, const Machine& mach
   }
 }
 
+// Hardware finds neither the next of many short runs that lie far apart, as the keys of one head do in a cache.
+void prefetch_short_runs(FlatNest& nest, int vector_axis, const Machine& machine) {
+  constexpr int64_t kShortBytes = 512;
+  constexpr int64_t kRunsAhead = 16;
+  const int last = static_cast<int>(nest.axes.size()) - 1;
+  if (vector_axis < 0 || last == 0 || nest.spatial > last) return;
+  const Index& across = nest.axes[vector_axis == last ? last - 1 : last];
+  for (const Expr& node : nodes_in(values_of(nest))) {
+    if (node->op != Op::kLoad || bytes_of(node->source) <= static_cast<double>(machine.l2_bytes)) continue;
+    const std::optional<Index> step = stride_along(node->indices[0], across);
+    const int64_t run = typical(extent_of(nest.axes[vector_axis]));
+    if (step && !node->indices[0].reads_data() && run * size_of(node.type()) <= kShortBytes &&
+        typical(*step) >= 2 * run && typical(extent_of(across)) >= 2 * kRunsAhead)
+      nest.prefetches.push_back({{node->source, node->indices[0] + *step * kRunsAhead}, false});
+  }
+}
+
+// Sums of products whose loads set the pace, such as windows. If neighbours along an outer axis share loads, a few of
+// them are unrolled into one body.
+VectorChoice with_shared_loads(const FlatNest& nest, VectorChoice choice) {
+  const auto count = [](const FlatNest& part, std::initializer_list<Op> ops) {
+    const auto is_counted = [&](const Expr& node) { return std::ranges::count(ops, node->op) > 0; };
+    return static_cast<double>(std::ranges::count_if(nodes_in(values_of(part)), is_counted));
+  };
+  constexpr double kMostTerms = 32;
+  const double terms = count(nest, {Op::kMulAdd, Op::kTerm});
+  const double loads = count(nest, {Op::kLoad});
+  const int place = std::min(choice.axis, nest.spatial) - 1;
+  if (choice.jam > 1 || place < 0 || terms < 3 || terms > kMostTerms || loads < 1.5 * terms ||
+      (bounding_axes(nest.axes) & nest.axes[place].axes()) != 0)
+    return choice;
+  const Index& extent = extent_of(nest.axes[place]);
+  int jam = 4;
+  for (const int other : {7, 6, 5, 4}) jam = exact_quotient(extent, other) ? other : jam;
+  if (typical(extent) < jam ||
+      count(jammed(nest, place, 0, floor_div(extent, jam), jam), {Op::kLoad}) > 0.6 * jam * loads)
+    return choice;
+  return {.axis = choice.axis, .jam_axis = place, .jam = jam, .shares_loads = true};
+}
+
 class LoopBuilder {
  public:
   LoopBuilder(FlatNest nest, int vector_axis, const Indices& grid, int lanes, int most_unrolled)
@@ -260,9 +300,10 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   collapse_loops(nest);
   const Profile profile =
       profile_of(nest.axes, nest.spatial, values_of(nest), targets_of(nest, false), targets_of(nest, true));
-  const VectorChoice choice = choose_vector_axis(profile, machine);
+  const VectorChoice choice = with_shared_loads(nest, choose_vector_axis(profile, machine));
   const int lanes = lanes_of(profile, machine);
   if (choice.axis + 1 < std::ssize(nest.axes)) prefetch_next_task(nest, grid, machine);
+  prefetch_short_runs(nest, choice.axis, machine);
   if (choice.jam == 1) return LoopBuilder(nest, choice.axis, grid, lanes, most_unrolled(profile, grid)).build();
 
   const Index extent = extent_of(nest.axes[choice.jam_axis]);
@@ -274,7 +315,8 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
     int vector_axis = choice.axis;
     // The few blocks of a tile share cache lines, so they run inside the vector loop.
     constexpr int64_t kMostInside = 64;
-    if (choice.jam_axis + 1 == vector_axis && vector_axis < part.spatial && typical(extent) <= kMostInside) {
+    if (!choice.shares_loads && choice.jam_axis + 1 == vector_axis && vector_axis < part.spatial &&
+        typical(extent) <= kMostInside) {
       std::swap(part.axes[choice.jam_axis], part.axes[vector_axis--]);
     }
     std::ranges::move(LoopBuilder(std::move(part), vector_axis, grid, lanes, 1).build(), std::back_inserter(block));
