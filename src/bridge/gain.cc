@@ -1,6 +1,7 @@
 #include "bridge/gain.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "bridge/candidates.h"
 #include "ir/machine.h"
@@ -32,6 +33,21 @@ double cycles_saved_per_element(const graph::Node& node, const ir::Costs& costs)
   return has_math ? costs.math_gain : 0;
 }
 
+// TensorFlow's kernels for products are made for large squares of floats. Where an operand is read only a few times,
+// or the type is another, a lowering saves at least as long as it takes to read the operands.
+double cycles_saved_on_product(const graph::Graph& graph, const graph::Node& node, const ir::Costs& costs) {
+  constexpr double kFewUses = 16;
+  if (ops::rule_of(node)->work != ops::Work::kHeavy || node.inputs.size() != 2 ||
+      node.op.find("Conv") != std::string::npos)
+    return 0;
+  const double a = likely_elements(graph[node.inputs[0]]);
+  const double b = likely_elements(graph[node.inputs[1]]);
+  const double terms = std::sqrt(a * b * likely_elements(node.outputs.at(0)));
+  const DType type = part_type(graph[node.inputs[1]].type);
+  const bool is_odd = terms <= kFewUses * std::max(a, b) || (type != DType::kF32 && type != DType::kF64);
+  return is_odd ? (a + b) * size_of(type) * costs.l2_byte : 0;
+}
+
 }  // namespace
 
 bool runs_tensorflows_kernel(const graph::Graph& graph, int id) {
@@ -50,6 +66,7 @@ double estimated_gain(const graph::Graph& graph, const std::vector<int>& members
     cycles += static_cast<double>(size_of(node)) * costs.tensorflow_op;
     if (ops::rule_of(node)->work >= ops::Work::kView) continue;
     if (!node.outputs.empty()) cycles += likely_elements(node.outputs[0]) * cycles_saved_per_element(node, costs);
+    cycles += cycles_saved_on_product(graph, node, costs);
     for (const graph::Port input : node.inputs) {
       const graph::Node& source = graph[input.node];
       const bool is_fused = std::ranges::binary_search(members, input.node) &&

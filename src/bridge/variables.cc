@@ -62,19 +62,70 @@ std::vector<int> lists_of_one_value(const Graph& graph, const Node& loop) {
   return places;
 }
 
+using Follows = bool (*)(const Node& node);
+
+bool any_op(const Node& /*node*/) { return true; }
+
+// A flag is a few numbers, which no product or random op stands behind.
+bool may_pass_a_flag(const Node& node) {
+  constexpr int64_t kMostElements = 64;
+  const ops::OpRule* rule = ops::rule_for(node.op);
+  const bool is_large = node.op == "ReadVariableOp" && node.outputs.at(0).shape &&
+                        std::ranges::any_of(*node.outputs[0].shape, [](int64_t size) { return size > kMostElements; });
+  const bool draws = node.op.find("Random") != std::string::npos || node.op.find("Multinomial") != std::string::npos;
+  return !is_large && !draws && (rule == nullptr || rule->work != ops::Work::kHeavy);
+}
+
 // Adds the places of the arguments that the nodes depend on.
-void add_arguments_behind(const Graph& function, std::vector<int> nodes, std::vector<bool>& seen,
+void add_arguments_behind(const Graph& function, std::vector<int> nodes, Follows follows, std::vector<bool>& seen,
                           std::set<int>& places) {
   while (!nodes.empty()) {
     const int id = nodes.back();
     nodes.pop_back();
-    if (seen[id]) continue;
+    if (seen[id] || !follows(function[id])) continue;
     seen[id] = true;
     if (function[id].op == "_Arg") places.insert(index_of(function[id]));
     for (const Port input : function[id].inputs) {
       if (!is_handle(function[input]) || !takes_no_variable(function[id])) nodes.push_back(input.node);
     }
   }
+}
+
+// The places of the loop's values that a node of its condition depends on, in this iteration or in a later one.
+std::set<int> deciders_of(const Node& loop, int test, Follows follows) {
+  const Graph& body = *loop.functions[1];
+  const std::vector<int> results = border_of(body, "_Retval");
+  std::set<int> deciders;
+  std::vector<bool> seen(loop.functions[0]->size());
+  add_arguments_behind(*loop.functions[0], {test}, follows, seen, deciders);
+  seen.assign(body.size(), false);
+  for (size_t before = 0; before != deciders.size();) {
+    before = deciders.size();
+    std::vector<int> nodes;
+    for (const int place : deciders) nodes.push_back(results.at(place));
+    add_arguments_behind(body, nodes, follows, seen, deciders);
+  }
+  return deciders;
+}
+
+// The tests that must all hold. AutoGraph writes `a and b` as a branch on `a`.
+std::set<int> conjuncts_of(const Graph& condition, int result) {
+  std::set<int> tests;
+  for (std::vector<int> open = {result}; !open.empty();) {
+    const int id = open.back();
+    open.pop_back();
+    if (!tests.insert(id).second) continue;
+    const Node& node = condition[id];
+    if (node.op == "_Retval" || node.op == "Identity" || node.op == "LogicalAnd") {
+      for (const Port input : node.inputs) open.push_back(input.node);
+    } else if (node.op.ends_with("If") && node.functions.size() == 2 &&
+               std::ranges::all_of(node.functions[1]->nodes, [](const Node& inner) {
+                 return inner.op == "_Arg" || inner.op == "_Retval" || inner.op == "Identity" || inner.op == "Const";
+               })) {
+      open.push_back(node.inputs.at(0).node);
+    }
+  }
+  return tests;
 }
 
 }  // namespace
@@ -136,19 +187,18 @@ std::set<Port> weights_of(const Graph& graph) {
 
 bool polls_a_variable(const Node& loop) {
   const Graph& condition = *loop.functions[0];
-  const Graph& body = *loop.functions[1];
-  const std::vector<int> results = border_of(body, "_Retval");
-  std::set<int> deciders;
-  std::vector<bool> seen(condition.size());
-  add_arguments_behind(condition, border_of(condition, "_Retval"), seen, deciders);
-  seen.assign(body.size(), false);
-  for (size_t before = 0; before != deciders.size();) {
-    before = deciders.size();
-    std::vector<int> nodes;
-    for (const int place : deciders) nodes.push_back(results.at(place));
-    add_arguments_behind(body, nodes, seen, deciders);
-  }
-  return std::ranges::any_of(deciders, [&](int place) { return is_handle(loop.outputs.at(place)); });
+  const int result = border_of(condition, "_Retval").at(0);
+  const auto has_variable = [&](const std::set<int>& places) {
+    return std::ranges::any_of(places, [&](int place) { return is_handle(loop.outputs.at(place)); });
+  };
+  if (!has_variable(deciders_of(loop, result, any_op))) return false;
+  const std::vector<bool> invariants = invariants_of(*loop.functions[1]);
+  const auto is_a_bound = [&](int test) {
+    const std::set<int> places = deciders_of(loop, test, any_op);
+    return !has_variable(places) && std::ranges::any_of(places, [&](int place) { return !invariants.at(place); });
+  };
+  return has_variable(deciders_of(loop, result, may_pass_a_flag)) ||
+         std::ranges::none_of(conjuncts_of(condition, result), is_a_bound);
 }
 
 }  // namespace xlalite::bridge

@@ -29,7 +29,8 @@ graph::Graph with_weights(graph::Graph function, const std::vector<bool>& weight
 std::set<graph::Port> weights_of(const graph::Graph& graph);
 
 // Whether the loop's condition depends on a variable. Another thread may mean to end the loop through that, and
-// compiled code might not see it: a program reads a variable once.
+// compiled code might not see it: a program reads a variable once. The weights of a model that may stop before
+// its last iteration do not count.
 bool polls_a_variable(const graph::Node& loop);
 
 }  // namespace xlalite::bridge

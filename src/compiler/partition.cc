@@ -1,6 +1,8 @@
 #include "compiler/partition.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <ranges>
 #include <utility>
 
@@ -121,6 +123,40 @@ std::vector<Step::Change> changes_in(const Graph& body) {
     changes.push_back(stays ? Step::Change::kNone : (shrinks ? Step::Change::kShrinks : Step::Change::kAny));
   }
   return changes;
+}
+
+// A packed copy doubles the memory of a weight. A loop that streams a large model needs none, and beside that loop, the
+// ops that read the prompt take little time. So those pack in each call. The loop still keeps what it packs itself.
+Graph with_large_weights_left_to_loops(Graph function) {
+  constexpr double kFewBytes = 32 << 20;
+  for (const Node& loop : function.nodes) {
+    if (!bridge::is_loop(loop)) continue;
+    require_fitting_functions(loop);
+    const std::vector<bool> stays = bridge::invariants_of(*loop.functions.at(1));
+    const Graph body = bridge::with_weights(*loop.functions[1], stays);
+    std::map<int, double> bytes;  // For each argument of the body.
+    for (const Port weight : bridge::weights_of(body)) {
+      const Node& reader = body[weight.node];
+      const Node& origin =
+          body[bridge::origin_of(body, reader.op == "ReadVariableOp" ? reader.inputs.at(0) : weight).node];
+      if (origin.op == "_Arg" && is_real(body[weight].type) && body[weight].shape) {
+        const auto times = [](double all, int64_t size) {
+          return all * static_cast<double>(std::max<int64_t>(size, 1));
+        };
+        bytes[static_cast<int>(origin.attribute<int64_t>("index"))] =
+            std::accumulate(body[weight].shape->begin(), body[weight].shape->end(),
+                            static_cast<double>(size_of(body[weight].type)), times);
+      }
+    }
+    double total = 0;
+    for (const auto& [place, own] : bytes) total += own;
+    if (total <= kFewBytes) continue;
+    for (const auto& [place, own] : bytes) {
+      Node& origin = function.nodes[bridge::origin_of(function, loop.inputs.at(place)).node];
+      if (origin.op == "_Arg") origin.attributes["is_weight"] = false;
+    }
+  }
+  return function;
 }
 
 class Partitioner {
@@ -249,7 +285,8 @@ class Partitioner {
 
 }  // namespace
 
-Partition partition(const Graph& function) {
+Partition partition(const Graph& cluster) {
+  const Graph function = with_large_weights_left_to_loops(cluster);
   Partition whole;
   Partitioner partitioner(whole);
   ControlFlow& flow = whole.control_flow;

@@ -5,7 +5,6 @@
 #include "ir/print.h"
 #include "plan/control.h"
 #include "rewrite/batch_iterations.h"
-#include "rewrite/spare_copies.h"
 #include "runtime/routines.h"
 #include "schedule/cost.h"
 #include "schedule/product.h"
@@ -57,8 +56,7 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
   const ir::Program batched = rewrite::batch_iterations(program, machine);
   if (options.on_stage && to_text(batched) != to_text(program)) options.on_stage("batch-iterations", to_text(batched));
   runtime::Executable executable{
-      {.plan = plan::plan_program(rewrite::spare_copies(batched, machine), machine, options.alias_requests, plan_graph),
-       .costs = machine.costs}};
+      {.plan = plan::plan_program(batched, machine, options.alias_requests, plan_graph), .costs = machine.costs}};
   runtime::ProgramLayout& layout = executable.layout;
   for (const ir::Launch& launch : layout.plan.launches) {
     Supervision::look_now();

@@ -27,6 +27,9 @@ void initialize_llvm() {
     llvm::InitializeNativeTarget();
     // The emitter interleaves independent chains. This scheduler would part them again, to save registers.
     llvm::cl::getRegisteredOptions()["enable-misched"]->addOccurrence(0, "enable-misched", "false");
+    // This pass would regroup the integer sums of a register tile, which then spills.
+    if (llvm::cl::Option* combiner = llvm::cl::getRegisteredOptions().lookup("x86-machine-combiner"))
+      combiner->addOccurrence(0, "x86-machine-combiner", "false");
     llvm::InitializeNativeTargetAsmPrinter();
     // The default handler ends the process, which is not ours. This copy of LLVM is private, so the change is too.
     llvm::install_fatal_error_handler([](void*, const char* reason, bool) { throw InternalError("LLVM: {}", reason); });

@@ -76,19 +76,27 @@ Emitter::Values Emitter::two_terms(const Expr& first, const Expr& second) {
 Emitter::Values Emitter::interleaved_halves(const Expr& even, const Expr& odd) {
   if (even.type() != odd.type()) return interleaved_halves(cast(DType::kI16, even), cast(DType::kI16, odd));
   const auto is_plain = [](const Expr& x) { return x->op == Op::kLoad && x->operands[0].is_true(); };
-  const bool is_one_run = is_plain(even) && is_plain(odd) && vectors_.mask == nullptr && even->source == odd->source &&
-                          odd->indices[0] == even->indices[0] + 1 &&
-                          stride_along(even->indices[0], vectors_.axis) == Index(2);
-  const int lanes = 2 * vectors_.lanes;
+  const auto has_stride = [&](const Expr& x, int stride) {
+    return is_plain(x) && vectors_.mask == nullptr && stride_along(x->indices[0], vectors_.axis) == Index(stride);
+  };
+  // A load of a few bytes takes as long as one of a whole register.
+  const auto run_from = [&](const Expr& x, int first, int count) {
+    const ir::Place place{x->source, x->indices[0] + first};
+    return load_run(place, address(place, index(place.offset)), count, nullptr);
+  };
+  const int lanes = vectors_.lanes;
+  const auto all_parts = [&](const Expr& x) {
+    return has_stride(x, 1) ? run_from(x, 0, lanes * vectors_.parts) : instructions_.concatenate(vectors(x));
+  };
+  const bool is_one_run =
+      has_stride(even, 2) && is_plain(odd) && even->source == odd->source && odd->indices[0] == even->indices[0] + 1;
+  Value* const evens = is_one_run ? nullptr : all_parts(even);
+  Value* const odds = is_one_run ? nullptr : all_parts(odd);
+  const llvm::SmallVector<int, 16> in_turn = llvm::createInterleaveMask(lanes * vectors_.parts, 2);
   Values halves;
-  for (int part = 0; part < vectors_.parts; ++part) {
-    Value* run = nullptr;
-    if (is_one_run) {
-      const ir::Place place{even->source, even->indices[0] + int64_t{part} * lanes};
-      run = load_run(place, address(place, index(place.offset)), lanes, nullptr);
-    } else {
-      run = b_.CreateShuffleVector(vectors(even)[part], vectors(odd)[part], llvm::createInterleaveMask(lanes / 2, 2));
-    }
+  for (int first = 0; first < 2 * lanes * vectors_.parts; first += 2 * lanes) {
+    Value* run = is_one_run ? run_from(even, first, 2 * lanes)
+                            : b_.CreateShuffleVector(evens, odds, llvm::ArrayRef(in_turn).slice(first, 2 * lanes));
     halves.push_back(instructions_.operation(Op::kCast, even.type(), DType::kI16, {run}));
   }
   return halves;

@@ -99,6 +99,21 @@ int cost_of(std::span<const Expr> roots) {
   return cost;
 }
 
+std::optional<Index> divisor_of(const Index& axis, const Expr& body) {
+  const Index& extent = axis.as_atom()->extent();
+  std::optional<Index> divisor;
+  for (const Expr& node : nodes_in(body)) {
+    for (const Index& index : node->indices) {
+      for_each_atom(index, [&](const Atom& atom) {
+        const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
+        if (divisor || !divides || atom.b == extent || atom.b.axes() != 0) return;
+        if (stride_along(atom.a, axis) == Index(1) && exact_quotient(extent, atom.b)) divisor = atom.b;
+      });
+    }
+  }
+  return divisor;
+}
+
 size_t count_atoms(const Expr& root) {
   size_t count = 0;
   for (const Expr& node : nodes_in(root)) {

@@ -39,6 +39,9 @@ HashMap<int> count_readers(const Graph& graph);
 // The vector instructions that one evaluation takes, roughly.
 int cost_of(std::span<const Expr> roots);
 
+// A divisor of the axis's extent that the body divides the axis by.
+std::optional<Index> divisor_of(const Index& axis, const Expr& body);
+
 // The atoms in all indices of `root`, with those of the values inside them.
 size_t count_atoms(const Expr& root);
 

@@ -18,7 +18,7 @@ constexpr size_t kMostDecodingAtoms = 128;
 // Nothing unless `value` follows from the byte `read` alone.
 std::optional<int64_t> value_for(const Expr& value, const Expr& read, int byte) {
   const auto given = [&](const Tensor&, const Indices&, const Expr&) {
-    return constant(Scalar::from_int(read.type(), byte));
+    return cast(read.type(), constant(DType::kI32, byte));
   };
   const Expr result = Rewriter({.load = given})(cast(DType::kI64, value));
   return result.is_constant() ? std::optional(result->constant.as_int()) : std::nullopt;

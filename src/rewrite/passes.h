@@ -26,6 +26,9 @@ ir::Graph find_products(const ir::Graph& graph, const ir::Machine& machine);
 // fails unless the results are finite.
 ir::Graph use_winograd(const ir::Graph& graph, const ir::Machine& machine);
 
+// Cuts a deep product with few results into parts of a fixed depth, which threads share, and their sum.
+ir::Graph split_depth(const ir::Graph& graph, const ir::Machine& machine);
+
 // Gives a product the shape of the map that follows it.
 ir::Graph reshape_products(const ir::Graph& graph, const ir::Machine& machine);
 
@@ -61,8 +64,5 @@ using Trace = std::function<void(std::string_view pass, const ir::Graph&)>;
 
 // All of the above, in order, verifying each result.
 ir::Graph optimize(ir::Graph graph, const ir::Machine& machine, const Trace& trace = nullptr);
-
-// A divisor of the axis's extent that the body divides the axis by.
-std::optional<ir::Index> divisor_of(const ir::Index& axis, const ir::Expr& body);
 
 }  // namespace xlalite::rewrite

@@ -15,6 +15,7 @@ constexpr Pass kPasses[] = {
     {"pair-bytes", pair_bytes},
     {"find-products", find_products},  // Inlining would hide the product of two loads.
     {"use-winograd", use_winograd},
+    {"split-depth", split_depth},
     {"unroll-reductions", unroll_reductions, true},  // What it makes can be inlined.
     {"inline-maps", inline_maps, true},
     {"store-updates", store_updates},  // Inlining brings the loads of the base.

@@ -29,21 +29,6 @@ Tensor with_axes(const Tensor& tensor, const std::vector<Shape>& parts) {
 
 }  // namespace
 
-std::optional<Index> divisor_of(const Index& axis, const Expr& body) {
-  const Index& extent = axis.as_atom()->extent();
-  std::optional<Index> divisor;
-  for (const Expr& node : nodes_in(body)) {
-    for (const Index& index : node->indices) {
-      for_each_atom(index, [&](const Atom& atom) {
-        const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
-        if (divisor || !divides || atom.b == extent || atom.b.axes() != 0) return;
-        if (stride_along(atom.a, axis) == Index(1) && exact_quotient(extent, atom.b)) divisor = atom.b;
-      });
-    }
-  }
-  return divisor;
-}
-
 Tensor with_simple_axes(Tensor tensor) {
   constexpr size_t kMostAxes = 16;  // Leaves ids for the axes that tiling adds.
   for (bool changed = tensor->has_free_loops() && !schedule::is_stream(tensor); changed;) {

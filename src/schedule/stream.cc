@@ -44,7 +44,7 @@ class StreamScheduler {
       add.assignments.push_back({sum, added(sum.buffer({sum.offset}), terms), std::nullopt});
     }
     Block block = vectorize_last(clear, grid_, machine_, 1);
-    const int unroll = add.assignments.size() == 1 ? 2 : 1;
+    const int unroll = add.assignments.size() == 1 || is_integer(stream_.type()) ? 2 : 1;
     block.push_back({Loop{step, vectorize_last(add, joined({grid_, {step}}), machine_, unroll), {}}});
     return block;
   }

@@ -1,6 +1,7 @@
 #include "schedule/vectorize.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "ir/range.h"
@@ -74,6 +75,55 @@ void collapse_loops(FlatNest& nest) {
     nest.axes.erase(nest.axes.begin() + inner);
     if (inner < nest.spatial) --nest.spatial;
   }
+}
+
+// A packed operand keeps its shape, and so may read fields of bytes at a quotient and a remainder of its last axis.
+void split_last_loop(FlatNest& nest) {
+  if (nest.axes.empty() || nest.spatial != std::ssize(nest.axes) || nest.assignments.size() != 1) return;
+  const Index last = nest.axes.back();
+  const std::optional<Index> divisor = divisor_of(last, nest.assignments[0].value);
+  if (!divisor || !divisor->is_constant() || divisor->constant_term() > kWidestShuffle ||
+      !extent_of(last).is_constant())
+    return;
+  const Index outer = with_extent(last, floor_div(extent_of(last), *divisor));
+  const Index inner = Index::axis(last.as_atom()->id + 1, *divisor);
+  nest.assignments =
+      rewritten(nest.assignments, Rewriter({.leaf = replacing(std::span(&last, 1), {outer * *divisor + inner})}));
+  nest.prefetches.clear();
+  nest.axes.back() = outer;
+  nest.axes.push_back(inner);
+  ++nest.spatial;
+}
+
+// Several short last axes, as in a transpose of qubits, are unrolled together if each access then covers whole runs of
+// memory. Shuffles take those apart.
+std::optional<FlatNest> with_short_loops_unrolled(const FlatNest& nest, const Machine& machine) {
+  constexpr int kMostOperations = 50;
+  if (nest.spatial != std::ssize(nest.axes) || cost_of(values_of(nest)) > kMostOperations) return std::nullopt;
+  const auto points_from = [&](int axis) { return element_count(extents_of(tail(nest.axes, axis))); };
+  int first = nest.spatial;
+  while (first > 1 && points_from(first - 1).is_constant() && points_from(first - 1).constant_term() <= kWidestShuffle)
+    --first;
+  if (first + 2 > nest.spatial || points_from(first) == 0 ||
+      typical(extent_of(nest.axes[first - 1])) * 4 < machine.vector_bytes)
+    return std::nullopt;
+  const auto covers_runs = [&](const Index& offset) {
+    const std::optional<Index> stride = stride_along(offset, nest.axes[first - 1]);
+    return stride && (*stride == points_from(first) || is_within(*stride, 2));
+  };
+  const auto loads_runs = [&](const Expr& node) { return node->op != Op::kLoad || covers_runs(node->indices[0]); };
+  if (!std::ranges::all_of(targets_of(nest, false), covers_runs) ||
+      !std::ranges::all_of(nodes_in(values_of(nest)), loads_runs))
+    return std::nullopt;
+
+  std::vector<int> places(nest.spatial - first);
+  std::iota(places.begin(), places.end(), first);
+  FlatNest blocks{part(nest.axes, 0, first), first, {}};
+  for (const Assignment& assignment : nest.assignments) {
+    for (const Indices& position : unrolled_positions(nest.axes, places))
+      blocks.assignments.push_back(rewritten({assignment}, Rewriter({.leaf = replacing(nest.axes, position)}))[0]);
+  }
+  return blocks;
 }
 
 // The part of the nest in which axis `place` covers `count` blocks of `jam` iterations from `first` on, with each
@@ -297,7 +347,10 @@ Block vectorize_last(FlatNest nest, const Indices& grid, const Machine& machine,
 
 Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   unroll_branching_loops(nest);
+  split_last_loop(nest);
   collapse_loops(nest);
+  if (std::optional<FlatNest> blocks = with_short_loops_unrolled(nest, machine))
+    return vectorize_last(*std::move(blocks), grid, machine, 1);
   const Profile profile =
       profile_of(nest.axes, nest.spatial, values_of(nest), targets_of(nest, false), targets_of(nest, true));
   const VectorChoice choice = with_shared_loads(nest, choose_vector_axis(profile, machine));
