@@ -66,14 +66,12 @@ using Follows = bool (*)(const Node& node);
 
 bool any_op(const Node& /*node*/) { return true; }
 
-// A flag is a few numbers, which no product or random op stands behind.
+// No flag goes through a product, a random op or the choice of a token.
 bool may_pass_a_flag(const Node& node) {
-  constexpr int64_t kMostElements = 64;
+  constexpr std::string_view kWords[] = {"ArgMax", "ArgMin", "Multinomial", "Random", "TopK"};
   const ops::OpRule* rule = ops::rule_for(node.op);
-  const bool is_large = node.op == "ReadVariableOp" && node.outputs.at(0).shape &&
-                        std::ranges::any_of(*node.outputs[0].shape, [](int64_t size) { return size > kMostElements; });
-  const bool draws = node.op.find("Random") != std::string::npos || node.op.find("Multinomial") != std::string::npos;
-  return !is_large && !draws && (rule == nullptr || rule->work != ops::Work::kHeavy);
+  return (rule == nullptr || rule->work != ops::Work::kHeavy) &&
+         std::ranges::none_of(kWords, [&](std::string_view word) { return node.op.find(word) != std::string::npos; });
 }
 
 // Adds the places of the arguments that the nodes depend on.

@@ -1,8 +1,6 @@
 #include "compiler/partition.h"
 
 #include <algorithm>
-#include <map>
-#include <numeric>
 #include <ranges>
 #include <utility>
 
@@ -125,38 +123,26 @@ std::vector<Step::Change> changes_in(const Graph& body) {
   return changes;
 }
 
-// A packed copy doubles the memory of a weight. A loop that streams a large model needs none, and beside that loop, the
-// ops that read the prompt take little time. So those pack in each call. The loop still keeps what it packs itself.
-Graph with_large_weights_left_to_loops(Graph function) {
-  constexpr double kFewBytes = 32 << 20;
+Graph with_weights_of_loops_marked(Graph function) {
   for (const Node& loop : function.nodes) {
     if (!bridge::is_loop(loop)) continue;
     require_fitting_functions(loop);
-    const std::vector<bool> stays = bridge::invariants_of(*loop.functions.at(1));
-    const Graph body = bridge::with_weights(*loop.functions[1], stays);
-    std::map<int, double> bytes;  // For each argument of the body.
-    for (const Port weight : bridge::weights_of(body)) {
-      const Node& reader = body[weight.node];
-      const Node& origin =
-          body[bridge::origin_of(body, reader.op == "ReadVariableOp" ? reader.inputs.at(0) : weight).node];
-      if (origin.op == "_Arg" && is_real(body[weight].type) && body[weight].shape) {
-        const auto times = [](double all, int64_t size) {
-          return all * static_cast<double>(std::max<int64_t>(size, 1));
-        };
-        bytes[static_cast<int>(origin.attribute<int64_t>("index"))] =
-            std::accumulate(body[weight].shape->begin(), body[weight].shape->end(),
-                            static_cast<double>(size_of(body[weight].type)), times);
-      }
-    }
-    double total = 0;
-    for (const auto& [place, own] : bytes) total += own;
-    if (total <= kFewBytes) continue;
-    for (const auto& [place, own] : bytes) {
-      Node& origin = function.nodes[bridge::origin_of(function, loop.inputs.at(place)).node];
-      if (origin.op == "_Arg") origin.attributes["is_weight"] = false;
+    for (const Port input : loop.inputs) {
+      Node& origin = function.nodes[bridge::origin_of(function, input).node];
+      if (origin.op == "_Arg" && origin.attribute<bool>("is_weight", false))
+        origin.attributes[ops::kIsWeightOfLoop] = true;
     }
   }
   return function;
+}
+
+// Passes those marks on to the segment that the node calls.
+Graph called_by(const Graph& graph, const Node& call, Graph segment) {
+  for (size_t place = 0; const int id : border_of(segment, "_Arg")) {
+    if (graph[call.inputs.at(place++).node].attributes.contains(ops::kIsWeightOfLoop))
+      segment.nodes[id].attributes[ops::kIsWeightOfLoop] = true;
+  }
+  return segment;
 }
 
 class Partitioner {
@@ -225,7 +211,7 @@ class Partitioner {
         step.kind = Step::Kind::kConstant;
         step.constant = constant_of(node);
       } else if (segments.contains(node.op)) {
-        step.piece = step.segment.emplace(add({segments.at(node.op), true, is_in_loop})).id;
+        step.piece = step.segment.emplace(add({called_by(graph, node, segments.at(node.op)), true, is_in_loop})).id;
       } else {
         step.piece = ~static_cast<int>(single_ops_.size());
         single_ops_.push_back(function_around(graph, node));
@@ -286,7 +272,7 @@ class Partitioner {
 }  // namespace
 
 Partition partition(const Graph& cluster) {
-  const Graph function = with_large_weights_left_to_loops(cluster);
+  const Graph function = with_weights_of_loops_marked(cluster);
   Partition whole;
   Partitioner partitioner(whole);
   ControlFlow& flow = whole.control_flow;

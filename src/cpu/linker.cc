@@ -126,7 +126,8 @@ std::shared_ptr<Linker::Linked> Linker::micro_kernels(const std::string& name, c
              .right_element_bytes = size_of(shape.elements.right),
              .panel_bytes = int64_t{shape.vectors} * target.machine.vector_bytes,
              .most_rows = target.machine.tile_rows(shape.vectors),
-             .most_depth = std::min(target.machine.tile_depth(shape.vectors), runtime::MicroKernels::kDeepest)};
+             .most_depth = std::min(target.machine.tile_depth(shape.vectors) * (shape.elements.are_pairs ? 2 : 1),
+                                    runtime::MicroKernels::kDeepest)};
   for (int rows = 1; rows <= kernels.most_rows; ++rows)
     kernels.by_rows[rows] = reinterpret_cast<runtime::MicroKernel*>(code->symbols.at(micro_kernel_name(rows)));
   return code;

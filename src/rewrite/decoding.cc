@@ -10,8 +10,8 @@ namespace {
 
 using namespace ir;
 
-// Keras's int4 takes a dozen maps, and some 25 operations for the two fields of a byte.
-constexpr int kMostMaps = 24;
+// Keras's int4 takes some two dozen maps, and some 25 operations for the two fields of a byte.
+constexpr int kMostMaps = 48;
 constexpr int kMostDecodingCost = 48;
 constexpr size_t kMostDecodingAtoms = 128;
 

@@ -73,10 +73,11 @@ class Streamer {
     const std::vector<Expr> reads = loads_in(right_);
     matrix_ = std::ranges::max(reads, {}, [](const Expr& read) { return bytes_of(read->source); });
     for (int place = 0; const Index& axis : product->axes) {
+      const bool moves_in_matrix = (offset_of(matrix_).axes() & axis.axes()) != 0;
       if (place++ >= product.rank()) {
-        (uses(matrix_, axis) ? depth_ : depth_fields_).push_back(axis);
+        (moves_in_matrix ? depth_ : depth_fields_).push_back(axis);
       } else {
-        (uses(matrix_, axis) ? columns_ : uses(right_, axis) ? fields_ : rows_).push_back(axis);
+        (moves_in_matrix ? columns_ : uses(right_, axis) ? fields_ : rows_).push_back(axis);
       }
     }
     // In the order of memory, so that the axes of each kind can be walked as one.
@@ -91,9 +92,8 @@ class Streamer {
       return {};
     const auto runs_along_depth = [&](const Expr& read) { return is_contiguous(read, depth_); };
     const std::vector<Expr> reads = loads_in(right_);
-    if (fields_.empty() && depth_fields_.empty() && points_of(depth_) >= kLeastRun &&
-        points_of(depth_) <= kMostSteps * kLeastRun && points_of(columns_) >= kLeastRun &&
-        std::ranges::all_of(reads, runs_along_depth))
+    if (!has_fields() && points_of(depth_) >= kLeastRun && points_of(depth_) <= kMostSteps * kLeastRun &&
+        points_of(columns_) >= kLeastRun && std::ranges::all_of(reads, runs_along_depth))
       return dots();
     if (points_of(columns_) < kLeastRun || points_of(depth_) < kStreamsOfACore * kLeastSteps) return {};
     const auto can_sweep = [&](const Expr& read) { return is_contiguous(read, columns_) || can_be_laid_out(read); };
@@ -110,6 +110,7 @@ class Streamer {
            ((offset - flat_offset(axes, extents_of(axes))).axes() & set_of(axes)) == 0;
   }
 
+  bool has_fields() const { return !fields_.empty() || !depth_fields_.empty(); }
   AxisSet across() const { return set_of(joined({fields_, columns_})); }
 
   // Only a weight pays for a copy.
@@ -192,7 +193,7 @@ class Streamer {
     constexpr int64_t kTasksOfACore = 4;
     const int64_t columns = points_of(columns_);
     const int64_t sum_bytes = points_of(joined({rows_, fields_})) * size_of(product_.type());
-    const int64_t strips = (columns - 1) / strip_of_sweep(columns, sum_bytes, machine_) + 1;
+    const int64_t strips = (columns - 1) / strip_of_sweep(columns, sum_bytes, has_fields(), machine_) + 1;
     const int64_t cores = machine_.cores;
     const int64_t wanted = std::min({cores, (cores * kTasksOfACore - 1) / strips + 1, steps / kLeastSteps});
     return ((steps - 1) / (wanted * kMostSteps) + 1) * wanted;
@@ -207,7 +208,10 @@ class Streamer {
     const Expr right = right_for_sweep();
     const Tensor parts = reduce(Op::kAdd, shape, {kStreamsOfACore, points_of(depth_fields_), min(each, steps - first)},
                                 [&](const Indices& i, const Indices& k) {
-                                  return term_at(right, tail(i, 1), k[1], k[0] * steps + first + k[2]);
+                                  // Neighbouring rows of fields share their scales.
+                                  const Index step = first + k[2];
+                                  return term_at(right, tail(i, 1), k[1],
+                                                 has_fields() ? step * kStreamsOfACore + k[0] : k[0] * steps + step);
                                 });
     Tensor total = reduce(Op::kAdd, product_.shape(), {shape[0]},
                           [&](const Indices& i, const Indices& chunk) { return parts(joined({chunk, place_of(i)})); });

@@ -125,9 +125,11 @@ bool is_stream(const Tensor& tensor) {
          is_at_most(5, kMostFields) && (extents[6].axes() & ~axis_bit(0)) == 0;
 }
 
-int64_t strip_of_sweep(int64_t columns, int64_t sum_bytes, const Machine& machine) {
-  // A stream that jumps every few lines is no stream, so the sums of many rows go to the second-level cache.
-  const int64_t most = std::max(machine.l1_bytes / 2 / sum_bytes, machine.l1_bytes / 8);
+int64_t strip_of_sweep(int64_t columns, int64_t sum_bytes, bool has_fields, const Machine& machine) {
+  // A stream that jumps every few lines is no stream, so the sums of many rows go to the second-level cache. But fields
+  // take longer to decode than to read, and their scales must stay in the first.
+  const int64_t most =
+      has_fields ? machine.l1_bytes / 32 : std::max(machine.l1_bytes / 2 / sum_bytes, machine.l1_bytes / 8);
   return std::min(pieces_in(pieces_in(columns, pieces_in(columns, most)), kColumnsOfALine) * kColumnsOfALine, columns);
 }
 
@@ -156,7 +158,7 @@ std::optional<Estimate> tiling_of_streams(const std::vector<Stage>& stages, cons
     }
     const int64_t columns = stream.dim(3).constant_term();
     const int64_t sum_bytes = (stream.dim(1) * stream.dim(2)).constant_term() * size_of(stream.type());
-    const int64_t strip = strip_of_sweep(columns, sum_bytes, machine);
+    const int64_t strip = strip_of_sweep(columns, sum_bytes, stream.dim(2) * length_of(stream->axes[5]) != 1, machine);
     if (stream.dim(0) != first.dim(0) || (strip < columns && members.size() > 1)) return std::nullopt;
     if (strip == columns) continue;
     tiling.strip_axis = 3;

@@ -24,6 +24,6 @@ bool is_stream(const ir::Tensor& tensor);
 inline bool is_sweep(const ir::Tensor& stream) { return stream.rank() == 4; }
 
 // The columns that one task of a sweep takes, when each has that many bytes of sums.
-int64_t strip_of_sweep(int64_t columns, int64_t sum_bytes, const ir::Machine& machine);
+int64_t strip_of_sweep(int64_t columns, int64_t sum_bytes, bool has_fields, const ir::Machine& machine);
 
 }  // namespace xlalite::schedule

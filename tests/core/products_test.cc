@@ -69,6 +69,25 @@ TEST(Products, AWindowSharesAKernelWithTheProductBeforeItThroughBands) {
   EXPECT_EQ(Compiled(source, target).difference_from_interpreter(), "");
 }
 
+TEST(Products, DepthwiseWindowsOfEverySizeMatchTheInterpreter) {
+  std::mt19937_64 random(2);
+  const auto pick = [&](int least, int most) { return std::uniform_int_distribution(least, most)(random); };
+  for (int trial = 0; trial < 30; ++trial) {
+    const int side = pick(4, 15);
+    const int window = pick(2, 9);
+    const int stride = pick(1, 2);
+    const std::string inside = text("and(and(holds({0}), holds({2} - ({0}))), and(holds({1}), holds({2} - ({1}))))",
+                                    text("{} * y + a - 1", stride), text("{} * x + b - 1", stride), side - 1);
+    const std::string source = text(R"(
+      image = input f32[{0}, {0}, {1}]
+      w     = weight f32[{2}, {2}, {1}]
+      out   = reduce add [y < {4}, x < {4}, c < {1}] [a < {2}, b < {2}]
+              select({5}, image[{3} * y + a - 1, {3} * x + b - 1, c] if({5}), 0) * w[a, b, c])",
+                                    side, pick(1, 40), window, stride, side / stride + 1, inside);
+    EXPECT_EQ(Compiled(source, with_small_caches(32 << trial % 2)).difference_from_interpreter(), "") << source;
+  }
+}
+
 TEST(Products, AttentionIsOneKernelWithNoScoreMatrixInMemory) {
   const std::string source = R"(
     q       = input f32[2, n, 16]

@@ -36,6 +36,7 @@ class Assumptions {
     return tensor->kind == ir::TensorKind::kInput && tensor->id >= input_count();
   }
   DType input_type(int input) const { return examples_[input].type; }
+  const Dims& example_dims(int input) const { return examples_[input].dims; }
   int input_same_as(int input) const { return examples_[input].same_as; }
   // An element of an input, or for a float its bits. Throws Unsupported if the example has no values.
   ir::Index input_element(int input, int64_t offset);

@@ -34,6 +34,22 @@ Value argument(const graph::Node& node, Assumptions& assumptions, const Layout& 
   return {transposed(make(id, type, stored), back)};
 }
 
+// A packed copy doubles the memory of a weight. A loop that streams a large model needs none, and beside that loop, the
+// ops that read the prompt take little time. So those pack in each call. The loop still keeps what it packs itself.
+std::set<int> large_weights_of_loops(const graph::Graph& function, const Assumptions& assumptions) {
+  constexpr int64_t kFewBytes = 32 << 20;
+  std::set<int> inputs;
+  int64_t bytes = 0;
+  for (int input = 0; const int id : border_of(function, "_Arg")) {
+    if (function[id].attributes.contains(kIsWeightOfLoop) && is_real(assumptions.input_type(input))) {
+      inputs.insert(input);
+      bytes += xlalite::element_count(assumptions.example_dims(input)) * size_of(assumptions.input_type(input));
+    }
+    ++input;
+  }
+  return bytes > kFewBytes ? inputs : std::set<int>();
+}
+
 Tensor with_short_sizes(const Tensor& tensor, Assumptions& assumptions) {
   const Shape shape = assumptions.shortened(tensor.shape());
   return shape == tensor.shape() ? tensor : ir::map(shape, tensor);
@@ -95,12 +111,12 @@ class Lowerer {
   Lowered run(const graph::Graph& function) {
     Assumptions& assumptions = lowering_.assumptions;
     const std::vector<int> parameters = border_of(function, "_Arg");
-    std::set<int> shared;
-    for (int input = 0; input < std::ssize(parameters); ++input) shared.insert(assumptions.input_same_as(input));
+    std::set<int> unkept = large_weights_of_loops(function, assumptions);
+    for (int input = 0; input < std::ssize(parameters); ++input) unkept.insert(assumptions.input_same_as(input));
     Values arguments;
     for (int input = 0; input < std::ssize(parameters); ++input) {
       const graph::Node& node = function[parameters[input]];
-      const Value value = argument(node, assumptions, options_.layout, !shared.contains(input) && !options_.is_for_gpu);
+      const Value value = argument(node, assumptions, options_.layout, !unkept.contains(input) && !options_.is_for_gpu);
       const bool is_handle = node.outputs.at(0).kind == graph::ValueType::Kind::kHandle && !value.opaque;
       const int earlier = assumptions.input_same_as(input);
       resources_.push_back(is_handle ? value : Value());

@@ -40,6 +40,8 @@ inline constexpr const char* kChangedInputs = "changed_inputs";
 inline constexpr const char* kIsData = "is_data";
 // On an argument of a resumable loop: a list from which each iteration takes an item.
 inline constexpr const char* kOnlyShrinks = "only_shrinks";
+// On an argument: a weight that a loop of the same cluster reads too.
+inline constexpr const char* kIsWeightOfLoop = "is_weight_of_loop";
 
 // With control flow, it throws Unsupported unless all shapes follow from the inputs, or from the counters of a
 // resumable loop, and each carried value keeps its shape. Throws InvalidInput where TensorFlow would fail too.

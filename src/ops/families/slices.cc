@@ -168,8 +168,8 @@ constexpr OpRule kSliceOps[] = {
     {"StridedSlice", kMisc, kAnyType, strided_slice, Work::kSizeMath, {1, 2, 3}},
     {"StridedSliceGrad", kMisc, kAnyType, strided_slice_grad, Work::kData, {0, 1, 2, 3}},
     {"Unpack", kMisc, kAnyType, unpack, Work::kSizeMath},
-    {"XlaDynamicSlice", kMisc, kAnyType, dynamic_slice, Work::kData, {2}},
-    {"XlaDynamicUpdateSlice", kMisc, kAnyType, dynamic_update_slice},
+    {"XlaDynamicSlice", kNoCategory, kAnyType, dynamic_slice, Work::kData, {2}},
+    {"XlaDynamicUpdateSlice", kNoCategory, kAnyType, dynamic_update_slice},
 };
 
 }  // namespace

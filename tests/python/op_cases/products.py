@@ -21,8 +21,12 @@ def matrix_product(draw):
     yield factor(draw, k), factor(draw, k, m)
 
 
+def product_of_any_type(x, **more):
+    return tf.raw_ops.BatchMatMulV3(x=x, Tout=tf.int32 if x.dtype in (tf.int8, tf.uint8) else x.dtype, **more)
+
+
 @case("BatchMatMul", "BatchMatMulV2", **SUMS)
-@case("BatchMatMulV3", apply=lambda x, **more: tf.raw_ops.BatchMatMulV3(x=x, Tout=x.dtype, **more), **SUMS)
+@case("BatchMatMulV3", apply=product_of_any_type, **SUMS)
 def batch_product(draw):
     batch, n, k = draw.small(), draw.small() + 5, draw.tail()
     yield {"x": factor(draw, batch, n, k), "y": factor(draw, batch, k, 19)}

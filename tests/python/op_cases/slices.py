@@ -1,5 +1,7 @@
+import numpy as np
 import tensorflow as tf
 from op_cases import case, int32
+from tensorflow.compiler.tf2xla.python import xla
 
 
 @case("StridedSlice")
@@ -35,6 +37,26 @@ def slice_(draw):
     yield draw.ordinary(*draw.shapes()[3]), [1, 0, 1, 0, 1, 0], [1, 1, -1, 2, 2, -1]
     yield draw.ordinary(draw.small(), 0), [1, 0], [1, 0]
     yield draw.ordinary(3), int32([2]), int32([2])
+
+
+@case("XlaDynamicSlice", apply=lambda x, starts, sizes: xla.dynamic_slice(x, starts, sizes))
+def dynamic_slice(draw):
+    yield draw.special(6, draw.tail()), int32([draw.small(), 1]), [2, 3]
+    yield draw.special(6, draw.tail()), np.int64([-3, 2**40]), [6, 2]
+    yield draw.ordinary(draw.small(), 4), int32([0, 1]), [0, 2]
+    yield draw.ordinary(3), int32([0]), [4]
+
+
+@case("XlaDynamicUpdateSlice", apply=lambda x, values, starts: xla.dynamic_update_slice(x, values, starts))
+def dynamic_update_slice(draw):
+    batch, width = draw.small(), draw.tail()
+    yield draw.special(batch, 9, width), draw.special(batch, 1, width), int32([0, draw.small(), 0])
+    yield draw.special(12, width), draw.special(3, 2), np.int64([-5, 2**40])
+    yield draw.special(5, width), draw.special(4, width), int32([3, 7])
+    yield draw.ordinary(batch, 3), draw.ordinary(batch, 3), int32([1, 1])
+    yield draw.ordinary(4, 3), draw.ordinary(0, 3), int32([1, 0])
+    yield draw.ordinary(3), draw.ordinary(4), int32([0])
+    yield draw.ordinary(3, 3), draw.ordinary(1, 1), int32([0])
 
 
 @case("Split")
