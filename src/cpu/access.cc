@@ -64,6 +64,29 @@ Emitter::Values Emitter::load(const Expr& load) {
   return values;
 }
 
+// Where all lanes choose the same one of two runs, only its address is chosen. Returns nothing for other choices.
+Emitter::Values Emitter::load_either(const Expr& choice) {
+  const Expr& condition = choice->operands[0];
+  const auto is_run = [&](const Expr& arm, const Expr& guard) {
+    return arm->op == ir::Op::kLoad && (arm->operands[0].is_true() || arm->operands[0] == guard) &&
+           !overwritten_.contains(arm->source->id) && stride_along(arm->indices[0], vectors_.axis) == Index(1);
+  };
+  const Expr& a = choice->operands[1];
+  const Expr& b = choice->operands[2];
+  if (vectors_.lanes == 1 || vectors_.mask != nullptr || varies(condition->axes) || !is_run(a, condition) ||
+      !is_run(b, ~condition))
+    return {};
+  const auto start = [&](const Expr& arm) { return address({arm->source, 0}, index(arm->indices[0])); };
+  Value* first = b_.CreateSelect(value(condition)[0], start(a), start(b));
+  auto* type = llvm::FixedVectorType::get(instructions_.memory_type(a.type()), vectors_.lanes);
+  Values values;
+  for (int part = 0; part < vectors_.parts; ++part) {
+    Value* pointer = b_.CreateConstGEP1_64(type->getElementType(), first, int64_t{part} * vectors_.lanes);
+    values.push_back(from_memory(a.type(), b_.CreateAlignedLoad(type, pointer, alignment_of({a->source, 0}))));
+  }
+  return values;
+}
+
 Value* Emitter::load_scalar(const Place& place, Value* guard) {
   const DType type = place.buffer.type();
   Value* pointer = address(place, index(place.offset));

@@ -68,6 +68,7 @@ class Emitter {
   bool varies(ir::AxisSet axes) const { return (axes & vectors_.axis.axes()) != 0; }
 
   Values load(const ir::Expr& load);
+  Values load_either(const ir::Expr& choice);
   llvm::Value* load_scalar(const ir::Place& place, llvm::Value* guard);
   llvm::Value* load_vector(const ir::Place& place, int part, llvm::Value* mask);
   llvm::Value* load_run(const ir::Place& place, llvm::Value* first, int count, llvm::Value* mask);

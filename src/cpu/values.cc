@@ -115,6 +115,7 @@ Emitter::Values Emitter::select(const Expr& expr) {
   const Expr& b = expr->operands[2];
   // A load gives zeros by itself, unless its lanes share one element and not the guard.
   if (is_zero_border(expr) && (varies(a->indices[0].axes()) || !varies(condition->axes))) return value(a);
+  if (Values loaded = load_either(expr); !loaded.empty()) return loaded;
   const bool has_pieces = chooses_piece(expr);
   if (!has_pieces && !Instructions::calls_library(a->op, a.type())) return {};
 

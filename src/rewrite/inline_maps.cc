@@ -191,10 +191,15 @@ HashSet single_site_maps(const Graph& graph) {
       const Size& root = sizes[only.root.hash()];
       const bool fits = root.cost + own.cost <= kMostCost && (own.loads < 2 || root.loads + own.loads <= kMostLoads) &&
                         (own.tests == 0 || root.tests + own.tests <= kMostTests);
+      // As a lookup does in a quantised table.
+      constexpr double kSmallPart = 1.0 / 16;
+      const bool reads_a_small_part =
+          own.cost <= kCostOfStoring && iterations_of(only.root) <= kSmallPart * iterations_of(tensor);
       const bool stays =
-          (is_worth_keeping(tensor) && only.root->varies == Varies::kWithCalls) ||
+          (is_worth_keeping(tensor) && !reads_a_small_part && only.root->varies == Varies::kWithCalls) ||
           (!only.guard.is_true() && (epilogues.contains(tensor.hash()) || divides_its_last_axis(tensor)));
-      if (fits && !stays && reads_once(only, tensor) && !std::ranges::any_of(only.position, &Index::reads_data)) {
+      if (fits && !stays && reads_once(only, tensor) &&
+ (reads_a_small_part || !std::ranges::any_of(only.position, &Index::reads_data))) {
         if (const Expr at_site = body_at(tensor, only.position, only.guard); !has_long_indices(at_site)) {
           home = only.root;
           body = at_site;

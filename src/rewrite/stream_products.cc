@@ -182,8 +182,8 @@ class Streamer {
   }
 
   Tensor dots() const {
-    const auto term = [&](const Indices& i, const Indices& k) { return term_at(right_, {i[1], 0, i[0]}, 0, k[0]); };
-    const Tensor sums = reduce(Op::kAdd, {points_of(columns_), points_of(rows_)}, {points_of(depth_)}, term);
+    const auto term = [&](const Indices& i, const Indices& k) { return term_at(right_, {i[1], 0, i[0]}, 0, k[1]); };
+    const Tensor sums = reduce(Op::kAdd, {points_of(columns_), points_of(rows_)}, {1, points_of(depth_)}, term);
     return map(product_.shape(), [&](const Indices& i) { return sums({place_of(i)[2], place_of(i)[0]}); });
   }
 

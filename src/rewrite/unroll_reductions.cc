@@ -19,7 +19,7 @@ Expr with_added(const Expr& total, const Expr& term) {
   return term->op == Op::kMul ? apply(Op::kMulAdd, {term->operands[0], term->operands[1], total}) : total + term;
 }
 
-// A larger window adds up one row at a time, whose neighbours share most loads.
+// A larger window adds up one row at a time, whose neighbours share most loads. Other sums fuse each product.
 Tensor with_fused_terms(const Tensor& original) {
   if (original->fold != Op::kAdd || original->body->op != Op::kMul || !is_float(original.type())) return original;
   const Tensor tensor = with_simple_axes(original);
@@ -28,11 +28,10 @@ Tensor with_fused_terms(const Tensor& original) {
       return (index.axes() >> tensor.rank()) != 0 && (index.axes() & (axis_bit(tensor.rank()) - 1)) != 0;
     });
   };
-  if (tensor->body->op != Op::kMul || schedule::product_of(tensor) ||
-      std::ranges::none_of(loads_in(tensor->body), is_window))
-    return original;
+  if (tensor->body->op != Op::kMul || schedule::product_of(tensor)) return original;
   const Shape extents = extents_of(reduced_axes(tensor));
-  if (extents.size() < 2 || !extents.back().is_constant() || extents.back().constant_term() > kWidestRow)
+  if (extents.size() < 2 || !extents.back().is_constant() || extents.back().constant_term() > kWidestRow ||
+      std::ranges::none_of(loads_in(tensor->body), is_window))
     return with_body(tensor, apply(Op::kTerm, tensor->body->operands));
   const Shape rows(extents.begin(), extents.end() - 1);
   return reduce(Op::kAdd, tensor.shape(), rows, [&](const Indices& i, const Indices& row) {

@@ -87,14 +87,14 @@ class StreamScheduler {
   Block dots_from(const Index& first, const Index& count, int64_t streams) const {
     if (count == 0) return {};
     const Index start = task_.position[0] - (task_.loops[0].as_atom()->extent() == 1 ? 0 : task_.loops[0]) + first;
-    const int64_t depth = length_of(stream_->axes[2]);
+    const int64_t depth = length_of(stream_->axes[3]);
     const bool has_pairs = is_integer(stream_.type()) && depth % 2 == 0;
     const Indices loops = axes_of({count, has_pairs ? depth / 2 : depth}, task_.loops[0].as_atom()->id);
     FlatNest nest{loops, 1, {}};
     for (int64_t stream = 0; stream < streams; ++stream) {
       for (int64_t row = 0; row < length_of(stream_->axes[1]); ++row) {
         const Index column = start + stream * count + loops[0];
-        const auto term = [&](const Index& k) { return term_at({column, row, k}); };
+        const auto term = [&](const Index& k) { return term_at({column, row, 0, k}); };
         nest.assignments.push_back({buffers_.place_of(stream_, {column, row}),
                                     has_pairs ? term(2 * loops[1]) + term(2 * loops[1] + 1) : term(loops[1]),
                                     Op::kAdd});
@@ -118,8 +118,8 @@ bool is_stream(const Tensor& tensor) {
   const auto is_at_most = [&](int axis, int64_t most) {
     return extents[axis].is_constant() && extents[axis].constant_term() > 0 && extents[axis].constant_term() <= most;
   };
-  if (tensor.rank() == 2 && extents.size() == 3)
-    return is_at_most(0, INT64_MAX) && is_at_most(1, kMostStreamedRows) && is_at_most(2, INT64_MAX);
+  if (tensor.rank() == 2 && extents.size() == 4)
+    return is_at_most(0, INT64_MAX) && is_at_most(1, kMostStreamedRows) && extents[2] == 1 && is_at_most(3, INT64_MAX);
   return is_sweep(tensor) && extents.size() == 7 && is_at_most(0, INT64_MAX) && is_at_most(1, kMostStreamedRows) &&
          is_at_most(2, kMostFields) && is_at_most(3, INT64_MAX) && extents[3] != 1 && extents[4] == kStreamsOfACore &&
          is_at_most(5, kMostFields) && (extents[6].axes() & ~axis_bit(0)) == 0;

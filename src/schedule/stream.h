@@ -2,7 +2,7 @@
 // where it lies, as it is stored, and decodes it in registers. rewrite/stream_products.cc makes streams, in one of two
 // forms:
 //
-//   dots  = reduce add [column, row] [k] term(left, right)
+//   dots  = reduce add [column, row] [1, k] term(left, right)
 //   sweep = reduce add [chunk, row, field, column] [stream, field of k, step] term(left, right)
 //
 // The matrix of the first has its depth together in memory, and that of the second its columns. Fields are the values

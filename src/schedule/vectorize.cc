@@ -322,12 +322,14 @@ class LoopBuilder {
 };
 
 // Independent vectors hide the latency of a long chain. Four win even where they spill registers.
-int most_unrolled(const Profile& profile, const Indices& grid) {
+int most_unrolled(const Profile& profile, const Indices& grid, bool has_a_sum_in_each_lane) {
   constexpr double kLeastUnrolledIterations = 4096;  // Below this the call costs more than the loop.
   double iterations = 1;
   for (const int64_t extent : profile.extents) iterations *= static_cast<double>(extent);
   for (const Index& axis : grid) iterations *= static_cast<double>(typical(extent_of(axis)));
   if (iterations < kLeastUnrolledIterations || profile.operations > 400) return 1;
+  constexpr int kFewOperations = 10;
+  if (has_a_sum_in_each_lane && profile.operations <= kFewOperations) return 8;  // To keep two multipliers busy.
   return profile.operations > 200 ? 2 : 4;
 }
 
@@ -357,7 +359,10 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   const int lanes = lanes_of(profile, machine);
   if (choice.axis + 1 < std::ssize(nest.axes)) prefetch_next_task(nest, grid, machine);
   prefetch_short_runs(nest, choice.axis, machine);
-  if (choice.jam == 1) return LoopBuilder(nest, choice.axis, grid, lanes, most_unrolled(profile, grid)).build();
+  const bool has_a_sum_in_each_lane =
+      choice.axis < nest.spatial && nest.assignments.size() == 1 && nest.assignments[0].value->op == Op::kTerm;
+  if (choice.jam == 1)
+    return LoopBuilder(nest, choice.axis, grid, lanes, most_unrolled(profile, grid, has_a_sum_in_each_lane)).build();
 
   const Index extent = extent_of(nest.axes[choice.jam_axis]);
   const Index blocks = floor_div(extent, choice.jam);

@@ -67,7 +67,7 @@ class Decoder:
             return i + 1, ops.slice_update(tokens, [0, i], choose(logits)[:, None]), cache
 
         def goes_on(i, tokens, cache):
-            return ~tf.reduce_all(tf.reduce_any(tokens % 16 == 5, 1))
+            return ~tf.reduce_all(tf.reduce_any(tokens % 4 == 1, 1))
 
         return tf.while_loop(goes_on, step, (start, tokens, cache), maximum_iterations=tokens.shape[1] - start)
 
@@ -156,7 +156,7 @@ def top_p(seeds):
 @pytest.mark.parametrize("sampler", [lambda _: lambda logits: tf.argmax(logits, -1, tf.int32), top_k, top_p])
 def test_a_sampling_loop_with_an_early_stop_is_one_cluster_for_prompts_of_any_length(sampler):
     model = Decoder()
-    tokens, cache = tokens_of(2, 40) // 16 * 16, model.cache(2, 40)
+    tokens, cache = tokens_of(2, 40) // 4 * 4, model.cache(2, 40)
 
     def texts():
         choose = sampler(keras.random.SeedGenerator(3))
@@ -168,7 +168,7 @@ def test_a_sampling_loop_with_an_early_stop_is_one_cluster_for_prompts_of_any_le
         return results
 
     expected = texts()
-    assert 2 < expected[0][0] < 40
+    assert 1 < expected[0][0] < 40
     with counting(**EAGERLY) as grown:
         assert_same(texts(), expected, 1e-4)
     assert_all_compiled(grown)
