@@ -40,10 +40,26 @@ bool can_share_loops(const std::vector<Stage>& stages, const Stage& stage, const
          std::ranges::all_of(nest, splits_alike) && std::ranges::all_of(stage.reads, stays_in_registers);
 }
 
+bool is_window(const Tensor& tensor) {
+  if (tensor.rank() < 2) return false;
+  const Index& across = tensor->axes[tensor.rank() - 2];
+  const auto is_tap = [&](const Expr& node) { return node->op == Op::kMulAdd && (node->axes & across.axes()) != 0; };
+  if (std::ranges::count_if(nodes_in(tensor->body), is_tap) < 3) return false;
+  Indices next = tensor->axes;
+  next[tensor.rank() - 2] = across + 1;
+  const std::vector<Expr> reads = loads_in(tensor->body);
+  const auto is_shared = [&](const Expr& read) {
+    const auto is_same = [&](const Expr& own) { return own->source == read->source && own->indices == read->indices; };
+    return (read->axes & across.axes()) != 0 && std::ranges::any_of(reads, is_same);
+  };
+  return std::ranges::any_of(loads_in(body_at(tensor, next)), is_shared);
+}
+
 Stage stage_for(const Tensor& tensor) {
   Stage stage{tensor, extents_of(tensor->axes), {}, product_of(tensor), kMaxAxes, reads_of(tensor)};
   if (!tensor->has_free_loops()) return stage;
   stage.is_stream = is_stream(tensor);
+  stage.is_window = is_window(tensor);
   stage.profile = profile_of(tensor);
   const std::vector<int> branching = branching_axes(tensor->axes, {tensor->body});
   if (!branching.empty()) stage.first_branching_axis = branching[0];

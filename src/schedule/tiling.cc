@@ -177,7 +177,11 @@ class Tiler {
       return entry->second = product_cycles(*stage.product, profile.extents, machine_);
     }
     if (tiling.depth > 0) profile = inner_part(profile, tiling.depth - 1, tiling.tile);
-    return entry->second = choose_vector_axis(collapsed(profile), machine_).cycles;
+    // With no neighbours in its task, a window loads each term twice, and at a border has one chain of sums.
+    constexpr double kLonelyWindow = 3;
+    const int across = stage.tensor.rank() - 1;
+    const bool is_lonely = stage.is_window && (tiling.depth > across || (tiling.depth == across && tiling.tile < 4));
+    return entry->second = choose_vector_axis(collapsed(profile), machine_).cycles * (is_lonely ? kLonelyWindow : 1);
   }
 
   // For moving what the members share through the caches. Nothing if they cannot hold it.
