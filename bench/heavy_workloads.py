@@ -44,7 +44,9 @@ def odd(name: str, fn: Callable[..., Any], inputs: Callable[[], tuple[Any, ...]]
 
 odd("tall_product", lambda a, b: tf.nn.relu(a @ b + 1), lambda: (normal(400_000, 6), normal(6, 5)))
 odd("deep_product", lambda a, b: tf.matmul(a * 2, b, True) + 1, lambda: (normal(200_000, 12), normal(200_000, 16)))
-odd("deep_dot_products", lambda a, b: tf.matmul(a, b, False, True) + 1, lambda: (normal(6, 300_000), normal(6, 300_000)))
+odd(
+    "deep_dot_products", lambda a, b: tf.matmul(a, b, False, True) + 1, lambda: (normal(6, 300_000), normal(6, 300_000))
+)
 odd("wide_product", lambda a, b: tf.nn.relu(a @ b + 1), lambda: (normal(5, 7), normal(7, 400_000)))
 odd("matrix_vector", lambda a, b: tf.nn.relu(a @ b + 1), lambda: (normal(4000, 2000), normal(2000, 2)))
 odd(
@@ -52,8 +54,14 @@ odd(
     lambda a, b: (a - 3) @ b % 11,
     lambda: (integers(9, 256, 256, dtype=np.int64), integers(9, 256, 256, dtype=np.int64)),
 )
-odd("long_filter", lambda x, k: tf.nn.conv1d(x * 2, k, 1, "SAME") + 1, lambda: (normal(2, 48_000, 1), normal(255, 1, 1)))
-odd("colour_filter", lambda x, k: tf.nn.conv2d(x * 2, k, 1, "SAME"), lambda: (normal(1, 128, 128, 3), normal(11, 11, 3, 3)))
+odd(
+    "long_filter", lambda x, k: tf.nn.conv1d(x * 2, k, 1, "SAME") + 1, lambda: (normal(2, 48_000, 1), normal(255, 1, 1))
+)
+odd(
+    "colour_filter",
+    lambda x, k: tf.nn.conv2d(x * 2, k, 1, "SAME"),
+    lambda: (normal(1, 128, 128, 3), normal(11, 11, 3, 3)),
+)
 odd(
     "colour_blur",
     lambda x, k: tf.nn.depthwise_conv2d(x * 2, k, [1] * 4, "SAME"),

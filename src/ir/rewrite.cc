@@ -61,6 +61,18 @@ Tensor scatter_base(const Tensor& tensor) {
   return start->op == Op::kLoad && reads_in_order(tensor, start) ? start->source : Tensor();
 }
 
+Tensor keys_of(const Tensor& scatter) {
+  return map({extents_of(scatter->axes)[2]}, [&](const Indices& i) {
+    return Rewriter({.leaf = replacing(scatter->axes, {0, 0, i[0]})})(scatter_key(scatter));
+  });
+}
+
+Tensor rows_of(const Tensor& scatter) {
+  return map({extents_of(scatter->axes)[2], scatter.dim(1)}, [&](const Indices& i) {
+    return Rewriter({.leaf = replacing(scatter->axes, {0, i[1], i[0]})})(scatter_value(scatter));
+  });
+}
+
 bool reads_its_base(const Tensor& scatter) {
   const Tensor base = scatter_base(scatter);
   const auto is_of_base = [&](const Expr& node) { return node->op == Op::kLoad && node->source == base; };

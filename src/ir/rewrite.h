@@ -24,6 +24,10 @@ bool reads_in_order(const Tensor& map, const Expr& load);
 // The stored tensor that a scatter starts from, if it starts from one unchanged.
 Tensor scatter_base(const Tensor& tensor);
 
+// Its keys as a map over the updates, and its values as one over the updates and the columns.
+Tensor keys_of(const Tensor& scatter);
+Tensor rows_of(const Tensor& scatter);
+
 // Whether its keys or its values read that too, so that it cannot work in place.
 bool reads_its_base(const Tensor& scatter);
 

@@ -34,15 +34,9 @@ Graph store_updates(const Graph& graph, const Machine& machine) {
     if (tensor->kind != TensorKind::kScatter ||
         (!reads_few_rows_of_base(tensor) && !reads_transposed_values(tensor, machine)))
       return tensor;
-    const Shape extents = extents_of(tensor->axes);
-    const auto at = [&](const Expr& part, const Index& column, const Index& k) {
-      return Rewriter({.leaf = replacing(tensor->axes, {0, column, k})})(part);
-    };
-    const Tensor keys = map({extents[2]}, [&](const Indices& i) { return at(scatter_key(tensor), 0, i[0]); });
-    const Tensor values =
-        map({extents[2], extents[1]}, [&](const Indices& i) { return at(scatter_value(tensor), i[1], i[0]); });
     const Indices& i = tensor->axes;
-    return with_body(tensor, apply(Op::kPut, {keys({i[2]}), values({i[2], i[1]}), scatter_start(tensor)}));
+    return with_body(tensor,
+                     apply(Op::kPut, {keys_of(tensor)({i[2]}), rows_of(tensor)({i[2], i[1]}), scatter_start(tensor)}));
   });
 }
 

@@ -95,7 +95,10 @@ def test_weights_of_each_type_give_tensorflows_logits_and_cache(dtype, quantize,
 @pytest.mark.parametrize("update", [by_slice, by_scatter])
 def test_a_cache_of_open_sizes_gives_tensorflows_values(update):
     model = Decoder(update=update)
-    signature = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, DEPTH, 2, None, KEY_HEADS, WIDTH // HEADS])]
+    signature = [
+        tf.TensorSpec([None, None], tf.int32),
+        tf.TensorSpec([None, DEPTH, 2, None, KEY_HEADS, WIDTH // HEADS]),
+    ]
     calls = [(tokens_of(batch, 3), model.cache(batch, length)) for batch, length in [(1, 8), (2, 11), (3, 5), (1, 40)]]
     expected = [model.follow(*map(tf.constant, call)) for call in calls]
     with counting(**EAGERLY) as grown:

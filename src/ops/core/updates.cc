@@ -59,14 +59,7 @@ std::optional<Update> Updates::find(const Tensor& tensor) const {
   const Tensor rows = scatter_of(tensor);
   const Tensor base = ir::scatter_base(rows);
   if (!base || rows->fold != Op::kPut) return std::nullopt;
-  const Shape extents = ir::extents_of(rows->axes);
-  const auto at = [&](const Expr& part, const Index& column, const Index& k) {
-    return ir::Rewriter({.leaf = replacing(rows->axes, {0, column, k})})(part);
-  };
-  return Update{
-      reshaped(base, rows.shape()),
-      ir::map({extents[2]}, [&](const Indices& i) { return at(scatter_key(rows), 0, i[0]); }),
-      ir::map({extents[2], extents[1]}, [&](const Indices& i) { return at(scatter_value(rows), i[1], i[0]); })};
+  return Update{reshaped(base, rows.shape()), ir::keys_of(rows), ir::rows_of(rows)};
 }
 
 Tensor Updates::for_storing(const Tensor& tensor) const {
