@@ -6,8 +6,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import layers
+
+import tensorflow as tf
 
 WORKLOADS: dict[str, tuple[str, Callable[[], Any]]] = {}
 

@@ -1,7 +1,7 @@
 """Generates text with pretrained SmolLM2 through KerasHub, and prints tokens a second with and without xlalite.
 
 Needs `pip install --no-deps keras-hub` and `pip install 'keras==3.15.*' huggingface_hub kagglehub regex safetensors
-sentencepiece tokenizers`. With its dependencies, KerasHub would install a second TensorFlow.
+sentencepiece 'tokenizers>=1'`. With its dependencies, KerasHub would install a second TensorFlow.
 """
 
 import argparse
@@ -44,8 +44,8 @@ def main() -> None:
     parser.add_argument("--weights", choices=["float32", "bfloat16", "int8", "int4"], default="float32")
     parser.add_argument("--tokens", type=int, default=40)
     options = parser.parse_args()
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    prompt = list(tokenizer.encode(options.prompt).ids)
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
+    prompt = list(tokenizer.encode_batch([options.prompt], padding=None)[0].ids)
     if not prompt or options.tokens < 1:
         parser.error("the prompt must not be empty, and --tokens must be at least 1")
     model = load(options.weights)

@@ -311,7 +311,7 @@ Value* Emitter::addresses(const Place& place, int part) {
 
 // Memory that is safe to read in the place of a load that must not happen.
 Value* Emitter::zeros() {
-  constexpr int kWidestStepBytes = 4 * 128;
+  constexpr int kWidestStepBytes = 8 * 128;
   auto* type = llvm::ArrayType::get(b_.getInt8Ty(), kWidestStepBytes);
   return module_.getOrInsertGlobal("zeros", type, [&] {
     auto* global = new llvm::GlobalVariable(module_, type, true, llvm::GlobalValue::PrivateLinkage,

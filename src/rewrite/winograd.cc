@@ -135,7 +135,8 @@ class Winograd {
     const Indices axes = joined({{axes_[y_.tap], axes_[x_.tap]}, terms_, product_.columns()});
     return map(joined({{4, 4}, extents_of(tail(axes, 2))}), [&](const Indices& i) {
       return along_both(transform_filter, i[0], i[1], [&](int row, int column) {
-        return Rewriter({.leaf = replacing(axes, joined({{row, column}, tail(i, 2)}))})(product_.right);
+        return cast(product_.tensor.type(),
+                    Rewriter({.leaf = replacing(axes, joined({{row, column}, tail(i, 2)}))})(product_.right));
       });
     });
   }
@@ -180,7 +181,8 @@ Graph use_winograd(const Graph& graph, const Machine& machine) {
   std::vector<Tensor> checks;
   Graph result = rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) {
     const std::optional<Product> product = product_of(tensor);
-    if (!product || product->first_row > 0 || product->end_of_rows < product->first_column) return tensor;
+    if (!product || !is_float(tensor.type()) || product->first_row > 0 || product->end_of_rows < product->first_column)
+      return tensor;
     const std::vector<Slide> slides = slides_of(*product);
     if (slides.size() < 2) return tensor;
     const Winograd winograd(*product, slides[slides.size() - 2], slides.back());

@@ -83,10 +83,18 @@ def test_fusible_leaves_heavy_ops_to_tensorflow():
     assert compare(layer, normal(1, 5, 5, 3)).ops_left == 0
 
 
-def test_level_one_leaves_an_integer_product_to_tensorflow():
-    x = np.arange(16, dtype=np.int32).reshape(4, 4)
-    assert compare(lambda x: x @ x + x, x, auto_jit=1).ops_left == 1
-    assert compare(lambda x: x @ x + x, x, auto_jit=2).ops_left == 0
+def test_level_one_compiles_a_large_product_of_integers_by_itself():
+    x = np.arange(300 * 300, dtype=np.int32).reshape(300, 300)
+    with counting(enable_lazy_compilation=False) as grown:
+        result = fresh(lambda x: x @ x, x)(x)
+    assert_same(result, x @ x)
+    assert_all_compiled(grown)
+
+
+@pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16])
+def test_a_wide_convolution_of_small_whole_numbers_is_exact_in_half_types(dtype):
+    x, w = (tf.cast(np.sign(normal(*shape).round()), dtype).numpy() for shape in ((1, 16, 16, 64), (3, 3, 64, 64)))
+    assert_all_compiled(compare(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), x, w, tolerance=0))
 
 
 def test_an_infinity_reaches_only_the_windows_that_hold_it():

@@ -219,15 +219,15 @@ def test_a_step_that_fails_leaves_the_writes_before_the_error_and_no_others():
 
 def test_two_handles_may_be_one_variable_or_two():
     def step(a, b):
-        tf.raw_ops.AssignAddVariableOp(resource=a, value=[1.0, 2.0])
-        tf.raw_ops.AssignVariableOp(resource=b, value=tf.raw_ops.ReadVariableOp(resource=b, dtype=tf.float32) * 3)
+        with tf.control_dependencies([tf.raw_ops.AssignAddVariableOp(resource=a, value=[1.0, 2.0])]):
+            tf.raw_ops.AssignVariableOp(resource=b, value=tf.raw_ops.ReadVariableOp(resource=b, dtype=tf.float32) * 3)
 
     u, v = tf.Variable([1.0, 1.0]), tf.Variable([1.0, 1.0])
     with counting(**EAGERLY) as grown:
         function = tf.function(step).get_concrete_function(*[tf.TensorSpec([], tf.resource)] * 2)
         for a, b in ((u, v), (u, u), (v, u)):
             function(a.handle, b.handle)
-    assert (u.numpy().tolist(), v.numpy().tolist()) == ([21, 33], [4, 5])
+    assert (u.numpy().tolist(), v.numpy().tolist()) == ([27, 45], [4, 5])
     assert_all_compiled(grown)
 
 

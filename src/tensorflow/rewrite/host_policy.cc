@@ -24,7 +24,7 @@ bool has_few_rows(const graph::Graph& graph, const graph::Node& node) {
     const bool is_known = value.shape && std::ranges::all_of(*value.shape, [](int64_t size) { return size > 0; });
     return is_known ? std::accumulate(value.shape->begin(), value.shape->end(), 1.0, std::multiplies()) : NAN;
   };
-  if (node.inputs.size() < 2) return false;
+  if (node.inputs.size() < 2 || node.op.find("Conv") != std::string::npos) return false;
   const double rows =
       std::sqrt(elements(graph[node.inputs[0]]) * elements(node.outputs[0]) / elements(graph[node.inputs[1]]));
   return rows <= schedule::kMostStreamedRows;

@@ -1,7 +1,8 @@
 import numpy as np
+from tensorflow.compiler.tf2xla.python import xla
+
 import tensorflow as tf
 from op_cases import case, int32
-from tensorflow.compiler.tf2xla.python import xla
 
 
 @case("StridedSlice")
