@@ -83,6 +83,18 @@ class Tiler {
     }
   }
 
+  // A transpose that takes four lines from each row of its operand was a fifth faster than with one.
+  int64_t tile_of_whole_lines(int axis) const {
+    constexpr int64_t kLongTile = 4 * kCacheLineTile;
+    const auto is_transposed = [&](const Access& access) {
+      return access.kind == Access::Kind::kLoad && access.strides[axis] == 1 && access.strides.back() > kLongTile;
+    };
+    const bool has_tasks_enough = extent(axis) >= 4 * kLongTile * machine_.cores;
+    return nests_.size() == 1 && has_tasks_enough && std::ranges::any_of(first_.profile.accesses, is_transposed)
+               ? kLongTile
+               : kCacheLineTile;
+  }
+
   // Tiles of rows that fit the first-level cache.
   void try_rows() {
     double rows = 1;
@@ -91,7 +103,7 @@ class Tiler {
       const double row_bytes = std::max((memory_bytes_ + scratch_bytes_) / (rows * length), 1.0);
       const auto fitting = static_cast<uint64_t>(static_cast<double>(machine_.l1_bytes) / 2 / row_bytes);
       const auto in_l1 = static_cast<int64_t>(std::bit_floor(std::max<uint64_t>(fitting, 1)));
-      for (int64_t tile : {in_l1, std::max(in_l1, kCacheLineTile)}) {
+      for (int64_t tile : {in_l1, std::max(in_l1, tile_of_whole_lines(depth - 1))}) {
         if (first_.domain[depth - 1].is_constant()) tile = std::min(tile, extent(depth - 1));
         consider({depth, tile}, rows * std::ceil(length / static_cast<double>(tile)));
       }
