@@ -199,7 +199,7 @@ HashSet single_site_maps(const Graph& graph) {
           (is_worth_keeping(tensor) && !reads_a_small_part && only.root->varies == Varies::kWithCalls) ||
           (!only.guard.is_true() && (epilogues.contains(tensor.hash()) || divides_its_last_axis(tensor)));
       if (fits && !stays && reads_once(only, tensor) &&
- (reads_a_small_part || !std::ranges::any_of(only.position, &Index::reads_data))) {
+          (reads_a_small_part || !std::ranges::any_of(only.position, &Index::reads_data))) {
         if (const Expr at_site = body_at(tensor, only.position, only.guard); !has_long_indices(at_site)) {
           home = only.root;
           body = at_site;
