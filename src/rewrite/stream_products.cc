@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <tuple>
 
 #include "ir/rewrite.h"
 #include "rewrite/decoding.h"
@@ -17,8 +16,6 @@ using namespace schedule;
 constexpr int64_t kLeastRun = 32;  // Elements along the vectors.
 constexpr int64_t kLeastSteps = 4;
 constexpr int64_t kMostSteps = 1024;  // Their terms are added one after another.
-
-bool uses(const Expr& expr, const Index& axis) { return (expr->axes & axis.axes()) != 0; }
 
 AxisSet set_of(const Indices& axes) {
   AxisSet set = 0;
@@ -42,9 +39,9 @@ std::optional<int> matrix_side(const Tensor& tensor, const Machine& machine) {
     for (int place = 0; const Index& axis : tensor->axes) {
       const int64_t extent = axis.as_atom()->extent().constant_term();
       const bool is_reduced = place++ >= tensor.rank();
-      const bool in_matrix = uses(body->operands[side], axis);
+      const bool in_matrix = depends_on(body->operands[side], axis);
       (in_matrix ? elements : rows) *= extent;
-      fits &= extent == 1 || (is_reduced ? in_matrix : in_matrix != uses(body->operands[1 - side], axis));
+      fits &= extent == 1 || (is_reduced ? in_matrix : in_matrix != depends_on(body->operands[1 - side], axis));
     }
     // A matrix has no element twice, as the windows of an image have.
     if (fits && rows <= kMostStreamedRows && elements >= machine.l1_bytes &&
@@ -77,7 +74,7 @@ class Streamer {
       if (place++ >= product.rank()) {
         (moves_in_matrix ? depth_ : depth_fields_).push_back(axis);
       } else {
-        (moves_in_matrix ? columns_ : uses(right_, axis) ? fields_ : rows_).push_back(axis);
+        (moves_in_matrix ? columns_ : depends_on(right_, axis) ? fields_ : rows_).push_back(axis);
       }
     }
     // In the order of memory, so that the axes of each kind can be walked as one.
@@ -101,8 +98,6 @@ class Streamer {
   }
 
  private:
-  static Index offset_of(const Expr& read) { return flat_offset(read->indices, read->source.shape()); }
-
   // Whether the load walks these axes as one with a stride of 1, or not at all.
   static bool is_contiguous(const Expr& read, const Indices& axes) {
     const Index offset = offset_of(read);
@@ -193,16 +188,16 @@ class Streamer {
     constexpr int64_t kTasksOfACore = 4;
     const int64_t columns = points_of(columns_);
     const int64_t sum_bytes = points_of(joined({rows_, fields_})) * size_of(product_.type());
-    const int64_t strips = (columns - 1) / strip_of_sweep(columns, sum_bytes, has_fields(), machine_) + 1;
+    const int64_t strips = divided_up(columns, strip_of_sweep(columns, sum_bytes, has_fields(), machine_));
     const int64_t cores = machine_.cores;
-    const int64_t wanted = std::min({cores, (cores * kTasksOfACore - 1) / strips + 1, steps / kLeastSteps});
-    return ((steps - 1) / (wanted * kMostSteps) + 1) * wanted;
+    const int64_t wanted = std::min({cores, divided_up(cores * kTasksOfACore, strips), steps / kLeastSteps});
+    return divided_up(steps, wanted * kMostSteps) * wanted;
   }
 
   Tensor sweep() const {
     const int64_t depth = points_of(depth_);
     const int64_t steps = depth / kStreamsOfACore;
-    const int64_t each = (steps - 1) / chunks_for(steps) + 1;
+    const int64_t each = divided_up(steps, chunks_for(steps));
     const Shape shape = {ceil_div(steps, each), points_of(rows_), points_of(fields_), points_of(columns_)};
     const Index first = axes_of(shape)[0] * each;
     const Expr right = right_for_sweep();

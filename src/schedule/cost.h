@@ -12,6 +12,8 @@ namespace xlalite::schedule {
 // was planned for a small example goes on to meet large tensors.
 int64_t typical(const ir::Index& index);
 
+inline int64_t divided_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 // How often the body of a tensor is evaluated.
 ir::Shape loops_of(const ir::Tensor& tensor);
 double iterations_of(const ir::Tensor& tensor);

@@ -30,10 +30,6 @@ Expr load_in(Expr factor) {
   return factor;
 }
 
-Index offset_of(const Expr& read) { return flat_offset(read->indices, read->source.shape()); }
-
-bool depends_on(const Expr& expr, const Index& axis) { return (expr->axes & axis.axes()) != 0; }
-
 bool find_spatial_runs(Product& product) {
   const Indices& axes = product.tensor->axes;
   int at = product.tensor.rank();

@@ -39,6 +39,9 @@ bool has_own_schedule(const ir::Tensor& tensor);
 // What a product adds up for one element of each operand.
 ir::Expr term_of(const ir::Elements& elements, const ir::Expr& left, const ir::Expr& right);
 
+inline ir::Index offset_of(const ir::Expr& read) { return flat_offset(read->indices, read->source.shape()); }
+inline bool depends_on(const ir::Expr& expr, const ir::Index& axis) { return (expr->axes & axis.axes()) != 0; }
+
 // The typical number of points of some axes.
 int64_t points_of(std::span<const ir::Index> axes);
 

@@ -223,6 +223,14 @@ class Scheduler {
 
 }  // namespace
 
+Rewriter Buffers::flattening(const Indices& axes, const Indices& position) const {
+  const auto flat_load = [this](const Tensor& source, const Indices& at, const Expr& guard) {
+    const Place place = place_of(source, at);
+    return load(place.buffer, {place.offset}, guard);
+  };
+  return Rewriter({.leaf = replacing(axes, position), .load = flat_load});
+}
+
 std::vector<Assignment> assignments_of(const Nest& nest, const Indices& position,
                                        const std::function<Place(const Tensor&, const Indices&)>& place_of,
                                        const std::function<bool(const Tensor&)>& is_stored) {

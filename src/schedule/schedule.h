@@ -28,6 +28,9 @@ struct TaskLoops {
 
 // The kernel's memory.
 struct Buffers {
+  // Puts `position` in the place of `axes`, and turns each load into one from a buffer.
+  ir::Rewriter flattening(const ir::Indices& axes, const ir::Indices& position) const;
+
   std::function<ir::Place(const ir::Tensor&, ir::Indices position)> place_of;
   std::function<ir::Tensor(DType, const ir::Index& count)> add_scratch;
 };

@@ -30,11 +30,7 @@ Block schedule_product(const Product& product, const TaskLoops& task, const Buff
   const Indices columns = part(task.loops, product.first_column, tensor.rank());
   const Indices blocks = part(task.loops, tensor.rank(), product.first_of_depth);
   const Indices depth = tail(task.loops, product.first_of_depth);
-  const auto flat_load = [&](const Tensor& source, const Indices& position, const Expr& guard) {
-    const Place place = buffers.place_of(source, position);
-    return load(place.buffer, {place.offset}, guard);
-  };
-  Rewriter to_flat({.leaf = replacing(tensor->axes, task.position), .load = flat_load});
+  Rewriter to_flat = buffers.flattening(tensor->axes, task.position);
   const auto at_start = [](Index offset, std::initializer_list<Indices> runs) {
     for (Indices run : runs) {
       // A loop of one step is in no index, and the grid may use its id.

@@ -12,9 +12,7 @@ using namespace ir;
 
 constexpr int64_t kColumnsOfALine = 64;  // Even of bytes.
 
-int64_t length_of(const Index& axis) { return axis.as_atom()->extent().constant_term(); }
-
-int64_t pieces_in(int64_t total, int64_t most) { return (total + most - 1) / most; }
+int64_t length_of(const Index& axis) { return extent_of(axis).constant_term(); }
 
 class StreamScheduler {
  public:
@@ -26,7 +24,7 @@ class StreamScheduler {
   Block sweep() const {
     const Index& column = task_.loops[3];
     const Index& step = task_.loops[6];
-    const Index own_column = Index::axis(step.as_atom()->id + 1, column.as_atom()->extent());
+    const Index own_column = Index::axis(step.as_atom()->id + 1, extent_of(column));
     FlatNest clear{{own_column}, 1, {}};
     FlatNest add = clear;
     for (Indices at : unrolled_positions(stream_->axes, {1, 2})) {
@@ -55,7 +53,7 @@ class StreamScheduler {
     const int64_t rows = length_of(stream_->axes[1]);
     const int64_t streams =
         std::clamp<int64_t>((machine_.vector_registers - kOtherRegisters) / rows, 1, kStreamsOfACore);
-    const Index columns = task_.loops[0].as_atom()->extent();
+    const Index columns = extent_of(task_.loops[0]);
     const Index each = floor_div(columns, streams);
     Block block = dots_from(0, each, streams);
     std::ranges::move(dots_from(each * streams, floor_mod(columns, streams), 1), std::back_inserter(block));
@@ -63,13 +61,7 @@ class StreamScheduler {
   }
 
  private:
-  Expr term_at(const Indices& position) const {
-    const auto read = [&](const Tensor& source, const Indices& at, const Expr& guard) {
-      const Place place = buffers_.place_of(source, at);
-      return load(place.buffer, {place.offset}, guard);
-    };
-    return Rewriter({.leaf = replacing(stream_->axes, position), .load = read})(stream_->body);
-  }
+  Expr term_at(const Indices& position) const { return buffers_.flattening(stream_->axes, position)(stream_->body); }
 
   // Integers are added in pairs, for which processors have an instruction.
   static Expr added(Expr sum, const std::vector<Expr>& terms) {
@@ -86,7 +78,7 @@ class StreamScheduler {
 
   Block dots_from(const Index& first, const Index& count, int64_t streams) const {
     if (count == 0) return {};
-    const Index start = task_.position[0] - (task_.loops[0].as_atom()->extent() == 1 ? 0 : task_.loops[0]) + first;
+    const Index start = task_.position[0] - (extent_of(task_.loops[0]) == 1 ? 0 : task_.loops[0]) + first;
     const int64_t depth = length_of(stream_->axes[3]);
     const bool has_pairs = is_integer(stream_.type()) && depth % 2 == 0;
     const Indices loops = axes_of({count, has_pairs ? depth / 2 : depth}, task_.loops[0].as_atom()->id);
@@ -130,7 +122,8 @@ int64_t strip_of_sweep(int64_t columns, int64_t sum_bytes, bool has_fields, cons
   // take longer to decode than to read, and their scales must stay in the first.
   const int64_t most =
       has_fields ? machine.l1_bytes / 32 : std::max(machine.l1_bytes / 2 / sum_bytes, machine.l1_bytes / 8);
-  return std::min(pieces_in(pieces_in(columns, pieces_in(columns, most)), kColumnsOfALine) * kColumnsOfALine, columns);
+  return std::min(divided_up(divided_up(columns, divided_up(columns, most)), kColumnsOfALine) * kColumnsOfALine,
+                  columns);
 }
 
 std::optional<Estimate> tiling_of_streams(const std::vector<Stage>& stages, const Members& members,
@@ -151,9 +144,9 @@ std::optional<Estimate> tiling_of_streams(const std::vector<Stage>& stages, cons
     if (!is_sweep(stream)) {
       if (members.size() > 1) return std::nullopt;
       constexpr int64_t kWholeTiles = 12;  // For up to four streams.
-      const int64_t shares = pieces_in(static_cast<int64_t>(bytes), machine.l2_bytes * machine.cores) * machine.cores;
-      tiling.tile = std::min(pieces_in(pieces_in(tasks, shares), kWholeTiles) * kWholeTiles, tasks);
-      tasks = pieces_in(tasks, tiling.tile);
+      const int64_t shares = divided_up(static_cast<int64_t>(bytes), machine.l2_bytes * machine.cores) * machine.cores;
+      tiling.tile = std::min(divided_up(divided_up(tasks, shares), kWholeTiles) * kWholeTiles, tasks);
+      tasks = divided_up(tasks, tiling.tile);
       continue;
     }
     const int64_t columns = stream.dim(3).constant_term();
@@ -163,7 +156,7 @@ std::optional<Estimate> tiling_of_streams(const std::vector<Stage>& stages, cons
     if (strip == columns) continue;
     tiling.strip_axis = 3;
     tiling.strip = strip;
-    tasks *= pieces_in(columns, strip);
+    tasks *= divided_up(columns, strip);
   }
   return Estimate{tiling,
                   machine.costs.kernel + tiling.cycles / static_cast<double>(std::min<int64_t>(tasks, machine.cores))};

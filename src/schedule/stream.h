@@ -16,8 +16,8 @@ namespace xlalite::schedule {
 
 inline constexpr int64_t kMostStreamedRows = 8;
 inline constexpr int64_t kMostFields = 4;
-// Each core reads at this many places at a time. On Zen 3 that is a fifth faster than at one, or at eight. Prefetching
-// by instructions was slower than leaving it to the processor.
+// Each core reads at this many places at a time. On Zen 3 that is a fifth faster than at one, and a tenth faster than
+// at eight. Prefetching by instructions was slower than leaving it to the processor.
 inline constexpr int kStreamsOfACore = 4;
 
 bool is_stream(const ir::Tensor& tensor);

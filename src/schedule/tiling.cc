@@ -17,8 +17,6 @@ constexpr double kMostProductScratchBytes = 8 << 20;
 // No cache holds a larger tensor, and the pool may not keep its pages.
 constexpr double kHugeBytes = 32 << 20;
 
-int64_t divided_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 class Tiler {
  public:
   Tiler(std::vector<Stage>& stages, const Members& members, const Machine& machine)

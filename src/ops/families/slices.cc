@@ -8,6 +8,13 @@ Tensor part_along(const Tensor& x, int axis, const Index& begin, const Index& si
   return ir::map(with(x.shape(), axis, size), [&](const Indices& i) { return x(with(i, axis, begin + i[axis])); });
 }
 
+Tensor part_from(const Tensor& x, const Indices& begins, const Shape& shape) {
+  return ir::map(shape, [&](Indices i) {
+    for (int axis = 0; axis < x.rank(); ++axis) i[axis] = i[axis] + begins[axis];
+    return x(i);
+  });
+}
+
 Results strided_slice(OpContext& op) {
   const Tensor& x = op.input(0);
   const StridedSlice slice(op, x.shape());
@@ -52,10 +59,7 @@ Results slice(OpContext& op) {
     op.require(op.is_non_negative(begins[axis]) && op.is_non_negative(rest - shape[axis]),
                "the slice leaves axis {} of the shape {}", axis, x.shape());
   }
-  return ir::map(shape, [&](Indices i) {
-    for (int axis = 0; axis < x.rank(); ++axis) i[axis] = i[axis] + begins[axis];
-    return x(i);
-  });
+  return part_from(x, begins, shape);
 }
 
 // The places of a window of this shape, moved so that it lies inside the tensor.
@@ -75,11 +79,7 @@ Indices window_in(OpContext& op, const Tensor& x, const Shape& window, int place
 Results dynamic_slice(OpContext& op) {
   const Tensor& x = op.input(0);
   const Shape shape = op.shape(2);
-  const Indices begins = window_in(op, x, shape, 1);
-  return ir::map(shape, [&](Indices i) {
-    for (int axis = 0; axis < x.rank(); ++axis) i[axis] = i[axis] + begins[axis];
-    return x(i);
-  });
+  return part_from(x, window_in(op, x, shape, 1), shape);
 }
 
 Results dynamic_update_slice(OpContext& op) {
