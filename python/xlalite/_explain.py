@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xlalite import _wording
-from xlalite._report import Blocker, Cluster, Cut, Kernel, Op, Report
+from xlalite._report import Blocker, Cluster, Cut, Kernel, Op, Phase, Report
 from xlalite._trial import COMPILED, PLAIN, Subject, Trial
 
 _MOST_RUNS = 15
@@ -66,7 +66,16 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
         record["refusal"],
         tuple(_costliest(blockers)),
         subject.is_eager,
+        _added_up([record["setup_phases"], *(cluster["setup_phases"] for _, cluster in records)]),
+        _added_up([cluster["compile_phases"] for _, cluster in records]),
     )
+
+
+def _added_up(parts: list[Any]) -> tuple[Phase, ...]:
+    totals: dict[str, float] = {}
+    for name, seconds in itertools.chain(*parts):
+        totals[name] = totals.get(name, 0) + seconds
+    return tuple(Phase(name, seconds) for name, seconds in totals.items())
 
 
 def _measure(trial: Trial) -> tuple[float, dict[str, float], Any]:

@@ -52,6 +52,12 @@ class Cluster:
 
 
 @dataclasses.dataclass(frozen=True)
+class Phase:
+    name: str
+    seconds: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Cut:
     """An edge between two supported ops that are not in one cluster."""
 
@@ -73,6 +79,8 @@ class Report:
     refusal: str  # Why the whole graph stayed with TensorFlow, if it did.
     blockers: tuple[Blocker, ...] = ()  # The costliest first.
     is_eager: bool = False  # The function is no tf.function, so only this report has made a graph of it.
+    setup_phases: tuple[Phase, ...] = ()  # What xlalite adds to the first call.
+    compile_phases: tuple[Phase, ...] = ()  # Of all clusters, in the background.
 
     @property
     def other_seconds(self) -> float:

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable
 
-from xlalite._report import Blocker, Cluster, Kernel, Op, Report
+from xlalite._report import Blocker, Cluster, Kernel, Op, Phase, Report
 
 PART_OF_A_LOOP = "it is part of a loop or a branch that TensorFlow runs"
 HOW_TO_REPLACE_XLA = "With replace_xla=True, xlalite compiles what asks for jit_compile=True."
@@ -39,9 +39,17 @@ def summary(report: Report) -> list[str]:
         f"One call takes {duration(report.seconds)}, and {duration(report.plain_seconds)} in plain TensorFlow "
         f"({report.plain_seconds / report.seconds:.2f}x).",
         f"Of that, {', '.join(f'{duration(seconds)} is {where}' for seconds, where in parts if seconds)}.",
+        *_breakdown("Setting up adds {} to the first call", report.setup_phases),
+        *_breakdown("Compiling takes {} in the background", report.compile_phases),
         *([f"XLA took {counted(taken, 'function')}. {HOW_TO_REPLACE_XLA}"] if taken else []),
         *([f"These are its times as a graph. {EAGER_GAINS_NOTHING}"] if report.is_eager else []),
     ]
+
+
+def _breakdown(sentence: str, phases: tuple[Phase, ...]) -> list[str]:
+    total = duration(sum(phase.seconds for phase in phases))
+    parts = ", ".join(f"{duration(phase.seconds)} to {phase.name}" for phase in phases)
+    return [f"{sentence.format(total)}: {parts}."] if phases else []
 
 
 def main_blockers(report: Report) -> list[Blocker]:

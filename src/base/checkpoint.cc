@@ -17,9 +17,13 @@ Supervision::Supervision(std::function<void()> look)
 
 Supervision::~Supervision() { innermost_supervision = outer_; }
 
-void Supervision::look_now() {
-  for (const Supervision* one = innermost_supervision; one != nullptr; one = one->outer_) one->look_();
+void Supervision::look_from(const Supervision* innermost) {
+  for (const Supervision* one = innermost; one != nullptr; one = one->outer_) one->look_();
 }
+
+void Supervision::look_now() { look_from(innermost_supervision); }
+
+std::function<void()> Supervision::of_this_thread() { return std::bind_front(look_from, innermost_supervision); }
 
 void checkpoint() {
   if (++steps_taken % kStepsBetweenLooks == 0) Supervision::look_now();

@@ -11,7 +11,8 @@ struct Stopped : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// While it lives, this thread calls `look` about once a millisecond. That may throw.
+// While it lives, this thread calls `look` about once a millisecond. That may throw. Helpers of the thread
+// (threads.h) call it too.
 class Supervision {
  public:
   explicit Supervision(std::function<void()> look);
@@ -21,8 +22,12 @@ class Supervision {
 
   // For a step that is too long to count as one, such as a call of LLVM.
   static void look_now();
+  // Does that for this thread, on any thread.
+  static std::function<void()> of_this_thread();
 
  private:
+  static void look_from(const Supervision* innermost);
+
   std::function<void()> look_;
   const Supervision* outer_;
 };

@@ -5,10 +5,11 @@
 #include <compare>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 #include <unordered_map>
-#include <unordered_set>
+#include <vector>
 
 #include "base/text.h"
 
@@ -75,6 +76,39 @@ class Hash {
 
 template <typename Value>
 using HashMap = std::unordered_map<Hash, Value, Hash::Bucket>;
-using HashSet = std::unordered_set<Hash, Hash::Bucket>;
+
+// Every walk of an expression fills one, so it keeps its hashes in one array.
+class HashSet {
+ public:
+  // Whether it is new.
+  bool insert(const Hash& hash) {
+    if (2 * size_ >= slots_.size()) grow();
+    std::optional<Hash>& slot = slots_[place_of(hash)];
+    if (slot) return false;
+    slot = hash;
+    ++size_;
+    return true;
+  }
+  bool contains(const Hash& hash) const { return !empty() && slots_[place_of(hash)]; }
+  bool empty() const { return size_ == 0; }
+
+ private:
+  size_t place_of(const Hash& hash) const {
+    size_t place = Hash::Bucket()(hash) & (slots_.size() - 1);
+    while (slots_[place] && *slots_[place] != hash) place = (place + 1) & (slots_.size() - 1);
+    return place;
+  }
+
+  void grow() {
+    std::vector<std::optional<Hash>> old(slots_.empty() ? 32 : 4 * slots_.size());
+    old.swap(slots_);
+    for (const std::optional<Hash>& hash : old) {
+      if (hash) slots_[place_of(*hash)] = hash;
+    }
+  }
+
+  std::vector<std::optional<Hash>> slots_;
+  size_t size_ = 0;
+};
 
 }  // namespace xlalite

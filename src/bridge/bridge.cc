@@ -1,6 +1,7 @@
 #include "bridge/bridge.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "bridge/candidates.h"
 #include "graph/text.h"
@@ -20,6 +21,16 @@ graph::Graph annotated(graph::Graph graph, const Clustering& clustering) {
   return graph;
 }
 
+// Returns whether there were any. `functions` has a name for each cluster.
+bool drop_losers(Clustering& clustering, const std::vector<std::string>& functions, const Options& options) {
+  for (size_t cluster = 0; cluster < functions.size(); ++cluster) {
+    if (!options.has_lost(functions[cluster])) continue;
+    for (const int id : std::exchange(clustering.clusters[cluster], {}))
+      clustering.reasons[id] = "its cluster was slower than TensorFlow in an earlier graph";
+  }
+  return std::erase(clustering.clusters, std::vector<int>()) > 0;
+}
+
 }  // namespace
 
 Outcome run(const graph::Graph& graph, const Options& options) {
@@ -32,8 +43,14 @@ Outcome run(const graph::Graph& graph, const Options& options) {
   Outcome outcome;
   dump("before_clustering", graph);
   outcome.clustering = find_clusters(graph, options.flags, options.session_level, options.fuel_spent);
+  std::vector<std::string> functions;
+  outcome.module = encapsulate(graph, outcome.clustering.clusters, [&](const std::string& function) {
+    return options.name_call(functions.emplace_back(function));
+  });
+  if (options.has_lost && must_gain(options.flags, level_for(graph, options.flags, options.session_level)) &&
+      drop_losers(outcome.clustering, functions, options))
+    outcome.module = encapsulate(graph, outcome.clustering.clusters, options.name_call);
   if (options.dump) dump("after_clustering", annotated(graph, outcome.clustering));
-  outcome.module = encapsulate(graph, outcome.clustering.clusters, options.name_call);
   dump("after_encapsulating", outcome.module);
   outcome.module = build_ops(std::move(outcome.module));
   dump("after_building_ops", outcome.module);

@@ -10,14 +10,13 @@
 
 namespace xlalite::bridge {
 
-// Marks the function of a cluster, for when TensorFlow runs itself.
-inline constexpr const char* kIsFallback = "_XlaliteIsFallback";
-
 struct Options {
   const flags::Flags& flags;
   int session_level = 0;
   std::atomic<int64_t>& fuel_spent;
   NameCall name_call;
+  // Whether a cluster with the function of this name has turned out slower than TensorFlow. It is then left out.
+  std::function<bool(const std::string& function)> has_lost = nullptr;
   // Gets the graph before the first pass and after each.
   std::function<void(std::string_view stage, const std::string& content)> dump = nullptr;
 };

@@ -41,4 +41,9 @@ inline constexpr std::string_view kUnused = "nothing uses its result";
 std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags& flags, int level,
                                   std::atomic<int64_t>& fuel_spent);
 
+// Whether a cluster that is slower than TensorFlow goes back to it.
+inline bool must_gain(const flags::Flags& flags, int level) {
+  return level == 1 && flags.enable_lazy_compilation && !flags.compile_on_demand;
+}
+
 }  // namespace xlalite::bridge

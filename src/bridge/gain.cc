@@ -29,7 +29,7 @@ double cycles_saved_per_element(const graph::Node& node, const ir::Costs& costs)
   if (is_in(ops::linear_algebra_ops(), node)) return costs.small_matrix_gain;
   const bool is_rectifier = node.op.find("Relu") != std::string::npos;
   const bool has_math = is_in(ops::math_ops(), node) || is_in(ops::softmax_ops(), node) ||
-                        (is_in(ops::activation_ops(), node) && !is_rectifier);
+                        is_in(ops::colour_ops(), node) || (is_in(ops::activation_ops(), node) && !is_rectifier);
   return has_math ? costs.math_gain : 0;
 }
 
@@ -62,7 +62,14 @@ double estimated_gain(const graph::Graph& graph, const std::vector<int>& members
   double cycles = -costs.cluster;
   for (const int id : members) {
     const graph::Node& node = graph[id];
-    if (runs_tensorflows_kernel(graph, id)) continue;
+    if (runs_tensorflows_kernel(graph, id)) {
+      // What follows a size that only the kernel knows is a program of its own.
+      const auto is_open = [](const graph::ValueType& value) { return !element_count(value); };
+      const auto has_open = [&](graph::Port input) { return is_open(graph[input]); };
+      if (std::ranges::any_of(node.outputs, is_open) && std::ranges::none_of(node.inputs, has_open))
+        cycles -= costs.cluster;
+      continue;
+    }
     cycles += static_cast<double>(size_of(node)) * costs.tensorflow_op;
     if (ops::rule_of(node)->work >= ops::Work::kView) continue;
     if (!node.outputs.empty()) cycles += likely_elements(node.outputs[0]) * cycles_saved_per_element(node, costs);

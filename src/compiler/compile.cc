@@ -1,8 +1,8 @@
 #include "compiler/compile.h"
 
+#include "base/phases.h"
 #include "compiler/segments.h"
 #include "ops/core/lower.h"
-#include "schedule/cost.h"
 
 namespace xlalite::compiler {
 namespace {
@@ -17,9 +17,10 @@ std::vector<ir::Alias> carried_by(const graph::Graph& function) {
 
 }  // namespace
 
-Hash SegmentSource::hash() const { return Hash::of(graph::hash_of(function), is_part, is_in_loop, is_loop); }
+Hash SegmentSource::hash() const { return Hash::of(graph::hash_of_work(function), is_part, is_in_loop, is_loop); }
 
 runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options) {
+  PhaseClock::begin("lower");
   const ir::Machine& machine = options.backend.machine();
   ops::Lowered lowered =
       ops::lower(source.has_control_flow ? for_one_program(source.function) : source.function, assumptions,
@@ -27,9 +28,6 @@ runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumpti
                   .is_for_gpu = machine.is_gpu,
                   .is_resumable = source.is_loop,
                   .host_shapes = options.host_shapes});
-  if (options.must_gain && !source.has_control_flow &&
-      schedule::expected_gain(lowered.program.graph, machine.costs) < 0)
-    throw Unsupported("TensorFlow is likely to be faster");
   runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.output_types),
                                std::move(lowered.written)};
   CodeOptions code{.on_stage = options.on_stage, .is_in_loop = source.is_in_loop};

@@ -23,7 +23,6 @@ struct SegmentSource {
 struct Options {
   const Backend& backend;
   bool folds_constants = true;
-  bool must_gain = false;  // Throws Unsupported unless the estimate puts it ahead of TensorFlow.
   StageObserver on_stage = nullptr;
   const ops::HostShapes* host_shapes = nullptr;
 };

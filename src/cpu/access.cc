@@ -42,13 +42,14 @@ Emitter::Values Emitter::load(const Expr& load) {
   const Expr& guard = load->operands[0];
   if (!varies(place.offset.axes())) {
     Values masks = guard.is_true() ? Values() : value(guard);
-    if (varies(guard->axes) && vectors_.mask != nullptr) masks[0] = b_.CreateAnd(masks[0], vectors_.mask);
+    if (!masks.empty() && !is_uniform(masks) && vectors_.mask != nullptr)
+      masks[0] = b_.CreateAnd(masks[0], vectors_.mask);
     const Values scalar = {load_scalar(place, masks.empty() ? nullptr : instructions_.any_lane(b_.CreateOr(masks)))};
     return varies(load->axes) ? widened(scalar) : scalar;
   }
   Values values;
-  if (!guard.is_true() && !varies(guard->axes) && stride_along(place.offset, vectors_.axis) == Index(1)) {
-    Value* first = b_.CreateSelect(value(guard)[0], address(place, index(place.offset)), zeros());
+  if (!guard.is_true() && stride_along(place.offset, vectors_.axis) == Index(1) && is_uniform(value(guard))) {
+    Value* first = b_.CreateSelect(value(guard)[0], address(place), zeros());
     for (int part = 0; part < vectors_.parts; ++part) {
       Value* pointer =
           b_.CreateConstGEP1_64(instructions_.memory_type(load.type()), first, int64_t{part} * vectors_.lanes);
@@ -76,7 +77,7 @@ Emitter::Values Emitter::load_either(const Expr& choice) {
   if (vectors_.lanes == 1 || vectors_.mask != nullptr || varies(condition->axes) || !is_run(a, condition) ||
       !is_run(b, ~condition))
     return {};
-  const auto start = [&](const Expr& arm) { return address({arm->source, 0}, index(arm->indices[0])); };
+  const auto start = [&](const Expr& arm) { return address({arm->source, arm->indices[0]}); };
   Value* first = b_.CreateSelect(value(condition)[0], start(a), start(b));
   auto* type = llvm::FixedVectorType::get(instructions_.memory_type(a.type()), vectors_.lanes);
   Values values;
@@ -89,7 +90,7 @@ Emitter::Values Emitter::load_either(const Expr& choice) {
 
 Value* Emitter::load_scalar(const Place& place, Value* guard) {
   const DType type = place.buffer.type();
-  Value* pointer = address(place, index(place.offset));
+  Value* pointer = address(place);
   if (guard != nullptr) pointer = b_.CreateSelect(guard, pointer, zeros());
   return from_memory(
       type, tagged(b_.CreateAlignedLoad(instructions_.memory_type(type), pointer, alignment_of(place)), place));
@@ -98,18 +99,18 @@ Value* Emitter::load_scalar(const Place& place, Value* guard) {
 Value* Emitter::load_vector(const Place& place, int part, Value* mask) {
   const int lanes = vectors_.lanes;
   if (const std::optional<Index> stride = stride_along(place.offset, vectors_.axis)) {
-    const Index first = place.offset + *stride * (int64_t{part} * lanes);
-    if (*stride == 1) return load_run(place, address(place, index(first)), lanes, mask);
+    const Index first = *stride * (int64_t{part} * lanes);
+    if (*stride == 1) return load_run(place, address(place, first), lanes, mask);
     if (*stride == -1) {
       Value* reversed_mask = mask == nullptr ? nullptr : b_.CreateVectorReverse(mask);
-      return b_.CreateVectorReverse(load_run(place, address(place, index(first - (lanes - 1))), lanes, reversed_mask));
+      return b_.CreateVectorReverse(load_run(place, address(place, first - (lanes - 1)), lanes, reversed_mask));
     }
     if (mask == nullptr && stride->is_constant() && is_within(*stride, kWidestShuffle + 1)) {
-      return load_strided(place, address(place, index(first)), static_cast<int>(stride->constant_term()));
+      return load_strided(place, address(place, first), static_cast<int>(stride->constant_term()));
     }
     if (mask == nullptr && is_within(*stride, 2)) {  // An axis that may turn out to be broadcast.
       Value* walks = b_.CreateIsNotNull(index(*stride));
-      Value* pointer = address(place, index(first));
+      Value* pointer = address(place, first);
       Value* one =
           b_.CreateVectorSplat(lanes, b_.CreateExtractElement(load_run(place, pointer, 1, nullptr), uint64_t{0}));
       return b_.CreateSelect(walks, load_run(place, b_.CreateSelect(walks, pointer, zeros()), lanes, nullptr), one);
@@ -183,7 +184,7 @@ void Emitter::load_transposed(const ir::Block& block) {
       for (int row = 0; row < vectors_.lanes;) {
         Values rows;
         while (std::ssize(rows) * width < vectors_.lanes) {
-          rows.push_back(load_run(place, address(place, index(place.offset + stride * row++)), width, nullptr));
+          rows.push_back(load_run(place, address(place, stride * row++), width, nullptr));
         }
         tile.push_back(instructions_.concatenate(rows));
       }
@@ -241,21 +242,20 @@ void Emitter::prefetch(const ir::Prefetch& prefetch) {
   for (int ahead = 0; ahead < vectors_.parts * vectors_.lanes;
        ahead += runtime::kLineBytes / size_of(place.buffer.type())) {
     b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-                       {address(place, index(place.offset + ahead)), b_.getInt32(prefetch.is_for_writing ? 1 : 0),
+                       {address(place, ahead), b_.getInt32(prefetch.is_for_writing ? 1 : 0),
                         b_.getInt32(kIntoSecondLevel), b_.getInt32(1)});
   }
 }
 
 void Emitter::store(const Place& place, const Values& values) {
   const DType type = place.buffer.type();
-  if (vectors_.lanes == 1)
-    return store_run(place, address(place, index(place.offset)), to_memory(type, values[0]), nullptr);
+  if (vectors_.lanes == 1) return store_run(place, address(place), to_memory(type, values[0]), nullptr);
   const bool is_contiguous = stride_along(place.offset, vectors_.axis) == Index(1);
   const Values parts = widened(values);
   for (int part = 0; part < vectors_.parts; ++part) {
     Value* stored = to_memory(type, parts[part]);
     if (is_contiguous) {
-      store_run(place, address(place, index(place.offset + int64_t{part} * vectors_.lanes)), stored, vectors_.mask);
+      store_run(place, address(place, int64_t{part} * vectors_.lanes), stored, vectors_.mask);
     } else {
       tagged(b_.CreateMaskedScatter(stored, addresses(place, part), alignment_of(place), vectors_.mask), place);
     }
@@ -280,8 +280,7 @@ size_t Emitter::store_interleaved(std::span<const ir::Statement> statements) {
   llvm::SmallVector<int, 128> picks;
   for (int i = 0; i < count * vectors_.lanes; ++i)
     picks.push_back(static_cast<int>(i % count * vectors_.lanes + i / count));
-  store_run(place, address(place, index(place.offset)),
-            b_.CreateShuffleVector(instructions_.concatenate(columns), picks), nullptr);
+  store_run(place, address(place), b_.CreateShuffleVector(instructions_.concatenate(columns), picks), nullptr);
   return count;
 }
 
@@ -295,18 +294,36 @@ void Emitter::store_run(const Place& place, Value* first, Value* values, Value* 
   }
 }
 
-Value* Emitter::address(const Place& place, Value* offset) {
-  return b_.CreateGEP(instructions_.memory_type(place.buffer.type()), buffers_[place.buffer->id], offset);
+// A pointer that the innermost loop does not change, plus what it does change, plus a constant. The first leaves the
+// loop, and the processor's addressing adds the others.
+Value* Emitter::address(const Place& place, const Index& ahead) {
+  const Index offset = place.offset + ahead;
+  Value* pointer = buffers_[place.buffer->id];
+  const Hash key = Hash::of(reinterpret_cast<uintptr_t>(pointer), place.buffer.type(), offset - offset.constant_term());
+  if (Value* known = known_scalar(key)) return advanced(place, known, b_.getInt64(offset.constant_term()));
+  std::vector<ir::Term> outer;
+  std::vector<ir::Term> inner;
+  for (const ir::Term& term : offset.terms()) {
+    const auto moves = [&](const ir::AtomPtr& factor) { return (factor->axes & innermost_axis_) != 0; };
+    (std::ranges::any_of(term.factors, moves) ? inner : outer).push_back(term);
+  }
+  pointer = advanced(place, pointer, index(Index(0, std::move(outer))));
+  pointer = scopes_.back().scalars[key] = advanced(place, pointer, index(Index(0, std::move(inner))));
+  return advanced(place, pointer, b_.getInt64(offset.constant_term()));
+}
+
+Value* Emitter::advanced(const Place& place, Value* pointer, Value* elements) {
+  if (elements == b_.getInt64(0)) return pointer;
+  return b_.CreateGEP(instructions_.memory_type(place.buffer.type()), pointer, elements);
 }
 
 Value* Emitter::addresses(const Place& place, int part) {
   constexpr int64_t kSmallStride = 1 << 20;  // Its lane offsets fit 32 bits, which halves the cost of a gather.
   const std::optional<Index> stride = stride_along(place.offset, vectors_.axis);
   if (!stride || !stride->is_constant() || std::abs(stride->constant_term()) > kSmallStride) {
-    return address(place, index_vectors(place.offset, b_.getInt64Ty())[part]);
+    return advanced(place, buffers_[place.buffer->id], index_vectors(place.offset, b_.getInt64Ty())[part]);
   }
-  return b_.CreateGEP(instructions_.memory_type(place.buffer.type()), address(place, index(place.offset)),
-                      steps(b_.getInt32Ty(), part, stride->constant_term()));
+  return advanced(place, address(place), steps(b_.getInt32Ty(), part, stride->constant_term()));
 }
 
 // Memory that is safe to read in the place of a load that must not happen.

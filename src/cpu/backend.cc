@@ -1,6 +1,10 @@
 #include "cpu/backend.h"
 
+#include <algorithm>
+
 #include "base/checkpoint.h"
+#include "base/phases.h"
+#include "base/threads.h"
 #include "cpu/generate.h"
 #include "ir/print.h"
 #include "plan/control.h"
@@ -36,6 +40,30 @@ Target target_for(const ir::Graph& graph, Target target, bool is_in_loop) {
   return target;
 }
 
+void for_each_product(const ir::Block& block, const std::function<void(const ir::Multiply&)>& visit) {
+  for (const ir::Statement& statement : block) {
+    if (const auto* product = std::get_if<ir::Multiply>(&statement.what)) visit(*product);
+    if (const auto* loop = std::get_if<ir::Loop>(&statement.what)) for_each_product(loop->body, visit);
+  }
+}
+
+void show_stages(const ir::Plan& plan, const Target& target, const compiler::StageObserver& on_stage) {
+  for (const ir::Launch& launch : plan.launches) {
+    Supervision::look_now();
+    if (launch.host) continue;
+    on_stage("kernel", to_text(launch.kernel));
+    on_stage("assembly", cpu::generate(launch.kernel, target, Format::kAssembly));
+  }
+  if (!plan.control.empty()) on_stage("assembly", cpu::generate(plan, target, Format::kAssembly));
+}
+
+// One object file to make.
+struct Unit {
+  size_t size;  // Of its text, or a guess. The largest go first, so that all threads end together.
+  std::function<std::string()> generate;
+  std::string* object;
+};
+
 }  // namespace
 
 Hash Backend::hash() const {
@@ -51,33 +79,58 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
   const Target target = target_for(program.graph, target_, is_in_loop || !program.steps.empty());
   const ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
   const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
-    return plan::make_plan(rewrite::optimize(graph, machine, trace), machine, alias_requests);
+    PhaseClock::begin("rewrite");
+    const ir::Graph optimized = rewrite::optimize(graph, machine, trace);
+    PhaseClock::begin("schedule");
+    return plan::make_plan(optimized, machine, alias_requests);
   };
   const ir::Program batched = rewrite::batch_iterations(program, machine);
   if (options.on_stage && to_text(batched) != to_text(program)) options.on_stage("batch-iterations", to_text(batched));
-  runtime::Executable executable{
-      {.plan = plan::plan_program(batched, machine, options.alias_requests, plan_graph), .costs = machine.costs}};
-  runtime::ProgramLayout& layout = executable.layout;
-  for (const ir::Launch& launch : layout.plan.launches) {
-    Supervision::look_now();
-    const ir::Kernel& kernel = launch.kernel;
-    if (options.on_stage && !launch.host) {
-      options.on_stage("kernel", to_text(kernel));
-      options.on_stage("assembly", cpu::generate(kernel, target, Format::kAssembly));
-    }
-    const Hash& name =
-        layout.names.emplace_back(Hash::of(to_text(kernel), target.cpu, target.features, target.machine.vector_bytes));
-    const auto link = [&] { return linker_.link(cpu::generate(kernel, target), target); };
-    executable.codes.push_back(has_no_object(launch) ? code_without_object(launch) : kernels_.find_or_make(name, link));
+  runtime::ProgramLayout layout{.plan = plan::plan_program(batched, machine, options.alias_requests, plan_graph),
+                                .costs = machine.costs};
+  if (options.on_stage) show_stages(layout.plan, target, options.on_stage);
+  PhaseClock::begin("generate code");
+  Codes held;
+  const compiler::Objects objects = objects_for(layout, target, held);
+  PhaseClock::begin("link");
+  return link(std::move(layout), target, objects);
+}
+
+compiler::Objects Backend::objects_for(runtime::ProgramLayout& layout, const Target& target, Codes& held) const {
+  constexpr size_t kSizeOfMicroKernels = 10'000;
+  const std::vector<ir::Launch>& launches = layout.plan.launches;
+  std::vector<size_t> sizes(launches.size());
+  layout.names.resize(launches.size());
+  in_parallel(launches.size(), plan::kLaunchesForAThread, [&](size_t at) {
+    const std::string content = to_text(launches[at].kernel);
+    sizes[at] = content.size();
+    layout.names[at] = Hash::of(content, target.cpu, target.features, target.machine.vector_bytes);
+  });
+
+  compiler::Objects objects;
+  std::vector<Unit> units;
+  const auto add = [&](const std::string& name, size_t size, const auto& source) {
+    if (const auto [entry, is_new] = objects.try_emplace(name); is_new)
+      units.push_back({size, [source, &target] { return cpu::generate(source, target); }, &entry->second});
+  };
+  for (size_t at = 0; at < launches.size(); ++at) {
+    for_each_product(launches[at].kernel.body, [&](const ir::Multiply& product) {
+      const runtime::TileShape shape = runtime::tile_shape_of(product, target.machine);
+      if (!linker_.has_micro_kernels(symbol_for(shape), target)) add(symbol_for(shape), kSizeOfMicroKernels, shape);
+    });
+    if (has_no_object(launches[at]) || held.emplace_back(kernels_.find(layout.names[at]))) continue;
+    add(to_text(layout.names[at]), sizes[at], std::cref(launches[at].kernel));
   }
-  if (!layout.plan.control.empty()) {
+  if (!layout.plan.control.empty()) add(kEntry, SIZE_MAX, std::cref(layout.plan));
+
+  std::ranges::stable_sort(units, std::greater(), &Unit::size);
+  in_parallel(units.size(), 1, [&](size_t at) {
+    *units[at].object = units[at].generate();
     Supervision::look_now();
-    if (options.on_stage) options.on_stage("assembly", cpu::generate(layout.plan, target, Format::kAssembly));
-    executable.codes.push_back(linker_.link(cpu::generate(layout.plan, target), target));
-    layout.names.push_back(Hash::of(executable.codes.back()->object));
-  }
-  executable.weight_cache = std::make_unique<runtime::WeightCache>(layout.plan, layout.names);
-  return executable;
+  });
+  if (auto control = objects.extract(kEntry))
+    objects[to_text(layout.names.emplace_back(Hash::of(control.mapped())))] = control.mapped();
+  return objects;
 }
 
 compiler::Objects Backend::save(const runtime::Executable& executable) const {
@@ -91,13 +144,18 @@ compiler::Objects Backend::save(const runtime::Executable& executable) const {
 }
 
 runtime::Executable Backend::load(runtime::ProgramLayout layout, const compiler::Objects& objects) const {
-  std::vector<std::shared_ptr<const runtime::Code>> codes;
+  return link(std::move(layout), target_, objects);
+}
+
+runtime::Executable Backend::link(runtime::ProgramLayout layout, const Target& target,
+                                  const compiler::Objects& objects) const {
+  Codes codes;
   for (const Hash& name : layout.names) {
     const ir::Launch* launch =
         codes.size() < layout.plan.launches.size() ? &layout.plan.launches[codes.size()] : nullptr;
-    const auto link = [&] { return linker_.link(objects.at(to_text(name)), target_, objects); };
+    const auto link_one = [&] { return linker_.link(objects.at(to_text(name)), target, objects); };
     codes.push_back(launch != nullptr && has_no_object(*launch) ? code_without_object(*launch)
-                                                                : kernels_.find_or_make(name, link));
+                                                                : kernels_.find_or_make(name, link_one));
   }
   auto weight_cache = std::make_unique<runtime::WeightCache>(layout.plan, layout.names);
   return {std::move(layout), std::move(codes), std::move(weight_cache)};

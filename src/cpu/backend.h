@@ -17,8 +17,13 @@ class Backend : public compiler::Backend {
   runtime::Executable load(runtime::ProgramLayout layout, const compiler::Objects& objects) const override;
 
  private:
+  using Codes = std::vector<std::shared_ptr<const runtime::Code>>;
+
   runtime::Executable generate(const ir::Program& program, const compiler::CodeOptions& options,
                                const rewrite::Trace& trace) const override;
+  // Makes the code that no program holds, on several threads. `held` gets the rest, by launch.
+  compiler::Objects objects_for(runtime::ProgramLayout& layout, const Target& target, Codes& held) const;
+  runtime::Executable link(runtime::ProgramLayout layout, const Target& target, const compiler::Objects& objects) const;
 
   Target target_;
   mutable Linker linker_;

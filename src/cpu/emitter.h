@@ -34,6 +34,7 @@ class Emitter {
     int lanes = 1;
     int parts = 1;
     llvm::Value* mask = nullptr;
+    bool is_aligned = false;  // The axis is a multiple of the lanes of all parts.
   };
 
   // What a basic block has computed; it serves the blocks that it dominates.
@@ -60,11 +61,14 @@ class Emitter {
   Values select(const ir::Expr& expr);
   Values two_terms(const ir::Expr& first, const ir::Expr& second);
   Values interleaved_halves(const ir::Expr& even, const ir::Expr& odd);
+  Values branch(const ir::Expr& choice, llvm::Value* condition);
   Values holds(const ir::Index& index);
   Values index_vectors(const ir::Index& index, llvm::Type* element);
   llvm::Value* index(const ir::Index& index, int part = kFirstLane);
   llvm::Value* atom(const ir::Atom& atom, int part);
   llvm::Constant* steps(llvm::Type* element, int part, int64_t stride) const;
+  llvm::Value* known_scalar(const Hash& key) const;
+  static bool is_uniform(const Values& values) { return !values[0]->getType()->isVectorTy(); }
   bool varies(ir::AxisSet axes) const { return (axes & vectors_.axis.axes()) != 0; }
 
   Values load(const ir::Expr& load);
@@ -80,7 +84,8 @@ class Emitter {
   void store(const ir::Place& place, const Values& values);
   size_t store_interleaved(std::span<const ir::Statement> statements);
   void store_run(const ir::Place& place, llvm::Value* first, llvm::Value* values, llvm::Value* mask);
-  llvm::Value* address(const ir::Place& place, llvm::Value* offset);
+  llvm::Value* address(const ir::Place& place, const ir::Index& ahead = 0);
+  llvm::Value* advanced(const ir::Place& place, llvm::Value* pointer, llvm::Value* elements);
   llvm::Value* addresses(const ir::Place& place, int part);
   llvm::Value* zeros();
   llvm::Value* from_memory(DType type, llvm::Value* value);
@@ -101,6 +106,7 @@ class Emitter {
   std::vector<llvm::MDNode*> buffer_tags_;
   std::set<int> overwritten_;  // Buffers.
   std::array<llvm::Value*, ir::kMaxAxes> axes_ = {};
+  ir::AxisSet innermost_axis_ = 0;
   std::deque<Scope> scopes_;
   Vectors vectors_;
   const ir::Reduction* reduction_ = nullptr;

@@ -21,15 +21,27 @@
 
 namespace xlalite::cpu {
 
+namespace {
+
+// A back end that is not linked has no options.
+void set_option(const char* name, const char* value) {
+  if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) option->addOccurrence(0, name, value);
+}
+
+}  // namespace
+
 void initialize_llvm() {
   static std::once_flag once;
   std::call_once(once, [] {
     llvm::InitializeNativeTarget();
     // The emitter interleaves independent chains. This scheduler would part them again, to save registers.
-    llvm::cl::getRegisteredOptions()["enable-misched"]->addOccurrence(0, "enable-misched", "false");
+    set_option("enable-misched", "false");
+    // Processors reorder instructions themselves. This second scheduler takes a twentieth of LLVM's time.
+    set_option("disable-post-ra", "true");
+    // Strength reduction takes a third of it. The emitter's addresses already have the form that it would give them.
+    set_option("disable-lsr", "true");
     // This pass would regroup the integer sums of a register tile, which then spills.
-    if (llvm::cl::Option* combiner = llvm::cl::getRegisteredOptions().lookup("x86-machine-combiner"))
-      combiner->addOccurrence(0, "x86-machine-combiner", "false");
+    set_option("x86-machine-combiner", "false");
     llvm::InitializeNativeTargetAsmPrinter();
     // The default handler ends the process, which is not ours. This copy of LLVM is private, so the change is too.
     llvm::install_fatal_error_handler([](void*, const char* reason, bool) { throw InternalError("LLVM: {}", reason); });

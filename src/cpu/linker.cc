@@ -88,6 +88,11 @@ std::shared_ptr<const runtime::Code> Linker::link(std::string object, const Targ
   return link_object(std::move(object), target, at_hand);
 }
 
+bool Linker::has_micro_kernels(const std::string& name, const Target& target) {
+  const std::scoped_lock lock(mutex_);
+  return micro_kernels_[Hash::of(name, target.machine.vector_bytes)] != nullptr;
+}
+
 std::shared_ptr<Linker::Linked> Linker::link_object(std::string object, const Target& target,
                                                     const compiler::Objects& at_hand) {
   initialize_llvm();
@@ -119,8 +124,7 @@ std::shared_ptr<Linker::Linked> Linker::micro_kernels(const std::string& name, c
   std::shared_ptr<Linked>& code = micro_kernels_[Hash::of(name, target.machine.vector_bytes)];
   if (code) return code;
   const runtime::TileShape shape = runtime::tile_shape_named(name).value();
-  const auto found = at_hand.find(name);
-  code = link_object(found == at_hand.end() ? generate(shape, target) : found->second, target, {});
+  code = link_object(at_hand.at(name), target, {});
   runtime::MicroKernels& kernels = code->micro_kernels;
   kernels = {.element_bytes = size_of(shape.elements.type),
              .right_element_bytes = size_of(shape.elements.right),

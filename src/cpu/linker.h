@@ -11,9 +11,9 @@ namespace xlalite::cpu {
 // Any number of threads may use one.
 class Linker {
  public:
-  // Generates the micro-kernels that the object needs, unless it has them already or they are at hand.
-  std::shared_ptr<const runtime::Code> link(std::string object, const Target& target,
-                                            const compiler::Objects& at_hand = {});
+  // The micro-kernels that the object needs are either linked already, or at hand.
+  std::shared_ptr<const runtime::Code> link(std::string object, const Target& target, const compiler::Objects& at_hand);
+  bool has_micro_kernels(const std::string& name, const Target& target);
 
  private:
   struct Linked;

@@ -149,23 +149,30 @@ void Emitter::loop(const ir::Loop& loop) {
   const auto step = [&](const ir::Block& body, int parts, bool masked) {
     axes_[axis.id] = position();
     const Vectors outer = vectors_;
+    const ir::AxisSet outer_axis = std::exchange(innermost_axis_, ir::axis_bit(axis.id));
     scopes_.emplace_back();  // The next step has other values under the same names.
-    if (loop.lanes > 1) vectors_ = {loop.axis, loop.lanes, parts, nullptr};
+    if (loop.lanes > 1) vectors_ = {loop.axis, loop.lanes, parts, nullptr, parts == 1 || loop.interior_begin == 0};
     if (masked) vectors_.mask = tail > 0 ? first_lanes(b_, tail, loop.lanes) : holds(axis.extent() - 1 - loop.axis)[0];
     block(body);
     scopes_.pop_back();
     vectors_ = outer;
+    innermost_axis_ = outer_axis;
     b_.CreateStore(b_.CreateNSWAdd(axes_[axis.id], b_.getInt64(int64_t{parts} * loop.lanes)), counter);
   };
   const auto one_step = [&] { step(loop.body, 1, !exact_quotient(axis.extent(), loop.lanes)); };
-  if (loop.interior.empty()) return when(unfinished(), one_step, unfinished);
+  // LLVM does not look for loops that run once.
+  const auto repeat = [&](int64_t most, auto more, auto body) {
+    if (!axis.extent().is_constant() || axis.extent().constant_term() > most) return when(more(), body, more);
+    when(more(), body);
+  };
+  if (loop.interior.empty()) return repeat(loop.lanes, unfinished, one_step);
 
   Value* last_start = index(loop.interior_end - int64_t{loop.unroll} * loop.lanes);
   const auto fits = [&] { return b_.CreateICmpSLE(position(), last_start); };
   const auto interior_step = [&] { step(loop.interior, loop.unroll, false); };
   if (loop.interior_begin == 0) {
-    when(fits(), interior_step, fits);
-    if (!loop.body.empty()) when(unfinished(), one_step, unfinished);
+    repeat(2 * int64_t{loop.unroll} * loop.lanes - 1, fits, interior_step);
+    if (!loop.body.empty()) repeat(tail > 0 ? INT64_MAX : 0, unfinished, one_step);
     return;
   }
   // One copy of the masked body serves the borders on both sides.
@@ -208,19 +215,16 @@ void Emitter::reduction(const ir::Reduction& reduction) {
 }
 
 void Emitter::multiply(const ir::Multiply& product) {
-  const runtime::TileShape shape{
-      .elements = product.elements,
-      .vectors = product.panel * size_of(product.elements.type) / target_.machine.vector_bytes,
-      .is_dense = product.left_step == 1 && product.right_step == product.panel};
   llvm::SmallVector<Value*, 16> fields;  // Those of a Multiplication.
   for (const ir::Place& place : {product.left, product.starts, product.right, product.result})
-    fields.push_back(address(place, index(place.offset)));
+    fields.push_back(address(place));
   for (const ir::Index& size : product.sizes()) fields.push_back(index(size));
   Value* call = instructions_.variable(llvm::ArrayType::get(b_.getInt64Ty(), fields.size()));
   for (size_t at = 0; at < fields.size(); ++at)
     b_.CreateStore(fields[at], b_.CreateConstGEP1_64(b_.getInt64Ty(), call, at));
-  b_.CreateCall(module_.getOrInsertFunction(runtime::kMultiplySymbol, b_.getVoidTy(), b_.getPtrTy(), b_.getPtrTy()),
-                {module_.getOrInsertGlobal(symbol_for(shape), b_.getInt8Ty()), call});
+  b_.CreateCall(
+      module_.getOrInsertFunction(runtime::kMultiplySymbol, b_.getVoidTy(), b_.getPtrTy(), b_.getPtrTy()),
+      {module_.getOrInsertGlobal(symbol_for(runtime::tile_shape_of(product, target_.machine)), b_.getInt8Ty()), call});
 }
 
 void Emitter::update(const ir::Update& update) {

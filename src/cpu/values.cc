@@ -50,9 +50,11 @@ Emitter::Values Emitter::compute(const Expr& expr) {
     return two_terms(expr->operands[0], expr->operands[1]);
 
   // Emitting each operation for all parts in turn interleaves their chains.
-  const bool is_vector = varies(expr->axes);
   std::vector<Values> operands;
-  for (const Expr& operand : expr->operands) operands.push_back(is_vector ? vectors(operand) : value(operand));
+  for (const Expr& operand : expr->operands) operands.push_back(value(operand));
+  const bool is_vector =
+      !std::ranges::all_of(operands, is_uniform) || (varies(expr->axes) && expr.type() != DType::kBool);
+  for (Values& operand : operands) operand = is_vector ? widened(operand) : operand;
   Values results;
   for (size_t part = 0; part < operands[0].size(); ++part) {
     llvm::SmallVector<Value*, 3> arguments;
@@ -82,7 +84,7 @@ Emitter::Values Emitter::interleaved_halves(const Expr& even, const Expr& odd) {
   // A load of a few bytes takes as long as one of a whole register.
   const auto run_from = [&](const Expr& x, int first, int count) {
     const ir::Place place{x->source, x->indices[0] + first};
-    return load_run(place, address(place, index(place.offset)), count, nullptr);
+    return load_run(place, address(place), count, nullptr);
   };
   const int lanes = vectors_.lanes;
   const auto all_parts = [&](const Expr& x) {
@@ -103,7 +105,7 @@ Emitter::Values Emitter::interleaved_halves(const Expr& even, const Expr& odd) {
 }
 
 Emitter::Values Emitter::widened(const Values& values) {
-  if (vectors_.lanes == 1 || values[0]->getType()->isVectorTy()) return values;
+  if (vectors_.lanes == 1 || !is_uniform(values)) return values;
   return Values(vectors_.parts, b_.CreateVectorSplat(vectors_.lanes, values[0]));
 }
 
@@ -127,6 +129,7 @@ Emitter::Values Emitter::select(const Expr& expr) {
   }
   const auto shaped = [&](const Values& values) { return varies(expr->axes) ? widened(values) : values; };
   const Values when_a = value(condition);
+  if (has_pieces && is_uniform(when_a)) return branch(expr, when_a[0]);
   Values when_b;
   for (Value* part : when_a) when_b.push_back(b_.CreateNot(part));
   const Values from_a = shaped(lazily(a, when_a));
@@ -135,6 +138,30 @@ Emitter::Values Emitter::select(const Expr& expr) {
     results[part] = b_.CreateSelect(when_a[part % when_a.size()], from_a[part], results[part]);
   }
   return results;
+}
+
+Emitter::Values Emitter::branch(const Expr& choice, Value* condition) {
+  llvm::Function* function = b_.GetInsertBlock()->getParent();
+  const std::array arms = {llvm::BasicBlock::Create(b_.getContext(), "", function),
+                           llvm::BasicBlock::Create(b_.getContext(), "", function)};
+  auto* after = llvm::BasicBlock::Create(b_.getContext(), "", function);
+  b_.CreateCondBr(condition, arms[0], arms[1]);
+  Values merged;
+  for (size_t arm = 0; arm < arms.size(); ++arm) {
+    b_.SetInsertPoint(arms[arm]);
+    scopes_.emplace_back();
+    const Expr& tested = choice->operands[0];
+    scopes_.back().values = {{tested.hash(), {b_.getInt1(arm == 0)}}, {(~tested).hash(), {b_.getInt1(arm != 0)}}};
+    const Values values = varies(choice->axes) ? vectors(choice->operands[1 + arm]) : value(choice->operands[1 + arm]);
+    scopes_.pop_back();
+    b_.CreateBr(after);
+    for (size_t part = 0; part < values.size(); ++part) {
+      if (arm == 0) merged.push_back(llvm::PHINode::Create(values[part]->getType(), 2, "", after));
+      llvm::cast<llvm::PHINode>(merged[part])->addIncoming(values[part], b_.GetInsertBlock());
+    }
+  }
+  b_.SetInsertPoint(after);
+  return merged;
 }
 
 // The value if any lane of `needed` is set, and otherwise zero.
@@ -162,6 +189,11 @@ Emitter::Values Emitter::holds(const Index& index) {
     for (Value* part : index_vectors(index, b_.getInt64Ty())) masks.push_back(b_.CreateIsNotNeg(part));
     return masks;
   }
+  // A border between whole steps, as between the pieces of most concatenations, has all lanes on one side.
+  if (std::abs(stride->constant_term()) == 1 && vectors_.is_aligned &&
+      exact_quotient(index - *stride * vectors_.axis + (*stride == 1 ? 0 : 1),
+                     int64_t{vectors_.lanes} * vectors_.parts))
+    return {b_.CreateIsNotNeg(this->index(index))};
   Value* first = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, this->index(index), b_.getInt64(-kLaneRange));
   first = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, first, b_.getInt64(kLaneRange));
   Value* bound = b_.CreateVectorSplat(vectors_.lanes, b_.CreateTrunc(first, b_.getInt32Ty()));
@@ -186,14 +218,19 @@ Emitter::Values Emitter::index_vectors(const Index& index, llvm::Type* element) 
   return values;
 }
 
+Value* Emitter::known_scalar(const Hash& key) const {
+  for (const Scope& scope : scopes_ | std::views::reverse) {
+    if (const auto found = scope.scalars.find(key); found != scope.scalars.end()) return found->second;
+  }
+  return nullptr;
+}
+
 // The index in all lanes of a part, or as a scalar in the first lane of the first part.
 Value* Emitter::index(const Index& index, int part) {
   const bool is_vector = part != kFirstLane;
   if (is_vector && !varies(index.axes())) return b_.CreateVectorSplat(vectors_.lanes, this->index(index));
   const Hash key = Hash::of(index, part);
-  for (const Scope& scope : scopes_ | std::views::reverse) {
-    if (const auto found = scope.scalars.find(key); found != scope.scalars.end()) return found->second;
-  }
+  if (Value* known = known_scalar(key)) return known;
   // Terms of outer loops come first, so that their partial sums can leave the inner ones.
   const auto loops_of = [](const ir::Term* term) { return Index(0, {*term}).axes(); };
   std::vector<const ir::Term*> terms;

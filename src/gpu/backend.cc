@@ -4,6 +4,7 @@
 
 #include "base/checkpoint.h"
 #include "base/error.h"
+#include "base/phases.h"
 #include "gpu/nvrtc.h"
 #include "gpu/passes.h"
 #include "ir/gpu_geometry.h"
@@ -33,7 +34,9 @@ std::vector<schedule::Fusion> by_level(std::vector<schedule::Fusion> fusions) {
 
 ir::Plan plan_of(const ir::Graph& graph, std::span<const ir::Alias> alias_requests, const rewrite::Trace& trace) {
   if (!graph.checks.empty()) throw Unsupported("on a GPU, no error may depend on data");
+  PhaseClock::begin("rewrite");
   const ir::Graph fused = rewrite::optimize(graph, kMachine, trace);
+  PhaseClock::begin("schedule");
   ir::Plan result =
       plan::make_plan(by_level(schedule::stitch(fused, kMachine, estimate)), fused, kMachine, alias_requests, schedule);
   size_t words = 0;
@@ -61,6 +64,7 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
   }
   if (layout.names.empty()) return with_code(std::move(layout), {});
   Supervision::look_now();
+  PhaseClock::begin("generate code");
   const std::string source = emit(layout.plan, layout.names);
   if (options.on_stage) options.on_stage("cuda", source);
   return with_code(std::move(layout), gpu::compile(source, target_.architecture));

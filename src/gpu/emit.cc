@@ -282,7 +282,7 @@ std::string emit(const ir::Plan& plan, std::span<const Hash> names) {
   std::string source(kPrelude);
   HashSet functions;
   for (size_t at = 0; at < plan.launches.size(); ++at) {
-    if (functions.insert(names[at]).second) source += FunctionWriter(plan.launches[at].kernel).write(names[at]);
+    if (functions.insert(names[at])) source += FunctionWriter(plan.launches[at].kernel).write(names[at]);
   }
   std::set<std::string> entries;
   for (size_t at = 0; at < plan.launches.size();) {

@@ -5,8 +5,9 @@
 #include <queue>
 
 namespace xlalite::graph {
+namespace {
 
-Hash hash_of(const Graph& function) {
+Hash hash_of(const Graph& function, bool has_names) {
   Hash hash;
   const auto add_attribute = [&]<typename T>(const T& value) {
     if constexpr (std::is_same_v<T, double>) {
@@ -16,19 +17,26 @@ Hash hash_of(const Graph& function) {
     }
   };
   for (const Node& node : function.nodes) {
-    hash = Hash::of(hash, node.name, node.op, node.control_inputs, node.inputs.size(), node.outputs.size());
+    if (has_names) hash.add(node.name);
+    hash = Hash::of(hash, node.op, node.control_inputs, node.inputs.size(), node.outputs.size());
     for (const Port input : node.inputs) hash = Hash::of(hash, input.node, input.index);
     for (const ValueType& value : node.outputs) {
       hash = Hash::of(hash, value.type, value.kind, value.shape.has_value(), value.shape.value_or(Dims()));
     }
-    for (const auto& inner : node.functions) hash.add(hash_of(*inner));
+    for (const auto& inner : node.functions) hash.add(hash_of(*inner, has_names));
     for (const auto& [key, value] : node.attributes) {
+      if (!has_names && key == "tensor") continue;
       hash = Hash::of(hash, key, value.index());
       std::visit(add_attribute, value);
     }
   }
   return hash;
 }
+
+}  // namespace
+
+Hash hash_of(const Graph& function) { return hash_of(function, true); }
+Hash hash_of_work(const Graph& function) { return hash_of(function, false); }
 
 std::vector<int> predecessors(const Node& node) {
   std::vector<int> ids = node.control_inputs;

@@ -84,6 +84,8 @@ inline bool is_gpu(std::string_view device) { return device.find("device:GPU:") 
 
 // Of all that a function consists of. Devices do not count.
 Hash hash_of(const Graph& function);
+// The same but for its names, which differ between two builds of one Keras model.
+Hash hash_of_work(const Graph& function);
 
 // The nodes that `node` waits for, through data and control edges.
 std::vector<int> predecessors(const Node& node);

@@ -105,18 +105,20 @@ Index ordered(Kind kind, const Index& a, const Index& b) {
 
 Index::Index(int64_t constant, std::vector<Term> terms) : constant_(constant) {
   std::ranges::sort(terms, factors_precede);
-  Sum sum;
+  size_t kept = 0;
   for (Term& term : terms) {
     checkpoint();
     if (term.factors.empty()) {
       constant_ = checked_add(constant_, term.coefficient);
-    } else if (!sum.terms.empty() && !factors_precede(sum.terms.back(), term)) {
-      sum.terms.back().coefficient = checked_add(sum.terms.back().coefficient, term.coefficient);
+    } else if (kept > 0 && !factors_precede(terms[kept - 1], term)) {
+      terms[kept - 1].coefficient = checked_add(terms[kept - 1].coefficient, term.coefficient);
     } else {
-      sum.terms.push_back(std::move(term));
+      std::swap(terms[kept++], term);
     }
   }
-  std::erase_if(sum.terms, [](const Term& term) { return term.coefficient == 0; });
+  terms.resize(kept);
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  Sum sum{std::move(terms), {}};
   if (sum.terms.empty()) return;
   for (const Term& term : sum.terms) {
     sum.hash.add(term.coefficient);
@@ -168,15 +170,35 @@ Indices joined(std::initializer_list<Indices> parts) {
   return all;
 }
 
+void IndexSum::add(const Index& index, int64_t scale) {
+  constexpr size_t kFewTerms = 6;
+  constant_ = checked_add(constant_, checked_multiply(index.constant_term(), scale));
+  if (!index.is_constant()) terms_.reserve(kFewTerms);
+  for (const Term& term : index.terms()) terms_.push_back({checked_multiply(term.coefficient, scale), term.factors});
+}
+
 Index operator+(const Index& a, const Index& b) {
-  if (a == 0) return b;
-  if (b == 0) return a;
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
-  return {checked_add(a.constant_term(), b.constant_term()), std::move(terms)};
+  if (a.is_constant() || b.is_constant()) {
+    Index shifted = a.is_constant() ? b : a;
+    shifted.constant_ = checked_add(a.constant_, b.constant_);
+    return shifted;
+  }
+  IndexSum sum;
+  sum.add(a);
+  sum.add(b);
+  return std::move(sum).total();
+}
+
+Index operator-(const Index& a, const Index& b) {
+  if (b.is_constant()) return a + checked_multiply(b.constant_term(), -1);
+  IndexSum sum;
+  sum.add(a);
+  sum.add(b, -1);
+  return std::move(sum).total();
 }
 
 Index operator*(const Index& a, const Index& b) {
+  if (a.is_constant() && b.is_constant()) return checked_multiply(a.constant_term(), b.constant_term());
   if (a == 1) return b;
   if (b == 1) return a;
   std::vector<Term> terms;
@@ -267,21 +289,28 @@ std::optional<Index> stride_along(const Index& index, const Index& axis) {
   const Atom& atom = *axis.as_atom();
   const AxisSet bit = axis_bit(atom.id);
   if ((index.axes() & bit) == 0) return 0;
-  const auto [coefficient, rest] = split_off(index, atom);
-  if (((coefficient.axes() | rest.axes()) & bit) != 0) return std::nullopt;
-  return coefficient;
+  std::vector<Term> stride;
+  for (const Term& term : index.terms()) {
+    const auto moves = [&](const AtomPtr& factor) { return (factor->axes & bit) != 0; };
+    const auto first = std::ranges::find_if(term.factors, moves);
+    if (first == term.factors.end()) continue;
+    if ((*first)->hash != atom.hash || std::any_of(first + 1, term.factors.end(), moves)) return std::nullopt;
+    stride.push_back({term.coefficient, {term.factors.begin(), first}});
+    stride.back().factors.insert(stride.back().factors.end(), first + 1, term.factors.end());
+  }
+  return Index(0, std::move(stride));
 }
 
 Index map_atoms(const Index& index, const std::function<Index(const AtomPtr&)>& replace) {
-  int64_t constant = index.constant_term();
-  std::vector<Term> terms;
+  if (index.as_atom() != nullptr) return replace(index.terms()[0].factors[0]);
+  IndexSum sum;
+  sum.add(index.constant_term());
   for (const Term& term : index.terms()) {
-    Index product = term.coefficient;
+    Index product = 1;
     for (const AtomPtr& factor : term.factors) product = product * replace(factor);
-    constant = checked_add(constant, product.constant_term());
-    terms.insert(terms.end(), product.terms().begin(), product.terms().end());
+    sum.add(product, term.coefficient);
   }
-  return {constant, std::move(terms)};
+  return std::move(sum).total();
 }
 
 void for_each_atom(const Index& index, const std::function<void(const Atom&)>& visit) {

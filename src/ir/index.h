@@ -59,6 +59,7 @@ class Index {
 
   Hash hash() const { return sum_ ? Hash::of(constant_, sum_->hash) : Hash::of(constant_); }
   bool operator==(const Index& other) const;
+  friend Index operator+(const Index& a, const Index& b);
 
  private:
   struct Sum {
@@ -101,7 +102,7 @@ Indices joined(std::initializer_list<Indices> parts);
 Index operator+(const Index& a, const Index& b);
 Index operator*(const Index& a, const Index& b);
 inline Index operator-(const Index& a) { return a * -1; }
-inline Index operator-(const Index& a, const Index& b) { return a + -b; }
+Index operator-(const Index& a, const Index& b);
 
 // The divisor must be positive. Division rounds down, and the remainder is never negative.
 Index floor_div(const Index& a, const Index& b);
@@ -110,6 +111,17 @@ inline Index ceil_div(const Index& a, const Index& b) { return floor_div(a + b -
 Index min(const Index& a, const Index& b);
 Index max(const Index& a, const Index& b);
 Index binary_index(Atom::Kind kind, const Index& a, const Index& b);
+
+// Adds up many indices in the time of one addition.
+class IndexSum {
+ public:
+  void add(const Index& index, int64_t scale = 1);
+  Index total() && { return {constant_, std::move(terms_)}; }
+
+ private:
+  int64_t constant_ = 0;
+  std::vector<Term> terms_;
+};
 
 // a / b, if it leaves no remainder for any value of the symbols.
 std::optional<Index> exact_quotient(const Index& a, const Index& b);

@@ -37,10 +37,12 @@ struct Costs {
   double reread_byte = 0.06;    // A byte that a matrix product prefetches again from beyond the second level. Guessed.
   double streamed_byte = 0.25;  // A byte of a filter that comes from memory for a few rows only. Guessed.
 
-  double task = 10;            // A point of a kernel's grid. Guessed.
-  double kernel = 100;         // A launch on one thread. Guessed.
-  double thread = 40000;       // The least work that pays for waking a thread, which takes 20 microseconds. Timed.
-  double awake_thread = 4000;  // The same for one that still spins. Guessed.
+  double task = 10;       // A point of a kernel's grid. Guessed.
+  double kernel = 100;    // A launch on one thread. Guessed.
+  double thread = 40000;  // The least work that pays for waking a thread, which takes 20 microseconds. Timed.
+  // The least work of a whole run that does. The pool's thread spins afterwards, where the caller would have woken up.
+  double team = 600000;        // Timed.
+  double awake_thread = 4000;  // The least work for a thread that still spins. Guessed.
   double chunk = 20000;        // The work that a thread takes at a time, with one atomic exchange. Guessed.
 
   double product_call = 150;  // A call of `multiply`. Guessed.
@@ -55,7 +57,6 @@ struct Costs {
   double cluster = 8000;          // A cluster's two ops, and a run of an empty program. Timed.
   double math_gain = 0.5;         // What an element of a math function takes less than in TensorFlow. Timed.
   double small_matrix_gain = 50;  // The same for an element of a small factorisation. Timed.
-  double gamma_loss = 30;         // What an element of lgamma or digamma takes longer than in TensorFlow. Timed.
 };
 
 struct Machine {

@@ -8,7 +8,7 @@ namespace xlalite::ir {
 namespace {
 
 void collect(const Expr& expr, HashSet& seen, std::vector<Expr>& nodes) {
-  if (!seen.insert(expr.hash()).second) return;
+  if (!seen.insert(expr.hash())) return;
   checkpoint();
   for (const Expr& operand : expr->operands) collect(operand, seen, nodes);
   for (const Index& index : expr->indices) {
@@ -143,6 +143,7 @@ Expr Rewriter::operator()(const Expr& expr) {
 
 Expr Rewriter::rebuild(const Expr& expr) {
   std::vector<Expr> operands;
+  operands.reserve(expr->operands.size());
   for (const Expr& operand : expr->operands) {
     operands.push_back((*this)(operand));
     // The arm that a constant condition rules out may be large, as in a concatenation.

@@ -31,7 +31,7 @@ Tensor finish(TensorNode node) {
     node.hash.add(node.body);
     HashSet seen;
     for (const Expr& read : loads_in(node.body)) {
-      if (seen.insert(read->source.hash()).second) node.operands.push_back(read->source);
+      if (seen.insert(read->source.hash())) node.operands.push_back(read->source);
     }
   }
   for (const Tensor& operand : node.operands) node.varies = std::max(node.varies, operand->varies);
@@ -57,6 +57,16 @@ size_t count_divisions(const Index& index) {
   size_t count = 0;
   for_each_atom(index, [&](const Atom& atom) { count += atom.is_binary() ? 1 : 0; });
   return count;
+}
+
+Index row_major_offset(std::span<const Index> position, std::span<const Index> shape) {
+  IndexSum offset;
+  Index stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    stride.is_constant() ? offset.add(position[axis], stride.constant_term()) : offset.add(position[axis] * stride);
+    if (axis > 0) stride = stride * shape[axis];
+  }
+  return std::move(offset).total();
 }
 
 // With a % b written as a - b * (a / b), the digits that `unflatten` took apart cancel.
@@ -182,8 +192,7 @@ Index element_count(std::span<const Index> shape) {
 bool is_empty(const Shape& shape) { return std::ranges::find(shape, Index(0)) != shape.end(); }
 
 Index flat_offset(std::span<const Index> position, std::span<const Index> shape) {
-  Index offset = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) offset = offset * shape[axis] + position[axis];
+  Index offset = shape.size() == 1 ? position[0] : row_major_offset(position, shape);
   if (count_divisions(offset) == 0) return offset;
   const Index recombined = without_remainders(offset);
   return count_divisions(recombined) < count_divisions(offset) ? recombined : offset;
@@ -229,7 +238,7 @@ std::vector<Tensor> tensors_in_order(const Graph& graph) {
   HashSet seen;
   std::vector<std::pair<Tensor, size_t>> stack;
   const auto enter = [&](const Tensor& tensor) {
-    if (seen.insert(tensor.hash()).second) stack.emplace_back(tensor, 0);
+    if (seen.insert(tensor.hash())) stack.emplace_back(tensor, 0);
   };
   for (const auto* roots : {&graph.checks, &graph.outputs}) {
     for (const Tensor& root : *roots) {

@@ -38,7 +38,10 @@ void verify_tensor(const Tensor& tensor) {
     ensure(node->op != Op::kPut || (tensor->kind == TensorKind::kScatter && node == tensor->body), "a stray put");
     if (node->op != Op::kLoad || !node->operands[0].is_true() || is_empty(extents)) continue;
     for (int axis = 0; axis < node->source.rank(); ++axis) {
-      ensure(!within(node->indices[axis], node->source.dim(axis)).is_false(),
+      // One place in range is quicker to find than a proof that there is none.
+      const int64_t first = example(node->indices[axis]);
+      ensure((first >= 0 && first < example(node->source.dim(axis))) ||
+                 !within(node->indices[axis], node->source.dim(axis)).is_false(),
              "a load from {} is out of range on axis {}", node->source.shape(), axis);
     }
   }

@@ -5,15 +5,14 @@
 namespace xlalite::jit {
 
 // The first few may differ in a counter that sets a size. Later ones count only for new shapes.
-void Backlog::add(int segment, std::span<const ir::Argument> arguments) {
+bool Backlog::is_news(int segment, std::span<const ir::Argument> arguments) const {
   constexpr size_t kOfAnyShapes = 3;
   constexpr size_t kMostMisses = 8;
-  std::deque<std::vector<ir::Example>>& misses = segments_[segment].misses;
+  const std::deque<std::vector<ir::Example>>& misses = segments_[segment].misses;
   const auto has_its_shapes = [&](const std::vector<ir::Example>& examples) {
     return std::ranges::equal(examples, arguments, std::ranges::equal, &ir::Example::dims, &ir::Argument::dims);
   };
-  if (misses.size() < kOfAnyShapes || (misses.size() < kMostMisses && std::ranges::none_of(misses, has_its_shapes)))
-    misses.push_back(examples_of(arguments));
+  return misses.size() < kOfAnyShapes || (misses.size() < kMostMisses && std::ranges::none_of(misses, has_its_shapes));
 }
 
 void Backlog::need_parts_of(int segment) {

@@ -19,7 +19,9 @@ class Backlog {
 
   void add_segment(int parent) { segments_.emplace_back().parent = parent; }
 
-  void add(int segment, std::span<const ir::Argument> arguments);
+  // Whether the call tells anything that its misses do not.
+  bool is_news(int segment, std::span<const ir::Argument> arguments) const;
+  void add(Miss miss) { segments_[miss.segment].misses.push_back(std::move(miss.examples)); }
   void need(int segment) { segments_[segment].is_needed = true; }
   void need_parts_of(int segment);
   // Counts the calls that are in a long run of the loop.

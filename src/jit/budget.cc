@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ctime>
 #include <fstream>
+#include <utility>
 
 #include "base/checkpoint.h"
 #include "base/text.h"
@@ -13,16 +14,21 @@
 namespace xlalite::jit {
 namespace {
 
-double seconds_of_thread() {
+struct Usage {
+  double seconds = 0;
+  int64_t touched_pages = 0;
+};
+
+// Since the last call on this thread, or since its start.
+Usage new_usage_of_thread() {
+  thread_local Usage counted;
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
-
-int64_t pages_touched_by_thread() {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_minflt;
+  const Usage before = std::exchange(
+      counted, {static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec), usage.ru_minflt});
+  return {counted.seconds - before.seconds, counted.touched_pages - before.touched_pages};
 }
 
 int64_t resident_pages() {
@@ -37,18 +43,17 @@ int64_t megabytes_of(int64_t pages) { return std::max<int64_t>(pages, 0) * sysco
 }  // namespace
 
 Budget::Budget(double seconds, int64_t megabytes)
-    : seconds_(seconds),
-      megabytes_(megabytes),
-      first_second_(seconds_of_thread()),
-      first_touched_(pages_touched_by_thread()),
-      first_resident_(resident_pages()) {}
+    : seconds_(seconds), megabytes_(megabytes), first_resident_(resident_pages()) {
+  new_usage_of_thread();
+}
 
-void Budget::check() const {
-  if (seconds_of_thread() - first_second_ >= seconds_)
+void Budget::check() {
+  const Usage usage = new_usage_of_thread();
+  if ((spent_seconds_ += usage.seconds) >= seconds_)
     throw Stopped(text("it passed the budget of {} s (xlalite_max_compile_seconds)", seconds_));
   // The system keeps no account of a thread's memory, so this takes the lesser of two bounds. The first also counts
   // pages that were given back, and the second those of other threads.
-  if (megabytes_of(pages_touched_by_thread() - first_touched_) >= megabytes_ &&
+  if (megabytes_of(touched_pages_ += usage.touched_pages) >= megabytes_ &&
       megabytes_of(resident_pages() - first_resident_) >= megabytes_)
     throw Stopped(text("it passed the budget of {} MiB (xlalite_max_compile_megabytes)", megabytes_));
 }

@@ -1,23 +1,27 @@
 // The time and memory that one compilation may take.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 namespace xlalite::jit {
 
-// Counts what the thread that made it takes from then on. Other threads and a busy machine do not use it up.
+// Counts what the thread that made it takes from then on, and all that its helpers take. Other threads and a busy
+// machine do not use it up.
 class Budget {
  public:
   Budget(double seconds, int64_t megabytes);
 
   // Throws Stopped if it is spent.
-  void check() const;
+  void check();
+  // Up to the last check.
+  double spent_seconds() const { return spent_seconds_; }
 
  private:
   double seconds_;
   int64_t megabytes_;
-  double first_second_;
-  int64_t first_touched_;
+  std::atomic<double> spent_seconds_ = 0;
+  std::atomic<int64_t> touched_pages_ = 0;
   int64_t first_resident_;
 };
 

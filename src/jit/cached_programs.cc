@@ -9,9 +9,8 @@ constexpr size_t kPlaces = 8;  // For each generality: twice the programs that o
 
 }  // namespace
 
-CachedPrograms::CachedPrograms(const DiskCache& cache, const compiler::SegmentSource& source,
-                               const compiler::Options& options, ops::Generality generality,
-                               std::span<const ir::Example> examples)
+CachedPrograms::CachedPrograms(EntryStore& cache, const Hash& source, const compiler::Options& options,
+                               ops::Generality generality, std::span<const ir::Example> examples)
     : cache_(cache),
       backend_(options.backend),
       key_(Hash::of(source, options.folds_constants, backend_)),
@@ -22,7 +21,7 @@ CachedPrograms::CachedPrograms(const DiskCache& cache, const compiler::SegmentSo
 }
 
 // A program that is less general than wanted would take the place of the one that later calls need.
-std::optional<runtime::Program> CachedPrograms::find(bool is_deterministic) {
+std::optional<runtime::Program> CachedPrograms::find(bool is_deterministic) const {
   using enum ops::Generality;
   for (const ops::Generality generality : {kFixedSizes, kOpenSizes, kAnySizes}) {
     if (generality < generality_) continue;
@@ -31,26 +30,26 @@ std::optional<runtime::Program> CachedPrograms::find(bool is_deterministic) {
   return std::nullopt;
 }
 
-std::optional<runtime::Program> CachedPrograms::find_among(ops::Generality generality, bool is_deterministic) {
+std::optional<runtime::Program> CachedPrograms::find_among(ops::Generality generality, bool is_deterministic) const {
   for (size_t place = 0; place < kPlaces; ++place) {
     const Hash key = Hash::of(key_, generality, place);
     try {
       const std::optional<std::string> bytes = cache_.read(key);
-      if (!bytes && !free_place_ && generality == generality_) free_place_ = place;
       if (!bytes) continue;
       compiler::CacheEntry entry = compiler::decode(*bytes);
       if (!entry.signature.guards.admit(examples_) || (is_deterministic && entry.origin != origin_)) continue;
       cache_.touch(key);
-      return runtime::Program{std::move(entry.signature), backend_.load(std::move(entry.layout), entry.objects), true};
-    } catch (const std::exception&) {
-      if (generality == generality_) free_place_ = place;
+      return runtime::Program{std::move(entry.signature), backend_.load(std::move(entry.layout), entry.objects)};
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an entry that does not load is a miss.
     }
   }
   return std::nullopt;
 }
 
 void CachedPrograms::add(const runtime::Program& program) const {
-  const size_t place = free_place_.value_or(Hash::Bucket()(origin_) % kPlaces);
+  size_t place = 0;
+  while (place < kPlaces && cache_.read(Hash::of(key_, generality_, place))) ++place;
+  if (place == kPlaces) place = Hash::Bucket()(origin_) % kPlaces;
   cache_.write(Hash::of(key_, generality_, place),
                compiler::encode({origin_, program, program.executable.layout, backend_.save(program.executable)}));
 }

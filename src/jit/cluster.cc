@@ -9,11 +9,12 @@
 #include "base/checkpoint.h"
 #include "base/denormals.h"
 #include "base/log.h"
+#include "base/phases.h"
+#include "base/threads.h"
 #include "bridge/candidates.h"
 #include "bridge/variables.h"
 #include "compiler/partition.h"
 #include "jit/budget.h"
-#include "jit/disk_cache.h"
 #include "report/debug_files.h"
 
 namespace xlalite::jit {
@@ -28,6 +29,9 @@ using Arguments = std::span<const ir::Argument>;
 
 // For compilations, by one call. Each but the last may be for another thread.
 constexpr int kMostWaits = 256;
+// Steps that use all cores still leave the compiler a fifth of one. Threads that never pause leave it a sixtieth.
+constexpr double kLeastShareOfACore = 0.1;
+constexpr double kSecondsOfGrace = 0.5;
 
 }  // namespace
 
@@ -123,16 +127,23 @@ Cluster::Cluster(Context& context, std::string name, graph::Graph function, flag
   std::ranges::copy(bridge::written_arguments(function_), std::back_inserter(written_));
   const auto is_tensor = [&](int id) { return function_[id].outputs.at(0).kind == graph::ValueType::Kind::kTensor; };
   takes_only_tensors_ = control_flow_.is_one_segment && std::ranges::all_of(border_of(function_, "_Arg"), is_tensor);
-  const bool is_asked_for = flags_.compile_on_demand || std::ranges::any_of(function_.nodes, bridge::is_marked);
-  must_gain_ = flags_.auto_jit.general == 1 && flags_.enable_lazy_compilation && !is_asked_for && !record_;
   // The check runs a call twice, and once with other kernels.
-  if (must_gain_ && std::ranges::none_of(function_.nodes, ops::has_host_effects)) {
-    const int64_t ops = std::ranges::count_if(function_.nodes, bridge::is_counted);
-    speed_check_ = std::make_unique<SpeedCheck>(ops, [this, has_lost = false](const std::string& reason) mutable {
-      if (!std::exchange(has_lost, true)) ++context_.stats.clusters_returned;
-      if (flags_.clustering_debug) warn(text("{} goes back to TensorFlow: {}", name_, reason));
-    });
-  }
+  const auto forbids_check = [](const graph::Node& node) {
+    return bridge::is_marked(node) || ops::has_host_effects(node);
+  };
+  if (bridge::must_gain(flags_, flags_.auto_jit.general) && !record_ &&
+      std::ranges::none_of(function_.nodes, forbids_check))
+    speed_check_ = std::make_unique<SpeedCheck>(std::ranges::count_if(function_.nodes, bridge::is_counted),
+                                                std::bind_front(&Cluster::note_loss, this));
+}
+
+// With fixed shapes and no loops, the verdict holds for each call that any graph will make of this function.
+void Cluster::note_loss(const std::string& reason) {
+  if (!std::exchange(has_lost_, true)) ++context_.stats.clusters_returned;
+  if (flags_.clustering_debug) warn(text("{} goes back to TensorFlow: {}", name_, reason));
+  const auto has_fixed_shape = [&](int id) { return element_count(function_[id].outputs[0]).has_value(); };
+  if (does_work_that_follows_from_shapes() && std::ranges::all_of(border_of(function_, "_Arg"), has_fixed_shape))
+    context_.losers.add(name_.substr(0, name_.rfind('_')));
 }
 
 bool Cluster::has_program_for(Arguments arguments, const Environment& environment) {
@@ -192,7 +203,8 @@ void Cluster::note_urgency(int64_t nanoseconds) {
   if (nanoseconds_in_tensorflow_->fetch_add(nanoseconds) == 0) context_.queue.reconsider();
 }
 
-// Returns true after it has waited for a compilation, which may have been for another thread's arguments.
+// Returns true after it has loaded a program, or has waited for a compilation, which may have been for another thread's
+// arguments.
 bool Cluster::ask_for_program(int id, Arguments arguments, const Environment& environment, bool is_needed) {
   if (flags_.always_defer_compilation) return false;
   SegmentPrograms& segment = segments_[id];
@@ -207,7 +219,11 @@ bool Cluster::ask_for_program(int id, Arguments arguments, const Environment& en
         !std::exchange(has_warned_, true))
       warn(text("{} stays with TensorFlow, since it cannot be compiled: {}", name_, failure->message));
     if (!segment.may_compile(arguments)) return false;
-    backlog_.add(id, arguments);
+    if (backlog_.is_news(id, arguments)) {
+      Backlog::Miss miss{id, examples_of(arguments)};
+      if (is_needed && !waits && load(miss, environment)) return true;
+      backlog_.add(std::move(miss));
+    }
     if (is_needed || waits) backlog_.need(id);
     start_compiling(environment);
     if (!is_compiling_) return false;
@@ -241,41 +257,71 @@ void Cluster::work_off_backlog(const Environment& environment, const std::atomic
   is_compiling_ = false;
 }
 
-void Cluster::compile(const Backlog::Miss& miss, const Environment& environment, const std::atomic<bool>& cancelled) {
-  SegmentPrograms& segment = segments_[miss.segment];
-  const auto start = std::chrono::steady_clock::now();
-  const auto spent = [&] { return std::chrono::steady_clock::now() - start; };
-  const auto on_ready = [&](Program& program) {
+// A report or a dump of the stages needs a compilation of its own.
+SegmentPrograms::Options Cluster::options_for(int id, const Environment& environment, std::optional<DiskCache>& disk) {
+  const auto on_ready = [this, id, start = runtime::Clock::now()](Program& program) {
     program.number = program_count_++;
-    if (record_)
-      record_->note_program(program.executable.layout.descriptions, std::chrono::duration<double>(spent()).count());
+    const std::chrono::duration<double> spent = runtime::Clock::now() - start;
+    if (record_) record_->note_program(program.executable.layout.descriptions, spent.count());
     if (flags_.perf_map) name_for_perf(program.executable);
-    count(segment, program.is_from_disk);
+    count(segments_[id], program.source);
   };
-  const bool folds = !flags_.disable_constant_folding && !flags_.noresolve_compile_time_constants;
-  const Budget budget(flags_.max_compile_seconds, flags_.max_compile_megabytes);
-  const auto look = [&] {
+  disk = DiskCache::open(flags_);
+  return {.compile = {.backend = environment.backend,
+                      .folds_constants = !flags_.disable_constant_folding && !flags_.noresolve_compile_time_constants,
+                      .on_stage = flags_.clustering_debug ? report::stage_writer(name_) : nullptr,
+                      .host_shapes = origins_.get()},
+          .on_ready = on_ready,
+          .disk = disk ? &*disk : nullptr,
+          .memory = record_ || flags_.clustering_debug ? nullptr : &context_.programs,
+          .is_deterministic = environment.is_deterministic};
+}
+
+// On the caller's thread, since it takes less time than TensorFlow needs to build the fallback.
+bool Cluster::load(const Backlog::Miss& miss, const Environment& environment) {
+  std::optional<DiskCache> disk;
+  return !context_.queue.is_closed() &&
+         segments_[miss.segment].load(miss.examples, options_for(miss.segment, environment, disk));
+}
+
+// It yields to the user's threads, unless a call waits for it, or those would keep it waiting for ever.
+void Cluster::compile(const Backlog::Miss& miss, const Environment& environment, const std::atomic<bool>& cancelled) {
+  const runtime::Clock::time_point start = runtime::Clock::now();
+  bool has_ended = false;
+  if (is_lazy(environment))
+    run_at_lowest_priority([&] { has_ended = try_compile(miss, environment, cancelled, true); });
+  if (!has_ended) try_compile(miss, environment, cancelled, false);
+  context_.stats.compile_nanoseconds += std::chrono::nanoseconds(runtime::Clock::now() - start).count();
+}
+
+// False if it has starved.
+bool Cluster::try_compile(const Backlog::Miss& miss, const Environment& environment, const std::atomic<bool>& cancelled,
+                          bool may_starve) {
+  const PhaseClock clock(record_ ? &record_->compile_phases : nullptr);
+  const runtime::Clock::time_point start = runtime::Clock::now();
+  Budget budget(flags_.max_compile_seconds, flags_.max_compile_megabytes);
+  std::atomic<bool> has_starved = false;
+  std::optional<DiskCache> disk;
+  SegmentPrograms::Options options = options_for(miss.segment, environment, disk);
+  options.look = [&] {
     if (cancelled) throw Stopped("the process is exiting");
-    if (!backlog_.is_wanted(miss.segment)) throw NotWanted();
     budget.check();
+    const double seconds = std::chrono::duration<double>(runtime::Clock::now() - start).count();
+    if (may_starve && budget.spent_seconds() < kLeastShareOfACore * (seconds - kSecondsOfGrace)) has_starved = true;
+    if (has_starved || !backlog_.is_wanted(miss.segment)) throw NotWanted();
   };
-  const compiler::Options options{.backend = environment.backend,
-                                  .folds_constants = folds,
-                                  .must_gain = must_gain_,
-                                  .on_stage = flags_.clustering_debug ? report::stage_writer(name_) : nullptr,
-                                  .host_shapes = origins_.get()};
-  const std::optional<DiskCache> cache = DiskCache::open(flags_);
-  segment.compile(miss.examples, {options, on_ready, look, cache ? &*cache : nullptr, environment.is_deterministic});
-  context_.stats.compile_nanoseconds += std::chrono::nanoseconds(spent()).count();
+  segments_[miss.segment].compile(miss.examples, options);
+  return !has_starved;
 }
 
 // The segments of a cluster count as one. So a new program counts only if no other segment is ahead of its own.
-void Cluster::count(const SegmentPrograms& segment, bool is_from_disk) const {
+void Cluster::count(const SegmentPrograms& segment, Program::Source source) const {
   const auto programs_in = [&](const SegmentPrograms& one) {
-    return std::ranges::count(one.all(), is_from_disk, &Program::is_from_disk);
+    return std::ranges::count(one.all(), source, &Program::source);
   };
-  if (programs_in(segment) == std::ranges::max(segments_ | std::views::transform(programs_in)))
-    ++(is_from_disk ? context_.stats.disk_hits : context_.stats.compiles);
+  if (source != Program::Source::kMemory &&
+      programs_in(segment) == std::ranges::max(segments_ | std::views::transform(programs_in)))
+    ++(source == Program::Source::kDisk ? context_.stats.disk_hits : context_.stats.compiles);
 }
 
 void Cluster::name_for_perf(const runtime::Executable& executable) const {

@@ -8,6 +8,7 @@
 #include "flags/flags.h"
 #include "jit/backlog.h"
 #include "jit/context.h"
+#include "jit/disk_cache.h"
 #include "jit/segment_programs.h"
 #include "jit/speed_check.h"
 #include "report/cluster_record.h"
@@ -81,6 +82,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
  private:
   class CallPrograms;
 
+  void note_loss(const std::string& reason);
   bool is_lazy(const Environment& environment) const {
     return flags_.enable_lazy_compilation && !environment.is_deterministic;
   }
@@ -90,7 +92,11 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   void work_off_backlog(const Environment& environment, const std::atomic<bool>& cancelled);
   std::string why_no_program(const SegmentPrograms& segment, std::span<const ir::Argument> arguments) const;
   void compile(const Backlog::Miss& miss, const Environment& environment, const std::atomic<bool>& cancelled);
-  void count(const SegmentPrograms& segment, bool is_from_disk) const;
+  bool try_compile(const Backlog::Miss& miss, const Environment& environment, const std::atomic<bool>& cancelled,
+                   bool may_starve);
+  bool load(const Backlog::Miss& miss, const Environment& environment);
+  SegmentPrograms::Options options_for(int id, const Environment& environment, std::optional<DiskCache>& disk);
+  void count(const SegmentPrograms& segment, runtime::Program::Source source) const;
   void name_for_perf(const runtime::Executable& executable) const;
 
   Context& context_;
@@ -105,15 +111,15 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   std::vector<int> written_;
   size_t result_count_;
   bool takes_only_tensors_;
-  bool must_gain_;
   std::unique_ptr<SpeedCheck> speed_check_;
 
   std::atomic<bool> is_compiling_ = false;
   bool has_warned_ = false;
+  bool has_lost_ = false;
   std::shared_ptr<std::atomic<int64_t>> nanoseconds_in_tensorflow_ = std::make_shared<std::atomic<int64_t>>();
   std::mutex mutex_;
   Backlog backlog_;
-  int program_count_ = 0;  // It belongs to the compile thread.
+  std::atomic<int> program_count_ = 0;
 };
 
 }  // namespace xlalite::jit

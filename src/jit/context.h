@@ -1,7 +1,10 @@
 // What all clusters of a process share. It must outlive them.
 #pragma once
 
+#include <set>
+
 #include "base/weak_cache.h"
+#include "jit/memory_cache.h"
 #include "jit/queue.h"
 #include "runtime/weight_cache.h"
 
@@ -21,9 +24,28 @@ struct Stats {
   std::atomic<int64_t> clusters_returned;
 };
 
+// The functions of clusters that are slower than their ops in TensorFlow. Any number of threads may use it.
+class Losers {
+ public:
+  void add(std::string function) {
+    const std::scoped_lock lock(mutex_);
+    functions_.insert(std::move(function));
+  }
+  bool contains(const std::string& function) const {
+    const std::scoped_lock lock(mutex_);
+    return functions_.contains(function);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::set<std::string> functions_;
+};
+
 struct Context {
   Stats stats;
   runtime::WeightStore weights;
+  MemoryCache programs;
+  Losers losers;
   WeakCache<Cluster> clusters;  // By the hashes of their names.
   CompileQueue queue;           // Its jobs use the others, so it ends first.
 };

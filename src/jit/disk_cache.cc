@@ -89,7 +89,7 @@ fs::path DiskCache::path_of(const Hash& key) const {
   return folder_ / text("{}{}", kPrefix, Hash::of(this_build(), key));
 }
 
-std::optional<std::string> DiskCache::read(const Hash& key) const {
+std::optional<std::string> DiskCache::read(const Hash& key) {
   // A pipe in the entry's place must not block.
   const File file(fdopen(::open(path_of(key).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), "rb"), std::fclose);
   struct stat status = {};
@@ -102,12 +102,12 @@ std::optional<std::string> DiskCache::read(const Hash& key) const {
   return bytes.starts_with(checksum(key, content)) ? std::optional(std::move(content)) : std::nullopt;
 }
 
-void DiskCache::touch(const Hash& key) const {
+void DiskCache::touch(const Hash& key) {
   if (!is_read_only_) utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, 0);
 }
 
 // Readers see the old entry or the new one, whole.
-void DiskCache::write(const Hash& key, std::string_view content) const {
+void DiskCache::write(const Hash& key, std::string_view content) {
   if (is_read_only_ || sizeof(Hash) + content.size() > most_bytes_) return;
   const std::string bytes = checksum(key, content).append(content);
   std::string temporary = path_of(key).string() + ".XXXXXX";

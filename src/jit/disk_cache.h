@@ -4,22 +4,21 @@
 #include <filesystem>
 #include <optional>
 
-#include "base/hash.h"
 #include "flags/flags.h"
+#include "jit/entry_store.h"
 
 namespace xlalite::jit {
 
 // Nothing here fails: each problem is one warning for the process.
-class DiskCache {
+class DiskCache : public EntryStore {
  public:
   // Nothing if the flags name no folder, or one that cannot be used.
   static std::optional<DiskCache> open(const flags::Flags& flags);
 
   // Nothing for an entry that is missing or damaged, or that another build or another key wrote.
-  std::optional<std::string> read(const Hash& key) const;
-  // Marks the entry as used, so that others are deleted first.
-  void touch(const Hash& key) const;
-  void write(const Hash& key, std::string_view content) const;
+  std::optional<std::string> read(const Hash& key) override;
+  void touch(const Hash& key) override;
+  void write(const Hash& key, std::string_view content) override;
 
  private:
   explicit DiskCache(const flags::Flags& flags);

@@ -12,11 +12,10 @@
 #include <optional>
 #include <utility>
 
+#include "base/threads.h"
+
 namespace xlalite::jit {
 namespace {
-
-// Passes and destructors recurse along chains of ops. Only the pages that are touched take memory.
-constexpr size_t kStackBytes = size_t{512} << 20;
 
 constexpr std::chrono::milliseconds kHeadStart(100);
 // A cancelled job ends within milliseconds, unless it is in a call of LLVM or NVRTC. Exit has one second in all.
@@ -27,7 +26,6 @@ constexpr std::chrono::milliseconds kPatienceAtExit(250);
 struct CompileQueue::State {
   bool is_idle() const { return cancelled || (jobs.empty() && !is_busy); }
   void work();
-  void start_thread();
   bool stop_thread(std::chrono::milliseconds patience);
 
   std::mutex mutex;
@@ -59,15 +57,6 @@ void CompileQueue::State::work() {
     is_busy = false;
     changed.notify_all();
   }
-}
-
-void CompileQueue::State::start_thread() {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  const auto run = [](void* state) -> void* { return static_cast<State*>(state)->work(), nullptr; };
-  if (pthread_t started{}; pthread_create(&started, &attributes, run, this) == 0) thread = started;
-  pthread_attr_destroy(&attributes);
 }
 
 // False if the thread is still in a job after the time.
@@ -116,12 +105,14 @@ void CompileQueue::shut_down() {
 bool CompileQueue::add(Job job) {
   const std::scoped_lock lock(state_->mutex);
   if (state_->cancelled) return false;
-  if (!state_->thread) state_->start_thread();
+  if (!state_->thread) state_->thread = start_deep_thread([state = state_.get()] { state->work(); });
   if (!state_->thread) return false;
   state_->jobs.push_back(std::move(job));
   state_->changed.notify_all();
   return true;
 }
+
+bool CompileQueue::is_closed() const { return state_->cancelled; }
 
 void CompileQueue::reconsider() {
   const std::scoped_lock lock(state_->mutex);

@@ -30,6 +30,8 @@ class CompileQueue {
   // False if the job will never run: the process is exiting, or has no thread to spare.
   bool add(Job job);
   void reconsider();
+  // Whether it has been shut down, or belongs to a child that was forked during a job.
+  bool is_closed() const;
 
   // Returns once `is_done`, which is asked after each job, or once no job is left that can run. False in that case.
   bool wait_until(const std::function<bool()>& is_done);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/checkpoint.h"
-#include "jit/cached_programs.h"
 
 namespace xlalite::jit {
 namespace {
@@ -85,27 +84,54 @@ compiler::SegmentSource SegmentPrograms::source_for(ops::Generality generality) 
   return source;
 }
 
+CachedPrograms SegmentPrograms::cached_in(EntryStore& cache, std::span<const ir::Example> examples,
+                                          const Options& options, ops::Generality generality) {
+  std::call_once(is_hashed_, [&] { hash_ = source_.hash(); });
+  return {cache, hash_, options.compile, generality, examples};
+}
+
+// A call may load one while the compiler makes another.
+void SegmentPrograms::add(Program program, const Options& options) {
+  auto ready = std::make_unique<Program>(std::move(program));
+  const std::scoped_lock lock(mutex_);
+  if (ready_ == most_programs()) return;
+  options.on_ready(*ready);
+  programs_.at(ready_) = std::move(ready);
+  ++ready_;
+}
+
+bool SegmentPrograms::load(const std::vector<ir::Example>& examples, const Options& options) noexcept try {
+  const ops::Generality generality = next_generality();
+  for (EntryStore* cache : {options.disk, options.memory}) {
+    if (cache == nullptr) continue;
+    std::optional<Program> program = cached_in(*cache, examples, options, generality).find(options.is_deterministic);
+    if (!program) continue;
+    program->source = cache == options.disk ? Program::Source::kDisk : Program::Source::kMemory;
+    if (options.disk != nullptr && cache != options.disk)
+      cached_in(*options.disk, examples, options, generality).add(*program);
+    add(*std::move(program), options);
+    return true;
+  }
+  return false;
+} catch (const std::exception&) {
+  return false;
+}
+
 void SegmentPrograms::compile(const std::vector<ir::Example>& examples, const Options& options) noexcept {
+  if (load(examples, options)) return;  // An equal cluster may have been ahead in the queue.
   const ops::Generality generality = next_generality();
   ops::Assumptions assumptions(examples, generality);
   std::optional<Failure> failure;
   try {
-    std::optional<CachedPrograms> cached;
-    if (options.cache != nullptr) cached.emplace(*options.cache, source_, options.compile, generality, examples);
-    std::optional<Program> program = cached ? cached->find(options.is_deterministic) : std::nullopt;
-    if (!program) {
-      const Supervision supervision([&] {
-        options.look();
-        if (generality == ops::Generality::kFixedSizes && sizes_vary_) throw SizesVary();
-      });
-      program = compiler::compile(source_for(generality), assumptions, options.compile);
+    const Supervision supervision([&] {
+      options.look();
+      if (generality == ops::Generality::kFixedSizes && sizes_vary_) throw SizesVary();
+    });
+    Program program = compiler::compile(source_for(generality), assumptions, options.compile);
+    for (EntryStore* cache : {options.disk, options.memory}) {
+      if (cache != nullptr) cached_in(*cache, examples, options, generality).add(program);
     }
-    if (cached && !program->is_from_disk) cached->add(*program);
-    auto ready = std::make_unique<Program>(*std::move(program));
-    options.on_ready(*ready);
-    programs_.at(ready_) = std::move(ready);
-    ++ready_;
-    return;
+    return add(std::move(program), options);
   } catch (const SizesVary&) {
     return compile(examples, options);
   } catch (const NotWanted&) {

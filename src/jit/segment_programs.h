@@ -8,10 +8,9 @@
 #include <mutex>
 
 #include "compiler/compile.h"
+#include "jit/cached_programs.h"
 
 namespace xlalite::jit {
-
-class DiskCache;
 
 struct Failure {
   ir::Guards guards;
@@ -33,7 +32,8 @@ class SegmentPrograms {
     // Is called all through a compilation. If it throws Stopped, the segment gets no more programs. If it
     // throws NotWanted, nothing is added.
     std::function<void()> look = [] {};
-    const DiskCache* cache = nullptr;
+    EntryStore* disk = nullptr;
+    EntryStore* memory = nullptr;
     bool is_deterministic = false;
   };
 
@@ -56,6 +56,8 @@ class SegmentPrograms {
   bool is_hopeless() const { return is_hopeless_; }
   const compiler::SegmentSource& source() const { return source_; }
 
+  // Adds a program for that call if a cache has one.
+  bool load(const std::vector<ir::Example>& examples, const Options& options) noexcept;
   // Adds a program or a failure. One thread at a time may call it.
   void compile(const std::vector<ir::Example>& examples, const Options& options) noexcept;
 
@@ -67,8 +69,13 @@ class SegmentPrograms {
   int most_programs() const { return source_.is_part ? kMostProgramsOfAPart : kMostPrograms; }
   ops::Generality next_generality() const;
   compiler::SegmentSource source_for(ops::Generality generality) const;
+  CachedPrograms cached_in(EntryStore& cache, std::span<const ir::Example> examples, const Options& options,
+                           ops::Generality generality);
+  void add(runtime::Program program, const Options& options);
 
   compiler::SegmentSource source_;
+  std::once_flag is_hashed_;
+  Hash hash_;
 
   // Calls read the first `ready_` programs with no lock.
   std::array<std::unique_ptr<const runtime::Program>, kMostProgramsOfAPart> programs_;

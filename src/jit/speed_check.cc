@@ -13,11 +13,11 @@ namespace {
 // The first compiled runs fill the pool and pack weights, so only the last half of these count.
 constexpr size_t kCompiledRuns = 20;
 constexpr size_t kMostProbes = 9;
-constexpr double kLosingRatio = 0.93;  // Two equal paths differ by about this much.
+// What our two ops cost the executor. A graph without the cluster would not pay it.
+constexpr double kNanosecondsOfTheOps = 2000;
 // Above what cold caches, or a compiler on the other core, can explain.
 constexpr double kClearRatio = 2.5;
-// TensorFlow takes more than this to call a function, and to dispatch an op.
-constexpr int64_t kNanosecondsPerCall = 5000;
+// TensorFlow takes more than this to dispatch an op.
 constexpr int64_t kNanosecondsPerOp = 250;
 
 double median_of(std::span<const int64_t> times) {
@@ -44,17 +44,18 @@ void SpeedCheck::note(int size_class, Path path, int64_t nanoseconds) {
       times.best_with_no_code = std::min(times.best_with_no_code, nanoseconds);
   } else if (path == Path::kProbe) {
     times.probes.push_back(nanoseconds);
+    states_[size_class] = State::kWarming;  // The paths take turns, so a change in the machine's load falls on both.
     judge(size_class, times);
   } else if (states_[size_class] == State::kWarming) {
     times.compiled.push_back(nanoseconds);
     const bool beats_early_runs =
         times.best_with_no_code != INT64_MAX &&
         static_cast<double>(times.best_with_no_code) > kClearRatio * static_cast<double>(nanoseconds);
-    if (nanoseconds < kNanosecondsPerCall + ops_ * kNanosecondsPerOp) {
+    if (nanoseconds < ops_ * kNanosecondsPerOp) {
       states_[size_class] = State::kWon;
     } else if (beats_early_runs) {
       win_clearly(size_class);
-    } else if (times.compiled.size() == kCompiledRuns) {
+    } else if (times.compiled.size() >= kCompiledRuns) {
       states_[size_class] = State::kProbing;
     }
   }
@@ -83,13 +84,12 @@ void SpeedCheck::win_clearly(int size_class) {
 // A probe is a slow call for a cluster that wins, so those stop as early as they can.
 void SpeedCheck::judge(int size_class, const Times& times) {
   if (times.compiled.size() < kCompiledRuns) return;
-  const double ours = settled_time(times.compiled);
+  const double ours = settled_time(times.compiled) + kNanosecondsOfTheOps;
   const auto their_best = static_cast<double>(std::ranges::min(times.probes));
   const double theirs = median_of(times.probes);
   if (their_best > kClearRatio * ours) {
     win_clearly(size_class);
-  } else if ((times.probes.size() > 2 && their_best > ours) ||
-             (times.probes.size() >= kMostProbes && theirs >= kLosingRatio * ours)) {
+  } else if ((times.probes.size() > 2 && their_best > ours) || (times.probes.size() >= kMostProbes && theirs >= ours)) {
     states_[size_class] = State::kWon;
   } else if (times.probes.size() >= kMostProbes) {
     states_[size_class] = State::kLost;

@@ -67,7 +67,7 @@ void assign_slots(Plan& plan, const std::multimap<size_t, int>& more_uses) {
     if (best == free_slots.end()) --best;
     buffer.index = free_slots.extract(best).mapped();
     slot_bytes[buffer.index] = std::max(slot_bytes[buffer.index], typical(bytes));
-    if (listed.insert(Hash::of(buffer.index, bytes)).second) plan.slots[buffer.index].push_back(bytes);
+    if (listed.insert(Hash::of(buffer.index, bytes))) plan.slots[buffer.index].push_back(bytes);
   };
 
   for (int id = 0; id < std::ssize(plan.buffers); ++id) {

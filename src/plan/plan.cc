@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/threads.h"
 #include "ir/rewrite.h"
 #include "plan/in_place.h"
 #include "plan/memory.h"
@@ -114,9 +115,13 @@ Plan make_plan(std::vector<Fusion> fusions, const Graph& graph, const Machine& m
   const HashSet prepared = prepared_by(fusions, ids);
   const auto is_preparation = [&](const Fusion& fusion) { return prepared.contains(fusion.results[0].hash()); };
 
+  fusions = with_late_preparations(std::move(fusions), is_preparation);
+  std::vector<Scheduled> kernels(fusions.size());
+  in_parallel(fusions.size(), kLaunchesForAThread, [&](size_t at) { kernels[at] = schedule_fusion(fusions[at]); });
+
   bool has_overwritten = false;
-  for (const Fusion& fusion : with_late_preparations(std::move(fusions), is_preparation)) {
-    Scheduled scheduled = schedule_fusion(fusion);
+  for (const Fusion& fusion : fusions) {
+    Scheduled& scheduled = kernels[result.launches.size()];
     const Index tasks = element_count(extents_of(scheduled.kernel.grid));
     Launch launch{std::move(scheduled.kernel), {}, tasks, work_of(fusion)};
     launch.cycles_per_work = fusion.tiling.cycles / static_cast<double>(std::max<int64_t>(typical(launch.work), 1));

@@ -6,6 +6,9 @@
 
 namespace xlalite::plan {
 
+// Scheduling or printing that many takes some ten times as long as starting a thread.
+inline constexpr size_t kLaunchesForAThread = 8;
+
 ir::Plan make_plan(std::vector<schedule::Fusion> fusions, const ir::Graph& graph, const ir::Machine& machine,
                    std::span<const ir::Alias> alias_requests,
                    const std::function<schedule::Scheduled(const schedule::Fusion&)>& schedule_fusion);

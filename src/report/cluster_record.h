@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/phases.h"
+
 namespace xlalite::report {
 
 // Any number of threads may add to a record.
@@ -42,6 +44,9 @@ class ClusterRecord {
   void note_time_in_tensorflow(double seconds);
 
   Content content() const;
+
+  PhaseTimes setup_phases;
+  PhaseTimes compile_phases;
 
  private:
   mutable std::mutex mutex_;

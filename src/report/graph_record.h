@@ -42,6 +42,8 @@ class GraphRecord {
 
   Content content() const;
 
+  PhaseTimes setup_phases;
+
  private:
   mutable std::mutex mutex_;
   Content content_;

@@ -73,7 +73,7 @@ double bytes_behind(const Expr& element) {
   HashSet seen;
   double bytes = 0;
   for (const Expr& read : loads_in(element))
-    bytes += seen.insert(read->source.hash()).second ? schedule::bytes_of(read->source) : 0;
+    bytes += seen.insert(read->source.hash()) ? schedule::bytes_of(read->source) : 0;
   return bytes;
 }
 

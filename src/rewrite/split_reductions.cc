@@ -138,7 +138,7 @@ Indices limits_of_whole_sums(const Graph& graph, const Machine& machine) {
     if (!is_open_float_sum(tensor)) continue;
     const Index length = length_of(tensor);
     const Index limit = std::max({2 * block_size(tensor, machine), kMostTermsOfALane, example(length)}) - length;
-    if (known.insert(Hash::of(limit)).second) limits.push_back(limit);
+    if (known.insert(Hash::of(limit))) limits.push_back(limit);
   }
   return limits;
 }

@@ -257,7 +257,7 @@ Graph stream_products(const Graph& graph, const Machine& machine) {
   double bytes = 0;
   for (const Tensor& tensor : tensors_in_order(graph)) {
     const std::optional<int> side = tensor->body ? matrix_side(tensor, machine) : std::nullopt;
-    if (side && matrices.insert(tensor->body->operands[*side]->source.hash()).second)
+    if (side && matrices.insert(tensor->body->operands[*side]->source.hash()))
       bytes += bytes_of(tensor->body->operands[*side]->source);
   }
   if (matrices.empty()) return graph;

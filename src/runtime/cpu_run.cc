@@ -93,13 +93,16 @@ double CpuRun::cycles_of(const ir::Launch& launch) const {
 int CpuRun::threads_for(double cycles, int64_t tasks) const {
   const double worth = cycles / executable_.layout.costs.thread;
   return static_cast<int>(
-      std::max(std::min({worth, static_cast<double>(tasks), static_cast<double>(team_.size())}), 1.0));
+      std::max(std::min({worth, static_cast<double>(tasks), static_cast<double>(most_threads_)}), 1.0));
 }
 
 void CpuRun::size_launches() {
   sized_.clear();
   scratch_bytes_.clear();
   all_scratch_bytes_ = most_arguments_ = 0;
+  double all_cycles = 0;
+  for (const ir::Launch& launch : plan_.launches) all_cycles += cycles_of(launch);
+  most_threads_ = all_cycles < executable_.layout.costs.team ? 1 : team_.size();
   int most_threads = 1;
   size_t first = 0;  // Of the batch.
   double batch_cycles = 0;

@@ -60,6 +60,7 @@ class CpuRun {
   std::vector<void*> addresses_;
   std::vector<Sized> sized_;
   std::vector<size_t> scratch_bytes_;
+  int most_threads_ = 1;
   size_t all_scratch_bytes_ = 0;
   size_t most_arguments_ = 0;
   std::vector<void*> arguments_;  // That many for each worker.

@@ -137,6 +137,12 @@ class RowGroup {
 
 }  // namespace
 
+TileShape tile_shape_of(const ir::Multiply& product, const ir::Machine& machine) {
+  return {.elements = product.elements,
+          .vectors = product.panel * size_of(product.elements.type) / machine.vector_bytes,
+          .is_dense = product.left_step == 1 && product.right_step == product.panel};
+}
+
 std::string symbol_for(const TileShape& shape) {
   return text("xlalite_tiles_{}_{}{}_{}_{}", shape.elements.type, shape.elements.right,
               shape.elements.are_pairs ? "_pairs" : "", shape.vectors, shape.is_dense ? "dense" : "strided");

@@ -17,6 +17,8 @@ struct TileShape {
   bool is_dense;  // Neither operand has gaps along the depth, so all steps are constants.
 };
 
+TileShape tile_shape_of(const ir::Multiply& product, const ir::Machine& machine);
+
 // The name under which generated code asks for a family's MicroKernels.
 std::string symbol_for(const TileShape& shape);
 std::optional<TileShape> tile_shape_named(std::string_view symbol);

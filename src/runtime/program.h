@@ -15,8 +15,10 @@ struct Signature {
 };
 
 struct Program : Signature {
+  enum class Source : uint8_t { kCompiler, kDisk, kMemory };
+
   Executable executable;
-  bool is_from_disk = false;
+  Source source = Source::kCompiler;
   int number = 0;  // Among the programs of its cluster.
 };
 

@@ -17,6 +17,9 @@ namespace {
 // About twice the time to wake a thread. After it, a spinning thread gives its core away.
 constexpr std::chrono::microseconds kPatience(100);
 
+// Those that have shared out a loop, and have not been dismissed since. Smaller runs end too soon to matter.
+std::atomic<int> busy_teams = 0;
+
 // Returns false if the patience ran out first.
 template <typename Condition>
 bool spin_until(Condition condition) {
@@ -94,7 +97,9 @@ struct Team::Shared {
 };
 
 void Team::dismiss() {
-  if (shared_) std::exchange(shared_, nullptr)->finished = true;
+  if (!shared_) return;
+  std::exchange(shared_, nullptr)->finished = true;
+  --busy_teams;
 }
 
 void Team::call_helpers(int threads) noexcept {
@@ -111,7 +116,12 @@ void Team::call_helpers(int threads) noexcept {
 
 void Team::parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& work) {
   if (threads <= 1) return work(0, 0, tasks);
-  if (!shared_) shared_ = std::make_shared<Shared>(pool_.size);
+  if (!shared_) {
+    shared_ = std::make_shared<Shared>(pool_.size);
+    ++busy_teams;
+  }
+  threads = std::min(threads, pool_.size / busy_teams.load(std::memory_order_relaxed));
+  if (threads <= 1) return work(0, 0, tasks);
   const int64_t unit = tasks / Range::kMostUnits + 1;
   const auto units = static_cast<uint64_t>((tasks + unit - 1) / unit);
   const std::span<Share> shares = std::span(shared_->shares).first(threads);

@@ -43,7 +43,8 @@ class Team {
 
   int size() const { return pool_.size; }
 
-  // Covers [0, tasks) in pieces of `chunk`. Never waits for a helper that has not started.
+  // Covers [0, tasks) in pieces of `chunk`. Never waits for a helper that has not started, and calls none
+  // that would have to share its core with another run.
   void parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& work);
   // Helpers spin between the loops of one run. This gives their threads back to the pool, until the next loop.
   void dismiss();

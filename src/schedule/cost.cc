@@ -96,6 +96,7 @@ Machine machine_for(const Graph& graph, Machine machine, bool is_in_loop) {
   for (const Tensor& tensor : tensors_in_order(graph))
     vectors += tensor->is_computed() ? iterations_of(tensor) * size_of(tensor.type()) / machine.vector_bytes : 0;
   if (is_in_loop || vectors > 10 * machine.costs.thread) machine.costs.thread = machine.costs.awake_thread;
+  if (is_in_loop) machine.costs.team = 0;
   machine.repeats = is_in_loop;
   return machine;
 }

@@ -78,7 +78,4 @@ struct VectorChoice {
 int lanes_of(const Profile& profile, const ir::Machine& machine);
 VectorChoice choose_vector_axis(const Profile& profile, const ir::Machine& machine);
 
-// The cycles that a call would save over TensorFlow, for a graph as it was lowered. Negative for a loss.
-double expected_gain(const ir::Graph& graph, const ir::Costs& costs);
-
 }  // namespace xlalite::schedule

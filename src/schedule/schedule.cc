@@ -165,8 +165,7 @@ class Scheduler {
     for (const Nest& nest : fusion_.nests) {
       const auto add = [&](const Tensor& tensor, bool is_written) {
         const auto buffer = buffers_.find(tensor.hash());
-        if (buffer == buffers_.end() || buffer->second->id >= result_.kernel.arguments ||
-            !seen.insert(tensor.hash()).second)
+        if (buffer == buffers_.end() || buffer->second->id >= result_.kernel.arguments || !seen.insert(tensor.hash()))
           return;
         if (&nest == &busiest || tensor.shape() != domain || bytes_of(tensor) <= static_cast<double>(machine_.l2_bytes))
           return;

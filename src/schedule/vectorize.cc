@@ -168,7 +168,10 @@ int most_unrolled(const Profile& profile, const Indices& grid, bool has_a_sum_in
   if (iterations < kLeastUnrolledIterations || profile.operations > 400) return 1;
   constexpr int kFewOperations = 10;
   if (has_a_sum_in_each_lane && profile.operations <= kFewOperations) return 8;  // To keep two multipliers busy.
-  return profile.operations > 200 ? 2 : 4;
+  // So do the results of one body. More copies of those would only take longer to compile.
+  constexpr int kManyResults = 8;
+  const auto results = std::ranges::count(profile.accesses, Access::Kind::kStore, &Access::kind);
+  return profile.operations > 200 || results >= kManyResults ? 2 : 4;
 }
 
 }  // namespace

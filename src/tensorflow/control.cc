@@ -1,5 +1,6 @@
 #include "tensorflow/control.h"
 
+#include <algorithm>
 #include <set>
 
 namespace xlalite::plugin {
@@ -42,6 +43,11 @@ void replace_function(tf::FunctionLibraryDefinition& library, const tf::Function
   const tf::StackTracesMap* traces = library.GetStackTraces(name);
   throw_if_failed(
       library.ReplaceFunction(name, function, traces == nullptr ? tf::StackTracesMap() : tf::StackTracesMap(*traces)));
+}
+
+bool has_functions(const tf::Graph& graph) {
+  return std::any_of(graph.op_nodes().begin(), graph.op_nodes().end(),
+                     [](const tf::Node* node) { return !functions_of(node->def()).empty(); });
 }
 
 bool has_mark(const tf::NodeDef& node, const char* key) {

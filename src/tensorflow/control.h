@@ -23,6 +23,8 @@ void for_each_inner_function(const tf::NodeDef& outermost, const tf::FunctionLib
 // Its nodes keep their source lines.
 void replace_function(tf::FunctionLibraryDefinition& library, const tf::FunctionDef& function);
 
+bool has_functions(const tf::Graph& graph);
+
 bool has_mark(const tf::NodeDef& node, const char* key);
 
 }  // namespace xlalite::plugin

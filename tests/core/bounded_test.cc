@@ -101,7 +101,7 @@ TEST(Bounded, LoweringCanBeStopped) {
 }
 
 TEST(Bounded, ABudgetCountsMemoryThatIsInUse) {
-  const jit::Budget budget(1000, 32);
+  jit::Budget budget(1000, 32);
   EXPECT_NO_THROW(budget.check());
   const std::string ballast(size_t{64} << 20, 'x');
   EXPECT_THAT([&] { budget.check(); }, testing::ThrowsMessage<Stopped>(testing::HasSubstr("32 MiB"))) << ballast[0];

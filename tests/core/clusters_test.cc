@@ -35,11 +35,12 @@ std::string replaced(std::string_view source, std::string_view from, std::string
   return result;
 }
 
-std::string verdict_on(std::string_view source, const std::string& flag_text = "") {
+std::string verdict_on(std::string_view source, const std::string& flag_text = "",
+                       Context& context = harness::context()) {
   try {
     ClusterDump dump = parse_dump(source);
     flags::parse(dump.flags, flag_text);
-    return replay::replay(dump, {.threads = 2, .runs = 1}, harness::context()).verdict;
+    return replay::replay(dump, {.threads = 2, .runs = 1}, context).verdict;
   } catch (const Error& error) {
     return error.what();
   }
@@ -97,15 +98,14 @@ class Cache : public testing::Test {
   Cache() { fs::remove_all(folder_); }
   ~Cache() override { fs::remove_all(folder_); }
 
-  // The programs compiled, and those read.
+  // The programs that a new process compiles, and those that it reads.
   std::pair<int64_t, int64_t> run(std::string_view dump, std::string_view more_flags = "") const {
-    const Stats& stats = harness::context().stats;
-    const std::pair<int64_t, int64_t> before = {stats.compiles, stats.disk_hits};
-    EXPECT_EQ(
-        verdict_on(dump, text("--tf_xla_persistent_cache_directory={} {}", quoted_text(folder_.string()), more_flags)),
-        kAgrees);
-    return {stats.compiles - before.first, stats.disk_hits - before.second};
+    Context context;
+    EXPECT_EQ(verdict_on(dump, text("{} {}", folder_flag(), more_flags), context), kAgrees);
+    return {context.stats.compiles, context.stats.disk_hits};
   }
+
+  std::string folder_flag() const { return "--tf_xla_persistent_cache_directory=" + quoted_text(folder_.string()); }
 
   static constexpr std::pair<int64_t, int64_t> kMiss = {1, 0};
   static constexpr std::pair<int64_t, int64_t> kHit = {0, 1};
@@ -118,6 +118,27 @@ TEST_F(Cache, ServesTheNextClusterWithTheSameContent) {
     EXPECT_EQ(run(dump), kHit);
     EXPECT_EQ(run(dump, "--tf_xla_disable_constant_folding"), kMiss);
   }
+}
+
+TEST_F(Cache, GetsWhatTheProcessHasCompiledBeforeUnderOtherNames) {
+  Context context;
+  EXPECT_EQ(verdict_on(harness::kUpdateDump, "", context), kAgrees);
+  const std::string renamed = replaced(harness::kUpdateDump, "second = ", "another = ");
+  ASSERT_NE(renamed, harness::kUpdateDump);
+  EXPECT_EQ(verdict_on(renamed, folder_flag(), context), kAgrees);
+  EXPECT_EQ(context.stats.compiles, 1);
+  EXPECT_EQ(run(harness::kUpdateDump), kHit);
+}
+
+TEST(MemoryCaches, DropWhatHasGoneUnusedForLongest) {
+  MemoryCache cache(10);
+  for (const int key : {1, 2}) cache.write(Hash::of(key), "four");
+  cache.touch(Hash::of(1));
+  cache.write(Hash::of(3), "more");
+  cache.write(Hash::of(4), "more than fits");
+  EXPECT_EQ(cache.read(Hash::of(1)), "four");
+  EXPECT_EQ(cache.read(Hash::of(3)), "more");
+  EXPECT_FALSE(cache.read(Hash::of(2)) || cache.read(Hash::of(4)));
 }
 
 TEST_F(Cache, TakesADamagedEntryForAMissAndReplacesIt) {
@@ -169,7 +190,7 @@ TEST_F(Cache, DeletesItsOldestEntriesAndNoOtherFiles) {
 TEST_F(Cache, ThatIsFullOfFixedSizesLeavesRoomForAnySize) {
   flags::Flags flags;
   flags.cache_directory = folder_;
-  const std::optional<DiskCache> cache = DiskCache::open(flags);
+  std::optional<DiskCache> cache = DiskCache::open(flags);
   const std::array<int8_t, 9> data = {};
   const auto calls_served = [&](const Dims& sizes) {
     SegmentPrograms segment({parse_dump(harness::kSeededDump).function});
@@ -177,7 +198,7 @@ TEST_F(Cache, ThatIsFullOfFixedSizesLeavesRoomForAnySize) {
       const std::array arguments = {ir::Argument{DType::kI8, {&size, 1}, &data}};
       Dims symbols;
       if (segment.find(arguments, symbols) == nullptr && segment.may_compile(arguments)) {
-        segment.compile(examples_of(arguments), {.compile = {harness::backend_for()}, .cache = &cache.value()});
+        segment.compile(examples_of(arguments), {.compile = {harness::backend_for()}, .disk = &cache.value()});
       }
       return segment.find(arguments, symbols) != nullptr;
     });
@@ -222,14 +243,14 @@ int calls_in_tensorflow(SpeedCheck& speed_check, int64_t elements, int64_t ours,
 TEST(SpeedChecks, EndWithFewProbesForAWinnerAndAReasonForALoser) {
   std::string reason;
   SpeedCheck speed_check(10, [&](const std::string& given) { reason = given; });
-  EXPECT_EQ(calls_in_tensorflow(speed_check, 10, 3'000, 1'000), 0);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 10, 2'000, 1'000), 0);
   EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000, 100'000, 400'000), 1);
   EXPECT_EQ(calls_in_tensorflow(speed_check, 1'900, 100'000, 400'000), 0);
   EXPECT_EQ(calls_in_tensorflow(speed_check, 100'000, 100'000, 120'000), 3);
-  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000'000, 100'000, 97'000), 9);
   EXPECT_EQ(reason, "");
-  EXPECT_EQ(calls_in_tensorflow(speed_check, 10'000'000, 100'000, 80'000), 180);
-  EXPECT_THAT(reason, HasSubstr("80 microseconds there, and 100 as compiled code"));
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000'000, 10'000, 11'000), 172);  // With our ops, it takes longer.
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 10'000'000, 100'000, 80'000), 172);
+  EXPECT_THAT(reason, HasSubstr("80 microseconds there, and 102 as compiled code"));
 }
 
 TEST(SpeedChecks, CompareTheTwoPathsOfOneCallWhereCallsDifferInWork) {

@@ -31,17 +31,6 @@ def call_often(function, *args):
     return [function(*args) for _ in range(60)][-1]
 
 
-def test_a_cluster_that_is_expected_to_lose_is_not_compiled_at_level_one():
-    def mostly_gamma(x):
-        return tf.math.lgamma(x * x + 1) - tf.math.digamma(x + 9)
-
-    x = tf.constant(normal(20_000))
-    for level, compiles in ((1, 0), (2, 1)):
-        with counting(auto_jit=level) as grown:
-            call_often(fresh(mostly_gamma), x)
-        assert (grown.clusters, grown.compiles, grown.compiled_runs) == (1, compiles, 60 * compiles)
-
-
 def test_a_cluster_that_loses_goes_back_to_tensorflow_at_level_one(capfd, monkeypatch, tmp_path):
     def fails_its_check(x):  # Each call then runs both paths, and TensorFlow's is much the shorter.
         for _ in range(12):
@@ -52,9 +41,13 @@ def test_a_cluster_that_loses_goes_back_to_tensorflow_at_level_one(capfd, monkey
     x = tf.constant(normal(20_000), tf.float64)
     for level, returned in ((2, 0), (1, 1)):
         with counting(auto_jit=level, clustering_debug=True) as grown:
-            assert_same(call_often(fresh(fails_its_check), x), fails_its_check(x), 1e-3)
+            assert_same(call_often(fresh(fails_its_check, x), x), fails_its_check(x), 1e-3)
         assert (grown.compiles, grown.clusters_returned) == (1, returned)
     assert capfd.readouterr().err.count("goes back to TensorFlow: on inputs of about") == 1
+    for open_sizes, clusters in ((False, 0), (True, 1)):  # A later graph leaves it out, unless it may meet other sizes.
+        with counting() as grown:
+            assert_same(fresh(fails_its_check, x, open_sizes=open_sizes)(x), fails_its_check(x), 1e-3)
+        assert grown.clusters == clusters
 
 
 def test_with_op_determinism_every_call_gives_the_same_bits():

@@ -137,13 +137,13 @@ def growing_list(x):
 
 @pytest.mark.parametrize("fn", [scan_of, gradient_of_a_scan, growing_list])
 def test_a_long_first_call_enters_its_code(fn):
-    x = normal(100_000, 3)
-    with counting(**EAGERLY):
-        expected = retraced(fn)(x)
-    assert_same(expected[:5], retraced(fn)(x[:200])[:5], 1e-4)
+    x = normal(1_000_000, 3)
     with counting() as grown:
-        assert_same(retraced(fn)(x), expected, 1e-4)
+        actual = retraced(fn)(x)
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 1)
+    assert_same(actual[:5], retraced(fn)(x[:200])[:5], 1e-4)
+    with counting(**EAGERLY):
+        assert_same(actual, retraced(fn)(x), 1e-4)
 
 
 def test_a_short_first_call_gets_one_program_and_no_other(tmp_path, monkeypatch):

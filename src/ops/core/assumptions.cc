@@ -41,7 +41,7 @@ void Assumptions::forget_guards() {
   guards_.same_as.clear();
   guards_.conditions.clear();
   guards_.definitions.clear();
-  recorded_.clear();
+  recorded_ = {};
   names_.clear();
   moving_.clear();
 }
@@ -245,7 +245,7 @@ bool Assumptions::unify(const Index& symbol, const Index& value) {
 
 void Assumptions::record(Kind kind, const Index& index) {
   if (index.is_constant() || (kind == Kind::kNonNegative && ir::is_non_negative(index))) return;
-  if (recorded_.insert(Hash::of(kind, index)).second) guards_.conditions.push_back({kind, index});
+  if (recorded_.insert(Hash::of(kind, index))) guards_.conditions.push_back({kind, index});
 }
 
 }  // namespace xlalite::ops

@@ -46,6 +46,7 @@ const std::vector<const OpRule*>& all_rules() {
              batch_norm_ops(),
              block_ops(),
              cast_ops(),
+             colour_ops(),
              complex_ops(),
              convolution_ops(),
              convolution_gradient_ops(),

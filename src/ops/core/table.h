@@ -123,6 +123,7 @@ std::span<const OpRule> arithmetic_ops();
 std::span<const OpRule> batch_norm_ops();
 std::span<const OpRule> block_ops();
 std::span<const OpRule> cast_ops();
+std::span<const OpRule> colour_ops();
 std::span<const OpRule> complex_ops();
 std::span<const ComplexRule> complex_rules();
 std::span<const OpRule> convolution_ops();

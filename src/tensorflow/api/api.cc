@@ -57,7 +57,8 @@ Json json_of(const ops::OpRule* rule) {
   return {{"name", rule->name}, {"categories", rule->categories == 0 ? Json() : Json(categories)}, {"types", types}};
 }
 
-Json json_of(const report::ClusterRecord::Content& record) {
+Json json_of(const report::ClusterRecord& cluster) {
+  const report::ClusterRecord::Content record = cluster.content();
   Json programs = Json::array();
   for (const auto& [kernels, compile_seconds, runs, kernel_seconds] : record.programs) {
     programs.push_back({{"kernels", kernels},
@@ -70,14 +71,18 @@ Json json_of(const report::ClusterRecord::Content& record) {
     host_calls.push_back({{"name", path}, {"type", call.op}, {"reason", call.reason}, {"seconds", call.seconds}});
   return {{"programs", programs},
           {"host_calls", host_calls},
+          {"setup_phases", cluster.setup_phases.totals()},
+          {"compile_phases", cluster.compile_phases.totals()},
           {"seconds", record.seconds},
           {"hand_backs", record.fallbacks},
           {"seconds_in_tensorflow", record.seconds_in_tensorflow}};
 }
 
-Json json_of(const report::GraphRecord::Content& record) {
+Json json_of(const report::GraphRecord& graph) {
+  const report::GraphRecord::Content record = graph.content();
   Json json = {
       {"nodes", Json::array()}, {"unjoined", Json::array()}, {"refusal", record.refusal}, {"clusters", Json::array()}};
+  json["setup_phases"] = graph.setup_phases.totals();
   for (const auto& [name, type, inputs, is_counted, reason, cluster, body] : record.nodes) {
     json["nodes"].push_back({{"name", name},
                              {"type", type},
@@ -89,7 +94,7 @@ Json json_of(const report::GraphRecord::Content& record) {
   }
   for (const auto& [from, to, reason] : record.unjoined) json["unjoined"].push_back(Json::array({from, to, reason}));
   for (const auto& [name, cluster] : record.clusters)
-    json["clusters"].push_back(Json::array({name, json_of(cluster->content())}));
+    json["clusters"].push_back(Json::array({name, json_of(*cluster)}));
   return json;
 }
 
@@ -120,7 +125,7 @@ XLALITE_EXPORT const char* xlalite_begin_trial(const char* const* arguments, int
 
 XLALITE_EXPORT const char* xlalite_trial_record(const char* function) {
   const std::shared_ptr<const Settings> settings = process().settings.of_function(function);
-  return json_for_python(settings && settings->record ? json_of(settings->record->content()) : Json());
+  return json_for_python(settings && settings->record ? json_of(*settings->record) : Json());
 }
 
 XLALITE_EXPORT void xlalite_end_trial(const char* function) { process().settings.end_trial(function); }

@@ -10,7 +10,7 @@ void CallerRunsExecutor::Offer::take() {
 
 void CallerRunsExecutor::add(Task task) {
   const auto offer = std::make_shared<Offer>(std::move(task));
-  pool_([offer] { offer->take(); });
+  if (has_had_a_task_.exchange(true)) pool_([offer] { offer->take(); });
   const std::scoped_lock lock(mutex_);
   // The waiting thread may be busy for all of a long loop.
   while (!offers_.empty() && offers_.front()->is_taken) offers_.pop_front();

@@ -11,7 +11,7 @@
 namespace xlalite::plugin {
 
 // Each task is offered to the pool and to the waiting thread, and runs once. So the wait ends even if every thread of
-// the pool waits in this way.
+// the pool waits in this way. The first task wakes no thread, since the one that adds it is about to wait.
 class CallerRunsExecutor {
  public:
   using Task = std::function<void()>;
@@ -31,6 +31,7 @@ class CallerRunsExecutor {
   };
 
   std::function<void(Task)> pool_;
+  std::atomic<bool> has_had_a_task_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::shared_ptr<Offer>> offers_;

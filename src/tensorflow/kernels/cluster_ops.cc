@@ -12,6 +12,7 @@
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/platform/threadpool.h"
 #include "tensorflow/core/util/determinism.h"
+#include "tensorflow/core/util/work_sharder.h"
 #include "tensorflow/kernels/arguments.h"
 #include "tensorflow/kernels/collective.h"
 #include "tensorflow/kernels/dumper.h"
@@ -46,7 +47,9 @@ std::vector<bool> results_that_are_views(const graph::Graph& function) {
 
 runtime::ThreadPool intra_op_pool(tf::OpKernelContext* context) {
   const tf::DeviceBase::CpuWorkerThreads* threads = context->device()->tensorflow_cpu_worker_threads();
-  return {threads->num_threads, [threads](std::function<void()> work) { threads->workers->Schedule(std::move(work)); }};
+  // A tf.data pipeline may set a limit.
+  return {std::clamp(tf::GetPerThreadMaxParallelism(), 1, std::max(threads->num_threads, 1)),
+          [threads](std::function<void()> work) { threads->workers->Schedule(std::move(work)); }};
 }
 
 jit::Environment environment_of(tf::OpKernelContext* context) {
@@ -92,7 +95,7 @@ class CompileKernel : public tf::OpKernel {
 class RunKernel : public tf::AsyncOpKernel {
  public:
   explicit RunKernel(tf::OpKernelConstruction* context)
-      : AsyncOpKernel(context), cluster_(cluster_of(context)), fallback_(context), resources_(cluster_) {
+      : AsyncOpKernel(context), cluster_(cluster_of(context)), fallback_(cluster_.get()), resources_(cluster_) {
     if (!context->status().ok()) return;
     OP_REQUIRES_OK(context, context->GetAttr("frame_places", &frame_places_));
     OP_REQUIRES_OK(context, context->GetAttr("weights", &weights_));
@@ -274,9 +277,7 @@ class RunKernel : public tf::AsyncOpKernel {
     ++process().context.stats.fallback_runs;
     int64_t nanoseconds = 0;
     results.resize(result_count_);
-    std::vector<tf::Tensor> arguments;
-    for (const tf::Tensor* input : inputs) arguments.push_back(*input);
-    context->SetStatus(fallback_.run(context, arguments, results, nanoseconds));
+    context->SetStatus(fallback_.run(context, inputs, results, nanoseconds));
     if (cluster_) cluster_->note_time_in_tensorflow(nanoseconds);
     if (context->status().ok() && is_gpu(context->device())) upload_integers(context, results);
   }
@@ -320,7 +321,7 @@ class KeepKernel : public tf::OpKernel {
       .Attr("Tconstants: list(type) >= 0")       \
       .Attr("Targs: list(type) >= 0")            \
       .Attr("Nresources: int >= 0")              \
-      .Attr("function: func")                    \
+      .Attr("definition: string")                \
       .Attr("cluster: string")                   \
       .Attr("shapes: list(shape) >= 0")          \
       .Attr("tensors: list(string) >= 0")        \
@@ -331,7 +332,7 @@ class KeepKernel : public tf::OpKernel {
       .SetShapeFn(tf::shape_inference::UnknownShape)
 
 // Its state keeps both ops from being folded. The run op has none, since a session keeps stateful kernels for longer
-// than the function library that its handles belong to.
+// than the function runtime that its fallback uses.
 XLALITE_CLUSTER_OP("_XlaliteCompile").Output("key: int32").SetIsStateful();
 XLALITE_CLUSTER_OP("_XlaliteRun")
     .Input("key: int32")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
 #include "jit/cluster.h"
 #include "tensorflow/kernels/arguments.h"
@@ -19,7 +20,7 @@ class Dumper {
 
  private:
   std::mutex mutex_;
-  HashSet shapes_;
+  std::set<Hash> shapes_;
 };
 
 }  // namespace xlalite::plugin

@@ -3,81 +3,125 @@
 #include <chrono>
 #include <optional>
 
+#include "tensorflow/cluster_graph.h"
+#include "tensorflow/control.h"
+#include "tensorflow/core/common_runtime/function.h"
+#include "tensorflow/core/common_runtime/local_executor_params.h"
+#include "tensorflow/core/common_runtime/rendezvous_mgr.h"
 #include "tensorflow/core/framework/device.h"
-#include "tensorflow/fallback_function.h"
 #include "tensorflow/kernels/caller_runs_executor.h"
+#include "tensorflow/kernels/fallback_graph.h"
 
 namespace xlalite::plugin {
+namespace {
 
-Fallback::Fallback(tf::OpKernelConstruction* context) {
-  OP_REQUIRES_OK(context, context->GetAttr("function", &function_));
+// Waking other threads for a run that is shorter than this costs more than it saves.
+constexpr int64_t kShortNanoseconds = 150'000;
+constexpr int64_t kShortNanosecondsPerOp = 500;
+
+class Frame : public tf::CallFrameInterface {
+ public:
+  Frame(const Inputs& arguments, std::vector<tf::Tensor>& results) : arguments_(arguments), results_(results) {}
+
+  size_t num_args() const override { return arguments_.size(); }
+  size_t num_retvals() const override { return results_.size(); }
+
+  absl::Status GetArg(int index, const tf::Tensor** value) override {
+    *value = arguments_[index];
+    return absl::OkStatus();
+  }
+
+  absl::Status SetRetval(int index, const tf::Tensor& value) override {
+    results_[index] = value;
+    return absl::OkStatus();
+  }
+
+ private:
+  const Inputs& arguments_;
+  std::vector<tf::Tensor>& results_;
+};
+
+// A call that asks for XLA has a kernel that no registry knows.
+absl::Status make_kernel(tf::FunctionLibraryRuntime* runtime, const std::shared_ptr<const tf::NodeProperties>& node,
+                         tf::OpKernel** kernel) {
+  const tf::CustomKernelCreator* custom = tf::GetDefaultCustomKernelCreator();
+  if (custom == nullptr || !custom->CanCreateKernel(*runtime, node))
+    return tf::CreateNonCachedKernel(runtime->device(), runtime, node, runtime->graph_def_version(), kernel);
+  std::unique_ptr<tf::OpKernel> made;
+  TF_RETURN_IF_ERROR(custom->CreateKernel(runtime, node, &made));
+  *kernel = made.release();
+  return absl::OkStatus();
 }
 
-Fallback::Fallback(const jit::Cluster& cluster, int piece)
-    : own_library_(static_cast<const Origins*>(cluster.origins())->library) {
-  function_.set_name(text("xlalite_piece_{}", to_text(Hash::of(cluster.name(), piece))));
-  const auto original_of = [](const graph::Node& node) -> const tf::Node& {
-    ensure(node.origin != nullptr, "{} is none of TensorFlow's nodes", node.name);
-    return *static_cast<const tf::Node*>(node.origin);
-  };
-  add_fallback_function(function_.name(), cluster.piece(piece), original_of, *own_library_);
+}  // namespace
+
+absl::Status Fallback::make_executor(tf::OpKernelContext* context) try {
+  if (cluster_ == nullptr) {
+    graph_ = decode_cluster(context->op_kernel().def(), library_);
+  } else {
+    TF_RETURN_IF_ERROR(library_.AddLibrary(static_cast<const Origins*>(cluster_->origins())->library));
+    graph_ = graph_of_origins(*function_, library_);
+  }
+  tf::FunctionLibraryRuntime* runtime = context->function_library();
+  TF_RETURN_IF_ERROR(prepare_to_run(graph_, library_, *runtime));
+  if (has_functions(*graph_)) {
+    TF_RETURN_IF_ERROR(runtime->Clone(&called_library_, &calls_runtime_, &runtime, /*skip_flib_def=*/true));
+    TF_RETURN_IF_ERROR(called_library_->AddLibrary(library_));
+  }
+  const tf::LocalExecutorParams parameters{.device = runtime->device(),
+                                           .function_library = runtime,
+                                           .create_kernel = std::bind_front(make_kernel, runtime),
+                                           .delete_kernel = tf::DeleteNonCachedKernel};
+  tf::Executor* executor = nullptr;
+  TF_RETURN_IF_ERROR(tf::NewLocalExecutor(parameters, *graph_, &executor));
+  executor_.reset(executor);
+  return absl::OkStatus();
+} catch (const Error& error) {
+  return absl::InternalError(text("xlalite: {}", error.what()));
 }
 
-Fallback::~Fallback() {
-  for (const auto& [library, handle] : handles_) library->ReleaseHandle(handle).IgnoreError();
+absl::Status Fallback::run_on_pool(tf::OpKernelContext* context, tf::Executor::Args& call) const {
+  const auto threads = std::make_shared<CallerRunsExecutor>(*context->runner());
+  // The last task may destroy the runner before `add` has returned.
+  call.runner = [threads](std::function<void()> task) { std::shared_ptr(threads)->add(std::move(task)); };
+  absl::Status status;
+  executor_->RunAsync(call, [&status, threads](const absl::Status& own) {
+    status = own;
+    threads->finish();
+  });
+  threads->work_until_finished();
+  return status;
 }
 
-// As a function of its own, so that it gets the rewrites that follow ours, oneDNN's among them.
-absl::StatusOr<Fallback::Handle> Fallback::instantiate(tf::OpKernelContext* context, size_t inputs, size_t results) {
-  tf::FunctionLibraryRuntime* library = context->function_library();
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = handles_.find(library); found != handles_.end()) return found->second;
-  tf::FunctionLibraryRuntime::InstantiateOptions options;
-  options.target = context->device()->name();
-  options.is_multi_device_function = true;
-  options.lib_def = own_library_ ? &*own_library_ : nullptr;
-  options.input_devices.assign(inputs, options.target);
-  options.output_devices.assign(results, options.target);
-  if (library->config_proto() != nullptr) options.config_proto = *library->config_proto();
-  // As TensorFlow would have. An op that fails inside a call cancels the loop around it, whose error may then come
-  // first.
-  options.config_proto.mutable_graph_options()->mutable_optimizer_options()->set_do_function_inlining(true);
-  Handle handle = 0;
-  TF_RETURN_IF_ERROR(library->Instantiate(function_.name(), tf::AttrSlice(&function_.attr()), options, &handle));
-  return handles_[library] = handle;
-}
-
-absl::Status Fallback::run(tf::OpKernelContext* context, const std::vector<tf::Tensor>& arguments,
-                           std::vector<tf::Tensor>& results, int64_t& nanoseconds) {
-  TF_ASSIGN_OR_RETURN(const Handle handle, instantiate(context, arguments.size(), results.size()));
+absl::Status Fallback::run(tf::OpKernelContext* context, const Inputs& arguments, std::vector<tf::Tensor>& results,
+                           int64_t& nanoseconds) {
+  std::call_once(is_made_, [&] { status_ = make_executor(context); });
+  TF_RETURN_IF_ERROR(status_);
   const auto start = std::chrono::steady_clock::now();
-  const auto executor = std::make_shared<CallerRunsExecutor>(*context->runner());
-  std::function<void(std::function<void()>)> runner = [executor](std::function<void()> task) {
-    // The last task may destroy this function before `add` has returned.
-    std::shared_ptr(executor)->add(std::move(task));
-  };
-  tf::FunctionLibraryRuntime::Options options(context->step_id());
+  Frame frame(arguments, results);
   // In the step's own, parallel iterations of a loop would send under the same keys.
-  options.create_rendezvous = true;
+  tf::PrivateIntraProcessRendezvous rendezvous(context->function_library()->device_mgr());
   // An op that fails cancels its manager. In the step's own, another cluster could then report that before our error.
   std::optional<tf::CancellationManager> cancellation;
   tf::CancellationManager* of_step = context->cancellation_manager();
-  options.cancellation_manager = of_step == nullptr ? nullptr : &cancellation.emplace(of_step);
+  tf::Executor::Args call;
+  call.cancellation_manager = of_step == nullptr ? nullptr : &cancellation.emplace(of_step);
   // That constructor joins the parent first and clears its own flag then, so it forgets a cancellation in between.
-  if (of_step != nullptr && (of_step->IsCancelling() || of_step->IsCancelled())) cancellation->StartCancel();
-  options.step_container = context->step_container();
-  options.stats_collector = context->stats_collector();
-  options.runner = &runner;
-  options.run_all_kernels_inline = context->run_all_kernels_inline();
+  if (of_step != nullptr && (of_step->IsCancelling() || of_step->IsCancelled()))
+    return absl::CancelledError("Operation was cancelled");
+  call.step_id = context->step_id();
+  call.rendezvous = &rendezvous;
+  call.call_frame = &frame;
+  call.session_config = context->session_config();
+  call.step_container = context->step_container();
+  call.stats_collector = context->stats_collector();
+  call.run_all_kernels_inline = was_short_ || context->run_all_kernels_inline();
+  call.runner = [](const std::function<void()>& task) { task(); };
 
-  absl::Status status;
-  results.clear();
-  context->function_library()->Run(options, handle, arguments, &results, [&status, executor](const absl::Status& own) {
-    status = own;
-    executor->finish();
-  });
-  executor->work_until_finished();
+  const absl::Status status = call.run_all_kernels_inline ? executor_->Run(call) : run_on_pool(context, call);
   nanoseconds = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  was_short_.store(nanoseconds < kShortNanoseconds + graph_->num_op_nodes() * kShortNanosecondsPerOp,
+                   std::memory_order_relaxed);
   return status;
 }
 

@@ -6,35 +6,44 @@
 
 #include "jit/cluster.h"
 #include "tensorflow/convert.h"
+#include "tensorflow/core/common_runtime/executor.h"
+#include "tensorflow/core/common_runtime/process_function_library_runtime.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/kernels/arguments.h"
 #include "tensorflow/kernels/origins.h"
 
 namespace xlalite::plugin {
 
 class Fallback {
  public:
-  explicit Fallback(tf::OpKernelConstruction* context);
-  Fallback(const jit::Cluster& cluster, int piece);
-  ~Fallback();
-  Fallback(const Fallback&) = delete;
-  Fallback& operator=(const Fallback&) = delete;
+  // Of the op's whole function. `cluster` may be null.
+  explicit Fallback(const jit::Cluster* cluster)
+      : cluster_(cluster), function_(cluster == nullptr ? nullptr : &cluster->function()) {}
+  Fallback(const jit::Cluster& cluster, int piece) : cluster_(&cluster), function_(&cluster.piece(piece)) {}
 
-  // The caller runs ops too. It waits, since after an asynchronous kernel the executor wakes another thread, which
-  // costs a small graph a third of its time. `nanoseconds` leaves out the first call's set-up.
-  absl::Status run(tf::OpKernelContext* context, const std::vector<tf::Tensor>& arguments,
-                   std::vector<tf::Tensor>& results, int64_t& nanoseconds);
+  // The first call makes the kernels, which `nanoseconds` leaves out. The caller runs ops too. It waits, since after an
+  // asynchronous kernel the executor wakes another thread, which costs a small graph a third of its time.
+  absl::Status run(tf::OpKernelContext* context, const Inputs& arguments, std::vector<tf::Tensor>& results,
+                   int64_t& nanoseconds);
 
  private:
-  using Handle = tf::FunctionLibraryRuntime::Handle;
-  absl::StatusOr<Handle> instantiate(tf::OpKernelContext* context, size_t inputs, size_t results);
+  absl::Status make_executor(tf::OpKernelContext* context);
+  absl::Status run_on_pool(tf::OpKernelContext* context, tf::Executor::Args& call) const;
 
-  tf::NameAttrList function_;
-  std::optional<tf::FunctionLibraryDefinition> own_library_;
-  std::mutex mutex_;
-  std::map<tf::FunctionLibraryRuntime*, Handle> handles_;
+  const jit::Cluster* cluster_;
+  const graph::Graph* function_;
+  std::once_flag is_made_;
+  absl::Status status_;
+  tf::FunctionLibraryDefinition library_{tf::OpRegistry::Global()};
+  // For the calls that are not inlined, whose functions the op's own runtime lacks.
+  std::unique_ptr<tf::FunctionLibraryDefinition> called_library_;
+  std::unique_ptr<tf::ProcessFunctionLibraryRuntime> calls_runtime_;
+  std::unique_ptr<tf::Graph> graph_;
+  std::unique_ptr<tf::Executor> executor_;
+  std::atomic<bool> was_short_ = false;
 };
 
-// Makes the function of each piece when that first runs.
+// Makes the fallback of each piece when that first runs.
 class Pieces {
  public:
   explicit Pieces(std::shared_ptr<const jit::Cluster> cluster) : cluster_(std::move(cluster)) {}

@@ -2,9 +2,11 @@
 
 #include "base/log.h"
 #include "compiler/segments.h"
-#include "tensorflow/kernels/fallback.h"
+#include "tensorflow/cluster_graph.h"
+#include "tensorflow/control.h"
 #include "tensorflow/kernels/gpu_device.h"
 #include "tensorflow/kernels/host_kernels.h"
+#include "tensorflow/kernels/origins.h"
 #include "tensorflow/process.h"
 #include "tensorflow/random_streams.h"
 
@@ -14,33 +16,32 @@ namespace {
 using jit::Cluster;
 
 std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
-  const auto name = attribute<tf::NameAttrList>(context, "function");
-  ensure(context->function_library() != nullptr, "there is no function library");
-  const tf::FunctionLibraryDefinition& library = *context->function_library()->GetFunctionLibraryDefinition();
-  std::unique_ptr<tf::FunctionBody> body = body_of(name.name(), library, tf::AttrSlice(&name.attr()));
+  const auto cluster = attribute<std::string>(context, "cluster");
+  const std::shared_ptr<report::ClusterRecord> record = process().settings.record_for(cluster);
+  const PhaseClock clock(record ? &record->setup_phases : nullptr);
+  PhaseClock::begin("make ops");
+  const auto origins = std::make_shared<Origins>();
+  origins->graph_version = context->graph_def_version();
+  origins->graph = decode_cluster(context->def(), origins->library);
+  tf::Graph& body = *origins->graph;
   const auto shapes = attribute<std::vector<tf::PartialTensorShape>>(context, "shapes");
   ImportOptions options{.cpu = is_gpu(context->device()) ? nullptr : static_cast<tf::Device*>(context->device())};
-  graph::Graph function = import_graph(*body->graph, library, options);
-  std::shared_ptr<Origins> origins;
   // Its segments are cut where a size comes from data, which takes shapes to tell.
   const bool has_sizes_from_data = attribute<bool>(context, "has_sizes_from_data");
+  const bool has_steps = has_sizes_from_data || has_functions(body);
+  graph::Graph function = has_steps ? graph::Graph() : import_graph(body, origins->library, options);
   const auto may_call_kernel = [](const graph::Node& node) { return node.attributes.contains(ops::kHostKernel); };
-  if (has_sizes_from_data || compiler::has_control_flow(function) ||
-      std::ranges::any_of(function.nodes, may_call_kernel)) {
-    for (size_t place = 0; tf::Node * argument : body->arg_nodes) {
-      if (argument->output_type(0) != tf::DT_RESOURCE)
-        argument->AddAttr("_output_shapes", std::vector{shapes.at(place)});
-      ++place;
+  if (has_steps || compiler::has_control_flow(function) || std::ranges::any_of(function.nodes, may_call_kernel)) {
+    for (tf::Node* node : body.op_nodes()) {
+      if (node->IsArg() && node->output_type(0) != tf::DT_RESOURCE)
+        node->AddAttr("_output_shapes", std::vector{shapes.at(node->attrs().Find("index")->i())});
     }
-    origins = std::make_shared<Origins>(library.ReachableDefinitions(*library.Find(name.name())),
-                                        context->graph_def_version());
     options.shapes = Shapes::kInfer;
     options.kept = &origins->bodies;
-    split_off_random_streams(*body->graph);
-    function = import_graph(*body->graph, library, options);
+    split_off_random_streams(body);
+    function = import_graph(body, origins->library, options);
     origins->number_host_calls(function);
     if (has_sizes_from_data) compiler::mark_sizes_from_data(function);
-    origins->bodies.push_back(std::move(body));
   }
   note_kernel_behaviour(function, is_gpu(context->device()));
 
@@ -57,9 +58,7 @@ std::shared_ptr<Cluster> make_cluster(tf::OpKernelConstruction* context) {
   flags::parse(flags, attribute<std::string>(context, "flags"));
   // At level 2 nothing is timed. The host's clock would see only the launches.
   if (is_gpu(context->device())) flags.auto_jit = {2, 2};
-  const auto cluster = attribute<std::string>(context, "cluster");
-  return std::make_shared<Cluster>(process().context, cluster, std::move(function), std::move(flags),
-                                   process().settings.record_for(cluster), std::move(origins));
+  return std::make_shared<Cluster>(process().context, cluster, std::move(function), std::move(flags), record, origins);
 }
 
 }  // namespace

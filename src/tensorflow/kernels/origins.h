@@ -1,4 +1,4 @@
-// What a cluster with steps or host calls keeps of TensorFlow's graph.
+// What a cluster keeps of TensorFlow's graph.
 #pragma once
 
 #include "ops/core/host_calls.h"
@@ -14,15 +14,14 @@ struct Origins : ops::HostShapes {
     std::string reason;
   };
 
-  Origins(const tf::FunctionLibraryDefinition& functions, int version) : library(functions), graph_version(version) {}
-
   // Gives each node that a kernel may run its id. Each use of a function has nodes of its own, as it has in TensorFlow.
   void number_host_calls(graph::Graph& function, const std::string& prefix = "");
   std::optional<std::vector<ir::Shape>> of_results(int id, std::span<const Operand> operands,
                                                    std::span<const int> readers) const override;
 
-  tf::FunctionLibraryDefinition library;
-  int graph_version;
+  tf::FunctionLibraryDefinition library{tf::OpRegistry::Global()};
+  int graph_version = 0;
+  std::unique_ptr<tf::Graph> graph;
   FunctionBodies bodies;
   std::vector<HostNode> host_nodes;
 };

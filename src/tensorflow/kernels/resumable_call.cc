@@ -41,7 +41,9 @@ bool ResumableCall::run_in_tensorflow(int piece, std::deque<runtime::Variable>& 
   }
   std::vector<tf::Tensor> tensors(results.size());
   int64_t nanoseconds = 0;
-  const absl::Status status = resources_.pieces.at(piece).run(context_, operands, tensors, nanoseconds);
+  Inputs inputs;
+  for (const tf::Tensor& operand : operands) inputs.push_back(&operand);
+  const absl::Status status = resources_.pieces.at(piece).run(context_, inputs, tensors, nanoseconds);
   nanoseconds_in_tensorflow_ += nanoseconds;
   if (!status.ok()) {
     context_->SetStatus(status);

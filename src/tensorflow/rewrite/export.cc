@@ -5,9 +5,9 @@
 #include "bridge/bridge.h"
 #include "bridge/collectives.h"
 #include "bridge/size_flow.h"
+#include "tensorflow/cluster_graph.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/algorithm.h"
-#include "tensorflow/fallback_function.h"
 #include "tensorflow/kernels/gpu_device.h"
 #include "tensorflow/rewrite/passes.h"
 
@@ -86,8 +86,6 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
   definition.set_name(node.name);
   definition.set_op(node.op);
   definition.set_device(node.requested_device);
-  tf::NameAttrList function;
-  function.set_name(node.attribute<std::string>("function"));
 
   tf::DataTypeVector inputs;
   tf::DataTypeVector results;
@@ -120,7 +118,6 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
   tf::AddNodeAttr("Nresources", std::ssize(runs[2]), &definition);
   tf::AddNodeAttr("frame_places", places, &definition);
   if (node.op == bridge::kRunOp) tf::AddNodeAttr("Tresults", results, &definition);
-  tf::AddNodeAttr("function", function, &definition);
   tf::AddNodeAttr("cluster", node.name.substr(0, node.name.find('/')), &definition);
   tf::AddNodeAttr("shapes", shapes, &definition);
   tf::AddNodeAttr("tensors", tensors, &definition);
@@ -135,7 +132,7 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
 }  // namespace
 
 void export_module(const graph::Module& module, const flags::Flags& flags, int parameters, tf::Graph& target,
-                   tf::FunctionLibraryDefinition& library) {
+                   const tf::FunctionLibraryDefinition& library) {
   NodesByName originals;
   originals.reserve(target.num_op_nodes());
   for (tf::Node* node : target.op_nodes()) originals[node->name()] = node;
@@ -146,10 +143,9 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
   const auto body_for = [&](const std::string& name) -> const graph::Graph& {
     return before_collectives.contains(name) ? before_collectives[name] : module.functions.at(name);
   };
-  const auto original_of = [&](const graph::Node& node) -> const tf::Node& { return *originals.at(node.name); };
-  for (const auto& [name, function] : module.functions) {
-    if (library.Find(name) == nullptr) add_fallback_function(name, body_for(name), original_of, library);
-  }
+  std::map<std::string, std::string> encoded;
+  for (const auto& [name, function] : module.functions)
+    encoded[name] = encode_cluster(body_for(name), library, target.versions().producer());
 
   const graph::Graph& graph = module.main;
   const std::string flag_text = to_text(flags);
@@ -161,6 +157,7 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
       if (!is_ours(graph[id])) continue;
       const auto name = graph[id].attribute<std::string>("function");
       tf::NodeDef definition = our_op(graph[id], body_for(name), flag_text, in_frame);
+      tf::AddNodeAttr("definition", encoded.at(name), &definition);
       const bool is_run = graph[id].op == bridge::kRunOp;
       if (const graph::Node* collective = is_run ? bridge::collective_of(module.functions.at(name)) : nullptr)
         tf::AddNodeAttr("collective", serialized_collective(*originals.at(collective->name)), &definition);

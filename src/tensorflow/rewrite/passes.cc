@@ -28,10 +28,6 @@ bool is_eager_op(const tf::GraphOptimizationPassOptions& options) {
   return function_name(options).starts_with("__wrapped__");
 }
 
-bool is_fallback_function(const tf::GraphOptimizationPassOptions& options) {
-  return options.function_def != nullptr && options.function_def->attr().contains(bridge::kIsFallback);
-}
-
 // Keras chooses XLA by itself on a machine with a GPU, and its user then sees no effect of enable().
 void mention_keras_steps_in_xla(const tf::Graph& graph) {
   for (const tf::Node* node : graph.op_nodes()) {
@@ -54,6 +50,8 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   const tsl::profiler::TraceMe in_profiles("xlalite bridge");
   tf::Graph& target = **options.graph;
   if (target.num_op_nodes() > kMostNodes) throw Unsupported("it has more than {} nodes", kMostNodes);
+  const PhaseClock clock(settings.record ? &settings.record->setup_phases : nullptr);
+  PhaseClock::begin("prepare");
   std::vector<std::string> names;
   const auto name_and_keep = [&](const std::string& function) {
     return names.emplace_back(process().settings.name_call(function));
@@ -62,6 +60,7 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
                                  .session_level = session_level(options),
                                  .fuel_spent = *settings.fuel_spent,
                                  .name_call = name_and_keep};
+  if (!settings.record) bridge_options.has_lost = std::bind_front(&jit::Losers::contains, &process().context.losers);
   if (settings.flags.clustering_debug) bridge_options.dump = report::write_debug_file;
   const bool is_session = options.function_def == nullptr;
   // In a session, Grappler has been through the functions too.
@@ -70,14 +69,17 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   prune_control(target, *options.flib_def, is_session);
   if (settings.flags.clustering_fuel > 0) free_constants(target);
   const Devices devices(options.device_set);
+  PhaseClock::begin("import");
   graph::Graph graph = import_graph(target, *options.flib_def, {Shapes::kInfer, devices.first_cpu(), is_session});
   apply_host_policy(graph, devices);
+  PhaseClock::begin("cluster");
   const bridge::Outcome outcome = bridge::run(graph, bridge_options);
   const int parameters = is_session ? -1 : options.function_def->signature().input_arg_size();
   // The clusters need the level that holds for them, which may be the session's.
   flags::Flags flags = settings.flags;
   const int level = bridge::level_for(graph, flags, session_level(options));
   flags.auto_jit = {level, level};
+  PhaseClock::begin("export");
   if (!outcome.clustering.clusters.empty()) export_module(outcome.module, flags, parameters, target, *options.flib_def);
   // The bridge gives no reasons for a graph that it has seen before.
   if (settings.record && !outcome.clustering.reasons.empty())
@@ -92,10 +94,10 @@ class BridgePass : public tf::GraphOptimizationPass {
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
     if (options.graph == nullptr || options.flib_def == nullptr || is_eager_op(options)) return absl::OkStatus();
     const std::shared_ptr<const Settings> settings = process().settings.of_function(function_name(options));
-    const bool is_fallback = is_fallback_function(options);
-    if (settings || is_fallback) keep_xla_off(**options.graph);
+    if (!settings) return absl::OkStatus();
+    keep_xla_off(**options.graph);
     try {
-      if (settings && !is_fallback) cluster(options, *settings);
+      cluster(options, *settings);
     } catch (const std::exception& error) {
       if (settings->record) settings->record->note_refusal(error.what());
       warn(text("a graph stays with TensorFlow: {}", error.what()));
@@ -108,13 +110,13 @@ class PreparePass : public tf::GraphOptimizationPass {
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
     if (options.graph == nullptr || options.flib_def == nullptr || is_eager_op(options)) return absl::OkStatus();
     const std::shared_ptr<const Settings> settings = process().settings.of_function(function_name(options));
+    const PhaseClock clock(settings && settings->record ? &settings->record->setup_phases : nullptr);
+    PhaseClock::begin("prepare");
     try {
       if (settings && settings->flags.replace_xla) take_calls_from_xla(**options.graph, *options.flib_def);
       if (settings) mention_keras_steps_in_xla(**options.graph);
       const Devices devices(options.device_set);
-      if (is_fallback_function(options)) {
-        release_control(**options.graph, *options.flib_def);
-      } else if (settings && devices.are_all_cpus()) {  // Or a loop may get a device for which we do not compile.
+      if (settings && devices.are_all_cpus()) {  // Or a loop may get a device for which we do not compile.
         const int level = bridge::level_for({}, settings->flags, session_level(options));
         const bool is_tf_function = options.function_def != nullptr && options.session_options != nullptr &&
                                     !options.function_def->attr().contains("_tf_data_function");
@@ -134,7 +136,7 @@ class JitterPass : public tf::GraphOptimizationPass {
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
     const std::shared_ptr<const Settings> settings = process().settings.of_function(function_name(options));
     if (!settings || settings->flags.jitter_tensors.empty() || options.graph == nullptr) return absl::OkStatus();
-    if (is_eager_op(options) || is_fallback_function(options)) return absl::OkStatus();
+    if (is_eager_op(options)) return absl::OkStatus();
     return add_jitter(**options.graph, settings->flags);
   }
 };

@@ -59,6 +59,6 @@ inline constexpr const char* kKeepOp = "_XlaliteKeep";
 // Carries over `module`, which the bridge made of `target`: a function with `parameters` arguments or, with -1, a
 // session's graph. If this throws, `target` is as it was.
 void export_module(const graph::Module& module, const flags::Flags& flags, int parameters, tf::Graph& target,
-                   tf::FunctionLibraryDefinition& library);
+                   const tf::FunctionLibraryDefinition& library);
 
 }  // namespace xlalite::plugin

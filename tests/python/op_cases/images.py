@@ -33,3 +33,42 @@ def crop_and_resize(draw):
     yield draw.ordinary(2, 5, 5, 1), exact, int32([1, 0]), [9, 9], "nearest"
     yield draw.ordinary(1, 3, 3, 2), boxes(0), int32([]), [2, 2]
     yield draw.ordinary(1, 3, 3, 2), exact, int32([0, 1]), [2, 2]
+
+
+def colours(draw, *shape):
+    return draw.ordinary(*shape, 3, low=-0.1, high=1.1)
+
+
+# Greys, ties between two channels, and hues on both sides of red.
+EDGE_COLOURS = np.float32(
+    [[[0, 0, 0], [1, 1, 1], [1, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 1e-9], [1, 1e-9, 0], [-1, -1, -2]]]
+)
+
+
+@case("AdjustHue", "AdjustSaturation", epsilons=16)
+def adjust_colours(draw):
+    yield colours(draw, draw.small(), draw.tail()), np.array(0.7, np.float32)
+    yield colours(draw, 2, 9, draw.tail()), np.array(-1, np.float32)
+    yield EDGE_COLOURS, np.array(1, np.float32)
+    yield np.float32([[[np.nan, 0, 1], [0, np.nan, 1], [1, 0, np.nan], [np.inf, 0, 1], [1, -np.inf, 0]]]), 0.3
+    yield colours(draw, 0, 2), 0.5
+    yield colours(draw, 4), 0.5
+    yield draw.ordinary(2, 2, 4), 0.5
+    yield colours(draw, 2, 2), np.float32([0.5])
+
+
+@case("AdjustContrastv2", epsilons=8)
+def adjust_contrast(draw):
+    yield colours(draw, draw.small(), draw.tail()), np.array(1.3, np.float32)
+    yield draw.ordinary(2, 3, 17, 9, draw.small()), 0.4
+    yield draw.ordinary(2, 0, 3), 0.4
+    yield colours(draw, 4), 0.5
+
+
+@case("HSVToRGB", "RGBToHSV", epsilons=8)
+def colour_spaces(draw):
+    image = colours(draw, draw.small(), draw.tail())
+    yield (image,)
+    yield (colours(draw),)
+    yield (EDGE_COLOURS.astype(image.dtype),)
+    yield (draw.ordinary(5, 2),)

@@ -1,0 +1,84 @@
+#include "base/threads.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "base/checkpoint.h"
+
+namespace xlalite {
+namespace {
+
+// Passes and destructors recurse along chains of ops. Only the pages that are touched take memory.
+constexpr size_t kStackBytes = size_t{512} << 20;
+// With more, the passes that run on one thread take most of the time.
+constexpr size_t kMostThreads = 8;
+
+size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : kMostThreads;
+}
+
+}  // namespace
+
+std::optional<pthread_t> start_deep_thread(std::function<void()> work) {
+  using Work = std::function<void()>;
+  auto own = std::make_unique<Work>(std::move(work));
+  const auto run = [](void* given) -> void* { return (*std::unique_ptr<Work>(static_cast<Work*>(given)))(), nullptr; };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_t thread{};
+  const bool has_started = pthread_create(&thread, &attributes, run, own.get()) == 0;
+  pthread_attr_destroy(&attributes);
+  if (!has_started) return std::nullopt;
+  std::ignore = own.release();
+  return thread;
+}
+
+// A thread may lower its priority, but not raise it again.
+bool run_at_lowest_priority(const std::function<void()>& work) {
+  const std::optional<pthread_t> thread = start_deep_thread([&work] {
+    constexpr int kNicest = 19;
+    setpriority(PRIO_PROCESS, gettid(), kNicest);
+    work();
+  });
+  if (thread) pthread_join(*thread, nullptr);
+  return thread.has_value();
+}
+
+void in_parallel(size_t count, size_t least_share, const std::function<void(size_t)>& run) {
+  std::atomic<size_t> next = 0;
+  std::vector<std::exception_ptr> errors(count);
+  const auto work = [&] {
+    for (size_t task = next++; task < count; task = next++) {
+      try {
+        run(task);
+      } catch (...) {
+        errors[task] = std::current_exception();
+        next = count;
+      }
+    }
+  };
+  const std::function<void()> help = [&work, look = Supervision::of_this_thread()] {
+    const Supervision supervision(look);
+    work();
+  };
+  std::vector<std::optional<pthread_t>> helpers;
+  if (count >= 2 * least_share) helpers.resize(std::min({count / least_share, usable_cores(), kMostThreads}) - 1);
+  for (std::optional<pthread_t>& helper : helpers) helper = start_deep_thread(std::cref(help));
+  work();
+  for (const std::optional<pthread_t>& helper : helpers) {
+    if (helper) pthread_join(*helper, nullptr);
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+}  // namespace xlalite
