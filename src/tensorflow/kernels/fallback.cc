@@ -15,10 +15,6 @@
 namespace xlalite::plugin {
 namespace {
 
-// Waking other threads for a run that is shorter than this costs more than it saves.
-constexpr int64_t kShortNanoseconds = 150'000;
-constexpr int64_t kShortNanosecondsPerOp = 500;
-
 class Frame : public tf::CallFrameInterface {
  public:
   Frame(const Inputs& arguments, std::vector<tf::Tensor>& results) : arguments_(arguments), results_(results) {}
@@ -115,13 +111,12 @@ absl::Status Fallback::run(tf::OpKernelContext* context, const Inputs& arguments
   call.session_config = context->session_config();
   call.step_container = context->step_container();
   call.stats_collector = context->stats_collector();
-  call.run_all_kernels_inline = was_short_ || context->run_all_kernels_inline();
+  call.run_all_kernels_inline = threads_.prefers_alone() || context->run_all_kernels_inline();
   call.runner = [](const std::function<void()>& task) { task(); };
 
   const absl::Status status = call.run_all_kernels_inline ? executor_->Run(call) : run_on_pool(context, call);
   nanoseconds = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
-  was_short_.store(nanoseconds < kShortNanoseconds + graph_->num_op_nodes() * kShortNanosecondsPerOp,
-                   std::memory_order_relaxed);
+  threads_.note(call.run_all_kernels_inline, nanoseconds);
   return status;
 }
 

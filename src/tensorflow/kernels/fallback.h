@@ -14,6 +14,26 @@
 
 namespace xlalite::plugin {
 
+// Whether a function is faster on the caller's thread alone, as a short one is. Any number of threads may use one.
+class ThreadChoice {
+ public:
+  bool prefers_alone() const { return on_pool_ < kLongestTrial && alone_ <= on_pool_; }
+
+  // The other way's time fades, so that it is tried again now and then.
+  void note(bool is_alone, int64_t nanoseconds) {
+    (is_alone ? alone_ : on_pool_).store(nanoseconds, std::memory_order_relaxed);
+    std::atomic<int64_t>& other = is_alone ? on_pool_ : alone_;
+    other.store(other - other / kRunsToFade, std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr int64_t kLongestTrial = 1'000'000;  // Beside that, waking a thread costs little.
+  static constexpr int64_t kRunsToFade = 128;
+
+  std::atomic<int64_t> alone_ = 0;
+  std::atomic<int64_t> on_pool_ = kLongestTrial;
+};
+
 class Fallback {
  public:
   // Of the op's whole function. `cluster` may be null.
@@ -40,7 +60,7 @@ class Fallback {
   std::unique_ptr<tf::ProcessFunctionLibraryRuntime> calls_runtime_;
   std::unique_ptr<tf::Graph> graph_;
   std::unique_ptr<tf::Executor> executor_;
-  std::atomic<bool> was_short_ = false;
+  ThreadChoice threads_;
 };
 
 // Makes the fallback of each piece when that first runs.

@@ -63,12 +63,12 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   if (!settings.record) bridge_options.has_lost = std::bind_front(&jit::Losers::contains, &process().context.losers);
   if (settings.flags.clustering_debug) bridge_options.dump = report::write_debug_file;
   const bool is_session = options.function_def == nullptr;
+  const Devices devices(options.device_set);
   // In a session, Grappler has been through the functions too.
   if (!is_session && options.session_options != nullptr)
-    simplify_control(target, *options.flib_def, options.session_options->config);
+    simplify_control(target, *options.flib_def, options.session_options->config, devices.first_cpu());
   prune_control(target, *options.flib_def, is_session);
   if (settings.flags.clustering_fuel > 0) free_constants(target);
-  const Devices devices(options.device_set);
   PhaseClock::begin("import");
   graph::Graph graph = import_graph(target, *options.flib_def, {Shapes::kInfer, devices.first_cpu(), is_session});
   apply_host_policy(graph, devices);

@@ -37,7 +37,8 @@ void release_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library);
 // In a tf.function, Grappler simplifies a loop or a branch only once TensorFlow has taken it apart. That changes
 // values: log(1 + x) becomes log1p(x), and x * 0 becomes 0. So for those that were kept whole, this folds constants and
 // rewrites arithmetic in their functions, as far as `config` lets Grappler do so.
-void simplify_control(const tf::Graph& graph, tf::FunctionLibraryDefinition& library, const tf::ConfigProto& config);
+void simplify_control(const tf::Graph& graph, tf::FunctionLibraryDefinition& library, const tf::ConfigProto& config,
+                      tf::Device* cpu);
 
 // Once TensorFlow has taken a loop or a branch apart, it runs only the parts that a used result needs. This does the
 // same for those that were kept whole: they lose their unused results, and the ops and inputs that only those need.

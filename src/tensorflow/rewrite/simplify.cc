@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <set>
 
+#include "base/threads.h"
 #include "bridge/candidates.h"
 #include "tensorflow/control.h"
 #include "tensorflow/core/grappler/optimizers/meta_optimizer.h"
@@ -32,41 +34,50 @@ tf::ConfigProto with_arithmetic_alone(const tf::ConfigProto& given) {
   return config;
 }
 
-// As with Grappler itself, a function on which it fails stays as it was.
-void simplify_function(const std::string& name, tf::FunctionLibraryDefinition& library, const tf::ConfigProto& config,
-                       int graph_version) {
+// Nothing if Grappler fails on it. Without a device, it would start threads of its own to fold constants.
+std::optional<tf::FunctionDef> simplified(const tf::FunctionDef& function, const tf::FunctionLibraryDefinition& library,
+                                          const tf::ConfigProto& config, int graph_version, tf::Device* cpu) {
   grappler::GrapplerFunctionItem item;
-  if (!grappler::MakeGrapplerFunctionItem(*library.Find(name), library, graph_version, &item).ok()) return;
+  if (!grappler::MakeGrapplerFunctionItem(function, library, graph_version, &item).ok()) return std::nullopt;
   // Most rewrites need shapes, and Grappler trusts none of what is fed.
   for (const auto& [argument, value] : std::exchange(item.feed, {})) item.keep_ops.push_back(argument);
   item.optimization_options().optimize_function_library = false;
   item.optimization_options().allow_pruning_stateful_and_dataset_ops = false;
   tf::GraphDef body;
-  if (!grappler::RunMetaOptimizer(grappler::GrapplerItem(item), config, nullptr, nullptr, &body).ok()) return;
+  if (!grappler::RunMetaOptimizer(grappler::GrapplerItem(item), config, cpu, nullptr, &body).ok()) return std::nullopt;
   item.SwapFunctionBody(std::move(body));
   tf::FunctionDef simpler;
-  if (!grappler::MakeFunctionDef(item, library, &simpler).ok()) return;
+  if (!grappler::MakeFunctionDef(item, library, &simpler).ok()) return std::nullopt;
   // Its rewrite of argmax(-x) leaves a dead node of the wrong type, for a later pass to drop.
   const auto signature_of = [&](const std::string& op, const tf::OpDef** found) {
     return library.LookUpOpDef(op, found);
   };
-  if (tf::InstantiationResult nodes; tf::InstantiateFunction(simpler, {}, signature_of, &nodes).ok())
-    replace_function(library, simpler);
+  tf::InstantiationResult nodes;
+  if (!tf::InstantiateFunction(simpler, {}, signature_of, &nodes).ok()) return std::nullopt;
+  return simpler;
 }
 
 }  // namespace
 
-void simplify_control(const tf::Graph& graph, tf::FunctionLibraryDefinition& library, const tf::ConfigProto& config) {
-  std::set<std::string> names;
+void simplify_control(const tf::Graph& graph, tf::FunctionLibraryDefinition& library, const tf::ConfigProto& config,
+                      tf::Device* cpu) {
+  std::set<const tf::FunctionDef*> found;
   for (const tf::Node* node : graph.op_nodes()) {
     if (!has_mark(node->def(), bridge::kKeptWhole)) continue;
-    for_each_inner_function(node->def(), library,
-                            [&](const tf::FunctionDef& function) { names.insert(function.signature().name()); });
+    for_each_inner_function(node->def(), library, [&](const tf::FunctionDef& function) { found.insert(&function); });
   }
-  if (names.empty()) return;
+  if (found.empty()) return;
   const tf::ConfigProto own = with_arithmetic_alone(config);
   if (own.graph_options().rewrite_options().optimizers().empty()) return;
-  for (const std::string& name : names) simplify_function(name, library, own, graph.versions().producer());
+  std::vector functions(found.begin(), found.end());
+  std::ranges::sort(functions, std::greater(), [](const tf::FunctionDef* one) { return one->node_def_size(); });
+  std::vector<std::optional<tf::FunctionDef>> results(functions.size());
+  in_parallel(functions.size(), 1, [&](size_t at) {
+    results[at] = simplified(*functions[at], library, own, graph.versions().producer(), cpu);
+  });
+  for (const std::optional<tf::FunctionDef>& result : results) {
+    if (result) replace_function(library, *result);
+  }
 }
 
 }  // namespace xlalite::plugin
