@@ -16,6 +16,8 @@ namespace {
 
 // Passes and destructors recurse along chains of ops. Only the pages that are touched take memory.
 constexpr size_t kStackBytes = size_t{512} << 20;
+// A helper works on one kernel at a time, whose size is bounded.
+constexpr size_t kStackBytesOfAHelper = size_t{64} << 20;
 // With more, the passes that run on one thread take most of the time.
 constexpr size_t kMostThreads = 8;
 
@@ -24,21 +26,25 @@ size_t usable_cores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : kMostThreads;
 }
 
-}  // namespace
-
-std::optional<pthread_t> start_deep_thread(std::function<void()> work) {
+std::optional<pthread_t> start_thread(std::function<void()> work, size_t stack_bytes) {
   using Work = std::function<void()>;
   auto own = std::make_unique<Work>(std::move(work));
   const auto run = [](void* given) -> void* { return (*std::unique_ptr<Work>(static_cast<Work*>(given)))(), nullptr; };
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_attr_setstacksize(&attributes, stack_bytes);
   pthread_t thread{};
   const bool has_started = pthread_create(&thread, &attributes, run, own.get()) == 0;
   pthread_attr_destroy(&attributes);
   if (!has_started) return std::nullopt;
   std::ignore = own.release();
   return thread;
+}
+
+}  // namespace
+
+std::optional<pthread_t> start_deep_thread(std::function<void()> work) {
+  return start_thread(std::move(work), kStackBytes);
 }
 
 // A thread may lower its priority, but not raise it again.
@@ -71,7 +77,7 @@ void in_parallel(size_t count, size_t least_share, const std::function<void(size
   };
   std::vector<std::optional<pthread_t>> helpers;
   if (count >= 2 * least_share) helpers.resize(std::min({count / least_share, usable_cores(), kMostThreads}) - 1);
-  for (std::optional<pthread_t>& helper : helpers) helper = start_deep_thread(std::cref(help));
+  for (std::optional<pthread_t>& helper : helpers) helper = start_thread(std::cref(help), kStackBytesOfAHelper);
   work();
   for (const std::optional<pthread_t>& helper : helpers) {
     if (helper) pthread_join(*helper, nullptr);

@@ -151,6 +151,42 @@ Value* Emitter::load_strided(const Place& place, Value* first, int stride) {
   return result;
 }
 
+// Of the tile that has a row for each lane. Without AVX-512, a shuffle of two registers is one instruction only within
+// 16 bytes. So the rows are loaded in pieces of that size, and each group of lanes is transposed by itself.
+Emitter::Values Emitter::load_columns(const Place& place, int count) {
+  const int lanes = vectors_.lanes;
+  const int width = target_.has_avx512() ? count : std::min(count, 16 / size_of(place.buffer.type()));
+  const int group = target_.has_avx512() ? lanes : width;
+  const Index stride = stride_along(place.offset, vectors_.axis).value();
+  Values columns;
+  for (int column = 0; column < count; column += width) {
+    Values tile;
+    for (int i = 0; i < width; ++i) {
+      Values rows;
+      for (int lane = 0; lane < lanes; lane += width) {
+        const int row = lane - lane % group + (i * group + lane % group) / width;
+        rows.push_back(load_run(place, address(place, stride * row + column), width, nullptr));
+      }
+      tile.push_back(instructions_.concatenate(rows));
+    }
+    // Each round parts even elements from odd ones, and so moves one bit of the column number to the front.
+    for (int round = 1; round < width; round *= 2) {
+      Values next(width);
+      for (int i = 0; i < width; ++i) {
+        llvm::SmallVector<int, 16> picks;
+        for (int lane = 0; lane < lanes; ++lane) {
+          const int of_pair = 2 * (lane % group) + i % 2;
+          picks.push_back(of_pair / group * lanes + lane - lane % group + of_pair % group);
+        }
+        next[i / 2 + i % 2 * width / 2] = b_.CreateShuffleVector(tile[i / 2 * 2], tile[i / 2 * 2 + 1], picks);
+      }
+      tile = next;
+    }
+    columns.append(tile);
+  }
+  return columns;
+}
+
 // Where a block loads neighbouring elements with one large stride, loads the rows of that tile, transposes it in
 // registers, and records the columns as the values of those loads.
 void Emitter::load_transposed(const ir::Block& block) {
@@ -173,34 +209,13 @@ void Emitter::load_transposed(const ir::Block& block) {
       const auto [start, first] = *loads.begin();
       int run = 1;
       while (run < std::min(kWidestShuffle, vectors_.lanes) && loads.contains(start + run)) ++run;
-      const int width = static_cast<int>(std::bit_floor(static_cast<unsigned>(run)));
-      if (width < 4) {
+      if (run < 4) {
         loads.erase(start);
         continue;
       }
-      const Place place{first->source, first->indices[0]};
-      const Index stride = stride_along(place.offset, vectors_.axis).value();
-      Values tile;
-      for (int row = 0; row < vectors_.lanes;) {
-        Values rows;
-        while (std::ssize(rows) * width < vectors_.lanes) {
-          rows.push_back(load_run(place, address(place, stride * row++), width, nullptr));
-        }
-        tile.push_back(instructions_.concatenate(rows));
-      }
-      // Each round parts even elements from odd ones, and so moves one bit of the column number to the front.
-      for (int round = 1; round < width; round *= 2) {
-        Values next(width);
-        for (int i = 0; i < width; ++i) {
-          Value* pair = instructions_.concatenate({tile[i / 2 * 2], tile[i / 2 * 2 + 1]});
-          next[i / 2 + i % 2 * width / 2] = instructions_.pick_lanes(pair, i % 2, 2, vectors_.lanes);
-        }
-        tile = next;
-      }
-      for (int column = 0; column < width; ++column) {
-        scopes_.back().values[loads.extract(start + column).mapped().hash()] = {
-            from_memory(first.type(), tile[column])};
-      }
+      const int most = static_cast<int>(std::bit_floor(static_cast<unsigned>(run)));
+      for (int column = 0; Value * values : load_columns({first->source, first->indices[0]}, most))
+        scopes_.back().values[loads.extract(start + column++).mapped().hash()] = {from_memory(first.type(), values)};
     }
   }
 }

@@ -77,6 +77,7 @@ class Emitter {
   llvm::Value* load_vector(const ir::Place& place, int part, llvm::Value* mask);
   llvm::Value* load_run(const ir::Place& place, llvm::Value* first, int count, llvm::Value* mask);
   llvm::Value* load_strided(const ir::Place& place, llvm::Value* first, int stride);
+  Values load_columns(const ir::Place& place, int count);
   void load_transposed(const ir::Block& block);
   void load_overwritten(const ir::Block& block);
   void interleave_sums(const ir::Block& block);

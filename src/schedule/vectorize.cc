@@ -114,8 +114,12 @@ class LoopBuilder {
     const bool tests_uniform_borders = inner == 0 && std::ranges::all_of(nodes, [&](const Expr& node) {
                                          return !is_uniform_choice(node) || chooses_piece(node) || is_zero_border(node);
                                        });
+    HashSet branches;
     for (const Expr& node : nodes) {
-      if (tests_uniform_borders && (node->axes & loop.axis.axes()) == 0) continue;
+      if (is_uniform_choice(node) && chooses_piece(node)) branches.insert(node->operands[0].hash());
+    }
+    for (const Expr& node : nodes) {
+      if ((tests_uniform_borders && (node->axes & loop.axis.axes()) == 0) || branches.contains(node.hash())) continue;
       if (node->op != Op::kHolds || node->reads_data || !mostly_holds(node->indices[0], all_axes)) continue;
       const std::optional<Index> least = least_over(node->indices[0], inner);
       const std::optional<Index> stride = least ? stride_along(*least, loop.axis) : std::nullopt;

@@ -6,6 +6,7 @@
 
 #include "base/checkpoint.h"
 #include "base/error.h"
+#include "base/threads.h"
 #include "graph/text.h"
 #include "harness.h"
 #include "jit/budget.h"
@@ -105,6 +106,27 @@ TEST(Bounded, ABudgetCountsMemoryThatIsInUse) {
   EXPECT_NO_THROW(budget.check());
   const std::string ballast(size_t{64} << 20, 'x');
   EXPECT_THAT([&] { budget.check(); }, testing::ThrowsMessage<Stopped>(testing::HasSubstr("32 MiB"))) << ballast[0];
+}
+
+TEST(Bounded, HelpersAreStoppedAndSpendTheBudget) {
+  jit::Budget budget(0.05, 1000);
+  const Supervision supervision([&] { budget.check(); });
+  const auto work_for_ever = [](size_t /*task*/) {
+    for (;;) checkpoint();
+  };
+  EXPECT_THROW(in_parallel(100, 1, work_for_ever), Stopped);
+}
+
+TEST(Bounded, ParallelTasksRunOnceAndTheFirstErrorCounts) {
+  std::vector<int> runs(500);
+  const auto run = [&](size_t task) {
+    ++runs[task];
+    if (task == 300) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (task >= 300) throw InvalidInput("task {}", task);
+  };
+  EXPECT_THAT([&] { in_parallel(runs.size(), 1, run); }, testing::ThrowsMessage<InvalidInput>("task 300"));
+  EXPECT_EQ(std::count(runs.begin(), runs.begin() + 301, 1), 301);
+  EXPECT_EQ(runs.back(), 0);
 }
 
 [[noreturn]] void exit_during_an_endless_job() {

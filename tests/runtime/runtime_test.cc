@@ -3,6 +3,7 @@
 
 #include <numeric>
 #include <thread>
+#include <utility>
 
 #include "runtime/code.h"
 #include "runtime/control_flow.h"
@@ -23,6 +24,24 @@ TEST(Teams, CallEachHelperOnceThoughAllQuitAtOnce) {
   });
   EXPECT_EQ(scheduled, 63);
   EXPECT_THAT(runs, testing::Each(1));
+}
+
+TEST(Teams, ShareTheCoresAmongRunsAtTheSameTime) {
+  int scheduled = 0;
+  const ThreadPool pool{4, [&](const std::function<void()>& /*help*/) { ++scheduled; }};
+  const auto helpers_of = [&](Team& team) {
+    team.parallel_for(4, 100, 1, [](int /*worker*/, int64_t /*begin*/, int64_t /*end*/) {});
+    return std::exchange(scheduled, 0);
+  };
+  Team first(pool);
+  Team second(pool);
+  Team third(pool);
+  EXPECT_EQ(helpers_of(first), 3);
+  EXPECT_EQ(helpers_of(second), 1);
+  EXPECT_EQ(helpers_of(third), 0);
+  first.dismiss();
+  second.dismiss();
+  EXPECT_EQ(helpers_of(third), 3);
 }
 
 TEST(Pool, GivesALargeBlockOutAgain) {
@@ -61,7 +80,7 @@ Program top_two(int64_t rows, int64_t length) {
   ir::Kernel kernel;
   kernel.arguments = 4;
   kernel.scratch_bytes = {row_of(ir::Routine::kTopK).scratch_bytes(sizes)};
-  plan.launches = {{.kernel = kernel, .buffers = {1, 2, 3, 0}, .tasks = rows, .work = rows, .cycles_per_work = 1e4}};
+  plan.launches = {{.kernel = kernel, .buffers = {1, 2, 3, 0}, .tasks = rows, .work = rows, .cycles_per_work = 1e5}};
   const std::vector<Hash> names(1);
   const auto code = std::make_shared<const Code>(routine_for(ir::Routine::kTopK, DType::kF32));
   return {{{}, {{rows, 2}}, {DType::kI32}, {}},
