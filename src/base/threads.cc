@@ -21,11 +21,6 @@ constexpr size_t kStackBytesOfAHelper = size_t{64} << 20;
 // With more, the passes that run on one thread take most of the time.
 constexpr size_t kMostThreads = 8;
 
-size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : kMostThreads;
-}
-
 std::optional<pthread_t> start_thread(std::function<void()> work, size_t stack_bytes) {
   using Work = std::function<void()>;
   auto own = std::make_unique<Work>(std::move(work));
@@ -42,6 +37,11 @@ std::optional<pthread_t> start_thread(std::function<void()> work, size_t stack_b
 }
 
 }  // namespace
+
+size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : kMostThreads;
+}
 
 std::optional<pthread_t> start_deep_thread(std::function<void()> work) {
   return start_thread(std::move(work), kStackBytes);

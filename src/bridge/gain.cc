@@ -48,6 +48,14 @@ double cycles_saved_on_product(const graph::Graph& graph, const graph::Node& nod
   return is_odd ? (a + b) * size_of(type) * costs.l2_byte : 0;
 }
 
+// Beyond those of its kernel. What follows a size that only the kernel knows is a program of its own.
+double cycles_of_host_call(const graph::Graph& graph, const graph::Node& node, const ir::Costs& costs) {
+  const auto is_open = [](const graph::ValueType& value) { return !element_count(value); };
+  const auto has_open = [&](graph::Port input) { return is_open(graph[input]); };
+  const bool sets_a_size = std::ranges::any_of(node.outputs, is_open) && std::ranges::none_of(node.inputs, has_open);
+  return sets_a_size ? costs.cluster : costs.tensorflow_op;
+}
+
 }  // namespace
 
 bool runs_tensorflows_kernel(const graph::Graph& graph, int id) {
@@ -63,11 +71,7 @@ double estimated_gain(const graph::Graph& graph, const std::vector<int>& members
   for (const int id : members) {
     const graph::Node& node = graph[id];
     if (runs_tensorflows_kernel(graph, id)) {
-      // What follows a size that only the kernel knows is a program of its own.
-      const auto is_open = [](const graph::ValueType& value) { return !element_count(value); };
-      const auto has_open = [&](graph::Port input) { return is_open(graph[input]); };
-      if (std::ranges::any_of(node.outputs, is_open) && std::ranges::none_of(node.inputs, has_open))
-        cycles -= costs.cluster;
+      cycles -= cycles_of_host_call(graph, node, costs);
       continue;
     }
     cycles += static_cast<double>(size_of(node)) * costs.tensorflow_op;

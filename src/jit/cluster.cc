@@ -15,6 +15,7 @@
 #include "bridge/variables.h"
 #include "compiler/partition.h"
 #include "jit/budget.h"
+#include "jit/pace.h"
 #include "report/debug_files.h"
 
 namespace xlalite::jit {
@@ -29,9 +30,6 @@ using Arguments = std::span<const ir::Argument>;
 
 // For compilations, by one call. Each but the last may be for another thread.
 constexpr int kMostWaits = 256;
-// Steps that use all cores still leave the compiler a fifth of one. Threads that never pause leave it a sixtieth.
-constexpr double kLeastShareOfACore = 0.1;
-constexpr double kSecondsOfGrace = 0.5;
 
 }  // namespace
 
@@ -298,7 +296,7 @@ void Cluster::compile(const Backlog::Miss& miss, const Environment& environment,
 bool Cluster::try_compile(const Backlog::Miss& miss, const Environment& environment, const std::atomic<bool>& cancelled,
                           bool may_starve) {
   const PhaseClock clock(record_ ? &record_->compile_phases : nullptr);
-  const runtime::Clock::time_point start = runtime::Clock::now();
+  Pace pace(context_.parallel_fallbacks);
   Budget budget(flags_.max_compile_seconds, flags_.max_compile_megabytes);
   std::atomic<bool> has_starved = false;
   std::optional<DiskCache> disk;
@@ -306,8 +304,8 @@ bool Cluster::try_compile(const Backlog::Miss& miss, const Environment& environm
   options.look = [&] {
     if (cancelled) throw Stopped("the process is exiting");
     budget.check();
-    const double seconds = std::chrono::duration<double>(runtime::Clock::now() - start).count();
-    if (may_starve && budget.spent_seconds() < kLeastShareOfACore * (seconds - kSecondsOfGrace)) has_starved = true;
+    if (is_lazy(environment)) pace.wait_for_turn(budget.spent_seconds());
+    if (may_starve && pace.is_starving(budget.spent_seconds())) has_starved = true;
     if (has_starved || !backlog_.is_wanted(miss.segment)) throw NotWanted();
   };
   segments_[miss.segment].compile(miss.examples, options);

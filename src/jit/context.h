@@ -46,8 +46,9 @@ struct Context {
   runtime::WeightStore weights;
   MemoryCache programs;
   Losers losers;
-  WeakCache<Cluster> clusters;  // By the hashes of their names.
-  CompileQueue queue;           // Its jobs use the others, so it ends first.
+  std::atomic<int> parallel_fallbacks = 0;  // Those that TensorFlow is now running on its pool.
+  WeakCache<Cluster> clusters;              // By the hashes of their names.
+  CompileQueue queue;                       // Its jobs use the others, so it ends first.
 };
 
 }  // namespace xlalite::jit

@@ -11,6 +11,7 @@
 #include "tensorflow/core/framework/device.h"
 #include "tensorflow/kernels/caller_runs_executor.h"
 #include "tensorflow/kernels/fallback_graph.h"
+#include "tensorflow/process.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -81,11 +82,14 @@ absl::Status Fallback::run_on_pool(tf::OpKernelContext* context, tf::Executor::A
   // The last task may destroy the runner before `add` has returned.
   call.runner = [threads](std::function<void()> task) { std::shared_ptr(threads)->add(std::move(task)); };
   absl::Status status;
+  std::atomic<int>& running = process().context.parallel_fallbacks;
+  ++running;
   executor_->RunAsync(call, [&status, threads](const absl::Status& own) {
     status = own;
     threads->finish();
   });
   threads->work_until_finished();
+  --running;
   return status;
 }
 
