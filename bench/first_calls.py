@@ -1,7 +1,6 @@
 """Prints the first call of each workload with and without xlalite, and how soon after it the code is ready.
 
-It measures what compare.py calls `cold`, but takes the median over several new processes. Put compare.py's folder on
-PYTHONPATH.
+It measures what compare.py calls `cold`, but takes the median over several new processes.
 
     first_calls.py [--workloads FILE_OR_FOLDER] [--processes N] [NAME_OR_GROUP...]
 """

@@ -24,6 +24,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "xlalite_begin_timing": (ctypes.c_bool, []),
     "xlalite_end_timing": (ctypes.c_char_p, []),
     "xlalite_wait": (ctypes.c_bool, [ctypes.c_int]),
+    "xlalite_forget_graphs": (None, []),
     "xlalite_shut_down": (None, []),
     "xlalite_flags": (ctypes.c_char_p, []),
     "xlalite_ops": (ctypes.c_char_p, []),

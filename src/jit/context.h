@@ -31,6 +31,10 @@ class Losers {
     const std::scoped_lock lock(mutex_);
     functions_.insert(std::move(function));
   }
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    functions_.clear();
+  }
   bool contains(const std::string& function) const {
     const std::scoped_lock lock(mutex_);
     return functions_.contains(function);

@@ -28,4 +28,10 @@ void MemoryCache::write(const Hash& key, std::string_view content) {
   }
 }
 
+void MemoryCache::clear() {
+  const std::scoped_lock lock(mutex_);
+  entries_.clear();
+  bytes_ = 0;
+}
+
 }  // namespace xlalite::jit

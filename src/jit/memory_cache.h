@@ -16,6 +16,7 @@ class MemoryCache : public EntryStore {
   std::optional<std::string> read(const Hash& key) override;
   void touch(const Hash& key) override;
   void write(const Hash& key, std::string_view content) override;
+  void clear();
 
  private:
   struct Entry {

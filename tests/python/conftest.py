@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("support")
 @pytest.fixture(autouse=True)
 def _switch_off_afterwards():
     import xlalite
+    from xlalite import _plugin
 
     import tensorflow as tf
 
@@ -17,3 +18,4 @@ def _switch_off_afterwards():
     xlalite.disable()
     tf.random.set_seed(None)
     xlalite.wait_for_compiles()
+    _plugin.library().xlalite_forget_graphs()

@@ -97,7 +97,7 @@ def test_clustering_debug_dumps_each_stage(tmp_path, monkeypatch):
 
 def test_lazy_compilation_runs_in_tensorflow_until_the_code_is_ready():
     with counting() as grown:
-        function = fresh(lambda x: chain(x) + 0.25, X)  # No other test has compiled this.
+        function = fresh(chain, X)
         first = function(X)
         xlalite.wait_for_compiles()
         np.testing.assert_allclose(function(X), first, rtol=1e-5)

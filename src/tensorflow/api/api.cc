@@ -137,6 +137,12 @@ XLALITE_EXPORT bool xlalite_wait(int milliseconds) {
   return process().context.queue.wait_for_all(std::chrono::milliseconds(milliseconds));
 }
 
+// For tests: later graphs get nothing of what earlier ones have left.
+XLALITE_EXPORT void xlalite_forget_graphs() {
+  process().context.programs.clear();
+  process().context.losers.clear();
+}
+
 XLALITE_EXPORT void xlalite_shut_down() { process().context.queue.shut_down(); }
 
 XLALITE_EXPORT const char* xlalite_flags() {
