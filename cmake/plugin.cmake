@@ -1,5 +1,5 @@
 # The TensorFlow plug-in, built for the TensorFlow that Python_EXECUTABLE imports.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(
   COMMAND ${CMAKE_COMMAND} -E env TF_CPP_MIN_LOG_LEVEL=3 ${Python_EXECUTABLE} -c
           "import tensorflow as tf; s = tf.sysconfig; print(tf.__version__, s.get_include(), s.get_lib(), *s.get_compile_flags(), sep=';', end='')"
@@ -13,7 +13,8 @@ list(POP_FRONT tensorflow_facts tensorflow_version tensorflow_headers tensorflow
 set(tensorflow_options ${tensorflow_facts})
 list(FILTER tensorflow_options INCLUDE REGEX "^-D")
 # TensorFlow's classes have another layout without NDEBUG.
-list(APPEND tensorflow_options -DNDEBUG -include tensorflow/abseil_options.h)
+list(APPEND tensorflow_options -DNDEBUG -include tensorflow/abseil_options.h
+     -DXLALITE_TENSORFLOW_VERSION="${tensorflow_version}" -I${PROJECT_SOURCE_DIR}/include)
 
 find_path(JSON_HEADERS nlohmann/json.hpp)
 if(NOT JSON_HEADERS)
@@ -45,6 +46,16 @@ foreach(source ${python_sources})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/xlalite/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
+# Python's stable interface lets one build of the extension serve every version of it.
+file(GLOB extension_sources CONFIGURE_DEPENDS src/extension/*.cc)
+add_library(extension MODULE ${extension_sources})
+target_include_directories(extension PRIVATE src)
+target_compile_definitions(extension PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
+target_link_libraries(extension PRIVATE Python::Module ${CMAKE_DL_LIBS})
+set_target_properties(extension PROPERTIES PREFIX "" OUTPUT_NAME _native.abi3 LIBRARY_OUTPUT_DIRECTORY ${package})
+configure_file(include/xlalite.h ${package}/include/xlalite.h COPYONLY)
+add_dependencies(plugin extension)
+
 # By this record, enable() tells whether the build serves another patch release.
 set(interface ${package}/tensorflow_interface.json)
 set(recorder ${PROJECT_SOURCE_DIR}/python/xlalite/_interface.py)
@@ -63,5 +74,6 @@ add_dependencies(plugin tensorflow_interface)
 
 # pip puts NVRTC there.
 set_target_properties(plugin PROPERTIES INSTALL_RPATH "$ORIGIN/../nvidia/cuda_nvrtc/lib")
-install(TARGETS plugin LIBRARY DESTINATION xlalite)
+install(TARGETS plugin extension LIBRARY DESTINATION xlalite)
+install(DIRECTORY include DESTINATION xlalite)
 install(FILES ${package}/tensorflow_version.txt ${interface} DESTINATION xlalite)

@@ -25,6 +25,7 @@ class Stats:
     compile_seconds: float
     kept_bytes: int = 0  # What is held right now of packed weights and other results of weights alone.
     clusters_returned: int = 0  # Those that went back to TensorFlow, for some sizes, because it was faster.
+    direct_calls: int = 0  # Calls of an xlalite.function that went around TensorFlow's executor.
 
 
 def enable(**flags: FlagValue) -> None:
@@ -54,7 +55,7 @@ def stats() -> Stats:
     return Stats(**json.loads(_plugin.library().xlalite_stats()))
 
 
-def call_with_flags(function: Callable[..., bytes | None], flags: Mapping[str, FlagValue], *more: bytes) -> None:
+def call_with_flags(function: Callable[..., bytes | None], flags: Mapping[str, FlagValue], *more: object) -> None:
     words = [os.fsencode(word) for name, value in flags.items() for word in (name, _as_text(name, value))]
     with _plugin.lock:
         error = function((ctypes.c_char_p * len(words))(*words), len(words), *more)

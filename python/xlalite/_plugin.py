@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import functools
+import os
 import threading
 from pathlib import Path
 
@@ -20,7 +21,11 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "xlalite_disable": (None, []),
     "xlalite_begin_trial": (ctypes.c_char_p, [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int, ctypes.c_char_p]),
     "xlalite_trial_record": (ctypes.c_char_p, [ctypes.c_char_p]),
-    "xlalite_end_trial": (None, [ctypes.c_char_p]),
+    "xlalite_begin_direct_calls": (
+        ctypes.c_char_p,
+        [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_void_p)],
+    ),
+    "xlalite_drop_settings": (None, [ctypes.c_char_p]),
     "xlalite_begin_timing": (ctypes.c_bool, []),
     "xlalite_end_timing": (ctypes.c_char_p, []),
     "xlalite_wait": (ctypes.c_bool, [ctypes.c_int]),
@@ -61,10 +66,14 @@ def _load() -> ctypes.CDLL:
         if change := _interface.first_change(recorded, tf.sysconfig.get_include(), tf.sysconfig.get_compile_flags()):
             raise refusal(change)
     path = str(FOLDER / "libxlalite.so")
+    flags = os.environ.pop("XLALITE_FLAGS", None)  # With these, the plug-in would switch itself on as it loads.
     try:
         tf.load_op_library(path)  # It binds every symbol now, so a missing one cannot end the process later.
     except tf.errors.NotFoundError as error:
         raise refusal(error.message) from error
+    finally:
+        if flags is not None:
+            os.environ["XLALITE_FLAGS"] = flags
     loaded = ctypes.CDLL(path)
     for name, (result, arguments) in _SIGNATURES.items():
         getattr(loaded, name).restype = result

@@ -107,7 +107,7 @@ class Subject:
         try:
             yield trial
         finally:
-            _plugin.library().xlalite_end_trial(trial.name)
+            _plugin.library().xlalite_drop_settings(trial.name)
 
 
 class Trial:

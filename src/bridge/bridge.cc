@@ -42,12 +42,14 @@ Outcome run(const graph::Graph& graph, const Options& options) {
 
   Outcome outcome;
   dump("before_clustering", graph);
-  outcome.clustering = find_clusters(graph, options.flags, options.session_level, options.fuel_spent);
+  outcome.clustering =
+      find_clusters(graph, options.flags, options.session_level, options.fuel_spent, options.prefers_whole);
   std::vector<std::string> functions;
   outcome.module = encapsulate(graph, outcome.clustering.clusters, [&](const std::string& function) {
     return options.name_call(functions.emplace_back(function));
   });
-  if (options.has_lost && must_gain(options.flags, level_for(graph, options.flags, options.session_level)) &&
+  if (options.has_lost && !outcome.clustering.is_whole &&
+      must_gain(options.flags, level_for(graph, options.flags, options.session_level)) &&
       drop_losers(outcome.clustering, functions, options))
     outcome.module = encapsulate(graph, outcome.clustering.clusters, options.name_call);
   if (options.dump) dump("after_clustering", annotated(graph, outcome.clustering));

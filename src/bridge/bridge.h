@@ -15,6 +15,8 @@ struct Options {
   int session_level = 0;
   std::atomic<int64_t>& fuel_spent;
   NameCall name_call;
+  // A function that is one cluster can be called without the executor, which pays for any cluster.
+  bool prefers_whole = false;
   // Whether a cluster with the function of this name has turned out slower than TensorFlow. It is then left out.
   std::function<bool(const std::string& function)> has_lost = nullptr;
   // Gets the graph before the first pass and after each.

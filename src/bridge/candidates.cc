@@ -179,8 +179,8 @@ class Lists {
   std::set<int> of_lists_;
 };
 
-// Outside loops and branches, a host call gains only where it keeps compiled ops together. Elsewhere TensorFlow can run
-// it beside the cluster.
+}  // namespace
+
 void leave_out_needless_host_calls(const graph::Graph& graph, int level, std::vector<std::string>& reasons) {
   const auto is_variant = [](const graph::ValueType& value) { return value.kind == graph::ValueType::Kind::kVariant; };
   const auto is_kernel = [&](int id) {
@@ -205,8 +205,6 @@ void leave_out_needless_host_calls(const graph::Graph& graph, int level, std::ve
       reasons[id] = graph[id].attribute<std::string>(ops::kHostReason, "TensorFlow's own kernel is faster");
   }
 }
-
-}  // namespace
 
 std::set<std::string_view> allowed_ops(const flags::Flags& flags) {
   std::set<std::string_view> ops = ops_named(flags.ops_to_cluster, "tf_xla_ops_to_cluster");
@@ -299,7 +297,6 @@ std::vector<std::string> refusals(const graph::Graph& graph, const flags::Flags&
   };
   std::vector<std::string> reasons(graph.size());
   for (int id = 0; id < graph.size(); ++id) reasons[id] = reason_for(id);
-  leave_out_needless_host_calls(graph, level, reasons);
   return reasons;
 }
 

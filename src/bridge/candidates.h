@@ -46,4 +46,8 @@ inline bool must_gain(const flags::Flags& flags, int level) {
   return level == 1 && flags.enable_lazy_compilation && !flags.compile_on_demand;
 }
 
+// Outside loops and branches, a host call gains only where it keeps compiled ops together. Elsewhere TensorFlow can run
+// it beside the cluster, so this gives it a reason.
+void leave_out_needless_host_calls(const graph::Graph& graph, int level, std::vector<std::string>& reasons);
+
 }  // namespace xlalite::bridge

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bridge/candidates.h"
+#include "bridge/collectives.h"
 #include "bridge/gain.h"
 #include "ops/core/table.h"
 
@@ -33,12 +34,35 @@ std::string reason_to_drop(const std::vector<int>& members, const graph::Graph& 
              : "";
 }
 
+// Empty unless one cluster can hold all that the function does.
+std::vector<int> all_ops(const graph::Graph& function, const flags::Flags& flags,
+                         const std::vector<std::string>& reasons) {
+  std::vector<int> members;
+  bool computes = false;
+  for (int id = 0; id < function.size(); ++id) {
+    const graph::Node& node = function[id];
+    if (reasons[id] == kUnused || node.op == "_Arg" || node.op == "_Retval") continue;
+    // A constant that is an input of the cluster cannot wait for it.
+    if (node.op == "Const" && (is_copied(node) || node.control_inputs.empty())) continue;
+    if (!reasons[id].empty() || is_collective(node) || ops::host_kernel_of(node) == ops::HostKernel::kUnlocked ||
+        !node.device.ends_with("CPU:0"))
+      return {};
+    computes |= !runs_tensorflows_kernel(function, id);
+    members.push_back(id);
+  }
+  const bool fits = !flags.compile_on_demand && std::ssize(members) <= flags.max_cluster_size;
+  return computes && fits ? members : std::vector<int>();
+}
+
 }  // namespace
 
 Clustering find_clusters(const graph::Graph& graph, const flags::Flags& flags, int session_level,
-                         std::atomic<int64_t>& fuel_spent) {
+                         std::atomic<int64_t>& fuel_spent, bool prefers_whole) {
   const int level = level_for(graph, flags, session_level);
   std::vector<std::string> reasons = refusals(graph, flags, level, fuel_spent);
+  if (std::vector<int> members = prefers_whole ? all_ops(graph, flags, reasons) : std::vector<int>(); !members.empty())
+    return {.clusters = {std::move(members)}, .reasons = std::move(reasons), .unjoined = {}, .is_whole = true};
+  leave_out_needless_host_calls(graph, level, reasons);
   std::vector<bool> is_candidate(graph.size());
   for (int id = 0; id < graph.size(); ++id) is_candidate[id] = reasons[id].empty();
 

@@ -21,6 +21,7 @@ struct Clustering {
   std::vector<std::vector<int>> clusters;  // Their members, ascending. Constants are copied in later.
   std::vector<std::string> reasons;        // For each node, why it is in no cluster; empty if it is in one.
   std::vector<Edge> unjoined;              // The edges between two candidates that were not joined.
+  bool is_whole = false;                   // Its one cluster does all that the graph does.
 };
 
 // Joins candidates along edges for as long as that is safe. It leaves `reasons` empty.
@@ -29,6 +30,6 @@ Clustering merge(const graph::Graph& graph, const std::vector<bool>& is_candidat
 
 // `session_level` is the session's global_jit_level.
 Clustering find_clusters(const graph::Graph& graph, const flags::Flags& flags, int session_level,
-                         std::atomic<int64_t>& fuel_spent);
+                         std::atomic<int64_t>& fuel_spent, bool prefers_whole);
 
 }  // namespace xlalite::bridge

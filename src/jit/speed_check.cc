@@ -15,6 +15,8 @@ constexpr size_t kCompiledRuns = 20;
 constexpr size_t kMostProbes = 9;
 // What our two ops cost the executor. A graph without the cluster would not pay it.
 constexpr double kNanosecondsOfTheOps = 2000;
+// The least that a direct call saves of a call of a tf.function.
+constexpr int64_t kNanosecondsOfACall = 50'000;
 // Above what cold caches, or a compiler on the other core, can explain.
 constexpr double kClearRatio = 2.5;
 // TensorFlow takes more than this to dispatch an op.
@@ -51,7 +53,7 @@ void SpeedCheck::note(int size_class, Path path, int64_t nanoseconds) {
     const bool beats_early_runs =
         times.best_with_no_code != INT64_MAX &&
         static_cast<double>(times.best_with_no_code) > kClearRatio * static_cast<double>(nanoseconds);
-    if (nanoseconds < ops_ * kNanosecondsPerOp) {
+    if (nanoseconds < ops_ * kNanosecondsPerOp + (is_direct_ ? kNanosecondsOfACall : 0)) {
       states_[size_class] = State::kWon;
     } else if (beats_early_runs) {
       win_clearly(size_class);
@@ -84,7 +86,7 @@ void SpeedCheck::win_clearly(int size_class) {
 // A probe is a slow call for a cluster that wins, so those stop as early as they can.
 void SpeedCheck::judge(int size_class, const Times& times) {
   if (times.compiled.size() < kCompiledRuns) return;
-  const double ours = settled_time(times.compiled) + kNanosecondsOfTheOps;
+  const double ours = settled_time(times.compiled) + (is_direct_ ? -kNanosecondsOfACall : kNanosecondsOfTheOps);
   const auto their_best = static_cast<double>(std::ranges::min(times.probes));
   const double theirs = median_of(times.probes);
   if (their_best > kClearRatio * ours) {

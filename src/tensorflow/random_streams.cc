@@ -41,21 +41,6 @@ class RandomStreamKernel : public tf::OpKernel {
   std::atomic<uint64_t> counter_low_ = 0;
 };
 
-REGISTER_OP(kRandomStreamOp)
-    .Input("shape: T")
-    .Output("key: uint64")
-    .Output("counter: uint64")
-    .Attr("T: {int32, int64}")
-    .Attr("seed: int")
-    .Attr("seed2: int")
-    .SetIsStateful()
-    .SetShapeFn([](tf::shape_inference::InferenceContext* context) {
-      context->set_output(0, context->Vector(1));
-      context->set_output(1, context->Vector(2));
-      return absl::OkStatus();
-    });
-REGISTER_KERNEL_BUILDER(Name(kRandomStreamOp).Device(tf::DEVICE_CPU), RandomStreamKernel);
-
 bool is_seeded(const tf::Node& node) {
   return node.attrs().Find("seed")->i() != 0 || node.attrs().Find("seed2")->i() != 0;
 }
@@ -102,6 +87,23 @@ void split(tf::Graph& graph, tf::Node& node, const char* stateless) {
 }
 
 }  // namespace
+
+void register_random_streams() {
+  REGISTER_OP(kRandomStreamOp)
+      .Input("shape: T")
+      .Output("key: uint64")
+      .Output("counter: uint64")
+      .Attr("T: {int32, int64}")
+      .Attr("seed: int")
+      .Attr("seed2: int")
+      .SetIsStateful()
+      .SetShapeFn([](tf::shape_inference::InferenceContext* context) {
+        context->set_output(0, context->Vector(1));
+        context->set_output(1, context->Vector(2));
+        return absl::OkStatus();
+      });
+  REGISTER_KERNEL_BUILDER(Name(kRandomStreamOp).Device(tf::DEVICE_CPU), RandomStreamKernel);
+}
 
 void split_off_random_streams(tf::Graph& graph) {
   for (tf::Node* node : std::vector<tf::Node*>(graph.op_nodes().begin(), graph.op_nodes().end())) {

@@ -8,6 +8,8 @@ namespace xlalite::plugin {
 // Takes a shape, and gives the key and the counter from which TensorFlow's kernel would draw that many numbers.
 inline constexpr const char* kRandomStreamOp = "_XlaliteRandomStream";
 
+void register_random_streams();
+
 // The numbers stay the same, bit for bit.
 void split_off_random_streams(tf::Graph& graph);
 

@@ -26,25 +26,24 @@ flags::Flags SettingsTable::latest_flags() const {
 
 std::shared_ptr<const Settings> SettingsTable::of_function(const std::string& function) const {
   const std::scoped_lock lock(mutex_);
-  if (const auto trial = trials_.find(function); trial != trials_.end()) return trial->second;
+  if (const auto own = own_.find(function); own != own_.end()) return own->second;
   return is_enabled_ ? latest_ : nullptr;
 }
 
-void SettingsTable::begin_trial(const std::string& function, flags::Flags flags) {
+void SettingsTable::set_own(const std::string& function, Settings settings) {
   const std::scoped_lock lock(mutex_);
-  trials_[function] = std::make_shared<const Settings>(
-      Settings{.flags = std::move(flags), .record = std::make_shared<report::GraphRecord>()});
+  own_[function] = std::make_shared<const Settings>(std::move(settings));
 }
 
-void SettingsTable::end_trial(const std::string& function) {
+void SettingsTable::drop_own(const std::string& function) {
   const std::scoped_lock lock(mutex_);
-  trials_.erase(function);
+  own_.erase(function);
 }
 
 std::shared_ptr<report::ClusterRecord> SettingsTable::record_for(const std::string& cluster) const {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [function, settings] : trials_) {
-    if (auto record = settings->record->cluster(cluster)) return record;
+  for (const auto& [function, settings] : own_) {
+    if (auto record = settings->record ? settings->record->cluster(cluster) : nullptr) return record;
   }
   return nullptr;
 }

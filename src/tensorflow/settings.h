@@ -1,5 +1,5 @@
-// What enable() and disable() set, for the graphs that are first run after them; and trials, in which one
-// function gets settings of its own and a record.
+// What enable() and disable() set, for the graphs that are first run after them; and the settings of single
+// functions, for reports, direct calls and exports.
 #pragma once
 
 #include <atomic>
@@ -12,10 +12,15 @@
 
 namespace xlalite::plugin {
 
+class DirectEntry;
+struct CapturedGraph;
+
 struct Settings {
   flags::Flags flags;
   std::shared_ptr<std::atomic<int64_t>> fuel_spent = std::make_shared<std::atomic<int64_t>>();
   std::shared_ptr<report::GraphRecord> record = nullptr;
+  std::shared_ptr<DirectEntry> direct = nullptr;
+  std::shared_ptr<CapturedGraph> capture = nullptr;  // With one, the function does not run.
 };
 
 // Any number of threads may use one.
@@ -28,9 +33,9 @@ class SettingsTable {
   // Null if xlalite is off for the function of this name.
   std::shared_ptr<const Settings> of_function(const std::string& function) const;
 
-  void begin_trial(const std::string& function, flags::Flags flags);
-  void end_trial(const std::string& function);
-  // Null if the cluster belongs to no trial.
+  void set_own(const std::string& function, Settings settings);
+  void drop_own(const std::string& function);
+  // Null unless the cluster's function has a record.
   std::shared_ptr<report::ClusterRecord> record_for(const std::string& cluster) const;
 
   // The function's name, and how many clusters had that function before.
@@ -40,7 +45,7 @@ class SettingsTable {
   mutable std::mutex mutex_;
   bool is_enabled_ = false;
   std::shared_ptr<const Settings> latest_;
-  std::unordered_map<std::string, std::shared_ptr<const Settings>> trials_;
+  std::unordered_map<std::string, std::shared_ptr<const Settings>> own_;
   std::unordered_map<std::string, int> calls_;
 };
 

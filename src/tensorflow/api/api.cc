@@ -1,29 +1,23 @@
-// The C functions that python/xlalite calls. One that can fail returns a message, or null.
+// The C functions of xlalite.h, and those that only python/xlalite calls. One that can fail returns a message, or null.
 #include <nlohmann/json.hpp>
 
 #include "bridge/candidates.h"
 #include "gpu/nvrtc.h"
 #include "ops/core/table.h"
+#include "tensorflow/api/functions.h"
 #include "tensorflow/api/op_times.h"
+#include "tensorflow/api/start.h"
+#include "tensorflow/kernels/direct_call.h"
 #include "tensorflow/process.h"
-
-#define XLALITE_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace xlalite::plugin {
 namespace {
 
 using Json = nlohmann::json;
 
-// Lasts until the thread's next call.
-const char* for_python(std::string content) {
-  thread_local std::string kept;
-  kept = std::move(content);
-  return kept.c_str();
-}
-
 // Names of ops are the user's, and need not be UTF-8.
-const char* json_for_python(const Json& content) {
-  return for_python(content.dump(-1, ' ', false, Json::error_handler_t::replace));
+const char* json_for_caller(const Json& content) {
+  return for_caller(content.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 // `arguments` are names and values in turn.
@@ -100,12 +94,13 @@ Json json_of(const report::GraphRecord& graph) {
 
 }  // namespace
 
-XLALITE_EXPORT const char* xlalite_enable(const char* const* arguments, int count) {
+XLALITE_EXPORT const char* xlalite_enable(const char* const* flags, int count) {
+  if (!version_problem().empty()) return version_problem().c_str();
   try {
-    process().settings.enable(with_arguments(flags::from_environment(), arguments, count));
+    process().settings.enable(with_arguments(flags::from_environment(), flags, count));
     return nullptr;
   } catch (const std::exception& error) {
-    return for_python(error.what());
+    return for_caller(error.what());
   }
 }
 
@@ -116,22 +111,37 @@ XLALITE_EXPORT void xlalite_disable() { process().settings.disable(); }
 // The function, which has not run yet, gets the latest flags with these on top, fuel of its own, and a record.
 XLALITE_EXPORT const char* xlalite_begin_trial(const char* const* arguments, int count, const char* function) {
   try {
-    process().settings.begin_trial(function, with_arguments(process().settings.latest_flags(), arguments, count));
+    process().settings.set_own(function, {.flags = with_arguments(process().settings.latest_flags(), arguments, count),
+                                          .record = std::make_shared<report::GraphRecord>()});
     return nullptr;
   } catch (const std::exception& error) {
-    return for_python(error.what());
+    return for_caller(error.what());
   }
 }
 
 XLALITE_EXPORT const char* xlalite_trial_record(const char* function) {
   const std::shared_ptr<const Settings> settings = process().settings.of_function(function);
-  return json_for_python(settings && settings->record ? json_of(*settings->record) : Json());
+  return json_for_caller(settings && settings->record ? json_of(*settings->record) : Json());
 }
 
-XLALITE_EXPORT void xlalite_end_trial(const char* function) { process().settings.end_trial(function); }
+// The function, which has not run yet, gets the latest flags. `direct` lasts for as long as its settings.
+XLALITE_EXPORT const char* xlalite_begin_direct_calls(const char* const* arguments, int count, const char* function,
+                                                      DirectFunction** direct) {
+  try {
+    const auto entry = std::make_shared<DirectEntry>();
+    process().settings.set_own(
+        function, {.flags = with_arguments(process().settings.latest_flags(), arguments, count), .direct = entry});
+    *direct = entry.get();
+    return nullptr;
+  } catch (const std::exception& error) {
+    return for_caller(error.what());
+  }
+}
+
+XLALITE_EXPORT void xlalite_drop_settings(const char* function) { process().settings.drop_own(function); }
 
 XLALITE_EXPORT bool xlalite_begin_timing() { return begin_timing_ops(); }
-XLALITE_EXPORT const char* xlalite_end_timing() { return json_for_python(end_timing_ops()); }
+XLALITE_EXPORT const char* xlalite_end_timing() { return json_for_caller(end_timing_ops()); }
 
 XLALITE_EXPORT bool xlalite_wait(int milliseconds) {
   return process().context.queue.wait_for_all(std::chrono::milliseconds(milliseconds));
@@ -154,18 +164,18 @@ XLALITE_EXPORT const char* xlalite_flags() {
                     {"default", flag.value_in({})},
                     {"help", flag.help}});
   }
-  return json_for_python(json);
+  return json_for_caller(json);
 }
 
 XLALITE_EXPORT const char* xlalite_ops() {
   Json json;
   for (const ops::OpRule* rule : ops::all_rules()) json.push_back(json_of(rule));
-  return json_for_python(json);
+  return json_for_caller(json);
 }
 
 XLALITE_EXPORT const char* xlalite_stats() {
   const jit::Stats& stats = process().context.stats;
-  return json_for_python({{"clusters", stats.clusters.load()},
+  return json_for_caller({{"clusters", stats.clusters.load()},
                           {"ops_clustered", stats.ops_clustered.load()},
                           {"ops_left", stats.ops_left.load()},
                           {"compiles", stats.compiles.load()},
@@ -174,7 +184,8 @@ XLALITE_EXPORT const char* xlalite_stats() {
                           {"fallback_runs", stats.fallback_runs.load()},
                           {"compile_seconds", 1e-9 * static_cast<double>(stats.compile_nanoseconds)},
                           {"kept_bytes", process().context.weights.bytes.load()},
-                          {"clusters_returned", stats.clusters_returned.load()}});
+                          {"clusters_returned", stats.clusters_returned.load()},
+                          {"direct_calls", stats.direct_calls.load()}});
 }
 
 }  // namespace xlalite::plugin

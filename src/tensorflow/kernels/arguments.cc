@@ -160,6 +160,7 @@ std::vector<Value> Arguments::arguments(std::deque<runtime::Variable>& variables
     if (handles_.empty() || !handles_[input].variable) {
       values[input] = {argument.type, input, argument.dims, static_cast<char*>(tensors_[input]->data())};
       values[input].is_on_gpu = is_on_gpu(input);
+      if (is_borrowed(*tensors_[input])) values[input].input = -1;  // So TensorFlow gets only copies of it.
       if (!values[input].is_tensor()) values[input] = value_of(*tensors_[input]);
     } else if (const int first = handles_[input].first; first >= 0 && first < input) {
       values[input].variable = values[first].variable;

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <typeinfo>
 
+#include "tensorflow/api/numpy_array.h"
 #include "tensorflow/c/tf_tensor_internal.h"
 #include "tensorflow/core/common_runtime/dma_helper.h"
 
@@ -25,21 +26,6 @@ struct LenderAccess {
 template struct LenderAccess<&TF_ManagedBuffer::deallocator_, &TF_ManagedBuffer::deallocator_arg_>;
 
 namespace {
-
-// The start of an array object, which NumPy's ABI fixes.
-struct NumpyArray {
-  static constexpr int kOwnsData = 4;
-
-  intptr_t references;
-  const void* type;
-  const void* data;
-  int rank;
-  const void* dims;
-  const void* strides;
-  const void* base;
-  const void* element_type;
-  int flags;
-};
 
 bool releases_a_numpy_array(Deallocator deallocator) {
   static auto& mutex = *new std::mutex;

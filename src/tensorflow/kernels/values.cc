@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tensorflow/core/common_runtime/dma_helper.h"
 #include "tensorflow/core/framework/allocation_description.pb.h"
 #include "tensorflow/core/kernels/data/optional_ops_util.h"
 #include "tensorflow/core/kernels/tensor_list.h"
@@ -87,10 +88,21 @@ Value value_of(const tf::Tensor& tensor) {
   return {.type = type, .dims = dims, .data = static_cast<char*>(tensor.data()), .storage = std::move(storage)};
 }
 
+tf::Tensor borrowed(tf::DataType type, std::span<const int64_t> dims, const void* data) {
+  tf::TensorShape shape;
+  throw_if_failed(tf::TensorShape::BuildTensorShape(dims, &shape));
+  auto* buffer = new BorrowedBuffer(const_cast<void*>(data), shape.num_elements() * tf::DataTypeSize(type));
+  return {type, shape, tf::core::RefCountPtr<tf::TensorBuffer>(buffer)};
+}
+
+bool is_borrowed(const tf::Tensor& tensor) {
+  const tf::TensorBuffer* buffer = tf::DMAHelper::buffer(&tensor);
+  return buffer != nullptr && typeid(*buffer) == typeid(BorrowedBuffer);
+}
+
 std::optional<tf::Tensor> view_of(const Value& value) {
   if (reinterpret_cast<uintptr_t>(value.data) % runtime::kAlignment != 0 || value.bytes() == 0) return std::nullopt;
-  return tf::Tensor(tensorflow_type(value.type), tf::TensorShape(value.dims),
-                    tf::core::RefCountPtr<tf::TensorBuffer>(new BorrowedBuffer(value.data, value.bytes())));
+  return borrowed(tensorflow_type(value.type), value.dims, value.data);
 }
 
 tf::Tensor variant_of(const List& list, std::vector<tf::Tensor> items) {

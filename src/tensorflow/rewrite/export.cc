@@ -129,10 +129,21 @@ tf::NodeDef our_op(const graph::Node& node, const graph::Graph& body, const std:
   return definition;
 }
 
+// Tells a direct call which of the function's arguments and results those of the run op are.
+void add_places(const graph::Graph& graph, const graph::Node& run, tf::NodeDef& definition) {
+  std::vector<int64_t> arguments;
+  for (const graph::Port input : std::span(run.inputs).first(run.inputs.size() - 1))
+    arguments.push_back(graph[input.node].op == "_Arg" ? graph[input.node].attribute<int64_t>("index") : -1);
+  std::vector<int64_t> results;
+  for (const int id : border_of(graph, "_Retval")) results.push_back(graph[id].inputs.at(0).index);
+  tf::AddNodeAttr("argument_places", arguments, &definition);
+  tf::AddNodeAttr("result_places", results, &definition);
+}
+
 }  // namespace
 
 void export_module(const graph::Module& module, const flags::Flags& flags, int parameters, tf::Graph& target,
-                   const tf::FunctionLibraryDefinition& library) {
+                   const tf::FunctionLibraryDefinition& library, const std::string& whole_of) {
   NodesByName originals;
   originals.reserve(target.num_op_nodes());
   for (tf::Node* node : target.op_nodes()) originals[node->name()] = node;
@@ -161,6 +172,10 @@ void export_module(const graph::Module& module, const flags::Flags& flags, int p
       const bool is_run = graph[id].op == bridge::kRunOp;
       if (const graph::Node* collective = is_run ? bridge::collective_of(module.functions.at(name)) : nullptr)
         tf::AddNodeAttr("collective", serialized_collective(*originals.at(collective->name)), &definition);
+      if (is_run && !whole_of.empty()) {
+        tf::AddNodeAttr("whole_of", whole_of, &definition);
+        add_places(graph, graph[id], definition);
+      }
       nodes[id] = add_node(target, std::move(definition));
       nodes[id]->set_assigned_device_name(graph[id].device);
       if (!is_run || !has_effects(module.functions.at(name))) continue;

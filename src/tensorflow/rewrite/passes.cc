@@ -7,6 +7,7 @@
 #include "report/debug_files.h"
 #include "tensorflow/control.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
+#include "tensorflow/core/graph/node_builder.h"
 #include "tensorflow/core/public/session_options.h"
 #include "tensorflow/process.h"
 #include "tsl/profiler/lib/traceme.h"
@@ -46,6 +47,23 @@ int session_level(const tf::GraphOptimizationPassOptions& options) {
              : options.session_options->config.graph_options().optimizer_options().global_jit_level();
 }
 
+// Grappler may leave a result that is an argument or a constant, and a direct call gets only those of its cluster.
+void pass_results_through_ops(tf::Graph& graph) {
+  std::vector<const tf::Edge*> edges;
+  for (const tf::Edge* edge : graph.edges()) {
+    if (edge->dst()->IsRetval() && !edge->IsControlEdge() && (edge->src()->IsArg() || edge->src()->IsConstant()))
+      edges.push_back(edge);
+  }
+  for (const tf::Edge* edge : edges) {
+    tf::Node* identity = nullptr;
+    throw_if_failed(tf::NodeBuilder(graph.NewName(edge->dst()->name()), "Identity")
+                        .Input(edge->src())
+                        .AssignedDevice(edge->src()->assigned_device_name())
+                        .Finalize(&graph, &identity));
+    throw_if_failed(graph.UpdateEdge(identity, 0, edge->dst(), 0));
+  }
+}
+
 void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& settings) {
   const tsl::profiler::TraceMe in_profiles("xlalite bridge");
   tf::Graph& target = **options.graph;
@@ -59,7 +77,8 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   bridge::Options bridge_options{.flags = settings.flags,
                                  .session_level = session_level(options),
                                  .fuel_spent = *settings.fuel_spent,
-                                 .name_call = name_and_keep};
+                                 .name_call = name_and_keep,
+                                 .prefers_whole = settings.direct != nullptr};
   if (!settings.record) bridge_options.has_lost = std::bind_front(&jit::Losers::contains, &process().context.losers);
   if (settings.flags.clustering_debug) bridge_options.dump = report::write_debug_file;
   const bool is_session = options.function_def == nullptr;
@@ -69,6 +88,7 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
     simplify_control(target, *options.flib_def, options.session_options->config, devices.first_cpu());
   prune_control(target, *options.flib_def, is_session);
   if (settings.flags.clustering_fuel > 0) free_constants(target);
+  if (settings.direct) pass_results_through_ops(target);
   PhaseClock::begin("import");
   graph::Graph graph = import_graph(target, *options.flib_def, {Shapes::kInfer, devices.first_cpu(), is_session});
   apply_host_policy(graph, devices);
@@ -80,7 +100,9 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   const int level = bridge::level_for(graph, flags, session_level(options));
   flags.auto_jit = {level, level};
   PhaseClock::begin("export");
-  if (!outcome.clustering.clusters.empty()) export_module(outcome.module, flags, parameters, target, *options.flib_def);
+  if (!outcome.clustering.clusters.empty())
+    export_module(outcome.module, flags, parameters, target, *options.flib_def,
+                  outcome.clustering.is_whole ? function_name(options) : "");
   // The bridge gives no reasons for a graph that it has seen before.
   if (settings.record && !outcome.clustering.reasons.empty())
     settings.record->note_clustering(graph, outcome.clustering, names);
@@ -141,11 +163,14 @@ class JitterPass : public tf::GraphOptimizationPass {
   }
 };
 
-// Before functions are inlined (10) and Grappler renames nodes.
-REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::PRE_PLACEMENT, 9, JitterPass);
-REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::PRE_PLACEMENT, 9, PreparePass);
-// After Grappler, and before XLA's bridge (5 to 60).
-REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 3, BridgePass);
-
 }  // namespace
+
+void register_passes() {
+  // Before functions are inlined (10) and Grappler renames nodes.
+  REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::PRE_PLACEMENT, 9, JitterPass);
+  REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::PRE_PLACEMENT, 9, PreparePass);
+  // After Grappler, and before XLA's bridge (5 to 60).
+  REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 3, BridgePass);
+}
+
 }  // namespace xlalite::plugin

@@ -58,8 +58,11 @@ void apply_host_policy(graph::Graph& graph, const Devices& devices);
 inline constexpr const char* kKeepOp = "_XlaliteKeep";
 
 // Carries over `module`, which the bridge made of `target`: a function with `parameters` arguments or, with -1, a
-// session's graph. If this throws, `target` is as it was.
+// session's graph. If its one cluster is all of a function, `whole_of` names that. If this throws, `target` is as it
+// was.
 void export_module(const graph::Module& module, const flags::Flags& flags, int parameters, tf::Graph& target,
-                   const tf::FunctionLibraryDefinition& library);
+                   const tf::FunctionLibraryDefinition& library, const std::string& whole_of);
+
+void register_passes();
 
 }  // namespace xlalite::plugin

@@ -1,0 +1,110 @@
+#include "extension/flatten.h"
+
+#include <span>
+#include <string>
+
+#include "tensorflow/api/numpy_array.h"
+
+namespace xlalite::extension {
+namespace {
+
+// The key has Python's own values, and last the kinds, types and sizes as bytes.
+class Flattener {
+ public:
+  explicit Flattener(bool keys_have_sizes) : keys_have_sizes_(keys_have_sizes) {}
+  ~Flattener() {
+    Py_XDECREF(values_);
+    Py_XDECREF(leaves_);
+  }
+  Flattener(const Flattener&) = delete;
+  Flattener& operator=(const Flattener&) = delete;
+
+  bool add(PyObject* object, int depth = 0) {
+    constexpr int kMostDepth = 64;  // A list may hold itself.
+    if (values_ == nullptr || leaves_ == nullptr || depth == kMostDepth) return false;
+    if (const int type = type_of_array(object)) {
+      const auto& array = *reinterpret_cast<const plugin::NumpyArray*>(object);
+      return add_leaf(object, type, array.rank, [&](int axis) { return array.dims[axis]; });
+    }
+    if (eager.is_tensor(object)) {
+      TFE_TensorHandle* handle = eager.handle_of(object);
+      return add_leaf(object, eager.type_of(handle), eager.rank_of(handle, eager.status),
+                      [&](int axis) { return eager.dim_of(handle, axis, eager.status); });
+    }
+    if (PyTuple_CheckExact(object)) return add_items('t', object, PyTuple_Size(object), PyTuple_GetItem, depth);
+    if (PyList_CheckExact(object)) return add_items('l', object, PyList_Size(object), PyList_GetItem, depth);
+    if (PyDict_CheckExact(object)) return add_dict(object, depth);
+    if (PyTuple_Check(object)) {
+      return add_value('c', reinterpret_cast<PyObject*>(Py_TYPE(object))) &&
+             add_items('t', object, PyTuple_Size(object), PyTuple_GetItem, depth);
+    }
+    // Python finds 1, 1.0 and True equal.
+    if (PyLong_CheckExact(object)) return add_value('i', object);
+    if (PyFloat_CheckExact(object)) return add_value('f', object);
+    return (PyBool_Check(object) || PyUnicode_CheckExact(object) || object == Py_None) && add_value('v', object);
+  }
+
+  PyObject* result() {
+    PyObject* form = PyBytes_FromStringAndSize(form_.data(), static_cast<Py_ssize_t>(form_.size()));
+    if (form == nullptr || PyList_Size(values_) == 0) return Py_BuildValue("NO", form, leaves_);
+    return Py_BuildValue("(NN)O", PyList_AsTuple(values_), form, leaves_);
+  }
+
+ private:
+  void note(int64_t number) { form_.append(reinterpret_cast<const char*>(&number), sizeof(number)); }
+
+  bool add_leaf(PyObject* leaf, int type, int rank, const auto& dim) {
+    constexpr int kResource = 20;
+    constexpr int kVariant = 21;
+    form_ += {'a', static_cast<char>(type), static_cast<char>(rank)};
+    for (int axis = 0; keys_have_sizes_ && axis < rank; ++axis) note(dim(axis));
+    return rank >= 0 && type != kResource && type != kVariant && PyList_Append(leaves_, leaf) == 0;
+  }
+
+  bool add_value(char kind, PyObject* value) {
+    form_ += kind;
+    return PyList_Append(values_, value) == 0;
+  }
+
+  bool add_items(char kind, PyObject* items, Py_ssize_t count, PyObject* (*item)(PyObject*, Py_ssize_t), int depth) {
+    form_ += kind;
+    for (Py_ssize_t at = 0; at < count; ++at) {
+      if (!add(item(items, at), depth + 1)) return false;
+    }
+    form_ += ')';
+    return true;
+  }
+
+  bool add_dict(PyObject* dict, int depth) {
+    form_ += 'd';
+    PyObject* key = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value) != 0;) {
+      if (!add(key, depth + 1) || !add(value, depth + 1)) return false;
+    }
+    form_ += ')';
+    return true;
+  }
+
+  bool keys_have_sizes_;
+  std::string form_;
+  PyObject* values_ = PyList_New(0);
+  PyObject* leaves_ = PyList_New(0);
+};
+
+}  // namespace
+
+int type_of_array(PyObject* object) {
+  if (reinterpret_cast<PyObject*>(Py_TYPE(object)) != numpy.array_class) return 0;
+  auto* element_type = static_cast<PyObject*>(reinterpret_cast<plugin::NumpyArray*>(object)->element_type);
+  PyObject* number = PyDict_GetItem(numpy.types, element_type);
+  return number == nullptr ? 0 : static_cast<int>(PyLong_AsLong(number));
+}
+
+PyObject* flatten(PyObject* args, PyObject* kwargs, bool keys_have_sizes) {
+  Flattener flattener(keys_have_sizes);
+  if (flattener.add(args) && flattener.add(kwargs)) return flattener.result();
+  return PyErr_Occurred() != nullptr ? nullptr : Py_NewRef(Py_None);
+}
+
+}  // namespace xlalite::extension

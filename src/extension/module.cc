@@ -1,0 +1,158 @@
+// The module xlalite._native, whose functions python/xlalite/_native.pyi describes.
+#include <algorithm>
+#include <vector>
+
+#include "extension/flatten.h"
+#include "tensorflow/api/direct.h"
+#include "tensorflow/api/numpy_array.h"
+
+namespace xlalite::extension {
+namespace {
+
+using plugin::DirectInput;
+using plugin::NumpyArray;
+
+// From the leaves of a call to the arguments of one traced function.
+struct Route {
+  struct Argument {
+    Py_ssize_t leaf;
+    std::vector<std::pair<int, int64_t>> fixed_sizes;  // Those that the key does not tell, by axis.
+  };
+
+  const plugin::DirectFunction* function;
+  TFE_Context* context;
+  size_t result_count;
+  std::vector<Argument> arguments = {};
+  std::vector<OwnedTensor> captured = {};
+};
+
+const plugin::DirectFunction* function_at(PyObject* address) {
+  return static_cast<const plugin::DirectFunction*>(PyLong_AsVoidPtr(address));
+}
+
+OwnedTensor resolved(PyObject* tensor) {
+  return OwnedTensor(eager.is_tensor(tensor) ? eager.resolve(eager.handle_of(tensor), eager.status) : nullptr);
+}
+
+PyObject* set_up(PyObject* const* args) {
+  const char* library = PyBytes_AsString(args[0]);
+  numpy = {Py_NewRef(args[1]), Py_NewRef(args[2])};
+  return library != nullptr && eager.find_in(library) ? Py_NewRef(Py_None) : nullptr;
+}
+
+PyObject* flatten_call(PyObject* const* args) { return flatten(args[0], args[1], args[2] == Py_True); }
+
+PyObject* is_whole(PyObject* const* args) { return Py_NewRef(function_at(args[0])->is_whole() ? Py_True : Py_False); }
+
+PyObject* make_route(PyObject* const* args) {
+  auto* context = static_cast<TFE_Context*>(PyCapsule_GetPointer(args[1], PyCapsule_GetName(args[1])));
+  auto route = std::make_unique<Route>(function_at(args[0]), context, PyLong_AsSize_t(args[2]));
+  for (Py_ssize_t at = 0; at < PyList_Size(args[3]); ++at) {
+    PyObject* sizes = PyList_GetItem(args[4], at);
+    Route::Argument& argument = route->arguments.emplace_back(PyLong_AsSsize_t(PyList_GetItem(args[3], at)));
+    for (int axis = 0; axis < PyList_Size(sizes); ++axis) {
+      PyObject* size = PyList_GetItem(sizes, axis);
+      if (size != Py_None) argument.fixed_sizes.emplace_back(axis, PyLong_AsLongLong(size));
+    }
+  }
+  for (Py_ssize_t at = 0; at < PyList_Size(args[5]); ++at) {
+    if (!route->captured.emplace_back(resolved(PyList_GetItem(args[5], at)))) return Py_NewRef(Py_None);
+  }
+  return PyCapsule_New(route.release(), nullptr,
+                       [](PyObject* capsule) { delete static_cast<Route*>(PyCapsule_GetPointer(capsule, nullptr)); });
+}
+
+// Earlier ops may then still be waiting to write a variable.
+bool is_asynchronous(TFE_Context* context) {
+  TFE_Executor* executor = eager.executor_of(context);
+  const bool is_async = eager.is_async(executor);
+  eager.delete_executor(executor);
+  return is_async;
+}
+
+// The copy takes the array's place, so that the caller's list frees it.
+const NumpyArray* dense_array(PyObject* leaves, Py_ssize_t place) {
+  constexpr int kWanted = NumpyArray::kIsDense | NumpyArray::kIsAligned;
+  PyObject* leaf = PyList_GetItem(leaves, place);
+  if ((reinterpret_cast<const NumpyArray*>(leaf)->flags & kWanted) != kWanted) {
+    leaf = PyObject_CallMethod(leaf, "copy", nullptr);
+    if (leaf != nullptr) PyList_SetItem(leaves, place, leaf);
+  }
+  return reinterpret_cast<const NumpyArray*>(leaf);
+}
+
+// False if the leaves do not fit, or with an error of Python's.
+bool add_arguments(const Route& route, PyObject* leaves, std::vector<DirectInput>& inputs,
+                   std::vector<OwnedTensor>& tensors) {
+  for (const auto& [place, fixed_sizes] : route.arguments) {
+    PyObject* leaf = PyList_GetItem(leaves, place);
+    if (const int type = type_of_array(leaf)) {
+      const NumpyArray* array = dense_array(leaves, place);
+      const auto fits = [&](const auto& fixed) { return array->dims[fixed.first] == fixed.second; };
+      if (array == nullptr || !std::ranges::all_of(fixed_sizes, fits)) return false;
+      inputs.push_back({nullptr, type, {array->dims, static_cast<size_t>(array->rank)}, array->data});
+      continue;
+    }
+    const auto fits = [&](const auto& fixed) {
+      return eager.dim_of(eager.handle_of(leaf), fixed.first, eager.status) == fixed.second;
+    };
+    if (!tensors.emplace_back(resolved(leaf)) || !std::ranges::all_of(fixed_sizes, fits)) return false;
+    inputs.push_back({tensors.back().get()});
+  }
+  for (const OwnedTensor& tensor : route.captured) inputs.push_back({tensor.get()});
+  return true;
+}
+
+PyObject* list_of(std::span<TF_Tensor* const> results, TFE_Context* context) {
+  PyObject* list = PyList_New(std::ssize(results));
+  for (Py_ssize_t at = 0; TF_Tensor * result : results) {
+    const OwnedTensor owned(result);
+    PyObject* tensor =
+        list == nullptr ? nullptr : eager.tensor_of(eager.new_handle(context, result, eager.status), false);
+    if (tensor == nullptr) Py_CLEAR(list);
+    if (tensor != nullptr) PyList_SetItem(list, at++, tensor);
+  }
+  return list;
+}
+
+PyObject* call(PyObject* const* args) {
+  const Route& route = *static_cast<const Route*>(PyCapsule_GetPointer(args[0], nullptr));
+  std::vector<DirectInput> inputs;
+  std::vector<OwnedTensor> tensors;
+  inputs.reserve(route.arguments.size() + route.captured.size());
+  if (is_asynchronous(route.context) || !add_arguments(route, args[1], inputs, tensors))
+    return PyErr_Occurred() != nullptr ? nullptr : Py_NewRef(Py_None);
+  std::vector<TF_Tensor*> results(route.result_count);
+  // At exit, Python ends a daemon thread as it asks for the GIL. That must not happen in a destructor.
+  PyThreadState* thread = PyEval_SaveThread();
+  const auto [has_run, error_code, message] = route.function->call(inputs, results);
+  PyEval_RestoreThread(thread);
+  if (!has_run) return Py_NewRef(Py_None);
+  if (error_code != 0) return Py_BuildValue("iy#", error_code, message.data(), std::ssize(message));
+  return list_of(results, route.context);
+}
+
+template <PyObject* (*kFunction)(PyObject* const*)>
+PyMethodDef method(const char* name) {
+  const auto guarded = +[](PyObject* /*module*/, PyObject* const* args, Py_ssize_t /*count*/) {
+    try {
+      return kFunction(args);
+    } catch (const std::bad_alloc&) {
+      return PyErr_NoMemory();
+    }
+  };
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(guarded)), METH_FASTCALL, nullptr};
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit__native() {  // NOLINT(*-reserved-identifier, *-identifier-naming)
+  static PyMethodDef methods[] = {method<set_up>("set_up"),     method<flatten_call>("flatten"),
+                                  method<is_whole>("is_whole"), method<make_route>("make_route"),
+                                  method<call>("call"),         {}};
+  static PyModuleDef module = {
+      PyModuleDef_HEAD_INIT, "_native", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
+  return PyModule_Create(&module);
+}
+
+}  // namespace xlalite::extension

@@ -1,0 +1,36 @@
+// What the extension for Python sees of the plug-in. It includes nothing of TensorFlow's.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+struct TF_Tensor;
+
+namespace xlalite::plugin {
+
+// A tensor of TensorFlow's, or else dense elements that are only lent for the call.
+struct DirectInput {
+  const TF_Tensor* tensor = nullptr;
+  int type = 0;
+  std::span<const int64_t> dims = {};
+  const void* data = nullptr;
+};
+
+struct DirectOutcome {
+  bool has_run = false;  // If not, nothing has changed, and TensorFlow must call the function.
+  int error_code = 0;
+  std::string error_message = {};
+};
+
+// A traced function, as it is called without TensorFlow's executor. Any number of threads may use one.
+class DirectFunction {
+ public:
+  virtual ~DirectFunction() = default;
+  // Whether TensorFlow has run it, and it turned out to be one cluster.
+  virtual bool is_whole() const noexcept = 0;
+  // The caller owns the results.
+  virtual DirectOutcome call(std::span<const DirectInput> arguments, std::span<TF_Tensor*> results) const noexcept = 0;
+};
+
+}  // namespace xlalite::plugin

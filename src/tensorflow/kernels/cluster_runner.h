@@ -1,0 +1,50 @@
+// Runs the calls of one run op, as compiled code or in TensorFlow.
+#pragma once
+
+#include "tensorflow/kernels/dumper.h"
+#include "tensorflow/kernels/resumable_call.h"
+
+namespace xlalite::plugin {
+
+inline absl::Status internal(const std::exception& error) {
+  return absl::InternalError(text("xlalite: {}", error.what()));
+}
+
+jit::Environment environment_of(tf::OpKernelContext* context);
+
+// Any number of threads may use one. A failure becomes the status of the call's context.
+class ClusterRunner {
+ public:
+  enum class Caller : uint8_t {
+    kOp,
+    kOpWithoutCode,  // Its compile op has found no program.
+    kDirect,         // It falls back by itself.
+  };
+
+  // With no cluster, TensorFlow runs every call.
+  ClusterRunner(std::shared_ptr<jit::Cluster> cluster, std::vector<int64_t> weights, size_t result_count);
+
+  // Returns false if a direct caller must fall back. Nothing has changed then.
+  bool run(tf::OpKernelContext* context, const Inputs& inputs, Caller caller, std::vector<tf::Tensor>& results);
+
+  jit::Cluster* cluster() const { return cluster_.get(); }
+
+ private:
+  bool has_finite_inputs(tf::OpKernelContext* context, const Inputs& inputs) const;
+  int64_t elements_in(const Inputs& inputs) const;
+  std::optional<int64_t> time_dry_run(tf::OpKernelContext* context, const Inputs& inputs);
+  jit::Cluster::Outcome run_compiled(tf::OpKernelContext* context, const Inputs& inputs,
+                                     std::vector<tf::Tensor>& results);
+  void count(const jit::Cluster::Outcome& outcome, const ResumableCall& call) const;
+  void fall_back(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results);
+
+  std::shared_ptr<jit::Cluster> cluster_;
+  Fallback fallback_;
+  Resources resources_;
+  std::vector<int64_t> weights_;
+  size_t result_count_;
+  std::vector<bool> are_views_;
+  Dumper dumper_;
+};
+
+}  // namespace xlalite::plugin

@@ -1,0 +1,88 @@
+#include "tensorflow/kernels/direct_call.h"
+
+#include "tensorflow/c/tf_tensor_internal.h"
+#include "tensorflow/core/framework/device.h"
+#include "tensorflow/kernels/import_cluster.h"
+#include "tensorflow/kernels/values.h"
+#include "tensorflow/process.h"
+
+namespace xlalite::plugin {
+
+DirectOutcome DirectEntry::call(std::span<const DirectInput> arguments, std::span<TF_Tensor*> results) const noexcept
+    try {
+  const std::shared_ptr<const DirectCall> call = current();
+  return call ? call->run(arguments, results) : DirectOutcome();
+} catch (const std::bad_alloc&) {
+  return {true, static_cast<int>(absl::StatusCode::kResourceExhausted), "no memory"};
+} catch (const std::exception& error) {
+  return {true, static_cast<int>(absl::StatusCode::kInternal), text("xlalite: {}", error.what())};
+}
+
+void DirectEntry::offer(const std::shared_ptr<const DirectCall>& call) {
+  const std::scoped_lock lock(mutex_);
+  if (call_.expired()) call_ = call;
+}
+
+std::shared_ptr<const DirectCall> DirectEntry::current() const {
+  const std::scoped_lock lock(mutex_);
+  return call_.lock();
+}
+
+std::shared_ptr<DirectCall> DirectCall::of(tf::OpKernelConstruction* context, std::shared_ptr<ClusterRunner> runner) {
+  const auto function = attribute<std::string>(context, "whole_of");
+  const std::shared_ptr<const Settings> settings =
+      function.empty() ? nullptr : process().settings.of_function(function);
+  if (!settings || !settings->direct || runner->cluster() == nullptr) return nullptr;
+  const flags::Flags& flags = settings->flags;
+  if (flags.check_cluster_input_numerics || flags.check_cluster_output_numerics || flags.print_cluster_outputs ||
+      flags.always_defer_compilation || !flags.dump_directory.empty())
+    return nullptr;
+  if (jit::SpeedCheck* speed_check = runner->cluster()->speed_check()) speed_check->expect_direct_calls();
+  auto call = std::make_shared<DirectCall>();
+  call->entry_ = settings->direct;
+  call->runner_ = std::move(runner);
+  call->argument_places_ = attribute<std::vector<int64_t>>(context, "argument_places");
+  call->result_places_ = attribute<std::vector<int64_t>>(context, "result_places");
+  return call;
+}
+
+void DirectCall::offer(tf::OpKernelContext* context, const Inputs& inputs) {
+  std::call_once(is_offered_, [&] {
+    for (size_t input = 0; input < inputs.size(); ++input)
+      constants_.push_back(argument_places_[input] < 0 ? *inputs[input] : tf::Tensor());
+    runtime_ = context->function_library();
+  });
+  entry_->offer(shared_from_this());
+}
+
+DirectOutcome DirectCall::run(std::span<const DirectInput> arguments, std::span<TF_Tensor*> results) const {
+  absl::InlinedVector<tf::Tensor, 8> lent;
+  lent.reserve(std::ranges::count(arguments, nullptr, &DirectInput::tensor));
+  Inputs inputs(argument_places_.size());
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (argument_places_[input] < 0) {
+      inputs[input] = &constants_[input];
+      continue;
+    }
+    const auto& [tensor, type, dims, data] = arguments[argument_places_[input]];
+    inputs[input] = tensor != nullptr ? &tf::TensorFromInterface(tensor->tensor)
+                                      : &lent.emplace_back(borrowed(static_cast<tf::DataType>(type), dims, data));
+  }
+
+  tf::OpKernelContext::Params parameters;
+  parameters.device = runtime_->device();
+  parameters.resource_manager = runtime_->device()->resource_manager();
+  parameters.function_library = runtime_;
+  parameters.session_config = runtime_->config_proto();
+  parameters.runner = runtime_->runner();
+  tf::OpKernelContext context(&parameters, 0);
+  std::vector<tf::Tensor> tensors;
+  if (!runner_->run(&context, inputs, ClusterRunner::Caller::kDirect, tensors)) return {};
+  if (!context.status().ok()) return {true, context.status().raw_code(), std::string(context.status().message())};
+  for (size_t result = 0; const int64_t place : result_places_)
+    results[result++] = new TF_Tensor{new tf::TensorInterface(tensors[place])};
+  ++process().context.stats.direct_calls;
+  return {true};
+}
+
+}  // namespace xlalite::plugin
