@@ -27,7 +27,7 @@ target_compile_options(plugin_objects PRIVATE ${tensorflow_options})
 target_include_directories(plugin_objects SYSTEM PRIVATE ${tensorflow_headers} ${JSON_HEADERS})
 target_link_options(plugin_objects INTERFACE -Wl,-z,defs
                     -Wl,--version-script=${PROJECT_SOURCE_DIR}/src/tensorflow/exports.map)
-target_link_libraries(plugin_objects PUBLIC jit cpu gpu)
+target_link_libraries(plugin_objects PUBLIC jit exporter gpu)
 set_target_properties(plugin_objects PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 add_library(plugin MODULE)
 target_link_libraries(plugin PRIVATE plugin_objects)
@@ -54,7 +54,7 @@ target_compile_definitions(extension PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_
 target_link_libraries(extension PRIVATE Python::Module ${CMAKE_DL_LIBS})
 set_target_properties(extension PROPERTIES PREFIX "" OUTPUT_NAME _native.abi3 LIBRARY_OUTPUT_DIRECTORY ${package})
 configure_file(include/xlalite.h ${package}/include/xlalite.h COPYONLY)
-add_dependencies(plugin extension)
+add_dependencies(plugin extension model_library)
 
 # By this record, enable() tells whether the build serves another patch release.
 set(interface ${package}/tensorflow_interface.json)
@@ -74,6 +74,6 @@ add_dependencies(plugin tensorflow_interface)
 
 # pip puts NVRTC there.
 set_target_properties(plugin PROPERTIES INSTALL_RPATH "$ORIGIN/../nvidia/cuda_nvrtc/lib")
-install(TARGETS plugin extension LIBRARY DESTINATION xlalite)
+install(TARGETS plugin extension model_library LIBRARY DESTINATION xlalite)
 install(DIRECTORY include DESTINATION xlalite)
 install(FILES ${package}/tensorflow_version.txt ${interface} DESTINATION xlalite)

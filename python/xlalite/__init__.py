@@ -2,8 +2,21 @@
 
 from xlalite._control import Stats, disable, enable, stats, wait_for_compiles
 from xlalite._explain import explain
+from xlalite._export import export
 from xlalite._function import function
 from xlalite._report import Report
 from xlalite._verify import Verdict, verify
 
-__all__ = ["Report", "Stats", "Verdict", "disable", "enable", "explain", "function", "stats", "verify", "wait_for_compiles"]
+__all__ = [
+    "Report",
+    "Stats",
+    "Verdict",
+    "disable",
+    "enable",
+    "explain",
+    "export",
+    "function",
+    "stats",
+    "verify",
+    "wait_for_compiles",
+]

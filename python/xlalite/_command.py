@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from rich.console import Console
 from rich.padding import Padding
 
-from xlalite import _bench, _tables, _wording, _xla
+from xlalite import _bench, _export, _tables, _wording, _xla
 from xlalite._control import FlagValue, disable, enable, stats
 from xlalite._explain import explain
 from xlalite._report import suffix_of
@@ -82,14 +82,23 @@ def _parser() -> argparse.ArgumentParser:
 
     explained = command("explain", _explain, "Report what is compiled in a model, and why the rest is not.")
     timed = command("bench", _time, "Time a model with and without xlalite.")
-    for made in (explained, timed):
+    exported = command("export", _write, "Compile a model into a C library that needs no TensorFlow.", "")
+    for made in (explained, timed, exported):
         made.add_argument(
             "model", type=Path, help="a SavedModel, a Keras file (.keras, .h5), or a GraphDef (.pb, .pbtxt)"
         )
         many: dict[str, Any] = {"action": "append", "default": []}
         made.add_argument("--shape", type=_shape, metavar="[NAME=]N,N,...", help="the sizes of an input", **many)
         made.add_argument("--signature", help="of a SavedModel (default: serving_default)")
-        made.add_argument("--output", metavar="NODE", help="of a GraphDef (default: all unused results)", **many)
+        nodes = "--node" if made is exported else "--output"
+        made.add_argument(
+            nodes, dest="nodes", metavar="NODE", help="of a GraphDef (default: all unused results)", **many
+        )
+        made.set_defaults(nodes_option=nodes)
+    exported.add_argument("--output", type=Path, required=True, metavar="FOLDER", help="gets the three files")
+    exported.add_argument("--name", default="model", help="of the files and the C functions (default: model)")
+    exported.add_argument("--target", default="native", metavar="CPU", help="such as avx2 (default: this one)")
+    exported.add_argument("--fixed", action="store_true", help="take only the sizes of --shape")
     explained.add_argument("--save", type=Path, metavar="FILE", help="write the report as .json or .html", **many)
     timed.add_argument("--rounds", type=_count, default=11, help="of timing (default: 11)")
 
@@ -190,15 +199,25 @@ def _enable_quietly(flags: Flags) -> None:
         os.close(kept)
 
 
-def _load(options: argparse.Namespace) -> tuple[Any, list[Any]]:
+def _note(note: str) -> None:
+    print(f"xlalite: {plain(note).plain}", file=sys.stderr)
+
+
+def _open(options: argparse.Namespace) -> Any:
     disable()  # The flags are checked and kept, and the functions that restore a model do not count.
     # Loaders warn of old formats, which a user of the command cannot act on.
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     from xlalite import _models
 
-    model = _models.load(options.model, options.signature, options.output)
-    inputs = _models.inputs_for(model, options.shape, lambda note: print(f"xlalite: {note}", file=sys.stderr))
+    return _models.load(options.model, options.signature, options.nodes, options.nodes_option)
+
+
+def _load(options: argparse.Namespace) -> tuple[Any, list[Any]]:
+    from xlalite import _models
+
+    model = _open(options)
+    inputs = _models.inputs_for(model, options.shape, _note)
     return _models.as_function(model, options.model.resolve().name), inputs
 
 
@@ -236,6 +255,24 @@ def _time(options: argparse.Namespace, flags: Flags) -> None:
     else:
         others = " The other results agree." if len(unstable) < len(found.reference.values) else ""
         print(f"{not_compared(unstable)}.{others}")
+
+
+def _write(options: argparse.Namespace, flags: Flags) -> None:
+    for name in flags:
+        raise ValueError(f"--{name} is no option of an export (see xlalite export --help)")
+    _export.check_destination(options.output, options.name)
+    _enable_quietly(flags)
+    with _progress(f"Loading {options.model}") as step:
+        from xlalite import _exported, _models
+
+        model = _open(options)
+        shapes = _models.shapes_for(model, options.shape, _note) if options.shape or options.fixed else []
+        step("Compiling")
+        exported = _exported.Exported(_models.with_shapes(model, shapes, options.fixed) if shapes else model)
+        usual = [[shape.as_list() for shape in shapes]] if shapes else []
+        for warning in _export.write(exported, options.output, usual, options.name, options.target):
+            _note(warning)
+    print(plain(f"Wrote {', '.join(_export.files_of(options.name))} to {options.output}").plain)
 
 
 def _list(options: argparse.Namespace, flags: Flags) -> None:

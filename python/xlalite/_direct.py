@@ -186,7 +186,9 @@ class Function(polymorphic_function.Function):  # type: ignore[misc]
         if not all(id(tensor) in places for tensor in tensors):
             return None
         shapes = [spec.shape for spec in trace.concrete.function_type.flat_inputs]
-        return trace.route([places[id(tensor)] for tensor in tensors], [list(shape) if shape else [] for shape in shapes])
+        return trace.route(
+            [places[id(tensor)] for tensor in tensors], [list(shape) if shape else [] for shape in shapes]
+        )
 
 
 def _inputs_of(concrete: Any, bound: Any) -> list[Any]:

@@ -22,7 +22,8 @@ class Model:
     inputs: dict[str, Any]  # Each one's tf.TensorSpec.
 
 
-def load(path: Path, signature: str | None, outputs: Sequence[str]) -> Model:
+def load(path: Path, signature: str | None, outputs: Sequence[str], option: str = "--output") -> Model:
+    """`option` is the one that has given the `outputs`."""
     if not path.exists():
         raise ValueError(f"{path}: no such file or folder")
     if path.name in ("saved_model.pb", "saved_model.pbtxt"):
@@ -32,7 +33,7 @@ def load(path: Path, signature: str | None, outputs: Sequence[str]) -> Model:
     is_keras = path.suffix.lower() in _keras_files.SUFFIXES
     kind = "SavedModel" if path.is_dir() else "Keras model" if is_keras else "GraphDef"
     if (signature and kind != "SavedModel") or (outputs and kind != "GraphDef"):
-        raise ValueError(f"{path}: --signature is for a SavedModel and --output for a GraphDef, but this is a {kind}")
+        raise ValueError(f"{path}: --signature is for a SavedModel and {option} for a GraphDef, but this is a {kind}")
     try:
         if kind == "SavedModel":
             return _saved_model(path, signature)
@@ -64,6 +65,17 @@ def _keras_model(path: Path) -> Model:
     model = _keras_files.load(path)
     if not getattr(model, "inputs", None):
         raise ValueError("it does not declare its inputs; export it as a SavedModel")
+    return of_keras(model)
+
+
+def of_concrete(function: Any) -> Model:
+    """Its inputs are in the order of its graph."""
+    tensors = function.inputs[: len(function.inputs) - len(function.captured_inputs)]
+    specs = {tensor.op.name: tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tensors}
+    return Model(lambda inputs: function._call_flat(inputs, function.captured_inputs), specs)
+
+
+def of_keras(model: Any) -> Model:
     structure = model.inputs[0] if type(model).__name__ == "Sequential" else model.input
     specs = {tensor.name: tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tf.nest.flatten(structure)}
     return Model(lambda inputs: model(tf.nest.pack_sequence_as(structure, inputs), training=False), specs)
@@ -91,7 +103,7 @@ def _graph_def(path: Path, outputs: Sequence[str]) -> Model:
     )
 
 
-def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]], note: Callable[[str], None]) -> list[Any]:
+def shapes_for(model: Model, shapes: Sequence[tuple[str, list[int]]], note: Callable[[str], None]) -> list[Any]:
     """A shape with no name goes to the next open input. An input that has no rank and gets no shape is a scalar."""
     given = {name: sizes for name, sizes in shapes if name}
     for name in given.keys() - model.inputs.keys():
@@ -105,8 +117,7 @@ def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]], note: Call
         waiting.sort(key=lambda name: model.inputs[name].shape.rank is None)
     given.update(zip(waiting, unnamed, strict=False))
 
-    random = np.random.default_rng(0)
-    inputs = []
+    found = []
     for name, spec in model.inputs.items():
         shape = tf.TensorShape(given.get(name, spec.shape))
         if shape.rank is None:
@@ -116,6 +127,23 @@ def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]], note: Call
             raise ValueError(f"the input {name!r} has the shape {shape}: give its sizes with --shape {name}=N,N,...")
         if not shape.is_compatible_with(spec.shape):
             raise ValueError(f"--shape: the input {name!r} has the shape {spec.shape}, which {shape} does not fit")
+        found.append(shape)
+    return found
+
+
+def with_shapes(model: Model, shapes: Sequence[Any], are_fixed: bool) -> Model:
+    """Unless they are fixed, they only give a rank to the inputs that lack one."""
+
+    def spec_for(spec: Any, shape: Any) -> Any:
+        return tf.TensorSpec(shape if are_fixed else spec.shape.with_rank(shape.rank), spec.dtype)
+
+    return Model(model.call, dict(zip(model.inputs, map(spec_for, model.inputs.values(), shapes), strict=True)))
+
+
+def inputs_for(model: Model, shapes: Sequence[tuple[str, list[int]]], note: Callable[[str], None]) -> list[Any]:
+    random = np.random.default_rng(0)
+    inputs = []
+    for (name, spec), shape in zip(model.inputs.items(), shapes_for(model, shapes, note), strict=True):
         if shape.num_elements() > MOST_INPUT_ELEMENTS:
             raise ValueError(f"the input {name!r} of shape {shape} has more than {MOST_INPUT_ELEMENTS} elements")
         if not spec.dtype.is_numeric and not spec.dtype.is_bool:

@@ -25,6 +25,8 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
         ctypes.c_char_p,
         [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_void_p)],
     ),
+    "xlalite_begin_capture": (None, [ctypes.c_char_p]),
+    "xlalite_export": (ctypes.c_char_p, [*[ctypes.c_char_p] * 4, ctypes.POINTER(ctypes.c_bool)]),
     "xlalite_drop_settings": (None, [ctypes.c_char_p]),
     "xlalite_begin_timing": (ctypes.c_bool, []),
     "xlalite_end_timing": (ctypes.c_char_p, []),

@@ -46,11 +46,6 @@ bool is_element_wise(const ops::OpRule& rule) {
   return (rule.categories & ops::kPointwise) != 0 && !rule.name.ends_with("Transpose");
 }
 
-bool is_lowered_control(const Node& node) {
-  constexpr std::string_view kOps[] = {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "_SwitchN"};
-  return std::ranges::any_of(kOps, [&](std::string_view op) { return is_op(node, op); });
-}
-
 std::string general_reason(const Node& node) {
   if (node.attribute<bool>("_XlaMustCompile", false)) return "jit_compile=True asked for XLA";
   if (is_lowered_control(node)) return "it is part of a loop or a branch that TensorFlow runs";
@@ -269,6 +264,11 @@ std::vector<int> whole_control_ops(const graph::Graph& graph, const flags::Flags
       ids.push_back(id);
   }
   return ids;
+}
+
+bool is_lowered_control(const Node& node) {
+  constexpr std::string_view kOps[] = {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "_SwitchN"};
+  return std::ranges::any_of(kOps, [&](std::string_view op) { return is_op(node, op); });
 }
 
 bool is_marked(const Node& node) { return node.attribute<bool>("_XlaCompile", false); }

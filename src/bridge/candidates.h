@@ -22,6 +22,8 @@ bool is_counted(const graph::Node& node);
 // The ops that count in a node, those in its functions included.
 int64_t size_of(const graph::Node& node);
 
+// Whether it is one of the ops into which TensorFlow takes a loop or a branch apart.
+bool is_lowered_control(const graph::Node& node);
 // Whether jit_scope asked for the op.
 bool is_marked(const graph::Node& node);
 // A constant that each cluster gets a copy of, and that is no member of any.

@@ -27,10 +27,11 @@ runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumpti
                  {.fold_constants = options.folds_constants,
                   .is_for_gpu = machine.is_gpu,
                   .is_resumable = source.is_loop,
-                  .host_shapes = options.host_shapes});
+                  .host_shapes = options.host_shapes,
+                  .is_standalone = options.is_standalone});
   runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.output_types),
                                std::move(lowered.written)};
-  CodeOptions code{.on_stage = options.on_stage, .is_in_loop = source.is_in_loop};
+  CodeOptions code{.on_stage = options.on_stage, .is_in_loop = source.is_in_loop, .may_give_up = options.may_give_up};
   // Each variable's new value may take the place of its old one.
   for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size());
        const int input : signature.written)

@@ -16,14 +16,6 @@
 namespace xlalite::cpu {
 namespace {
 
-bool has_no_object(const ir::Launch& launch) { return launch.kernel.routine || launch.is_inlined || launch.host; }
-
-std::shared_ptr<const runtime::Code> code_without_object(const ir::Launch& launch) {
-  if (!launch.kernel.routine) return std::make_shared<const runtime::Code>();
-  const auto [routine, type] = launch.kernel.routine.value();
-  return std::make_shared<const runtime::Code>(runtime::routine_for(routine, type));
-}
-
 // One 512-bit instruction slows an Intel core for the next millisecond, and with it the thread that has called us.
 // That cost a call of four ops on eight numbers 100 microseconds.
 Target target_for(const ir::Graph& graph, Target target, bool is_in_loop) {
@@ -77,7 +69,8 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
   for_each_step(program.steps,
                 [&](const ir::Step& step) { is_in_loop |= std::holds_alternative<ir::While>(step.what); });
   const Target target = target_for(program.graph, target_, is_in_loop || !program.steps.empty());
-  const ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
+  ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
+  machine.may_give_up = options.may_give_up;
   const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
     PhaseClock::begin("rewrite");
     const ir::Graph optimized = rewrite::optimize(graph, machine, trace);
@@ -118,7 +111,7 @@ compiler::Objects Backend::objects_for(runtime::ProgramLayout& layout, const Tar
       const runtime::TileShape shape = runtime::tile_shape_of(product, target.machine);
       if (!linker_.has_micro_kernels(symbol_for(shape), target)) add(symbol_for(shape), kSizeOfMicroKernels, shape);
     });
-    if (has_no_object(launches[at]) || held.emplace_back(kernels_.find(layout.names[at]))) continue;
+    if (runtime::has_no_object(launches[at]) || held.emplace_back(kernels_.find(layout.names[at]))) continue;
     add(to_text(layout.names[at]), sizes[at], std::cref(launches[at].kernel));
   }
   if (!layout.plan.control.empty()) add(kEntry, SIZE_MAX, std::cref(layout.plan));
@@ -154,8 +147,8 @@ runtime::Executable Backend::link(runtime::ProgramLayout layout, const Target& t
     const ir::Launch* launch =
         codes.size() < layout.plan.launches.size() ? &layout.plan.launches[codes.size()] : nullptr;
     const auto link_one = [&] { return linker_.link(objects.at(to_text(name)), target, objects); };
-    codes.push_back(launch != nullptr && has_no_object(*launch) ? code_without_object(*launch)
-                                                                : kernels_.find_or_make(name, link_one));
+    codes.push_back(launch != nullptr && runtime::has_no_object(*launch) ? runtime::code_without_object(*launch)
+                                                                         : kernels_.find_or_make(name, link_one));
   }
   auto weight_cache = std::make_unique<runtime::WeightCache>(layout.plan, layout.names);
   return {std::move(layout), std::move(codes), std::move(weight_cache)};

@@ -82,9 +82,10 @@ class Emitter::ControlEmitter {
   }
   llvm::Value* is_set(int id) { return b_.CreateIsNotNull(read(id, b_.getInt8Ty())); }
 
-  void return_unless(llvm::Value* condition, std::optional<Ending> ending = std::nullopt) {
+  void return_unless(llvm::Value* condition, std::optional<Ending> ending = std::nullopt, int failure = -1) {
     emitter_.when(b_.CreateNot(condition), [&] {
       if (ending) set_ending(*ending);
+      if (failure >= 0) b_.CreateStore(b_.getInt32(failure), field(offsetof(runtime::Launcher, failure)));
       b_.CreateRetVoid();
       b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "", b_.GetInsertBlock()->getParent()));
     });
@@ -190,7 +191,7 @@ class Emitter::ControlEmitter {
         return plan_.launches[first].is_inlined ? inline_launch(plan_.launches[first])
                                                 : call_launcher(first, control.second);
       case Kind::kCopy: return emit_copy(first, control.second);
-      case Kind::kCheck: return return_unless(is_set(first));
+      case Kind::kCheck: return return_unless(is_set(first), std::nullopt, control.second);
       case Kind::kSet: return emit_set(first, control.second);
       case Kind::kResize: return emit_resize();
       case Kind::kWhile: return emit_loop(control);

@@ -73,6 +73,9 @@ std::string compile(llvm::function_ref<void(llvm::Module&)> emit, const Target& 
   module.setTargetTriple(target.triple);
   module.setDataLayout(machine.createDataLayout());
   emit(module);
+  for (llvm::Function& function : module) {
+    if (!target.tuned_for.empty()) function.addFnAttr("tune-cpu", target.tuned_for);
+  }
 
   std::string problems;
   llvm::raw_string_ostream problem_stream(problems);

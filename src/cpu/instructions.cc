@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "cpu/library.h"
+#include "runtime/imports.h"
 
 namespace xlalite::cpu {
 namespace {
@@ -187,7 +187,7 @@ Value* Instructions::library_call(Op op, DType type, llvm::ArrayRef<Value*> oper
   b_.CreateStore(operands.back(), second);
   llvm::Type* number = b_.getInt32Ty();
   const llvm::FunctionCallee callee = b_.GetInsertBlock()->getModule()->getOrInsertFunction(
-      kLibrarySymbol, b_.getVoidTy(), number, number, number, b_.getPtrTy(), b_.getPtrTy());
+      runtime::kLibrarySymbol, b_.getVoidTy(), number, number, number, b_.getPtrTy(), b_.getPtrTy());
   b_.CreateCall(callee, {b_.getInt32(static_cast<int>(op)), b_.getInt32(static_cast<int>(type)),
                          b_.getInt32(lanes_of(operands[0])), first, second});
   return b_.CreateLoad(operands[0]->getType(), first);

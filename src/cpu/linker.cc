@@ -1,15 +1,13 @@
 #include "cpu/linker.h"
 
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
-#include <llvm/Object/ObjectFile.h>
 #include <llvm/Support/Memory.h>
-
-#include <cstring>
 
 #include "base/error.h"
 #include "cpu/generate.h"
-#include "cpu/library.h"
 #include "cpu/micro_kernel.h"
+#include "cpu/resolver.h"
+#include "runtime/imports.h"
 
 namespace xlalite::cpu {
 namespace {
@@ -62,27 +60,6 @@ struct Linker::Linked : runtime::Code {
   runtime::MicroKernels micro_kernels = {};  // If that is what it holds.
 };
 
-class Linker::Symbols : public llvm::LegacyJITSymbolResolver {
- public:
-  explicit Symbols(std::function<const runtime::MicroKernels*(const std::string&)> micro_kernels)
-      : micro_kernels_(std::move(micro_kernels)) {}
-
-  llvm::JITSymbol findSymbolInLogicalDylib(const std::string& /*name*/) override { return nullptr; }
-  llvm::JITSymbol findSymbol(const std::string& name) override {
-    const auto at = [](auto* address) {
-      return llvm::JITSymbol(reinterpret_cast<uint64_t>(address), llvm::JITSymbolFlags::Exported);
-    };
-    if (name == kLibrarySymbol) return at(&apply_library);
-    if (name == "memmove" || name == "memcpy") return at(&std::memmove);
-    if (name == runtime::kMultiplySymbol) return at(&runtime::multiply);
-    if (runtime::tile_shape_named(name)) return at(micro_kernels_(name));
-    throw Unsupported("generated code needs '{}'; the processor is too old", name);
-  }
-
- private:
-  std::function<const runtime::MicroKernels*(const std::string&)> micro_kernels_;
-};
-
 std::shared_ptr<const runtime::Code> Linker::link(std::string object, const Target& target,
                                                   const compiler::Objects& at_hand) {
   return link_object(std::move(object), target, at_hand);
@@ -98,19 +75,16 @@ std::shared_ptr<Linker::Linked> Linker::link_object(std::string object, const Ta
   initialize_llvm();
   auto code = std::make_shared<Linked>();
   code->object = std::move(object);
-  auto file = llvm::object::ObjectFile::createObjectFile(llvm::MemoryBufferRef(code->object, kEntry));
-  if (!file) throw InternalError("a bad object file: {}", llvm::toString(file.takeError()));
   // The file's own headers and relocations are larger than the stubs and padding that loading adds.
   code->pages = std::make_unique<Pages>(2 * code->object.size());
-  Symbols symbols([&](const std::string& name) {
+  Resolver resolver([&](const std::string& name) {
+    if (!runtime::tile_shape_named(name)) return reinterpret_cast<uint64_t>(runtime::function_named(name));
     const std::shared_ptr<Linked> callee = micro_kernels(name, target, at_hand);
     code->callees[name] = callee;
-    return &callee->micro_kernels;
+    return reinterpret_cast<uint64_t>(&callee->micro_kernels);
   });
-  llvm::RuntimeDyld loader(*code->pages, symbols);
-  loader.loadObject(**file);
-  if (!loader.hasError()) loader.finalizeWithMemoryManagerLocking();
-  ensure(!loader.hasError(), "a kernel does not link: {}", loader.getErrorString().str());
+  llvm::RuntimeDyld loader(*code->pages, resolver);
+  link_with(loader, code->object, [] {});
   for (const auto& [name, symbol] : loader.getSymbolTable())
     code->symbols[name.str()] = loader.getSymbolLocalAddress(name);
   code->function = reinterpret_cast<runtime::KernelFunction*>(loader.getSymbolLocalAddress(kEntry));
@@ -126,12 +100,7 @@ std::shared_ptr<Linker::Linked> Linker::micro_kernels(const std::string& name, c
   const runtime::TileShape shape = runtime::tile_shape_named(name).value();
   code = link_object(at_hand.at(name), target, {});
   runtime::MicroKernels& kernels = code->micro_kernels;
-  kernels = {.element_bytes = size_of(shape.elements.type),
-             .right_element_bytes = size_of(shape.elements.right),
-             .panel_bytes = int64_t{shape.vectors} * target.machine.vector_bytes,
-             .most_rows = target.machine.tile_rows(shape.vectors),
-             .most_depth = std::min(target.machine.tile_depth(shape.vectors) * (shape.elements.are_pairs ? 2 : 1),
-                                    runtime::MicroKernels::kDeepest)};
+  kernels = runtime::micro_kernels_for(shape, target.machine);
   for (int rows = 1; rows <= kernels.most_rows; ++rows)
     kernels.by_rows[rows] = reinterpret_cast<runtime::MicroKernel*>(code->symbols.at(micro_kernel_name(rows)));
   return code;

@@ -17,7 +17,6 @@ class Linker {
 
  private:
   struct Linked;
-  class Symbols;
 
   std::shared_ptr<Linked> link_object(std::string object, const Target& target, const compiler::Objects& at_hand);
   std::shared_ptr<Linked> micro_kernels(const std::string& name, const Target& target,

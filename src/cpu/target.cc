@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/X86TargetParser.h>
 #include <unistd.h>
 
 #include <ranges>
@@ -54,6 +55,32 @@ Target target_named(std::string_view name) {
   if (name == "avx512") return make_target(x86, "x86-64-v4", avx2 + ",+avx512f,+avx512vl,+avx512bw,+avx512dq");
   if (name == "neon") return make_target("aarch64-unknown-linux-gnu", "generic", "+neon");
   throw InvalidInput("'{}' is no target; there are sse4, avx2, avx512 and neon", name);
+}
+
+Target portable_target(std::string_view name) {
+  const std::string cpu = lower_case(trimmed(name));
+  if (!host_target().is_x86()) throw Unsupported("only a machine with x86-64 can export");
+  if (cpu == "sse4" || cpu == "avx2" || cpu == "avx512") return target_named(cpu);
+  Target named = host_target();
+  if (cpu != "native") {
+    llvm::SmallVector<llvm::StringRef> names;
+    llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
+    std::vector<std::string_view> known = {"native", "sse4", "avx2", "avx512"};
+    known.insert(known.end(), names.begin(), names.end());
+    if (std::ranges::count(known, cpu) == 0)
+      throw InvalidInput("'{}' is no x86-64 CPU; did you mean '{}'?", name, nearest_spelling(name, known));
+    llvm::SmallVector<llvm::StringRef> features;
+    llvm::X86::getFeaturesForCPU(cpu, features, /*NeedPlus=*/true);
+    named = make_target(named.triple, cpu, join(features, ",", [](llvm::StringRef one) { return one.str(); }));
+  }
+  if (!named.has("sse4.2")) throw InvalidInput("the CPU '{}' lacks SSE4.2, which is the least that we need", named.cpu);
+  const bool has_avx2 = named.has("avx2") && named.has("fma") && named.has("bmi2");
+  Target target = target_named(named.machine.vector_bytes == 64 ? "avx512" : (has_avx2 ? "avx2" : "sse4"));
+  if (const char* vnni = named.has_avx512() ? "avx512vnni" : "avxvnni"; named.has(vnni))
+    target.features += text(",+{}", vnni);
+  target.tuned_for = named.cpu;
+  target.slows_for_widest_vectors = named.slows_for_widest_vectors;
+  return target;
 }
 
 bool runs_on_host(const Target& target) {

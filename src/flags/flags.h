@@ -20,10 +20,10 @@ struct JitLevels {
 };
 
 struct Flags {
-  JitLevels auto_jit;
+  JitLevels auto_jit = {};
   bool cpu_global_jit = true;
-  Names ops_to_cluster;
-  Names cluster_exclude_ops;
+  Names ops_to_cluster = {};
+  Names cluster_exclude_ops = {};
   bool fusion_only = false;
   int64_t min_cluster_size = -1;  // Not set.
   int64_t max_cluster_size = INT32_MAX;
@@ -38,14 +38,14 @@ struct Flags {
   bool check_cluster_output_numerics = false;
   bool disable_constant_folding = false;
   bool noresolve_compile_time_constants = false;
-  Names jitter_tensors;
+  Names jitter_tensors = {};
   double jitter_amount = 1e-5;
-  std::string cache_directory;
+  std::string cache_directory = {};
   bool cache_read_only = false;
   int64_t cache_megabytes = 1024;
   double max_compile_seconds = 120;
   int64_t max_compile_megabytes = 2048;
-  std::string dump_directory;
+  std::string dump_directory = {};
   bool perf_map = false;
   bool host_calls = true;
   bool replace_xla = false;

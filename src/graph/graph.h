@@ -101,6 +101,9 @@ Graph sorted(Graph graph);
 // The `_Arg` or the `_Retval` nodes of a function, by their index.
 std::vector<int> border_of(const Graph& function, std::string_view op);
 
+// What TensorFlow puts before the names in one of the node's functions as it inlines that.
+std::string_view scope_of_function(const Node& node, size_t place);
+
 // The number of elements, if all sizes are known.
 std::optional<int64_t> element_count(const ValueType& value);
 

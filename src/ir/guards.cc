@@ -11,41 +11,47 @@ namespace {
 bool fits(int64_t wanted, int64_t dim) { return wanted == Guards::kAnySize ? dim > 0 : dim == wanted; }
 
 template <typename Given>
+std::optional<Dims> values_of_symbols(const Guards& guards, std::span<const Given> arguments) {
+  Dims values;
+  values.reserve(guards.symbols.size());
+  for (const auto& [input, is_element, place] : guards.symbols) {
+    if (input == Guards::Source::kNoInput) {
+      values.push_back(0);
+      continue;
+    }
+    const Given& argument = arguments[input];
+    if (!is_element) {
+      values.push_back(argument.dims[place]);
+      continue;
+    }
+    const int64_t count = xlalite::element_count(argument.dims);
+    if (std::max(place, 0) >= count) return std::nullopt;
+    values.push_back(argument.at(place == Guards::Source::kLastElement ? count - 1 : place).as_int());
+  }
+  for (const auto& [symbol, value] : guards.definitions) values[symbol] = evaluate(value, values);
+  return values;
+}
+
+template <typename Given>
 std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arguments) {
-  const auto& [shapes, types, same_as, symbols, definitions, conditions] = guards;
   using Kind = Guards::Condition::Kind;
-  for (size_t input = 0; input < shapes.size(); ++input) {
-    if (types[input] != arguments[input].type || same_as[input] != arguments[input].same_as ||
-        !std::ranges::equal(shapes[input], arguments[input].dims, fits))
+  for (size_t input = 0; input < guards.shapes.size(); ++input) {
+    if (guards.types[input] != arguments[input].type || guards.same_as[input] != arguments[input].same_as ||
+        !std::ranges::equal(guards.shapes[input], arguments[input].dims, fits))
       return std::nullopt;
   }
-  Dims values;
-  values.reserve(symbols.size());
   try {
-    for (const auto& [input, is_element, place] : symbols) {
-      if (input == Guards::Source::kNoInput) {
-        values.push_back(0);
-        continue;
-      }
-      const Given& argument = arguments[input];
-      if (!is_element) {
-        values.push_back(argument.dims[place]);
-        continue;
-      }
-      const int64_t count = xlalite::element_count(argument.dims);
-      if (std::max(place, 0) >= count) return std::nullopt;
-      values.push_back(argument.at(place == Guards::Source::kLastElement ? count - 1 : place).as_int());
-    }
-    for (const auto& [symbol, value] : definitions) values[symbol] = evaluate(value, values);
-    for (const auto& [kind, index] : conditions) {
-      const int64_t value = evaluate(index, values);
+    std::optional<Dims> values = values_of_symbols(guards, arguments);
+    if (!values) return std::nullopt;
+    for (const auto& [kind, index] : guards.conditions) {
+      const int64_t value = evaluate(index, *values);
       const bool holds = kind == Kind::kNonNegative ? value >= 0 : (value == 0) == (kind == Kind::kZero);
       if (!holds) return std::nullopt;
     }
+    return values;
   } catch (const Unsupported&) {  // A size overflowed, or an example lacks an element.
     return std::nullopt;
   }
-  return values;
 }
 
 }  // namespace
@@ -63,7 +69,7 @@ Example Example::of(const Argument& argument) {
   const int64_t count = xlalite::element_count(argument.dims);
   if (!is_real(argument.type) || (count > 0 && argument.data == nullptr)) return example;
   if (count > 0) example.last = argument.at(count - 1).as_int();
-  if (count <= (is_float(argument.type) ? 1 : kMostHostElements)) {
+  if (keeps_values(argument.type, count)) {
     example.values = Literal(argument.type, example.dims, argument.data);
   }
   return example;
@@ -82,6 +88,9 @@ Scalar Example::at(int64_t offset) const {
 }
 
 std::optional<Dims> Guards::bind(std::span<const Argument> arguments) const { return symbols_for(*this, arguments); }
+std::optional<Dims> Guards::symbols_of(std::span<const Example> examples) const {
+  return values_of_symbols(*this, examples);
+}
 bool Guards::admit(std::span<const Example> examples) const { return symbols_for(*this, examples).has_value(); }
 
 }  // namespace xlalite::ir

@@ -26,6 +26,7 @@ inline constexpr int64_t kMostHostElements = 64;
 // What is kept of one argument of a call.
 struct Example {
   static Example of(const Argument& argument);
+  static bool keeps_values(DType type, int64_t count) { return count <= (is_float(type) ? 1 : kMostHostElements); }
   // Throws Unsupported if the element was not kept.
   Scalar at(int64_t offset) const;
 
@@ -66,6 +67,8 @@ struct Guards {
   // The values of the symbols, if all guards hold.
   std::optional<Dims> bind(std::span<const Argument> arguments) const;
   bool admit(std::span<const Example> examples) const;
+  // Whether the guards hold or not. Nothing if an element is missing. Throws Unsupported if a size overflows.
+  std::optional<Dims> symbols_of(std::span<const Example> examples) const;
 
   std::vector<Dims> shapes;
   std::vector<DType> types;  // The graph does not fix that of a variable.

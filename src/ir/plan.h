@@ -60,7 +60,7 @@ struct Control {
   enum class Kind : uint8_t {
     kLaunch,  // Runs the launches from `first` up to `second`.
     kCopy,    // Gives the buffer `second` the elements of `first`, or with kNothing any elements.
-    kCheck,   // Ends the program unless the bool in the buffer `first` is true.
+    kCheck,   // Ends the program with the failure `second`, unless the bool in the buffer `first` is true.
     kWhile,   // Runs the one body for as long as that is true.
     kBranch,  // Runs the body whose place the i32 in the buffer `first` gives.
     kSet,     // Gives the symbol `second` the i64 in the buffer `first`.
@@ -100,6 +100,9 @@ struct Plan {
   std::vector<Control> control = {};
   size_t controlled = 0;
   MovingSizes moving = {};
+  // For each of `checks`, and then for those in `control`. An empty one is no fault of the inputs: a faster way to
+  // compute has not worked for them.
+  std::vector<std::string> failures = {};
 };
 
 }  // namespace xlalite::ir

@@ -28,7 +28,8 @@ enum class Varies : uint8_t { kNever, kWithWeights, kWithCalls };
 // The user's op that a tensor is part of, for reports.
 struct Label {
   std::string op;
-  std::string result = {};  // Its type and its shape.
+  std::string result = {};   // Its type and its shape.
+  std::string failure = {};  // What it means if a check of this op fails. Empty if it has none of its own.
 };
 
 // While it lives, the tensors that this thread builds get the label.

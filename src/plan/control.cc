@@ -120,8 +120,12 @@ class PlanJoiner {
 
     std::vector<int> ids;
     for (const Buffer& buffer : part.buffers) ids.push_back(add_buffer(buffer));
+    const auto add_check = [&](int id, const std::string& failure) {
+      controls.push_back({Kind::kCheck, ids[id], static_cast<int>(plan_.failures.size())});
+      plan_.failures.push_back(failure);
+    };
     const auto add_checks = [&] {
-      for (const int id : std::exchange(part.checks, {})) controls.push_back({Kind::kCheck, ids[id]});
+      for (size_t at = 0; const int id : std::exchange(part.checks, {})) add_check(id, part.failures[at++]);
     };
     for (size_t at = 0; Launch & launch : part.launches) {
       if (at++ == part.commit) add_checks();
@@ -131,8 +135,8 @@ class PlanJoiner {
       const int depth = loop == nullptr ? 0 : loop->depth;
       add_launch(std::move(launch), is_hoisted ? depth - 1 : depth, is_hoisted ? loop->before : controls);
     }
-    for (const int id : std::span(part.outputs).subspan(assign.variables.size()))
-      controls.push_back({Kind::kCheck, ids[id]});
+    for (size_t at = 0; const int id : std::span(part.outputs).subspan(assign.variables.size()))
+      add_check(id, failure_of(assign.graph.checks[at++]));
     add_checks();
 
     // One variable may get the old value of another, so all are read before any is written.

@@ -85,6 +85,8 @@ Buffer buffer_for(const Tensor& tensor, bool is_output) {
   return buffer;
 }
 
+std::string failure_of(const Tensor& check) { return check->label ? check->label->failure : ""; }
+
 double typical_cycles(const Launch& launch) {
   return static_cast<double>(typical(launch.work)) * launch.cycles_per_work;
 }
@@ -109,7 +111,10 @@ Plan make_plan(std::vector<Fusion> fusions, const Graph& graph, const Machine& m
     return entry->second;
   };
   for (const Tensor& output : graph.outputs) result.outputs.push_back(id_of(output, true));
-  for (const Tensor& check : graph.checks) result.checks.push_back(id_of(check, false));
+  for (const Tensor& check : graph.checks) {
+    result.checks.push_back(id_of(check, false));
+    result.failures.push_back(failure_of(check));
+  }
 
   fusions = with_overwrites(std::move(fusions), graph, alias_requests, machine.costs);
   const HashSet prepared = prepared_by(fusions, ids);

@@ -17,6 +17,7 @@ ir::Plan make_plan(const ir::Graph& graph, const ir::Machine& machine, std::span
 
 ir::Buffer buffer_for(const ir::Tensor& tensor, bool is_output);
 
+std::string failure_of(const ir::Tensor& check);
 double typical_cycles(const ir::Launch& launch);
 
 }  // namespace xlalite::plan

@@ -178,6 +178,7 @@ class Winograd {
 }  // namespace
 
 Graph use_winograd(const Graph& graph, const Machine& machine) {
+  if (!machine.may_give_up) return graph;
   std::vector<Tensor> checks;
   Graph result = rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) {
     const std::optional<Product> product = product_of(tensor);

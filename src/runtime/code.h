@@ -30,6 +30,7 @@ struct Launcher {
   int64_t (*launch)(Launcher* self, int64_t begin, int64_t end) noexcept = nullptr;
   Ending ending = Ending::kVoid;  // The function sets it.
   bool must_pause = false;
+  int32_t failure = -1;  // A check that fails sets it to a place in `Plan::failures`.
 };
 
 // One kernel, one routine, or the micro-kernels of one shape. A routine has only its function.

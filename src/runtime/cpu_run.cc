@@ -25,7 +25,10 @@ bool CpuRun::run(std::span<const void* const> inputs, const Dims& symbols, Outpu
   if (!plan_.control.empty() && !run_control(packed.get(), caller, watcher)) return false;
   launch_all(plan_.controlled, plan_.commit, packed.get(), watcher);
   const auto holds = [&](int check) { return *static_cast<const char*>(addresses_[check]) != 0; };
-  if (!std::ranges::all_of(plan_.checks, holds)) return false;
+  if (const auto failed = std::ranges::find_if_not(plan_.checks, holds); failed != plan_.checks.end()) {
+    failure_ = failed - plan_.checks.begin();
+    return false;
+  }
   caller.commit();
   launch_all(plan_.commit, count, packed.get(), watcher);
   return true;
@@ -83,6 +86,7 @@ bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocat
   watcher != nullptr ? watcher->watch(kernel, start) : start();
   if (launcher.error) std::rethrow_exception(launcher.error);
   ending_ = launcher.ending;
+  failure_ = launcher.failure;
   return ending_ != Launcher::Ending::kVoid;
 }
 

@@ -22,6 +22,8 @@ class CpuRun {
   // commits gives results in those cases too, and `ending` tells.
   bool run(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller);
   Launcher::Ending ending() const { return ending_; }
+  // After a failed check: its place in `Plan::failures`.
+  size_t failure() const { return failure_; }
 
  private:
   // A launch, for the values of the symbols.
@@ -67,6 +69,7 @@ class CpuRun {
   Memory arena_;
   char* scratch_ = nullptr;
   bool has_run_ = false;
+  size_t failure_ = 0;
   Launcher::Ending ending_ = Launcher::Ending::kFinished;
   std::unique_ptr<WeightCache> weight_cache_;  // For what a loop does not change, but the next call may.
 };

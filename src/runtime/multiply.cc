@@ -143,6 +143,15 @@ TileShape tile_shape_of(const ir::Multiply& product, const ir::Machine& machine)
           .is_dense = product.left_step == 1 && product.right_step == product.panel};
 }
 
+MicroKernels micro_kernels_for(const TileShape& shape, const ir::Machine& machine) {
+  return {.element_bytes = size_of(shape.elements.type),
+          .right_element_bytes = size_of(shape.elements.right),
+          .panel_bytes = int64_t{shape.vectors} * machine.vector_bytes,
+          .most_rows = machine.tile_rows(shape.vectors),
+          .most_depth =
+              std::min(machine.tile_depth(shape.vectors) * (shape.elements.are_pairs ? 2 : 1), MicroKernels::kDeepest)};
+}
+
 std::string symbol_for(const TileShape& shape) {
   return text("xlalite_tiles_{}_{}{}_{}_{}", shape.elements.type, shape.elements.right,
               shape.elements.are_pairs ? "_pairs" : "", shape.vectors, shape.is_dense ? "dense" : "strided");

@@ -58,6 +58,9 @@ struct MicroKernels {
   std::array<MicroKernel*, ir::kMostTileRows + 1> by_rows = {};
 };
 
+// All but the functions.
+MicroKernels micro_kernels_for(const TileShape& shape, const ir::Machine& machine);
+
 // The places and then the sizes of an ir::Multiply.
 struct Multiplication {
   const char* left;

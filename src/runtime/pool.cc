@@ -72,6 +72,11 @@ class Pool {
     trim(kMostIdleBytes);
   }
 
+  void release() {
+    const std::scoped_lock lock(mutex_);
+    trim(0);
+  }
+
  private:
   struct Idle {
     char* data;
@@ -97,6 +102,8 @@ void ReturnToPool::operator()(char* data) const {
   if (capacity < kLeastPooledBytes) return ::operator delete(data - data[-1]);
   Pool::global().give(data, capacity);
 }
+
+void release_idle_memory() { Pool::global().release(); }
 
 Memory allocate(size_t bytes) {
   if (bytes < kLeastPooledBytes) {

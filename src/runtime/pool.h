@@ -33,4 +33,6 @@ using Memory = std::unique_ptr<char, ReturnToPool>;
 // Throws std::bad_alloc.
 Memory allocate(size_t bytes);
 
+void release_idle_memory();
+
 }  // namespace xlalite::runtime

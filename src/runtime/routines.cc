@@ -19,4 +19,10 @@ KernelFunction* routine_for(ir::Routine routine, DType type) {
   return routine == ir::Routine::kTopK ? top_k_for(type) : normal_numbers;
 }
 
+std::shared_ptr<const Code> code_without_object(const ir::Launch& launch) {
+  if (!launch.kernel.routine) return std::make_shared<const Code>();
+  const auto [routine, type] = launch.kernel.routine.value();
+  return std::make_shared<const Code>(routine_for(routine, type));
+}
+
 }  // namespace xlalite::runtime

@@ -119,6 +119,7 @@ std::shared_ptr<const WeightCache::PackedWeights> WeightCache::packed_for(Weight
 
 // A cache for one call misses the first iteration. So it settles with the other kind, and packs nothing a second time.
 bool WeightCache::is_settled(const Watch& watch) const {
+  if (scope_ == Scope::kForever) return watch.hold != nullptr;
   return watch.unchanged_calls >= kCallsToSettle - (scope_ == Scope::kOneCall ? 1 : 0);
 }
 
@@ -136,7 +137,7 @@ bool WeightCache::watch(Watch& watch, const void* address, const std::function<H
     watch.hold = hold(watch.input);
     watch.address = address;
   }
-  return was_settled;
+  return is_settled(watch) != was_settled;
 }
 
 void WeightCache::repack(WeightStore& store, const Fill& fill) {
@@ -182,7 +183,7 @@ void WeightCache::repack(WeightStore& store, const Fill& fill) {
     throw;
   }
   for (size_t at = 0; at < preparations_.size(); ++at) {
-    if (is_new[at] && scope_ == Scope::kAllCalls)
+    if (is_new[at] && scope_ != Scope::kOneCall)
       store.kept.find_or_make(names[at], [&] { return preparations_[at].kept; });
   }
   publish();

@@ -29,8 +29,8 @@ struct WeightStore {
 class WeightCache {
  public:
   // How long the promise of a hold lasts. A cache for one call serves the iterations of a loop. It uses what
-  // others have kept, and gives them nothing.
-  enum class Scope : uint8_t { kAllCalls, kOneCall };
+  // others have kept, and gives them nothing. Weights that never change are packed in the first call.
+  enum class Scope : uint8_t { kAllCalls, kOneCall, kForever };
 
   struct PackedWeights {
     std::vector<void*> addresses;  // For each buffer of the plan; null if it is not kept.

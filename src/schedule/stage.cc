@@ -1,6 +1,7 @@
 #include "schedule/stage.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/rewrite.h"
 #include "schedule/stream.h"
@@ -66,13 +67,28 @@ Stage stage_for(const Tensor& tensor) {
   return stage;
 }
 
+// An empty tensor is not among them, and so needs none of its operands.
+std::vector<Tensor> tensors_to_compute(const Graph& graph) {
+  HashSet needed;
+  for (const auto* roots : {&graph.outputs, &graph.checks}) {
+    for (const Tensor& root : *roots) needed.insert(root.hash());
+  }
+  std::vector<Tensor> tensors = tensors_in_order(graph);
+  for (const Tensor& tensor : tensors | std::views::reverse) {
+    if (!needed.contains(tensor.hash()) || is_empty(tensor.shape())) continue;
+    for (const Tensor& operand : tensor->operands) needed.insert(operand.hash());
+  }
+  std::erase_if(
+      tensors, [&](const Tensor& t) { return !t->is_computed() || is_empty(t.shape()) || !needed.contains(t.hash()); });
+  return tensors;
+}
+
 }  // namespace
 
 std::vector<Stage> stages_of(const Graph& graph) {
   std::vector<Stage> stages;
   HashMap<int> ids;
-  for (const Tensor& tensor : tensors_in_order(graph)) {
-    if (!tensor->is_computed() || is_empty(tensor.shape())) continue;
+  for (const Tensor& tensor : tensors_to_compute(graph)) {
     const int id = ids[tensor.hash()] = static_cast<int>(stages.size());
     for (Read& read : stages.emplace_back(stage_for(tensor)).reads) {
       if (!ids.contains(read.source.hash())) continue;

@@ -129,7 +129,13 @@ int64_t Assumptions::pin(const Index& index) {
   if (uses_any(index, moving_)) throw Unsupported("a rank, an axis or a count changes in a loop");
   const int64_t value = example(index);
   are_equal(index, value);
+  if (!index.is_constant()) pinned_.add(value);
   return value;
+}
+
+void Assumptions::note_end_of_op(std::string_view name, std::string_view type, bool has_failed) {
+  if (has_failed && failed_op_.empty()) failed_op_ = text("{} ({})", name, type);
+  if (pinned_ != Hash() && pinning_op_.empty()) pinning_op_ = text("{} ({})", name, type);
 }
 
 std::optional<Index> Assumptions::dimension(const Index& size) {
@@ -194,7 +200,9 @@ std::optional<Index> Assumptions::broadcast_stride(const Index& from, const Inde
   if (from.is_constant() || (generality_ != Generality::kAnySizes && example(from) == example(to))) {
     return are_equal(to, from) ? std::optional(Index(1)) : std::nullopt;
   }
-  return are_equal((from - 1) * (from - to), 0) ? std::optional(min(from - 1, 1)) : std::nullopt;
+  if (are_equal((from - 1) * (from - to), 0)) return min(from - 1, 1);
+  are_equal(to, 1);  // In such a call, `broadcast_size` would have chosen the other size.
+  return std::nullopt;
 }
 
 Index Assumptions::symbol(const ir::Guards::Source& source, int64_t example) {

@@ -63,6 +63,12 @@ class Assumptions {
   ir::Index shortened(const ir::Index& index);
   ir::Shape shortened(ir::Shape shape);
 
+  // For messages, each as its name and its type: the innermost op that has failed, and the first that has pinned.
+  void note_end_of_op(std::string_view name, std::string_view type, bool has_failed);
+  const std::string& failed_op() const { return failed_op_; }
+  const std::string& pinning_op() const { return pinning_op_; }
+  const Hash& pinned_values() const { return pinned_; }
+
   // The size that two sizes broadcast to, if they do.
   ir::Index broadcast_size(const ir::Index& a, const ir::Index& b) const;
   // 1 if `from` is `to`, and 0 if it is 1. Nothing if it is neither.
@@ -92,6 +98,9 @@ class Assumptions {
   std::map<int, ir::Index> equal_to_;  // By symbol.
   std::set<int> positive_;
   bool has_learned_ = false;
+  Hash pinned_;
+  std::string failed_op_;
+  std::string pinning_op_;
 };
 
 }  // namespace xlalite::ops

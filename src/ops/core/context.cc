@@ -11,10 +11,10 @@
 namespace xlalite::ops {
 namespace {
 
-int64_t memory_bytes(bool is_for_gpu) {
-  constexpr int64_t kAboveAnyGpu = int64_t{1} << 40;
+int64_t memory_bytes(bool runs_elsewhere) {
+  constexpr int64_t kAboveAnyDevice = int64_t{1} << 40;
   static const int64_t kOfHost = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  return is_for_gpu || kOfHost <= 0 ? kAboveAnyGpu : kOfHost;
+  return runs_elsewhere || kOfHost <= 0 ? kAboveAnyDevice : kOfHost;
 }
 
 // The other sizes of an empty tensor still bound loops, and TensorFlow multiplies them too.
@@ -141,7 +141,7 @@ void OpContext::require_room_for(const Tensor& result) {
   const auto is_as_large = [&](const Tensor& input) { return ir::is_non_negative(points_in(input.shape()) - points); };
   // Most results are no larger than one of the first two inputs, and so need no guard.
   if (std::ranges::any_of(std::span(inputs_).first(std::min<size_t>(inputs_.size(), 2)), is_as_large)) return;
-  require(is_non_negative(memory_bytes(is_for_gpu()) / size_of(result.type()) - points),
+  require(is_non_negative(memory_bytes(is_for_gpu() || is_standalone()) / size_of(result.type()) - points),
           "a result of the shape {} does not fit in memory", result.shape());
 }
 
@@ -155,10 +155,12 @@ void OpContext::pin_sizes() {
   }
 }
 
-void Lowering::check(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
+void Lowering::check(std::string_view problem, const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
   const Tensor all = ir::reduce(Op::kAnd, {}, extents, [&](const Indices&, const Indices& at) { return holds(at); });
   if (ir::is_empty(extents) || all->body.is_true() || host.settled(all)({}).is_true()) return;
   checks.push_back(all);
+  if (label->failure.empty()) label->failure = text("{} ({}): {}", node->name, node->op, problem);
+  if (label->failure.find(problem) == std::string::npos) label->failure += text(", or {}", problem);
 }
 
 }  // namespace xlalite::ops

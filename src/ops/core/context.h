@@ -16,14 +16,22 @@ using ir::Op;
 using ir::Shape;
 using ir::Tensor;
 
+// What a failed check may say.
+inline constexpr std::string_view kBadIndex = "an index is out of range";
+inline constexpr std::string_view kOnlyTensorFlowKnows =
+    "a number is not finite or out of range, and only TensorFlow's own kernel has a result for that";
+
 // What all nodes of one cluster share.
 struct Lowering {
   Tensor new_variable(DType type, const Shape& shape) { return ir::input(next_variable++, type, shape); }
-  // Falls back unless `holds` is true over all of `extents`.
-  void check(const Shape& extents, const std::function<Expr(const Indices&)>& holds);
+  // Falls back unless `holds` is true over all of `extents`. Where there is no fallback, the error says `problem`.
+  void check(std::string_view problem, const Shape& extents, const std::function<Expr(const Indices&)>& holds);
 
   Assumptions& assumptions;
   bool is_for_gpu = false;
+  bool is_standalone = false;
+  const graph::Node* node = nullptr;  // The latest one to begin, and its label.
+  std::shared_ptr<ir::Label> label = nullptr;
   HostValues host{assumptions};
   std::vector<Tensor> checks = {};
   Updates updates = {};
@@ -46,6 +54,8 @@ class OpContext {
   }
   // Where TensorFlow's kernels for CPUs and GPUs differ, a lowering follows those of its device.
   bool is_for_gpu() const { return lowering_.is_for_gpu; }
+  // The code runs where there is no TensorFlow to fall back to.
+  bool is_standalone() const { return lowering_.is_standalone; }
   bool is_in_loop() const { return lowering_.loops > 0; }
   // For a complex output, that of its parts.
   DType output_type(int output = 0) const { return part_type(node_.outputs.at(output).type); }
@@ -87,8 +97,8 @@ class OpContext {
   }
   void require_equal(const Shape& a, const Shape& b, std::string_view what);
   // The same for what depends on data: falls back unless `holds` is true over all of `extents`.
-  void check(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
-    lowering_.check(extents, holds);
+  void check(std::string_view problem, const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
+    lowering_.check(problem, extents, holds);
   }
 
   // The results of another op with this node's attributes, for ops that Grappler has put together.

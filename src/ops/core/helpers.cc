@@ -97,8 +97,8 @@ void require_few_runs(OpContext& op, const Shape& a, const Shape& b) {
   op.require(runs <= kMostRuns, "the shapes {} and {} broadcast in more than {} runs of axes", a, b, kMostRuns);
 }
 
-void check_below(OpContext& op, const Tensor& tensor, double bound) {
-  op.check(tensor.shape(), [&](const Indices& i) { return abs(tensor(i)) < bound; });
+void check_below(OpContext& op, std::string_view problem, const Tensor& tensor, double bound) {
+  op.check(problem, tensor.shape(), [&](const Indices& i) { return abs(tensor(i)) < bound; });
 }
 
 Tensor one_hot(const Tensor& labels, const Index& depth, int axis, const Expr& on, const Expr& off) {

@@ -219,8 +219,10 @@ Literal HostValues::pinned(const Tensor& tensor) {
   return literal_of(tensor.type(), folder.pin(tensor.shape()), folder.pin(folder.elements(tensor)));
 }
 
+bool HostValues::follows_from_sizes(const Tensor& tensor) { return !reads_inputs(tensor, reads_inputs_); }
+
 Tensor HostValues::settled(const Tensor& tensor) {
-  if (reads_inputs(tensor, reads_inputs_) || !tensor->is_computed()) return tensor;
+  if (!follows_from_sizes(tensor) || !tensor->is_computed()) return tensor;
   const Index work = element_count(extents_of(tensor->axes));
   if (!is_within(work, ir::kMostHostElements + 1) || !work.is_constant()) return tensor;
   try {

@@ -15,6 +15,7 @@ class HostValues {
   // The last of them, in a vector of any length but 0.
   ir::Index last_integer(const ir::Tensor& vector);
   // The example's elements, of any type, which the program then needs.
+  bool follows_from_sizes(const ir::Tensor& tensor);
   Literal pinned(const ir::Tensor& tensor);
 
   // `tensor` as a constant or as sizes, if it is small and follows from those with no guess; else `tensor` itself.

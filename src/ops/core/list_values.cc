@@ -17,6 +17,15 @@ void support_if(bool holds, const char* problem) {
   if (!holds) throw Unsupported("a list {}", problem);
 }
 
+// TensorFlow takes what is beyond it. Other calls may stay within it, so with a fallback it counts as this call's
+// fault.
+void require_within_limit(bool holds, const char* problem, const Lowering& lowering) {
+  lowering.is_standalone ? support_if(holds, problem) : require_of_list(holds, problem);
+}
+
+// With a fallback, an empty list is not worth a program.
+bool takes(const Shape& rows, const Lowering& lowering) { return lowering.is_standalone || !ir::is_empty(rows); }
+
 Tensor flag(bool value) { return filled({}, ir::boolean(value)); }
 bool is_whole(const PartialShape& shape) { return shape && std::ranges::count(*shape, Index(-1)) == 0; }
 Shape item_shape_of(const List& list) { return tail(list.items.shape(), list.form == Form::kRows ? 1 : 0); }
@@ -25,16 +34,18 @@ List as_rows(List list, const Shape& item, Lowering& lowering) {
   if (list.form == Form::kRows) return list;
   support_if(list.capacity.has_value(), "grows, and has no greatest length");
   const Shape shape = inserted(item, 0, *list.capacity);
-  require_of_list(!ir::is_empty(shape), "has room for no element");
+  require_of_list(takes(shape, lowering), "has room for no element");
   // A loop may end long before its greatest number of iterations, and the rest of a stack is never touched.
   constexpr int64_t kMostBytes = int64_t{1} << 30;
-  require_of_list(lowering.assumptions.is_non_negative(kMostBytes / size_of(list.type) - element_count(shape)),
-                  "would take over 1 GiB");
+  if (list.is_stack || !lowering.is_standalone)
+    require_within_limit(lowering.assumptions.is_non_negative(kMostBytes / size_of(list.type) - element_count(shape)),
+                         "would take over 1 GiB", lowering);
   if (list.form == Form::kUniform) {
     list.items =
         ir::map(inserted(list.items.shape(), 0, shape[0]), [&](const Indices& i) { return list.items(tail(i, 1)); });
   } else {
-    list.items = list.is_stack ? lowering.new_variable(list.type, shape) : filled(shape, ir::constant(list.type, 0));
+    list.items = list.is_stack && !ir::is_empty(shape) ? lowering.new_variable(list.type, shape)
+                                                       : filled(shape, ir::constant(list.type, 0));
   }
   list.form = Form::kRows;
   return list;
@@ -57,7 +68,7 @@ class ListOp {
 
   Values from_tensor() {
     const Tensor& rows = tensor(0);
-    require_of_list(rows.rank() > 0 && !ir::is_empty(rows.shape()), "is made of a scalar or of nothing");
+    require_of_list(rows.rank() > 0 && takes(rows.shape(), lowering_), "is made of a scalar or of nothing");
     List list = created(1, rows.dim(0), true);
     narrowed(list.declared_shape, tail(rows.shape(), 1));
     list.form = Form::kRows;
@@ -134,8 +145,9 @@ class ListOp {
     if (expected >= 0) check(equal(length_of(list), index_value(expected)));
     const std::optional<Index> count =
         lowering_.assumptions.dimension(expected >= 0 ? expected : lowering_.host.integers(list.length)[0]);
-    require_of_list(count && *count != 0 && (!list.capacity || is_non_negative(*list.capacity - *count)),
+    require_of_list(count && takes({*count}, lowering_) && (!list.capacity || is_non_negative(*list.capacity - *count)),
                     "is empty, or has another length");
+    require_of_list(*count != 0 || is_whole(narrowed(list.declared_shape, shape_in(1))), "is empty, and has no shape");
     const Shape shape = shape_of_items(list, 1);
     if (list.form == Form::kRows && list.items.dim(0) == *count) return {{list.items}};
     return {
@@ -145,10 +157,12 @@ class ListOp {
   Values gather() {
     const List& list = this->list();
     const Tensor& places = tensor(1);
-    require_of_list(places.rank() == 1 && places.dim(0) != 0 && list.capacity != Index(0), "gets no places");
+    require_of_list(
+        places.rank() == 1 && takes(places.shape(), lowering_) && (places.dim(0) == 0 || list.capacity != Index(0)),
+        "gets no places");
     support_if(list.is_dense || is_whole(narrowed(list.declared_shape, shape_in(2))),
                "may not know the shape of what it gathers");
-    lowering_.check(places.shape(),
+    lowering_.check(kBadIndex, places.shape(),
                     [&](const Indices& k) { return (places(k) >= 0.0) & (places(k) < list.length({})); });
     return {{ir::map(inserted(shape_of_items(list, 2), 0, places.dim(0)),
                      [&](const Indices& i) { return element_of(list, place_in(list, places({i[0]})), tail(i, 1)); })}};
@@ -247,7 +261,7 @@ class ListOp {
 
   bool is_non_negative(const Index& index) { return lowering_.assumptions.is_non_negative(index); }
   void check(const Expr& holds) {
-    lowering_.check({}, [&](const Indices&) { return holds; });
+    lowering_.check("a list has no such item, or no room for it", {}, [&](const Indices&) { return holds; });
   }
   Tensor scalar(const Expr& value) { return lowering_.host.settled(filled({}, value)); }
   static Expr length_of(const List& list) { return cast(DType::kI64, list.length({})); }
@@ -286,7 +300,8 @@ class ListOp {
     const auto type = node_.attribute<DType>("element_dtype");
     support_if(type != DType::kOpaque || node_.op == "EmptyTensorList", "holds lists, and is no stack");
     const std::optional<Index> count = lowering_.assumptions.dimension(length);
-    require_of_list(count && is_non_negative(kMostItems - *count), "has a negative length, or more than 2^24 items");
+    require_of_list(count.has_value(), "has a negative length");
+    require_within_limit(is_non_negative(kMostItems - count.value()), "has more than 2^24 items", lowering_);
     const PartialShape shape = shape_in(shape_place);
     return {type,  shape,   count, ir::sizes(DType::kI32, {}, {count.value()}), flag(is_dense || is_whole(shape)),
             false, is_dense};
@@ -307,11 +322,11 @@ class ListOp {
     const Tensor& rows = tensor(rows_place);
     const Tensor& places = tensor(places_place);
     require_of_list(rows.rank() > 0 && places.rank() == 1 && places.type() == DType::kI32 &&
-                        !ir::is_empty(rows.shape()) && lowering_.assumptions.are_equal(rows.dim(0), places.dim(0)),
+                        takes(rows.shape(), lowering_) && lowering_.assumptions.are_equal(rows.dim(0), places.dim(0)),
                     "gets other rows than places");
     const Shape shape = tail(rows.shape(), 1);
     fitting(before, filled(shape, ir::constant(rows.type(), 0)));
-    lowering_.check(places.shape(),
+    lowering_.check(kBadIndex, places.shape(),
                     [&](const Indices& k) { return (places(k) >= 0.0) & (places(k) < before.length({})); });
     List list =
         with_rows(before, shape, rows, [&](const Index& k) { return cast(DType::kI64, places({k})); }, rows.dim(0));
@@ -344,11 +359,11 @@ class ListOp {
   }
 
   static Index place_in(const List& list, const Expr& place) {
-    return list.form == Form::kRows ? clamped(place, list.items.dim(0)) : 0;
+    return list.form == Form::kRows && list.items.dim(0) != 0 ? clamped(place, list.items.dim(0)) : 0;
   }
 
   static Expr element_of(const List& list, const Index& row, const Indices& position) {
-    if (list.form == Form::kUnset) return ir::constant(list.type, 0);
+    if (list.form == Form::kUnset || ir::is_empty(list.items.shape())) return ir::constant(list.type, 0);
     return list.items(list.form == Form::kRows ? inserted(position, 0, row) : position);
   }
 
@@ -364,6 +379,7 @@ class ListOp {
   List with_rows(const List& before, const Shape& shape, const Tensor& items,
                  const std::function<Expr(const Index&)>& place, const Index& count) {
     List list = as_rows(before, shape, lowering_);
+    if (ir::is_empty(list.items.shape()) || count == 0) return list;
     const Shape flat = {list.items.dim(0), element_count(item_shape_of(list))};
     const Tensor rows = reshaped(list.items, flat);
     const Tensor given = reshaped(items, {count, element_count(shape)});

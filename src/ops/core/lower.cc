@@ -106,7 +106,10 @@ class Lowerer {
  public:
   Lowerer(Assumptions& assumptions, const LowerOptions& options, bool sets_sizes)
       : options_(options),
-        lowering_{.assumptions = assumptions, .is_for_gpu = options.is_for_gpu, .sets_sizes = sets_sizes} {}
+        lowering_{.assumptions = assumptions,
+                  .is_for_gpu = options.is_for_gpu,
+                  .is_standalone = options.is_standalone,
+                  .sets_sizes = sets_sizes} {}
 
   Lowered run(const graph::Graph& function) {
     Assumptions& assumptions = lowering_.assumptions;
@@ -208,6 +211,8 @@ class Lowerer {
       }
       try {
         const auto label = std::make_shared<ir::Label>(node.name);
+        lowering_.node = &node;
+        lowering_.label = label;
         const ir::Labelling labelling(node.functions.empty() ? label : nullptr);
         const std::span<const int> readers_of_outputs = std::span(readers).subspan(first_slot[id], node.outputs.size());
         Values outputs = lower_node(node, std::move(inputs), has_complex_values(function, node), readers_of_outputs);
@@ -221,9 +226,12 @@ class Lowerer {
         if (node.attributes.contains(kIsData) &&
             std::any_of(&values[first_slot[id]], &values[first_slot[id]] + node.outputs.size(), needs_kernel))
           steps_.store_needed();
+        lowering_.assumptions.note_end_of_op(node.name, node.op, false);
       } catch (const InvalidInput& error) {
+        lowering_.assumptions.note_end_of_op(node.name, node.op, true);
         throw InvalidInput("{} ({}): {}", node.name, node.op, error.what());
       } catch (const Error& error) {
+        lowering_.assumptions.note_end_of_op(node.name, node.op, true);
         throw Unsupported("{} ({}): {}", node.name, node.op, error.what());
       }
     }
@@ -252,6 +260,7 @@ class Lowerer {
     try {
       return lower_op(node, inputs, is_complex);
     } catch (const KernelIsBetter&) {
+      if (options_.is_standalone) throw Unsupported("only TensorFlow has a kernel for this size");
       return call_kernel();
     }
   }
@@ -292,6 +301,14 @@ class Lowerer {
     return {};
   }
 
+  // With a fallback, the choice is not worth a guard.
+  std::optional<int64_t> decided_by_sizes(const Tensor& choice) {
+    if (choice->kind == ir::TensorKind::kConstant) return choice->literal->at(0).as_int();
+    if (!options_.is_standalone || choice.rank() != 0 || !lowering_.host.follows_from_sizes(choice))
+      return std::nullopt;
+    return lowering_.assumptions.pin(lowering_.host.integers(choice).at(0));
+  }
+
   // To a loop or a branch, the resource variables that it writes are more arguments and more results.
   Values lower_control(const graph::Node& node, Values inputs) {
     std::vector<bool> changes(inputs.size());
@@ -319,6 +336,9 @@ class Lowerer {
     if (node.op.ends_with("While")) {
       if (std::ranges::any_of(node.functions[0]->nodes, may_write))
         throw Unsupported("its condition may write a variable");
+      if (options_.is_standalone && std::ranges::none_of(node.functions[0]->nodes, begins_a_step) &&
+          decided_by_sizes(call(*node.functions[0], inputs).at(0).tensor) == 0)
+        return inputs;
       bound_lists_of(node, changes, inputs, lowering_);
       const auto condition = [&](Values values) { return Values{functions[0](std::move(values)).at(0)}; };
       const std::optional<Iterations> iterations = iterations_of(node, changes, inputs, lowering_);
@@ -343,8 +363,8 @@ class Lowerer {
     const auto last = static_cast<double>(functions.size() - 1);
     const Tensor choice = lowering_.host.settled(filled({}, select((number >= 0.0) & (number < last), number, last)));
     Values arguments = with_resources({inputs.begin() + 1, inputs.end()});
-    if (choice->kind == ir::TensorKind::kConstant)
-      return without_resources(functions.at(choice->literal->at(0).as_int())(std::move(arguments)));
+    if (const std::optional<int64_t> chosen = decided_by_sizes(choice))
+      return without_resources(functions.at(*chosen)(std::move(arguments)));
     return without_resources(steps_.add_branch(choice, std::move(arguments), functions));
   }
 

@@ -24,6 +24,8 @@ struct LowerOptions {
   // For a function of one loop: the loop commits, and lists cross its border as runtime/loop_entry.h says.
   bool is_resumable = false;
   const HostShapes* host_shapes = nullptr;
+  // There is no fallback. So what TensorFlow would not run for these sizes is left out, since it may be invalid.
+  bool is_standalone = false;
 };
 
 struct Lowered {

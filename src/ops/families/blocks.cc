@@ -14,7 +14,7 @@ struct Blocks {
     op.require(!given.empty() && given.size() <= kMostAxes && std::ssize(given) < op.input(0).rank() &&
                    std::ranges::min(given) > 0,
                "the blocks [{}] do not fit the shape {}", join(given), op.input(0).shape());
-    op.require(!ir::is_empty(op.input(0).shape()), "the input is empty");
+    op.require(op.is_standalone() || !ir::is_empty(op.input(0).shape()), "the input is empty");
     sizes.assign(given.begin(), given.end());
     op.require_equal(op.input(2).shape(), {std::ssize(given), 2}, "the shape of the borders and [axes, 2]");
     borders = op.sizes(2);
@@ -37,6 +37,7 @@ Results space_to_batch(OpContext& op) {
   for (size_t k = 0; k < blocks.sizes.size(); ++k)
     shape[k + 1] =
         whole_quotient(op, blocks.borders[2 * k] + shape[k + 1] + blocks.borders[2 * k + 1], blocks.sizes[k]);
+  if (ir::is_empty(x.shape())) return filled(shape, ir::constant(x.type(), 0));
   return ir::map(shape, [&](Indices i) {
     const Indices digits = unflatten(i[0], joined({blocks.sizes, {x.dim(0)}}));
     i[0] = digits.back();

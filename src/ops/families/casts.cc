@@ -29,8 +29,14 @@ Tensor narrowed(OpContext& op, DType to) {
   const bool knows_shares = lanes >= 0 && count.is_constant() && count.constant_term() <= kMostOnOneThread;
   // Its vector loop narrows in steps, which saturate alike only from the next wider type.
   const DType wider = size_of(to) == 1 ? DType::kI16 : DType::kI32;
+  if (op.is_standalone() && !knows_shares) {  // Any element may be in a vector.
+    return ir::map(x.shape(), [&](const Indices& i) {
+      const Expr within = min(max(x(i), Scalar::lowest(to).as_double()), Scalar::highest(to).as_double());
+      return cast(to, select(is_nan(x(i)), 0.0, within));
+    });
+  }
   const DType range = knows_shares ? wider : to;
-  op.check(x.shape(), [&](const Indices& i) {
+  op.check(kOnlyTensorFlowKnows, x.shape(), [&](const Indices& i) {
     return (x(i) > Scalar::lowest(range).as_double() - 1) & (x(i) < Scalar::highest(range).as_double() + 1);
   });
   if (!knows_shares || lanes == 0) return converted(x, to);

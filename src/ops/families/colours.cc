@@ -65,7 +65,7 @@ Results adjust_saturation(OpContext& op) {
 
 Results adjust_hue(OpContext& op) {
   const Expr delta = op.input(1, 0)({});
-  op.check({}, [&](const Indices&) { return abs(delta) <= 1.0; });
+  op.check(kOnlyTensorFlowKnows, {}, [&](const Indices&) { return abs(delta) <= 1.0; });
   return each_colour(op, 3, [&](const Colour& rgb) {
     const auto& [r, g, b] = rgb;
     const Expr upper = select(r < g, g, r);
@@ -94,12 +94,12 @@ Results adjust_hue(OpContext& op) {
 
 // Eigen's maximum treats NaN in one way in a vector, and in another in the tail.
 Results rgb_to_hsv(OpContext& op) {
-  check_below(op, op.input(0), INFINITY);
+  check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
   return each_colour(op, 1, hsv_of);
 }
 
 Results hsv_to_rgb(OpContext& op) {
-  check_below(op, op.input(0), INFINITY);
+  check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
   return each_colour(op, 1, [](const Colour& hsv) {
     const auto& [hue, saturation, value] = hsv;
     const Expr place = hue * kSectors;

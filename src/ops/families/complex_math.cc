@@ -86,7 +86,8 @@ Results pointwise(OpContext& op) {
 template <Complex (*kBody)(Operands)>
 Results where_finite(OpContext& op) {
   Results z = pointwise<kBody>(op);
-  op.check(z[0].shape(), [&](const Indices& i) { return (abs(z[0](i)) < INFINITY) & (abs(z[1](i)) < INFINITY); });
+  op.check(kOnlyTensorFlowKnows, z[0].shape(),
+           [&](const Indices& i) { return (abs(z[0](i)) < INFINITY) & (abs(z[1](i)) < INFINITY); });
   return z;
 }
 

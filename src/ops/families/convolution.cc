@@ -11,8 +11,8 @@ Dims taps_of(OpContext& op, const Shape& input, const Shape& filter) {
   const size_t rank = names(op.node(), "3D") ? 5 : 4;
   op.require(input.size() == rank && filter.size() == rank, "the shapes {} and {} must have rank {}", input, filter,
              rank);
-  op.require(!ir::is_empty(filter) && !ir::is_empty(tail(input, 1)), "the image {} or the filter {} is empty", input,
-             filter);
+  op.require(!ir::is_empty(filter) && !ir::is_empty(tail(input, op.is_standalone() ? rank - 1 : 1)),
+             "the image {} or the filter {} is empty", input, filter);
   Dims taps;
   for (size_t axis = 0; axis + 2 < rank; ++axis) taps.push_back(op.assumptions().pin(filter[axis]));
   return taps;
@@ -86,7 +86,8 @@ Tensor Convolution::padded(const Tensor& x) const {
   constexpr int64_t kMostGrowth = 16;
   constexpr int64_t kFewElements = 1 << 24;
   const auto is_wide = [](int64_t size) { return size > kNarrow; };
-  if ((std::ranges::any_of(window.sizes, is_wide) ||
+  if (!op.is_standalone() &&
+      (std::ranges::any_of(window.sizes, is_wide) ||
        std::ranges::any_of(op.attribute<Dims>("explicit_paddings", Dims()), is_wide)) &&
       !op.is_non_negative(kFewElements + kMostGrowth * element_count(x.shape()) - element_count(shape)))
     throw Unsupported("the padded input of shape {} is mostly padding", shape);

@@ -102,7 +102,8 @@ Tensor gradient_for(OpContext& op, const Convolution& conv) {
 // We and TensorFlow multiply by the zeros of borders and strides in different places, which only a number that is not
 // finite can show.
 void check_factor(OpContext& op, const Convolution& conv, const Tensor& factor) {
-  if (std::ranges::max(conv.taps) > 1 || std::ranges::max(conv.window.strides) > 1) check_below(op, factor, INFINITY);
+  if (std::ranges::max(conv.taps) > 1 || std::ranges::max(conv.window.strides) > 1)
+    check_below(op, kOnlyTensorFlowKnows, factor, INFINITY);
 }
 
 Results input_gradient(OpContext& op) {

@@ -24,7 +24,7 @@ Results gather(OpContext& op) {
   const Shape shape = joined({part(x.shape(), 0, axis), tail(indices.shape(), batch), tail(x.shape(), axis + 1)});
   // Of TensorFlow's kernels, only that for variables looks at the indices of empty rows.
   if (!ir::is_empty(shape) || op.node().op == "ResourceGather")
-    op.check(indices.shape(), [&](const Indices& k) { return is_below(indices(k), size); });
+    op.check(kBadIndex, indices.shape(), [&](const Indices& k) { return is_below(indices(k), size); });
   if (ir::is_empty(shape)) return filled(shape, ir::constant(x.type(), 0));
   op.require(size != 0, "axis {} of the shape {} is empty", axis, x.shape());
   const int row = axis + indices.rank() - batch;
@@ -56,7 +56,7 @@ Results gather_nd(OpContext& op) {
     return all;
   };
   const bool gives_zeros = op.attribute<std::string>("bad_indices_policy", "") == "IGNORE";
-  if (!gives_zeros) op.check(lookups, is_valid);
+  if (!gives_zeros) op.check(kBadIndex, lookups, is_valid);
   return ir::map(joined({lookups, slice}), [&](const Indices& i) {
     const Indices k = part(i, 0, row);
     Indices position;
@@ -78,7 +78,8 @@ Results reverse_sequence(OpContext& op) {
   const int batch = op.axis(batch_dim, x.rank());
   op.require_equal({x.dim(batch)}, lengths.shape(), "the batch and the shape of the lengths");
   const Index choices = x.dim(time) + 1;
-  op.check(lengths.shape(), [&](const Indices& b) { return is_below(cast(DType::kI64, lengths(b)), choices); });
+  op.check("a length is out of range", lengths.shape(),
+           [&](const Indices& b) { return is_below(cast(DType::kI64, lengths(b)), choices); });
   return ir::map(x.shape(), [&](const Indices& i) {
     const Index mirrored = clamped(lengths({i[batch]}), choices) - 1 - i[time];
     return x(with(i, time, Index::of_value(select(holds(mirrored), index_value(mirrored), index_value(i[time])))));

@@ -181,11 +181,12 @@ Results crop_and_resize(OpContext& op) {
   op.require(crop.size() == 2 && !ir::is_empty(crop), "the size {} is not that of an image", crop);
   if (ir::is_empty(images.shape())) throw KernelIsBetter();
   require_countable(op, element_count(images.shape()), DType::kI32);
-  op.check(owners.shape(), [&](const Indices& b) { return within(Index::of_value(owners(b)), images.dim(0)); });
+  op.check(kBadIndex, owners.shape(),
+           [&](const Indices& b) { return within(Index::of_value(owners(b)), images.dim(0)); });
   const Tensor places[] = {crop_places(boxes, 0, crop[0], images.dim(1)),
                            crop_places(boxes, 1, crop[1], images.dim(2))};
-  check_below(op, boxes, INFINITY);
-  for (const Tensor& place : places) check_below(op, place, INFINITY);
+  check_below(op, "a box is not finite", boxes, INFINITY);
+  for (const Tensor& place : places) check_below(op, "a box is not finite", place, INFINITY);
   const bool is_nearest = op.attribute<std::string>("method", "bilinear") == "nearest";
   return ir::map({boxes.dim(0), crop[0], crop[1], images.dim(3)}, [&](const Indices& i) {
     const Expr y = places[0]({i[0], i[1]});

@@ -23,7 +23,8 @@ int order_of_matrices(OpContext& op, int64_t most) {
   op.require_equal({a.shape().back()}, {op.inputs().back().shape().end()[-2]}, "the rows of both sides");
   const bool is_empty =
       std::ranges::any_of(op.inputs(), [](const Tensor& input) { return ir::is_empty(input.shape()); });
-  if (is_empty || !op.is_non_negative(most - a.shape().back())) throw KernelIsBetter();
+  if ((is_empty && (!op.is_standalone() || a.shape().back() == 0)) || !op.is_non_negative(most - a.shape().back()))
+    throw KernelIsBetter();
   return static_cast<int>(op.assumptions().pin(a.shape().back()));
 }
 
@@ -71,7 +72,7 @@ Results triangular_solve(OpContext& op) {
   const Shape batch = broadcast_shape(op, {batch_shape(a), batch_shape(op.input(1))});
   const bool is_lower = op.attribute<bool>("lower", true);
   const bool is_adjoint = op.attribute<bool>("adjoint", false);
-  op.check(a.shape(), [&](const Indices& i) {
+  op.check("a matrix is singular or not finite", a.shape(), [&](const Indices& i) {
     const Index depth = (i.end()[-2] - i.back()) * (is_lower ? 1 : -1);
     return holds(-depth - 1) | (is_finite_number(a(i)) & (holds(depth - 1) | not_equal(a(i), 0.0)));
   });
@@ -101,7 +102,7 @@ Results cholesky(OpContext& op) {
       return select(holds(i[0] - j - 1), rest(i[0], i[1]) / pivot({i[1]}), select(holds(i[0] - j), pivot({i[1]}), 0.0));
     }));
   }
-  op.check(pivots[0].shape(), [&](const Indices& b) {
+  op.check("a matrix is not positive definite", pivots[0].shape(), [&](const Indices& b) {
     Expr is_definite = ir::boolean(true);
     for (int j = 0; j < order; ++j)
       is_definite = is_definite & (pivots[j](b) * pivots[j](b) > given[j]({j, b[0]}) * least_share(op.output_type()));
@@ -148,7 +149,7 @@ Eliminated eliminated(OpContext& op, const Rows& given) {
     result.sign = ir::map(
         members, [&](const Indices& b) { return select(equal(chosen(b), k), result.sign(b), -result.sign(b)); });
   }
-  op.check(members, [&](const Indices& b) {
+  op.check("a matrix is singular, or nearly so", members, [&](const Indices& b) {
     Expr is_regular = ir::boolean(true);
     for (int k = 0; k < order; ++k) {
       Expr largest = abs(given[0]({k, b[0]}));

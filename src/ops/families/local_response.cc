@@ -32,7 +32,7 @@ Tensor moderate_input(OpContext& op, int place) {
   const Shape rows = part(x.shape(), 0, 2);
   const Tensor total = ir::reduce(Op::kAdd, rows, part(x.shape(), 2, 4),
                                   [&](const Indices& i, const Indices& r) { return abs(x(joined({i, r}))); });
-  check_below(op, total, kCubeIsFinite);
+  check_below(op, kOnlyTensorFlowKnows, total, kCubeIsFinite);
   return x;
 }
 

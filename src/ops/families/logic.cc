@@ -61,12 +61,12 @@ Results approximate_equal(OpContext& op) {
 }
 
 Results check_numerics(OpContext& op) {
-  check_below(op, op.input(0), INFINITY);
+  check_below(op, "a number is not finite", op.input(0), INFINITY);
   return op.input(0);
 }
 
 Results assertion(OpContext& op) {
-  op.check({}, [&](const Indices&) { return op.input(0, 0)({}); });
+  op.check("its condition is false", {}, [&](const Indices&) { return op.input(0, 0)({}); });
   return {};
 }
 

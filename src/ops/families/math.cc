@@ -47,13 +47,13 @@ Expr hurwitz_sum(const Expr& s, const Expr& q, const std::function<Expr(const Ex
 
 // Elsewhere TensorFlow gives the poles and the NaNs.
 Tensor where_positive_and_finite(OpContext& op, const Tensor& result) {
-  op.check(op.input(1).shape(), [&](const Indices& i) { return op.input(1)(i) > 0.0; });
-  check_below(op, result, INFINITY);
+  op.check(kOnlyTensorFlowKnows, op.input(1).shape(), [&](const Indices& i) { return op.input(1)(i) > 0.0; });
+  check_below(op, kOnlyTensorFlowKnows, result, INFINITY);
   return result;
 }
 
 Results zeta(OpContext& op) {
-  op.check(op.input(0).shape(), [&](const Indices& i) { return op.input(0)(i) > 1.0; });
+  op.check(kOnlyTensorFlowKnows, op.input(0).shape(), [&](const Indices& i) { return op.input(0)(i) > 1.0; });
   return where_positive_and_finite(
       op, elementwise(op, op.inputs(), [](std::span<const Expr> x) {
         return hurwitz_sum(x[0], x[1], [&](const Expr& base) { return ir::apply(Op::kPow, {base, -x[0]}); });

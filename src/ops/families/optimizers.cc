@@ -165,7 +165,7 @@ void by_sign(const OpContext& op, Elements& x) {
 // TensorFlow's kernels of these families refuse some rates and penalties.
 void check_settings(OpContext& op, const Optimizer& optimizer, const std::vector<Tensor>& inputs) {
   const auto check = [&](size_t place, const std::function<Expr(const Expr&)>& holds) {
-    op.check({}, [&](const Indices&) { return holds(inputs.at(place)({})); });
+    op.check("a rate or a penalty is out of range", {}, [&](const Indices&) { return holds(inputs.at(place)({})); });
   };
   const bool is_ftrl = optimizer.formula == ftrl;
   if (!is_ftrl && optimizer.formula != proximal_adagrad) return;
@@ -203,7 +203,7 @@ void check_distinct(OpContext& op, const Tensor& indices, const Index& rows) {
   const Tensor last = ir::scatter(Op::kPut, {rows, 1, keys.dim(0)}, [&](const Indices& i) {
     return ir::apply(Op::kPut, {keys({i[2]}), cast(DType::kI32, index_value(i[2])), ir::constant(DType::kI32, 0)});
   });
-  op.check(keys.shape(), [&](const Indices& k) {
+  op.check(kBadIndex, keys.shape(), [&](const Indices& k) {
     const Expr inside = (keys(k) >= 0.0) & (keys(k) < index_value(rows));
     return equal(cast(DType::kI64, load(last, {Index::of_value(keys(k)), 0}, inside)), index_value(k[0]));
   });

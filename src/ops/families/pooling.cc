@@ -17,7 +17,7 @@ Window checked_window(OpContext& op, const Shape& input, const Dims& sizes, cons
   for (int axis = 0; axis < rank; ++axis) {
     // Our loops visit the padding and TensorFlow's do not.
     constexpr int64_t kSmallWindow = 8;
-    if (!op.is_non_negative(2 * input[axis] + kSmallWindow - sizes[axis])) {
+    if (!op.is_standalone() && !op.is_non_negative(2 * input[axis] + kSmallWindow - sizes[axis])) {
       throw Unsupported("a window of {} cells is mostly padding", sizes[axis]);
     }
   }
@@ -44,7 +44,8 @@ Results avg_pool(OpContext& op) {
   const Tensor total = window.folded(Op::kAdd, x, ir::constant(x.type(), 0));
   // In three dimensions TensorFlow takes the lowest finite number for padding, and in some channels NaN too.
   if (x.rank() == 5 && !op.is_for_gpu())
-    op.check(window.output, [&](const Indices& i) { return total(i) > Scalar::largest_finite(type).as_double() / -2; });
+    op.check(kOnlyTensorFlowKnows, window.output,
+             [&](const Indices& i) { return total(i) > Scalar::largest_finite(type).as_double() / -2; });
   return ir::map(window.output,
                  [&](const Indices& i) { return cast(type, total(i) / number(x.type(), window.cells_inside(i))); });
 }
@@ -56,7 +57,8 @@ Results max_pool_3d(OpContext& op) {
   const Expr padding = op.is_for_gpu() ? ir::constant(Scalar::lowest(x.type()))
                                        : -cast(x.type(), ir::constant(Scalar::largest_finite(op.output_type())));
   const Tensor peak = window.folded(op.is_for_gpu() ? Op::kMaxNumber : Op::kMax, x, padding);
-  if (!op.is_for_gpu()) op.check(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
+  if (!op.is_for_gpu())
+    op.check(kOnlyTensorFlowKnows, window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
   return converted(peak, op.output_type());
 }
 

@@ -124,7 +124,7 @@ Results random_between(OpContext& op) {
   const auto count = static_cast<int>(op.inputs().size());
   const Expr low = op.input(count - 2, 0)({});
   const Expr high = op.input(count - 1, 0)({});
-  op.check({}, [&](const Indices&) { return low < high; });
+  op.check("its range is empty", {}, [&](const Indices&) { return low < high; });
   const Expr span = cast(unsigned_type(low.type()), high - low);
   const auto distribution = [&](const Block& block) {
     Samples samples = integers(span.type(), block);

@@ -55,7 +55,7 @@ ScatterUpdates segments(OpContext& op, const Index& count) {
                    "the leading sizes of the data and the shape of the ids");
   require_countable(op, count, ids.type());
   const Tensor keys = converted(reshaped(ids, {element_count(ids.shape())}), DType::kI64);
-  op.check(keys.shape(), [&](const Indices& k) { return keys(k) < index_value(count); });
+  op.check("an id is out of range", keys.shape(), [&](const Indices& k) { return keys(k) < index_value(count); });
   return {inserted(tail(data.shape(), ids.rank()), 0, count), 1, keys, data};
 }
 
@@ -77,7 +77,7 @@ Results unsorted_segments(OpContext& op) {
 // The ids must ascend from 0 or more, so the last one gives the number of segments.
 ScatterUpdates sorted_segments(OpContext& op) {
   const Tensor& ids = op.input(1, 1);
-  op.check(ids.shape(),
+  op.check("the ids do not ascend", ids.shape(),
            [&](const Indices& k) { return ids(k) >= element_or(ids, {k[0] - 1}, ir::constant(ids.type(), 0)); });
   return segments(op, ir::is_empty(ids.shape()) ? 0 : op.dimension(op.last_size(1) + 1));
 }
@@ -106,7 +106,7 @@ Results bin_counts(OpContext& op) {
     op.require_equal(values.shape(), op.input(2).shape(), "the shapes of the values and of their weights");
   const Shape flat = {element_count(values.shape())};
   const Tensor keys = converted(reshaped(values, flat), DType::kI64);
-  op.check(flat, [&](const Indices& k) { return keys(k) >= 0.0; });
+  op.check("a value is negative", flat, [&](const Indices& k) { return keys(k) >= 0.0; });
   const ScatterUpdates updates({op.dimension(op.size(1))}, 1, keys,
                                is_weighted ? op.input(2) : filled(flat, ir::constant(op.output_type(), 1)));
   return updates.finished(updates.folded(Op::kAdd));
@@ -128,7 +128,7 @@ ScatterUpdates places(OpContext& op, const Shape& shape, const Tensor& indices, 
   require_countable(op, count * depth, indices.type());
 
   const Tensor rows = reshaped(indices, {count, depth});
-  op.check({count}, [&](const Indices& k) {
+  op.check(kBadIndex, {count}, [&](const Indices& k) {
     Expr inside = ir::boolean(true);
     for (int64_t axis = 0; axis < depth; ++axis)
       inside =
@@ -162,7 +162,8 @@ Results scatter_rows(OpContext& op) {
   Tensor updates = op.input(2);
   op.require(variable.rank() > 0 && variable.type() == updates.type(), "the variable is a {}{}", variable.type(),
              variable.shape());
-  if (kFold == Op::kDiv) op.check(updates.shape(), [&](const Indices& i) { return not_equal(updates(i), 0.0); });
+  if (kFold == Op::kDiv)
+    op.check("a divisor is zero", updates.shape(), [&](const Indices& i) { return not_equal(updates(i), 0.0); });
   const Shape shape = joined({indices, tail(variable.shape(), 1)});
   if (updates.rank() == 0) updates = filled(shape, updates({}));
   op.require_equal(shape, updates.shape(), "the shape that the indices ask for and that of the updates");

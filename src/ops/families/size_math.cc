@@ -64,7 +64,7 @@ Results invert_permutation(OpContext& op) {
   const Tensor places = ir::reduce(Op::kMax, x.shape(), x.shape(), [&](const Indices& i, const Indices& place) {
     return select(equal(x(place), number(x.type(), i[0])), number(x.type(), place[0]), -1.0);
   });
-  op.check(x.shape(), [&](const Indices& i) { return places(i) >= 0.0; });
+  op.check("its input is no permutation", x.shape(), [&](const Indices& i) { return places(i) >= 0.0; });
   return places;
 }
 

@@ -33,7 +33,8 @@ Results top_k(OpContext& op) {
                            : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
                                         [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
   // TensorFlow's order among NaNs comes from the steps of its heap.
-  if (is_float(x.type()) && !op.is_for_gpu()) op.check(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
+  if (is_float(x.type()) && !op.is_for_gpu())
+    op.check("a number is NaN", blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
 
   const Tensor places =
       ir::call(ir::Routine::kTopK, DType::kI32, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});

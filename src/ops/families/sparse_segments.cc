@@ -9,13 +9,15 @@ enum class Combiner : uint8_t { kSum, kMean, kSqrtN };
 Tensor checked_keys(OpContext& op, int place, const Index& limit) {
   const Tensor keys = converted(op.input(place, 1), DType::kI64);
   require_countable(op, limit, op.input(place).type());
-  op.require(limit != 0, "there are no rows");
-  op.check(keys.shape(), [&](const Indices& k) { return (keys(k) >= 0.0) & (keys(k) < index_value(limit)); });
+  op.require(limit != 0 || keys.dim(0) == 0, "there are no rows");
+  op.check(kBadIndex, keys.shape(),
+           [&](const Indices& k) { return (keys(k) >= 0.0) & (keys(k) < index_value(limit)); });
   return keys;
 }
 
-Tensor added_up(const Index& rows, const Index& columns, const Tensor& keys,
+Tensor added_up(DType type, const Index& rows, const Index& columns, const Tensor& keys,
                 const std::function<Expr(const Index& k, const Index& column)>& term) {
+  if (ir::is_empty({rows, columns, keys.dim(0)})) return filled({rows, columns}, ir::constant(type, 0));
   return ir::scatter(Op::kAdd, {rows, columns, keys.dim(0)}, [&](const Indices& i) {
     const Expr value = term(i[2], i[1]);
     return ir::apply(Op::kPut, {keys({i[2]}), value, like(value, 0)});
@@ -25,7 +27,7 @@ Tensor added_up(const Index& rows, const Index& columns, const Tensor& keys,
 Tensor divisors_of(Combiner combiner, const Tensor& ids, const Index& segments, DType type) {
   if (combiner == Combiner::kSum) return filled({segments}, ir::constant(type, 1));
   const Tensor counts =
-      added_up(segments, 1, ids, [](const Index&, const Index&) { return ir::constant(DType::kI32, 1); });
+      added_up(DType::kI32, segments, 1, ids, [](const Index&, const Index&) { return ir::constant(DType::kI32, 1); });
   return ir::map({segments}, [&](const Indices& i) {
     const Expr count = cast(type, max(counts({i[0], 0}), 1.0));
     return combiner == Combiner::kMean ? count : ir::apply(Op::kSqrt, {count});
@@ -38,7 +40,7 @@ Tensor wide_rows(OpContext& op) {
   op.require(data.rank() > 0, "the input is a scalar");
   op.require_equal(op.input(1, 1).shape(), op.input(2).shape(), "the shapes of the indices and of the segments");
   require_countable(op, op.input(1).dim(0), DType::kI32);
-  if (ir::is_empty(op.input(1).shape()) || ir::is_empty(data.shape())) throw KernelIsBetter();
+  if (!op.is_standalone() && (ir::is_empty(op.input(1).shape()) || ir::is_empty(data.shape()))) throw KernelIsBetter();
   return converted(reshaped(data, {data.dim(0), element_count(tail(data.shape(), 1))}), accumulation_type(data.type()));
 }
 
@@ -51,11 +53,12 @@ Results pool(OpContext& op) {
   const Tensor data = wide_rows(op);
   const bool is_told = op.inputs().size() > 3;
   if (is_told) op.input(3, 0);
-  const Index segments = op.dimension(is_told ? op.size(3) : op.last_size(2) + 1);
+  const Index segments = op.dimension(is_told ? op.size(3) : (op.input(2).dim(0) == 0 ? 0 : op.last_size(2) + 1));
   const Tensor rows = checked_keys(op, 1, data.dim(0));
   const Tensor ids = checked_keys(op, 2, segments);
-  op.check(ids.shape(), [&](const Indices& k) { return ids(k) >= element_or(ids, {k[0] - 1}, ir::index_value(0)); });
-  const Tensor sums = added_up(segments, data.dim(1), ids, [&](const Index& k, const Index& column) {
+  op.check("the ids do not ascend", ids.shape(),
+           [&](const Indices& k) { return ids(k) >= element_or(ids, {k[0] - 1}, ir::index_value(0)); });
+  const Tensor sums = added_up(data.type(), segments, data.dim(1), ids, [&](const Index& k, const Index& column) {
     return data({clamped(rows({k}), data.dim(0)), column});
   });
   if (kCombiner == Combiner::kSum) return as_result(op, sums);
@@ -72,7 +75,7 @@ Results unpool(OpContext& op) {
   const Tensor ids = checked_keys(op, 2, dy.dim(0));
   const Tensor divisors = divisors_of(kCombiner, ids, dy.dim(0), dy.type());
   const Tensor shares = ir::map(dy.shape(), [&](const Indices& i) { return dy(i) / divisors({i[0]}); });
-  return as_result(op, added_up(count, dy.dim(1), rows, [&](const Index& k, const Index& column) {
+  return as_result(op, added_up(dy.type(), count, dy.dim(1), rows, [&](const Index& k, const Index& column) {
                      return shares({clamped(ids({k}), dy.dim(0)), column});
                    }));
 }

@@ -7,7 +7,7 @@ namespace xlalite::ops {
 Index checked_window(OpContext& op, const Index& begin, const Index& size, const Index& dim) {
   const Index starts = dim - size + 1;
   op.require(op.is_non_negative(starts - 1), "a slice of {} leaves an axis of {}", example(size), example(dim));
-  op.check({},
+  op.check("a slice leaves its tensor", {},
            [&](const Indices&) { return (index_value(begin) >= 0.0) & (index_value(begin) < index_value(starts)); });
   return clamped(begin, starts);
 }
@@ -55,7 +55,8 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole, const Shape& known
       if (const Index& given = begins[item]; given.reads_data()) {
         op.require(stride > 0 && dim != 0, "an index is out of range for the shape {}", whole);
         const Expr number = index_value(given);
-        op.check({}, [&](const Indices&) { return (number >= index_value(-dim)) & (number < index_value(dim)); });
+        op.check(kBadIndex, {},
+                 [&](const Indices&) { return (number >= index_value(-dim)) & (number < index_value(dim)); });
         axes.push_back({clamped(select(number < 0.0, number + index_value(dim), number), dim), 1, -1});
         continue;
       }
@@ -70,7 +71,8 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole, const Shape& known
           shape.size() < known.size() ? known[shape.size()] : op.place_terms(2)[item] - op.place_terms(1)[item];
       if (span.reads_data() || !op.is_non_negative(span - 1))
         throw Unsupported("the length of a slice depends on data");
-      op.check({}, [&](const Indices&) { return equal(index_value(ends[item] - begins[item]), index_value(span)); });
+      op.check("a slice changes its length", {},
+               [&](const Indices&) { return equal(index_value(ends[item] - begins[item]), index_value(span)); });
       take(checked_window(op, begins[item], span, dim), 1, op.dimension(span));
       continue;
     }

@@ -23,7 +23,11 @@ Window::Window(OpContext& op, const Shape& input, Dims sizes, Dims strides)
       before.push_back(floor_div(max(overhang, 0), 2));
     } else {
       before.emplace_back(given[2 * axis]);
-      output.push_back(op.dimension(floor_div(before.back() + input[axis] + given[2 * axis + 1] - size, stride) + 1));
+      const Index room = before.back() + input[axis] + given[2 * axis + 1] - size;
+      // TensorFlow's division rounds towards zero.
+      const bool is_none =
+          example(room) < -stride && !op.is_non_negative(room + stride) && op.is_non_negative(room + 2 * stride - 1);
+      output.push_back(is_none ? 0 : op.dimension(floor_div(room, stride) + 1));
     }
   }
 }

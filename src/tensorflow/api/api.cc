@@ -15,11 +15,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Names of ops are the user's, and need not be UTF-8.
-const char* json_for_caller(const Json& content) {
-  return for_caller(content.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
-
 // `arguments` are names and values in turn.
 flags::Flags with_arguments(flags::Flags flags, const char* const* arguments, int count) {
   for (int at = 0; at + 1 < count; at += 2) flags::set(flags, arguments[at], arguments[at + 1]);

@@ -10,12 +10,6 @@ namespace {
 
 namespace inference = tf::shape_inference;
 
-std::string_view scope_of_function(const graph::Node& node, size_t place) {
-  if (node.op.ends_with("While")) return place == 0 ? "cond/" : "body/";
-  if (node.op.ends_with("If")) return place == 0 ? "then/" : "else/";
-  return "";
-}
-
 // An open size goes through a shape function as an unknown one, and is known again by its identity.
 class ShapeFunction {
  public:

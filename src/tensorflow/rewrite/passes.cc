@@ -10,6 +10,7 @@
 #include "tensorflow/core/graph/node_builder.h"
 #include "tensorflow/core/public/session_options.h"
 #include "tensorflow/process.h"
+#include "tensorflow/rewrite/capture.h"
 #include "tsl/profiler/lib/traceme.h"
 
 namespace xlalite::plugin {
@@ -88,6 +89,7 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
     simplify_control(target, *options.flib_def, options.session_options->config, devices.first_cpu());
   prune_control(target, *options.flib_def, is_session);
   if (settings.flags.clustering_fuel > 0) free_constants(target);
+  if (settings.capture) return settings.capture->take(target, *options.flib_def, devices.first_cpu());
   if (settings.direct) pass_results_through_ops(target);
   PhaseClock::begin("import");
   graph::Graph graph = import_graph(target, *options.flib_def, {Shapes::kInfer, devices.first_cpu(), is_session});
@@ -121,10 +123,11 @@ class BridgePass : public tf::GraphOptimizationPass {
     try {
       cluster(options, *settings);
     } catch (const std::exception& error) {
+      if (settings->capture) return absl::InvalidArgumentError(error.what());
       if (settings->record) settings->record->note_refusal(error.what());
       warn(text("a graph stays with TensorFlow: {}", error.what()));
     }
-    return absl::OkStatus();
+    return settings->capture ? absl::AbortedError("xlalite has taken the graph for an export") : absl::OkStatus();
   }
 };
 

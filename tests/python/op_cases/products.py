@@ -53,4 +53,5 @@ def einsum(draw):
         operands = equation.split("->")[0].split(",")
         yield [factor(draw, *map(sizes.get, labels)) for labels in operands], equation
     yield [factor(draw, 2, 1, 7, draw.tail()), factor(draw, 3, draw.tail(), 9)], "...ij,...jk->...ik"
+    yield [factor(draw, draw.small(), 2), factor(draw, 0)], "af,e->ae"
     yield [factor(draw, 2, 3), factor(draw, 4, 5)], "ij,jk->ik"

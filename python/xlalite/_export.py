@@ -1,0 +1,115 @@
+"""xlalite.export: a model as a shared library, a C header and a file of weights."""
+
+import concurrent.futures
+import ctypes
+import json
+import os
+import re
+import shutil
+import uuid
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from xlalite import _plugin
+from xlalite._sources import Sources
+from xlalite._trial import Subject
+
+_FIRST_LINE = "/* A model that xlalite has exported. Its folder has format 1.\n"
+
+
+def export(
+    model: Any,
+    output: str | os.PathLike[str],
+    input_signature: Sequence[Any] | None = None,
+    *,
+    examples: Sequence[Sequence[Any]] = (),
+    name: str = "model",
+    target: str = "native",
+) -> None:
+    """Writes lib<name>.so, <name>.h and <name>.weights into the folder `output`. They run without TensorFlow.
+
+    `model` is a function, a Keras model, or the path of a SavedModel, a Keras file or a GraphDef. The sizes that its
+    signature leaves open stay open. Each of `examples` has the arguments of one call, whose sizes get the fastest code.
+    `target` is the oldest CPU that must run it, such as "avx2" or "skylake". A model that needs TensorFlow raises
+    ValueError, and leaves the folder as it was.
+    """
+    _plugin.library()
+    import numpy as np
+
+    import tensorflow as tf
+    from xlalite._exported import Exported
+
+    check_destination(Path(output), name)
+    exported = Exported.of(model, input_signature, examples)
+    shapes = [[list(np.shape(array)) for array in tf.nest.flatten(example)] for example in examples]
+    for warning in write(exported, Path(output), shapes, name, target):
+        warnings.warn(f"xlalite.export: {warning}", stacklevel=2)
+
+
+def files_of(name: str) -> list[str]:
+    return [f"{name}.weights", f"lib{name}.so", f"{name}.h"]
+
+
+def check_destination(folder: Path, name: str) -> None:
+    """Only an earlier export may be overwritten."""
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,47}", name) or name.lower() == "xlalite":
+        raise ValueError(f"the name {name!r} must have up to 48 letters, digits and underscores, and not be xlalite")
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is no folder")
+    header = folder / f"{name}.h"
+    if header.is_file() and header.read_bytes().startswith(_FIRST_LINE.partition(".")[0].encode()):
+        return
+    for file in (folder / file for file in files_of(name) if (folder / file).exists()):
+        raise ValueError(f"{file} is in the way, and is not from an earlier export")
+
+
+def write(exported: Any, folder: Path, shapes: list[list[list[int]]], name: str, target: str) -> list[str]:
+    """Returns warnings. The files move into the folder only once all are whole."""
+    folder = folder.resolve()
+    home = next(place for place in (folder, *folder.parents) if place.exists())
+    draft = home / f".xlalite-{uuid.uuid4().hex}"
+    request = exported.request(shapes) | {"name": name, "target": target}
+    try:
+        with exported.captured() as function:
+            outcome = _compile(function, request, draft)
+            if "error" in outcome:
+                raise ValueError(_with_source(outcome["error"], function) if outcome["names_op"] else outcome["error"])
+        (draft / f"{name}.h").write_text(_header(request), encoding="ascii")
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in files_of(name):
+            (draft / file).replace(folder / file)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return list(map(Subject.short_name, outcome["warnings"]))
+
+
+def _compile(function: bytes, request: dict[str, Any], draft: Path) -> Any:
+    """On another thread, so that this one hears Ctrl-C."""
+    is_cancelled = ctypes.c_bool(False)
+    paths = map(os.fsencode, (_plugin.FOLDER / "empty_model.library", draft))
+    arguments = (function, json.dumps(request).encode(), *paths, ctypes.byref(is_cancelled))
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        try:
+            return json.loads(thread.submit(_plugin.library().xlalite_export, *arguments).result())
+        finally:
+            is_cancelled.value = True
+
+
+def _with_source(problem: str, function: bytes) -> str:
+    source = Sources(function).of(problem.partition(" (")[0])
+    line = f". It comes from {source.file}:{source.line}: {source.text}" if source else ""
+    return f"the model needs TensorFlow for the op {Subject.short_name(problem)}{line}"
+
+
+def _header(request: dict[str, Any]) -> str:
+    import tensorflow as tf
+
+    def row(port: dict[str, Any]) -> str:
+        quoted = json.dumps(port["name"]).replace("*", "\\u002a")  # It must not end the comment.
+        return f" *   {quoted}: {tf.as_dtype(port['type']).name} {'of any rank' if port['shape'] is None else port['shape']}\n"
+
+    ports = "".join(f" * Its {side}, in order:\n{''.join(map(row, request[side]))}" for side in ("inputs", "outputs"))
+    declarations = (_plugin.FOLDER / "exported.h").read_text().replace("NAME_", f"{request['name']}_")
+    return f"{_FIRST_LINE} * A size of -1 is open.\n{ports} */\n{declarations}"

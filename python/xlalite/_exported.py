@@ -1,0 +1,144 @@
+"""A model as an export sees it: one graph from a list of tensors to a list of tensors, and the values that it captures."""
+
+import contextlib
+import inspect
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.util import nest
+
+import tensorflow as tf
+from xlalite import _models, _plugin
+
+
+class Exported:
+    def __init__(self, model: _models.Model) -> None:
+        if not tf.executing_eagerly() or tf.config.functions_run_eagerly():
+            raise RuntimeError("an export needs eager execution, with tf.function building graphs")
+        for name, spec in model.inputs.items():
+            if spec.shape.rank is None:
+                raise ValueError(f"the input {name!r} has no rank; give it one with --shape, or in an input_signature")
+        self._inputs = [_port(name, spec) for name, spec in model.inputs.items()]
+        self._outputs: list[dict[str, Any]] = []
+
+        def call(inputs: list[Any]) -> list[Any]:
+            results = [(path, result) for path, result in _with_paths(model.call(inputs)) if result is not None]
+            tensors = [tf.convert_to_tensor(result) for _, result in results]
+            self._outputs = [_port(_name(path, "output"), t) for (path, _), t in zip(results, tensors, strict=True)]
+            return tensors
+
+        self._concrete = _models.as_function(_models.Model(call, model.inputs), "exported").get_concrete_function()
+        self._weights = [_value_of(tensor) for tensor in self._concrete.captured_inputs]
+
+    @staticmethod
+    def of(model: Any, signature: Sequence[Any] | None, examples: Sequence[Sequence[Any]]) -> "Exported":
+        if isinstance(model, str | os.PathLike):
+            return Exported(_narrowed(_models.load(Path(model), None, ()), signature))
+        if not callable(model):
+            raise TypeError(f"expected a function, a model or a path, not {type(model).__name__}")
+        if hasattr(model, "structured_input_signature"):
+            return Exported(_narrowed(_models.of_concrete(model), signature))
+        if signature is None and getattr(model, "inputs", None):
+            return Exported(_models.of_keras(model))
+        if signature is None:
+            signature = getattr(model, "input_signature", None)
+        if signature is None and examples:
+            signature = tf.nest.map_structure(_spec_of_all, *map(tuple, examples))
+        if signature is None:
+            raise ValueError("the model does not declare its inputs; pass an input_signature or examples")
+        return Exported(_of_function(model, tuple(signature)))
+
+    def request(self, shapes: list[list[list[int]]]) -> dict[str, Any]:
+        """What src/tensorflow/api/export.cc reads."""
+        for example in shapes:
+            if len(example) != len(self._inputs):
+                raise ValueError(f"an example has {len(example)} inputs, but the model takes {len(self._inputs)}")
+            for shape, port in zip(example, self._inputs, strict=True):
+                if len(shape) != len(port["shape"]) or any(
+                    b not in (a, -1) for a, b in zip(shape, port["shape"], strict=True)
+                ):
+                    raise ValueError(
+                        f"the input {port['name']!r} has the shape {port['shape']}, which {shape} does not fit"
+                    )
+        weights = [
+            {"type": 0, "shape": [], "address": 0}
+            if array is None
+            else {"type": tf.as_dtype(array.dtype).as_datatype_enum, "shape": array.shape, "address": array.ctypes.data}
+            for array in self._weights
+        ]
+        return {"inputs": self._inputs, "outputs": self._outputs, "weights": weights, "usual_shapes": shapes}
+
+    @contextlib.contextmanager
+    def captured(self) -> Iterator[bytes]:
+        """Has TensorFlow optimise the graph as it would for a call. Meanwhile the plug-in knows that by this name."""
+        name = self._concrete.name
+        _plugin.library().xlalite_begin_capture(name)
+        try:
+            unread = [tf.zeros([0], tf.as_dtype(port["type"])) for port in self._inputs]
+            with contextlib.suppress(tf.errors.AbortedError), tf.device("CPU:0"):
+                self._concrete._call_flat(unread, self._concrete.captured_inputs)
+            yield name
+        finally:
+            _plugin.library().xlalite_drop_settings(name)
+
+
+def _port(name: str, tensor: Any) -> dict[str, Any]:
+    if not (tensor.dtype.is_numeric or tensor.dtype.is_bool) or tensor.dtype.is_quantized:
+        raise ValueError(f"{name!r} is of type {tensor.dtype.name}, but an export takes and gives only numbers")
+    shape = None if tensor.shape.rank is None else [-1 if size is None else size for size in tensor.shape]
+    return {"name": name, "type": tensor.dtype.as_datatype_enum, "shape": shape}
+
+
+def _with_paths(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:
+    return list(nest.flatten_with_tuple_paths(structure))
+
+
+def _name(path: tuple[Any, ...], otherwise: str) -> str:
+    return "/".join(map(str, path if path and isinstance(path[0], str) else (otherwise, *path)))
+
+
+def _value_of(tensor: Any) -> Any:
+    """An array on the elements of a variable or a tensor. None for a table, or for strings."""
+    if tensor.dtype == tf.resource:
+        contents = resource_variable_ops.get_eager_safe_handle_data(tensor).shape_and_type
+        try:
+            tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tf.as_dtype(contents[0].dtype))
+        except (IndexError, tf.errors.OpError):
+            return None
+    return (
+        tf.reshape(tensor, [-1])._numpy().reshape(tensor.shape)
+        if tensor.dtype.is_numeric or tensor.dtype.is_bool
+        else None
+    )
+
+
+def _spec_of_all(*examples: Any) -> Any:
+    """A size is open where the examples differ."""
+    specs = [tf.TensorSpec.from_tensor(tf.convert_to_tensor(example)) for example in examples]
+    if (spec := specs[0].most_specific_common_supertype(specs[1:])) is None:
+        raise ValueError("the examples have different types")
+    return spec
+
+
+def _of_function(function: Any, signature: tuple[Any, ...]) -> _models.Model:
+    parameters = [p.name for p in inspect.signature(function).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    specs: dict[str, Any] = {}
+    for (place, *path), spec in _with_paths(signature):
+        if not isinstance(spec, tf.TensorSpec):
+            raise TypeError(f"an export takes only tensors, but the signature has {spec!r}")
+        name = spec.name or _name((parameters[place] if place < len(parameters) else f"input_{place}", *path), "")
+        specs[f"{name}_{len(specs)}" if name in specs else name] = spec
+    traced = tf.function(function)
+    return _models.Model(lambda inputs: traced(*tf.nest.pack_sequence_as(signature, inputs)), specs)
+
+
+def _narrowed(model: _models.Model, signature: Sequence[Any] | None) -> _models.Model:
+    if signature is None:
+        return model
+    specs = tf.nest.flatten(signature)
+    if len(specs) != len(model.inputs) or not all(map(tf.TensorSpec.is_compatible_with, model.inputs.values(), specs)):
+        raise ValueError(f"the input_signature does not fit the model's inputs, which are {model.inputs}")
+    return _models.Model(model.call, dict(zip(model.inputs, specs, strict=True)))

@@ -1,0 +1,31 @@
+// Finds programs for every call that a signature allows.
+//
+// Lowering one call gives a program or a failure, with the guards under which it would do the same again. From each
+// such case, this moves the open sizes until the guards fail, and lowers that call too. It ends when no move finds a
+// new case.
+#pragma once
+
+#include "compiler/compile.h"
+#include "model/contents.h"
+
+namespace xlalite::exporter {
+
+// Its message starts with the op's name and type.
+class NeedsTensorFlow : public Error {
+  using Error::Error;
+};
+
+struct Cases {
+  std::vector<runtime::Program> programs;  // The first that fits a call is the best for it.
+  std::vector<model::Refusal> refusals;
+  bool has_all = true;
+  std::vector<std::string> warnings;
+};
+
+// The function's arguments are the inputs and then the weights. Each of `usual_shapes` has the sizes of one call, which
+// gets a program of its own. Throws NeedsTensorFlow or InvalidInput.
+Cases find_cases(const graph::Graph& function, std::span<const model::Port> inputs,
+                 std::span<const ir::Argument> weights, std::span<const std::vector<Dims>> usual_shapes,
+                 const compiler::Backend& backend);
+
+}  // namespace xlalite::exporter

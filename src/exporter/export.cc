@@ -1,0 +1,78 @@
+#include "exporter/export.h"
+
+#include <filesystem>
+
+#include "cpu/backend.h"
+#include "cpu/image.h"
+#include "exporter/library_file.h"
+#include "exporter/standalone.h"
+#include "runtime/routines.h"
+
+namespace xlalite::exporter {
+namespace {
+
+// The calls around the user's function are the export's own.
+void drop_outer_calls(std::string& message) {
+  for (size_t end = 0;
+       (end = message.find('/')) != std::string::npos && message.substr(0, end).ends_with("PartitionedCall");)
+    message.erase(0, end + 1);
+}
+
+model::StoredProgram stored(runtime::Program program, const cpu::Image& image) {
+  runtime::ProgramLayout& layout = program.executable.layout;
+  std::vector<int64_t> entries;
+  for (size_t kernel = 0; kernel < layout.names.size(); ++kernel) {
+    if (kernel >= layout.plan.launches.size() || !runtime::has_no_object(layout.plan.launches[kernel]))
+      entries.push_back(image.entries.at(to_text(layout.names[kernel])));
+  }
+  layout.descriptions.clear();
+  std::ranges::for_each(layout.plan.failures, drop_outer_calls);
+  return {program, std::move(layout), std::move(entries)};
+}
+
+void add_weights(std::span<const ir::Argument> weights, const std::string& path, const Hash& code,
+                 model::Contents& contents) {
+  std::vector<std::string_view> elements;
+  for (const ir::Argument& weight : weights)
+    elements.emplace_back(static_cast<const char*>(weight.data), element_count(weight.dims) * size_of(weight.type));
+  std::vector<uint64_t> offsets;
+  contents.weights_header = model::write_weights(path, elements, code, offsets);
+  for (size_t at = 0; const ir::Argument& weight : weights)
+    contents.weights.push_back({weight.type, {weight.dims.begin(), weight.dims.end()}, offsets[at++]});
+}
+
+}  // namespace
+
+std::vector<std::string> export_model(Request request, const std::string& folder) {
+  const cpu::Target target = cpu::portable_target(request.target);
+  LibraryFile library(request.empty_library);
+  make_standalone(request);
+  const cpu::Backend backend(target);
+  Cases cases = find_cases(request.function, request.inputs, request.weights, request.usual_shapes, backend);
+
+  compiler::Objects objects;
+  for (const runtime::Program& program : cases.programs) objects.merge(backend.save(program.executable));
+  cpu::Image image = cpu::link_image(objects, target, sizeof(model::ImageHeader), library.table_offset());
+  if (image.table.size() > model::kMostImports) throw Unsupported("the model has too many kernels");
+  model::Contents contents{.level = target.cpu,
+                           .vnni = target.has("avx512vnni") ? "avx512vnni" : (target.has("avxvnni") ? "avxvnni" : ""),
+                           .machine = target.machine,
+                           .inputs = std::move(request.inputs),
+                           .outputs = std::move(request.outputs),
+                           .refusals = std::move(cases.refusals),
+                           .has_all_cases = cases.has_all,
+                           .table = image.table};
+  for (runtime::Program& program : cases.programs) contents.programs.push_back(stored(std::move(program), image));
+  for (model::Refusal& refusal : contents.refusals) drop_outer_calls(refusal.message);
+  for (const auto& [symbol, micro_kernels] : image.imports) contents.imports.push_back({symbol, micro_kernels});
+
+  std::filesystem::create_directories(folder);
+  add_weights(request.weights, text("{}/{}.weights", folder, request.name), Hash::of(image.bytes), contents);
+  const std::string encoded = model::encode(contents);
+  const model::ImageHeader header{library.table_offset(), std::ssize(image.bytes), std::ssize(encoded)};
+  std::memcpy(image.bytes.data(), &header, sizeof(header));
+  std::move(library).write(text("{}/lib{}.so", folder, request.name), request.name, image.bytes + encoded);
+  return std::move(cases.warnings);
+}
+
+}  // namespace xlalite::exporter

@@ -1,0 +1,25 @@
+// From a function and its weights to a shared library and a file of weights.
+#pragma once
+
+#include "exporter/cases.h"
+
+namespace xlalite::exporter {
+
+struct Request {
+  // Its arguments are the inputs, and then the weights. A weight that is a handle stands for a variable with that
+  // value.
+  graph::Graph function;
+  std::vector<model::Port> inputs;
+  std::vector<model::Port> outputs;
+  std::vector<ir::Argument> weights;
+  std::vector<std::vector<Dims>> usual_shapes = {};
+  std::string target = "native";
+  std::string name = "model";
+  std::string empty_library;
+};
+
+// Makes the folder only once all is compiled, and writes lib<name>.so and <name>.weights. Returns warnings. Throws
+// NeedsTensorFlow, or another Error.
+std::vector<std::string> export_model(Request request, const std::string& folder);
+
+}  // namespace xlalite::exporter

@@ -1,0 +1,188 @@
+// The C interface of an exported model. An export copies the library that this makes, and adds its image and its name.
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+
+#include "model/model.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+#define NAME_version XLALITE_PADDED(version)
+#define NAME_signature XLALITE_PADDED(signature)
+#define NAME_load XLALITE_PADDED(load)
+#define NAME_run XLALITE_PADDED(run)
+#define NAME_free_outputs XLALITE_PADDED(free_outputs)
+#define NAME_unload XLALITE_PADDED(unload)
+#define NAME_error XLALITE_PADDED(error)
+#pragma GCC visibility push(default)
+#include "exported.h"
+#pragma GCC visibility pop
+
+extern "C" {
+const void* xlalite_imports[xlalite::model::kMostImports];
+[[gnu::visibility("hidden")]] extern const xlalite::model::ImageHeader xlalite_image;
+}
+// NOLINTEND(readability-identifier-naming)
+
+// The linker script puts this section last, so that it can grow.
+asm(R"(
+  .pushsection .xlalite, "ax", %progbits
+  .balign 64
+  .globl xlalite_image
+  .hidden xlalite_image
+xlalite_image:
+  .quad xlalite_imports - xlalite_image, 0, 0
+  .popsection)");
+
+namespace xlalite::model {
+namespace {
+
+using runtime::Value;
+
+// In the order of DType.
+constexpr std::array<int32_t, 16> kTypes = {XLALITE_BOOL,      XLALITE_INT8,
+                                            XLALITE_INT16,     XLALITE_INT32,
+                                            XLALITE_INT64,     XLALITE_UINT8,
+                                            XLALITE_UINT16,    XLALITE_UINT32,
+                                            XLALITE_UINT64,    XLALITE_FLOAT16,
+                                            XLALITE_BFLOAT16,  XLALITE_FLOAT32,
+                                            XLALITE_FLOAT64,   0,
+                                            XLALITE_COMPLEX64, XLALITE_COMPLEX128};
+constexpr int kMostThreads = 1024;
+
+int32_t number_of(DType type) { return kTypes.at(static_cast<size_t>(type)); }
+
+// A host's threads may still run at its exit, so this is never destroyed.
+struct Shared {
+  Shared() {
+    for (const auto* own : {&library.contents().inputs, &library.contents().outputs}) {
+      for (const auto& [name, type, dims] : *own)
+        ports.push_back({name.c_str(), number_of(type), dims ? static_cast<int32_t>(dims->size()) : -1,
+                         dims ? dims->data() : nullptr});
+    }
+    const auto inputs = static_cast<int32_t>(library.contents().inputs.size());
+    signature = {inputs, static_cast<int32_t>(ports.size()) - inputs, ports.data(), ports.data() + inputs};
+  }
+
+  Library library{xlalite_image};
+  std::vector<xlalite_port> ports;
+  xlalite_signature signature = {};
+  std::atomic<int> models = 0;
+};
+
+Shared& shared() {
+  static auto& only = *new Shared;
+  return only;
+}
+
+// The caller gets the tensors from the second on. The first leads back here.
+struct Results {
+  std::vector<Value> values;
+  std::vector<xlalite_tensor> tensors = {{0, 0, nullptr, this}};
+};
+
+thread_local std::array<char, 2048> latest_error;
+
+xlalite_status status_of(const auto& work) noexcept {
+  const auto failed = [](xlalite_status status, std::string_view message) {
+    latest_error[message.copy(latest_error.data(), latest_error.size() - 1)] = '\0';
+    return status;
+  };
+  try {
+    work();
+    return XLALITE_OK;
+  } catch (const InvalidInput& error) {
+    return failed(XLALITE_BAD_INPUT, error.what());
+  } catch (const BadWeights& error) {
+    return failed(XLALITE_BAD_WEIGHTS, error.what());
+  } catch (const WrongCpu& error) {
+    return failed(XLALITE_WRONG_CPU, error.what());
+  } catch (const Unsupported& error) {
+    return failed(XLALITE_UNSUPPORTED, error.what());
+  } catch (const std::bad_alloc&) {
+    return failed(XLALITE_NO_MEMORY, "there is no memory for this call");
+  } catch (const std::exception& error) {
+    return failed(XLALITE_FAILED, error.what());
+  }
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+// `copies` gets the elements that kernels cannot read as they are.
+ir::Argument argument_of(const xlalite_tensor& tensor, const Port& port, std::vector<Value>& copies) {
+  const Dims& wanted = port.dims.value();
+  if (tensor.type != number_of(port.type))
+    throw InvalidInput("the input {} has type {}, but must have type {} ({})", port.name, tensor.type,
+                       number_of(port.type), port.type);
+  if (tensor.rank != std::ssize(wanted))
+    throw InvalidInput("the input {} has rank {}, but must have the shape [{}]", port.name, tensor.rank, join(wanted));
+  if (tensor.rank > 0 && tensor.sizes == nullptr) throw InvalidInput("the sizes of the input {} are null", port.name);
+  const std::span dims(tensor.sizes, wanted.size());
+  if (!std::ranges::equal(dims, wanted,
+                          [](int64_t size, int64_t fixed) { return fixed < 0 ? size >= 0 : size == fixed; }))
+    throw InvalidInput("the input {} has the shape [{}], but must have [{}]", port.name, join(dims), join(wanted));
+  const int64_t count = element_count(dims);
+  if (count > 0 && tensor.data == nullptr) throw InvalidInput("the data of the input {} is null", port.name);
+  if (reinterpret_cast<uintptr_t>(tensor.data) % size_of(part_type(port.type)) == 0)
+    return {port.type, dims, tensor.data};
+  const Value lent{.type = port.type, .dims = dims, .data = static_cast<char*>(const_cast<void*>(tensor.data))};
+  return copies.emplace_back(lent.copied()).argument();
+}
+
+}  // namespace
+}  // namespace xlalite::model
+
+using namespace xlalite;
+using namespace xlalite::model;
+
+int NAME_version() { return XLALITE_INTERFACE_VERSION; }
+
+const xlalite_signature* NAME_signature() { return status_of(shared) == XLALITE_OK ? &shared().signature : nullptr; }
+
+xlalite_status NAME_load(const char* weights_path, int threads, int flags, xlalite_model** model) {
+  return status_of([&] {
+    if (model != nullptr) *model = nullptr;
+    if (model == nullptr || weights_path == nullptr) throw InvalidInput("the path or the place for the model is null");
+    if (threads < 0 || threads > kMostThreads)
+      throw InvalidInput("threads is {}, but must be 0 to {}", threads, kMostThreads);
+    if ((flags & ~XLALITE_SKIP_CHECKSUM) != 0) throw InvalidInput("the flags {} are unknown", flags);
+    *model = reinterpret_cast<xlalite_model*>(
+        new Model(shared().library, weights_path, threads == 0 ? usable_cores() : threads, flags == 0));
+    ++shared().models;
+  });
+}
+
+xlalite_status NAME_run(xlalite_model* model, const xlalite_tensor* inputs, int input_count,
+                        const xlalite_tensor** outputs) {
+  return status_of([&] {
+    if (outputs != nullptr) *outputs = nullptr;
+    if (model == nullptr || outputs == nullptr || (inputs == nullptr && input_count > 0))
+      throw InvalidInput("the model, the inputs or the place for the outputs is null");
+    const std::vector<Port>& ports = shared().library.contents().inputs;
+    if (input_count != std::ssize(ports))
+      throw InvalidInput("the model takes {} inputs, and not {}", ports.size(), input_count);
+    std::vector<Value> copies;
+    std::vector<ir::Argument> arguments;
+    for (const Port& port : ports) arguments.push_back(argument_of(inputs[arguments.size()], port, copies));
+    auto results = std::make_unique<Results>();
+    results->values = reinterpret_cast<Model*>(model)->run(arguments);
+    for (const Value& value : results->values)
+      results->tensors.push_back(
+          {number_of(value.type), static_cast<int32_t>(value.dims.size()), value.dims.data(), value.data});
+    *outputs = results.release()->tensors.data() + 1;
+  });
+}
+
+void NAME_free_outputs(const xlalite_tensor* outputs) {
+  if (outputs != nullptr) delete static_cast<const Results*>(outputs[-1].data);
+}
+
+void NAME_unload(xlalite_model* model) {
+  delete reinterpret_cast<Model*>(model);
+  if (model != nullptr && --shared().models == 0) runtime::release_idle_memory();
+}
+
+const char* NAME_error() { return latest_error.data(); }

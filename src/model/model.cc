@@ -1,0 +1,174 @@
+#include "model/model.h"
+
+#include <algorithm>
+
+#include "base/denormals.h"
+#include "ir/interpret.h"
+#include "runtime/cpu_run.h"
+#include "runtime/imports.h"
+#include "runtime/routines.h"
+
+namespace xlalite::model {
+namespace {
+
+using runtime::Value;
+
+// The check needs each name as a literal.
+#define XLALITE_CPU_HAS(wanted, name) ((wanted) == (name) && __builtin_cpu_supports(name) != 0)
+
+void require_cpu([[maybe_unused]] const Contents& contents) {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  const std::string& level = contents.level;
+  const std::string& vnni = contents.vnni;
+  if ((XLALITE_CPU_HAS(level, "x86-64-v2") || XLALITE_CPU_HAS(level, "x86-64-v3") ||
+       XLALITE_CPU_HAS(level, "x86-64-v4")) &&
+      (vnni.empty() || XLALITE_CPU_HAS(vnni, "avx512vnni") || XLALITE_CPU_HAS(vnni, "avxvnni")))
+    return;
+  const char* vectors = level.ends_with('4') ? "AVX-512" : (level.ends_with('3') ? "AVX2" : "SSE4.2");
+  throw WrongCpu("the model needs a CPU with {}{} ({}), which this one lacks; export it for an older target", vectors,
+                 vnni.empty() ? "" : " and VNNI", level);
+#endif
+}
+
+runtime::Executable executable_of(const StoredProgram& stored, const Library& library) {
+  runtime::Executable executable{stored.layout};
+  const std::vector<ir::Launch>& launches = stored.layout.plan.launches;
+  auto entry = stored.entries.begin();
+  for (size_t kernel = 0; kernel < executable.kernel_count(); ++kernel) {
+    executable.codes.push_back(
+        kernel < launches.size() && runtime::has_no_object(launches[kernel])
+            ? runtime::code_without_object(launches[kernel])
+            : std::make_shared<const runtime::Code>(library.function_at<runtime::KernelFunction>(*entry++)));
+  }
+  executable.weight_cache = std::make_unique<runtime::WeightCache>(stored.layout.plan, stored.layout.names,
+                                                                   runtime::WeightCache::Scope::kForever);
+  return executable;
+}
+
+class Outputs : public runtime::OutputAllocator {
+ public:
+  Outputs(const runtime::Signature& signature, const Dims& symbols, std::span<const void* const> arguments, int inputs)
+      : values(signature.output_shapes.size()),
+        signature_(signature),
+        symbols_(symbols),
+        arguments_(arguments),
+        inputs_(inputs) {}
+
+  runtime::Hold hold_input(int input) override {
+    const bool stays = input >= inputs_ && !std::ranges::binary_search(signature_.written, input);
+    return stays ? runtime::Hold(runtime::Hold(), arguments_.data()) : nullptr;  // The model outlasts its caches.
+  }
+  void* allocate(int output, DType /*type*/) override {
+    values[output] =
+        Value::allocated(signature_.output_types[output], ir::evaluate(signature_.output_shapes[output], symbols_));
+    return values[output].data;
+  }
+  void share_input(int output, int input) override {
+    auto* data = static_cast<char*>(allocate(output, {}));
+    std::copy_n(static_cast<const char*>(arguments_[input]), values[output].bytes(), data);
+  }
+  void share_output(int output, int earlier) override {
+    values[output] = values[earlier];
+    values[output].type = signature_.output_types[output];
+    values[output] = values[output].viewed_as(ir::evaluate(signature_.output_shapes[output], symbols_));
+  }
+
+  std::vector<Value> values;
+
+ private:
+  const runtime::Signature& signature_;
+  const Dims& symbols_;
+  std::span<const void* const> arguments_;
+  int inputs_;
+};
+
+// The sizes that are 0 in the call or for the guards, but not in both.
+int distance(const ir::Guards& guards, std::span<const ir::Argument> arguments) {
+  int count = 0;
+  for (size_t input = 0; input < guards.shapes.size(); ++input) {
+    for (size_t axis = 0; const int64_t size : guards.shapes[input])
+      count += (size == 0) != (arguments[input].dims[axis++] == 0) ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace
+
+Library::Library(const ImageHeader& image)
+    : image_(const_cast<char*>(reinterpret_cast<const char*>(&image))),
+      contents_(decode({image_ + image.contents_offset, static_cast<size_t>(image.contents_bytes)})) {
+  std::vector<const void*> addresses;
+  for (const auto& [symbol, offsets] : contents_.imports) {
+    const std::optional<runtime::TileShape> shape = runtime::tile_shape_named(symbol);
+    addresses.push_back(shape ? &micro_kernels_.emplace_back(runtime::micro_kernels_for(*shape, contents_.machine))
+                              : runtime::function_named(symbol));
+    for (size_t rows = 1; const int64_t offset : offsets)
+      micro_kernels_.back().by_rows.at(rows++) = function_at<runtime::MicroKernel>(offset);
+  }
+  auto* table = reinterpret_cast<const void**>(image_ + image.table_offset);
+  for (const int64_t import : contents_.table) *table++ = addresses.at(import);
+}
+
+Model::Model(const Library& library, const std::string& weights, int threads, bool tests_checksum)
+    : contents_(library.contents()), workers_(threads) {
+  require_cpu(contents_);
+  file_.emplace(weights).require(contents_.weights_header, tests_checksum);
+  for (const auto& [type, dims, offset] : contents_.weights)
+    weights_.push_back({.type = type, .dims = dims, .data = const_cast<char*>(file_->bytes().data() + offset)});
+  for (const StoredProgram& program : contents_.programs) {
+    executables_.push_back(executable_of(program, library));
+    has_state_ |= !program.signature.written.empty();
+  }
+}
+
+std::vector<Value> Model::run(std::span<const ir::Argument> inputs) {
+  const std::unique_lock lock = has_state_ ? std::unique_lock(state_mutex_) : std::unique_lock<std::mutex>();
+  std::vector<ir::Argument> arguments(inputs.begin(), inputs.end());
+  std::ranges::transform(weights_, std::back_inserter(arguments), &Value::argument);
+  std::vector<const void*> addresses;
+  std::ranges::transform(arguments, std::back_inserter(addresses), &ir::Argument::data);
+  const FlushDenormals flush;
+  runtime::Team team(workers_.pool());
+  for (size_t number = 0; number < executables_.size(); ++number) {
+    const runtime::Signature& signature = contents_.programs[number].signature;
+    const std::optional<Dims> symbols = signature.guards.bind(arguments);
+    if (!symbols) continue;
+    Outputs outputs(signature, *symbols, addresses, static_cast<int>(inputs.size()));
+    runtime::CpuRun cpu_run(executables_[number], team, packed_);
+    if (!cpu_run.run(addresses, *symbols, outputs)) {
+      const std::string& failure = executables_[number].layout.plan.failures.at(cpu_run.failure());
+      if (failure.empty()) continue;
+      throw InvalidInput("{}", failure);
+    }
+    for (size_t output = contents_.outputs.size(); const int input : signature.written)
+      weights_[input - inputs.size()] = std::move(outputs.values[output++]);
+    outputs.values.resize(contents_.outputs.size());
+    return std::move(outputs.values);
+  }
+  refuse(arguments);
+}
+
+// The export has not met every way to mix empty inputs with others. The nearest one most likely fails in the same op.
+void Model::refuse(std::span<const ir::Argument> arguments) const {
+  const std::vector<Refusal>& refusals = contents_.refusals;
+  auto found =
+      std::ranges::find_if(refusals, [&](const Refusal& one) { return one.guards.bind(arguments).has_value(); });
+  const auto distance_of = [&](const Refusal& one) { return distance(one.guards, arguments); };
+  const auto is_as_empty = [&](const StoredProgram& one) { return distance(one.signature.guards, arguments) == 0; };
+  if (found == refusals.end() && contents_.has_all_cases && std::ranges::none_of(contents_.programs, is_as_empty))
+    found = std::ranges::min_element(refusals, {}, distance_of);
+  size_t input = 0;
+  const std::string shapes = join(contents_.inputs, ", ", [&](const Port& port) {
+    return text("{} [{}]", port.name, join(arguments[input++].dims));
+  });
+  if (found == refusals.end())
+    throw Unsupported("the export has no code for the inputs {}: {}", shapes,
+                      contents_.has_all_cases ? "a tensor would have 2^31 elements or more"
+                                              : "they are too large, or a rare mixture of empty ones and others");
+  if (found->is_bad_input)
+    throw InvalidInput("{}: the sizes do not fit this op, with the inputs {}", found->message, shapes);
+  throw Unsupported("the export has no code for the inputs {}: {}", shapes, found->message);
+}
+
+}  // namespace xlalite::model

@@ -1,0 +1,56 @@
+// An exported model at run time.
+#pragma once
+
+#include <deque>
+
+#include "model/contents.h"
+#include "model/workers.h"
+#include "runtime/value.h"
+
+namespace xlalite::model {
+
+class WrongCpu : public Error {
+  using Error::Error;
+};
+
+// The contents of a library, with its table of imports filled. All its models share one.
+class Library {
+ public:
+  explicit Library(const ImageHeader& image);
+
+  const Contents& contents() const { return contents_; }
+  template <typename Function>
+  Function* function_at(int64_t offset) const {
+    return reinterpret_cast<Function*>(image_ + offset);
+  }
+
+ private:
+  char* image_;
+  Contents contents_;
+  std::deque<runtime::MicroKernels> micro_kernels_;
+};
+
+// Any number of threads may run one.
+class Model {
+ public:
+  // Throws WrongCpu or BadWeights.
+  Model(const Library& library, const std::string& weights, int threads, bool tests_checksum);
+
+  // Throws InvalidInput where TensorFlow fails too, and Unsupported for sizes that have no code. Nothing has changed
+  // then. No result refers to an input.
+  std::vector<runtime::Value> run(std::span<const ir::Argument> inputs);
+
+ private:
+  [[noreturn]] void refuse(std::span<const ir::Argument> arguments) const;
+
+  const Contents& contents_;
+  std::optional<MappedFile> file_;
+  std::vector<runtime::Value> weights_;
+  bool has_state_ = false;  // Some weights are variables that a call writes.
+  std::mutex state_mutex_;
+  runtime::WeightStore packed_;
+  std::vector<runtime::Executable> executables_;
+  Workers workers_;
+};
+
+}  // namespace xlalite::model

@@ -1,0 +1,28 @@
+#include "model/workers.h"
+
+namespace xlalite::model {
+
+Workers::Workers(int threads) {
+  pool_ = {threads, [this](std::function<void()> task) {
+             {
+               const std::scoped_lock lock(mutex_);
+               // A helper is optional, and a forked child has none that would take it.
+               if (tasks_.size() > 2 * threads_.size()) tasks_.pop_front();
+               tasks_.push_back(std::move(task));
+             }
+             has_news_.notify_one();
+           }};
+  for (int helper = 1; helper < threads; ++helper)
+    threads_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
+}
+
+void Workers::serve(const std::stop_token& stop) {
+  for (std::unique_lock lock(mutex_); has_news_.wait(lock, stop, [&] { return !tasks_.empty(); }); lock.lock()) {
+    const std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lock.unlock();
+    task();
+  }
+}
+
+}  // namespace xlalite::model

@@ -1,0 +1,31 @@
+// The helper threads of an exported model, in the place of TensorFlow's pool.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "runtime/team.h"
+
+namespace xlalite::model {
+
+class Workers {
+ public:
+  // A caller counts as one of the threads.
+  explicit Workers(int threads);
+
+  const runtime::ThreadPool& pool() const { return pool_; }
+
+ private:
+  void serve(const std::stop_token& stop);
+
+  runtime::ThreadPool pool_;
+  std::mutex mutex_;
+  std::condition_variable_any has_news_;
+  std::deque<std::function<void()>> tasks_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace xlalite::model

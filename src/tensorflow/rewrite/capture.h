@@ -1,0 +1,16 @@
+// A function as TensorFlow would run it, kept for an export.
+#pragma once
+
+#include "tensorflow/convert.h"
+
+namespace xlalite::plugin {
+
+struct CapturedGraph {
+  // Each large constant becomes one more argument.
+  void take(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, tf::Device* cpu);
+
+  std::optional<graph::Graph> function;
+  std::vector<tf::Tensor> constants;
+};
+
+}  // namespace xlalite::plugin
