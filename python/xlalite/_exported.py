@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tensorflow.python.ops import resource_variable_ops
 from tensorflow.python.util import nest
 
@@ -85,8 +86,12 @@ class Exported:
             _plugin.library().xlalite_drop_settings(name)
 
 
+def _holds_numbers(dtype: Any) -> bool:
+    return bool(dtype.is_bool or (dtype.is_numeric and not dtype.is_quantized))
+
+
 def _port(name: str, tensor: Any) -> dict[str, Any]:
-    if not (tensor.dtype.is_numeric or tensor.dtype.is_bool) or tensor.dtype.is_quantized:
+    if not _holds_numbers(tensor.dtype):
         raise ValueError(f"{name!r} is of type {tensor.dtype.name}, but an export takes and gives only numbers")
     shape = None if tensor.shape.rank is None else [-1 if size is None else size for size in tensor.shape]
     return {"name": name, "type": tensor.dtype.as_datatype_enum, "shape": shape}
@@ -103,16 +108,12 @@ def _name(path: tuple[Any, ...], otherwise: str) -> str:
 def _value_of(tensor: Any) -> Any:
     """An array on the elements of a variable or a tensor. None for a table, or for strings."""
     if tensor.dtype == tf.resource:
-        contents = resource_variable_ops.get_eager_safe_handle_data(tensor).shape_and_type
         try:
-            tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tf.as_dtype(contents[0].dtype))
-        except (IndexError, tf.errors.OpError):
+            contents = resource_variable_ops.get_eager_safe_handle_data(tensor).shape_and_type[0]
+            tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tf.as_dtype(contents.dtype))
+        except (AttributeError, IndexError, tf.errors.OpError):  # It is no variable.
             return None
-    return (
-        tf.reshape(tensor, [-1])._numpy().reshape(tensor.shape)
-        if tensor.dtype.is_numeric or tensor.dtype.is_bool
-        else None
-    )
+    return np.asarray(tensor._numpy()) if _holds_numbers(tensor.dtype) else None
 
 
 def _spec_of_all(*examples: Any) -> Any:

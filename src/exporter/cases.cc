@@ -23,7 +23,8 @@ constexpr double kHugeInput = 1 << 24;
 
 struct TooManyCases {};
 
-// Distinct for each axis, so that only sizes that belong together are equal.
+// Distinct for each axis, so that only sizes that belong together are equal. A plan for a small batch or a short text
+// suits a large one too, which does not hold the other way round.
 std::vector<Dims> typical_shapes(std::span<const model::Port> inputs, std::span<const std::vector<Dims>> usual_shapes) {
   const bool has_batches = std::ranges::any_of(inputs, [](const model::Port& input) { return input.dims->size() > 1; });
   std::vector<Dims> shapes;
@@ -31,7 +32,7 @@ std::vector<Dims> typical_shapes(std::span<const model::Port> inputs, std::span<
     Dims& dims = shapes.emplace_back(input.dims.value());
     for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
       const int64_t usual = usual_shapes.empty() ? 0 : usual_shapes.back()[shapes.size() - 1][axis];
-      const int64_t guess = axis == 0 ? (has_batches ? 16 : 1024) : (axis == 1 ? 128 : 112 - 4 * axis);
+      const int64_t guess = axis == 0 ? (has_batches ? 4 : 1024) : (dims.size() > 3 ? 132 : 36) - 4 * axis;
       if (dims[axis] < 0) dims[axis] = usual > 1 ? usual : guess;
     }
   }

@@ -10,8 +10,11 @@ file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
 # These two parts of the plug-in include nothing of TensorFlow's.
 set(kernels ${PROJECT_SOURCE_DIR}/src/tensorflow/kernels)
 add_executable(core_tests ${tests} ${kernels}/caller_runs_executor.cc ${kernels}/device_assignment.cc)
-target_link_libraries(core_tests PRIVATE harness ${other_back_ends} GTest::gmock GTest::gtest_main)
-target_compile_definitions(core_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+target_link_libraries(core_tests PRIVATE harness exporter ${other_back_ends} GTest::gmock GTest::gtest_main)
+target_compile_definitions(core_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
+                           EMPTY_LIBRARY="$<TARGET_FILE:model_library>")
+target_include_directories(core_tests SYSTEM PRIVATE ${PROJECT_SOURCE_DIR}/python/xlalite)
+add_dependencies(core_tests model_library)
 add_test(NAME core COMMAND core_tests)
 
 add_executable(sweep_math ${PROJECT_SOURCE_DIR}/tools/sweep_math.cc)

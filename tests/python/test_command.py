@@ -4,7 +4,9 @@ import json
 import re
 
 import pytest
-from support import ROOT, run_python
+from exported_model import ExportedModel, ModelError
+from support import ROOT, assert_same, normal, run_python
+from xlalite import _models
 
 import tensorflow as tf
 
@@ -33,6 +35,24 @@ def models(tmp_path_factory):
     for name in ("model.keras", "graph.pb"):
         (folder / f"cut-{name}").write_bytes((folder / name).read_bytes()[:-40])
     return folder
+
+
+@pytest.mark.parametrize("model", ["saved", "model.keras", "graph.PBTXT"])
+def test_export_takes_each_kind_of_model(models, model, tmp_path):
+    result = xlalite("export", models / model, "--output", tmp_path, *(["--shape", "5,8"] if model == "saved" else []))
+    assert (result.returncode, result.stderr) == (0, "")
+    for rows in (0, 5, 9):
+        expected = _models.load(models / model, None, []).call([tf.constant(normal(rows, 8))])
+        assert_same(ExportedModel(tmp_path)(normal(rows, 8)), expected, 1e-5)
+
+
+def test_export_can_fix_the_sizes(models, tmp_path):
+    assert (
+        xlalite("export", models / "saved", "--output", tmp_path, "--shape=5,8", "--fixed", "--name=five").returncode
+        == 0
+    )
+    with pytest.raises(ModelError, match=r"rows has the shape \[9, 8\], but must have \[5, 8\]"):
+        ExportedModel(tmp_path, "five")(normal(9, 8))
 
 
 @pytest.mark.parametrize("model", ["saved", "model.keras", "graph.pb", "graph.PBTXT"])

@@ -1,5 +1,6 @@
 """Whole scenarios against plain TensorFlow. `scripts/random-scenarios` runs this for longer."""
 
+import pytest
 from scenarios.draws import Call, Flags, Scenario, Step
 from scenarios.search import Search, Worker
 
@@ -9,6 +10,15 @@ def test_random_scenarios_agree_with_tensorflow():
         for seed in range(12):
             assert search.run(seed, scenarios=10) is None
     assert 2 * search.tally.compiled_calls > search.tally.calls
+
+
+@pytest.mark.parametrize("caller", ["direct", "exported"])
+def test_a_caller_without_the_executor_runs_loops_writes_and_empty_inputs(caller):
+    steps = (Step("loop", body=(Step("product"), Step("gather", choice=3))), Step("write", choice=1), Step("read"))
+    actions = tuple(Call(size, "refilled", 2) for size in ("zero", "one", "usual", "many_rows"))
+    with Search(shrink_seconds=0) as search:
+        assert search.check(Scenario(steps, actions, caller)) is None
+    assert search.tally.compiled_calls > 0
 
 
 def test_a_late_loop_of_a_long_program_keeps_what_it_reads():

@@ -83,20 +83,20 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   if (!settings.record) bridge_options.has_lost = std::bind_front(&jit::Losers::contains, &process().context.losers);
   if (settings.flags.clustering_debug) bridge_options.dump = report::write_debug_file;
   const bool is_session = options.function_def == nullptr;
+  const int parameters = is_session ? -1 : options.function_def->signature().input_arg_size();
   const Devices devices(options.device_set);
   // In a session, Grappler has been through the functions too.
   if (!is_session && options.session_options != nullptr)
     simplify_control(target, *options.flib_def, options.session_options->config, devices.first_cpu());
   prune_control(target, *options.flib_def, is_session);
   if (settings.flags.clustering_fuel > 0) free_constants(target);
-  if (settings.capture) return settings.capture->take(target, *options.flib_def, devices.first_cpu());
+  if (settings.capture) return settings.capture->take(target, *options.flib_def, devices.first_cpu(), parameters);
   if (settings.direct) pass_results_through_ops(target);
   PhaseClock::begin("import");
   graph::Graph graph = import_graph(target, *options.flib_def, {Shapes::kInfer, devices.first_cpu(), is_session});
   apply_host_policy(graph, devices);
   PhaseClock::begin("cluster");
   const bridge::Outcome outcome = bridge::run(graph, bridge_options);
-  const int parameters = is_session ? -1 : options.function_def->signature().input_arg_size();
   // The clusters need the level that holds for them, which may be the session's.
   flags::Flags flags = settings.flags;
   const int level = bridge::level_for(graph, flags, session_level(options));

@@ -2,9 +2,12 @@
 
 import concurrent.futures
 import contextlib
+import tempfile
+import warnings
 
 import numpy as np
 import xlalite
+from exported_model import BAD_INPUT, ExportedModel, ModelError
 
 import tensorflow as tf
 
@@ -58,6 +61,9 @@ class FunctionCaller:
         self.graph = lambda *inputs: build(scenario, self.variables, *inputs)
         self.function = tf.function(self.graph, input_signature=signature_of(scenario), autograph=False)
 
+    def use_xlalite(self, scenario):
+        """Most callers need only enable()."""
+
     def lend(self, array):
         return tf.experimental.dlpack.from_dlpack(array.__dlpack__()) if array.size else tf.constant(array)
 
@@ -75,6 +81,51 @@ class FunctionCaller:
 
     def read_variables(self):
         return [variable.numpy() for variable in self.variables.all]
+
+
+class DirectCaller(FunctionCaller):
+    """It gets refilled arrays as they are."""
+
+    def use_xlalite(self, scenario):
+        self.function = xlalite.function(tf.autograph.experimental.do_not_convert(self.graph), signature_of(scenario))
+
+    def lend(self, array):
+        return array
+
+
+class NoExport(Exception):
+    """The export has said that it cannot take every call."""
+
+
+class ExportedCaller(DirectCaller):
+    """Its variables are its own: they show only in later results, and nothing else changes them."""
+
+    def use_xlalite(self, scenario):
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+            warnings.filterwarnings("error", "xlalite.export")
+            try:
+                xlalite.export(self.function, folder)
+            except (ValueError, UserWarning) as error:
+                raise NoExport from error
+            self.function = ExportedModel(folder)
+
+    def call(self, inputs, fetches):
+        """Its errors have one kind."""
+        try:
+            return list(self.function(*inputs))
+        except (ModelError, tf.errors.OpError) as error:
+            kind = (
+                tf.errors.InvalidArgumentError
+                if getattr(error, "status", BAD_INPUT) == BAD_INPUT
+                else tf.errors.InternalError
+            )
+            raise kind(None, None, str(error)) from error
+
+    def change(self, kind, matrix):
+        pass
+
+    def read_variables(self):
+        return []
 
 
 class DatasetCaller(FunctionCaller):
@@ -133,6 +184,9 @@ class SessionCaller:
             stack.callback(self.session.close)
             self.session.run(tf.compat.v1.global_variables_initializer())
 
+    def use_xlalite(self, scenario):
+        pass
+
     def lend(self, array):
         return array
 
@@ -156,12 +210,13 @@ class SessionCaller:
 
 
 CALLERS = {"function": FunctionCaller, "session": SessionCaller, "dataset": DatasetCaller, "threads": ThreadsCaller}
+CALLERS |= {"direct": DirectCaller, "exported": ExportedCaller}
 
 
 class Run:
     """`history` has a name and what was seen for each event. That is a list of arrays, or the name of an error."""
 
-    def __init__(self, scenario, sizes=SIZES):
+    def __init__(self, scenario, sizes=SIZES, is_plain=False):
         self.scenario, self.sizes = scenario, sizes
         self.rng, self.buffers = np.random.default_rng(2), Buffers()
         self.history, self.kept = [], []
@@ -172,6 +227,8 @@ class Run:
         )
         with contextlib.ExitStack() as stack:
             self.caller = CALLERS[scenario.caller](scenario, stack)
+            if not is_plain:
+                self.caller.use_xlalite(scenario)
             for number, action in enumerate(scenario.actions):
                 if not self.act(f"action {number}", action):
                     break
@@ -213,7 +270,7 @@ class Run:
         except tf.errors.OpError as error:
             results = type(error).__name__
         self.calls += 1
-        self.compiled_calls += xlalite.stats().compiled_runs > before
+        self.compiled_calls += xlalite.stats().compiled_runs > before or self.scenario.caller == "exported"
         xlalite.wait_for_compiles()
         has_failed = isinstance(results, str)
         self.history.append((name, results if has_failed else [np.array(result) for result in results]))

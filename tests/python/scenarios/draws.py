@@ -21,7 +21,7 @@ SIMPLE_STEPS += [
 ]
 STEPS_WITH_A_BODY = ["loop", "branch", "case", "lists", "list_in_branch", "map_rows", "scan", "gradient"]
 STEPS_WITH_A_BODY += ["outside", "elsewhere", "nested_function", "loop", "branch"]
-CALLERS = ["function", "session", "dataset", "threads"]
+CALLERS = ["function", "session", "dataset", "threads", "direct", "exported"]
 SOURCES = ["fresh", "refilled", "earlier_result", "twice"]
 CHANGES = ["assign", "assign_add", "assign_refilled", "refill", "scatter", "scatter_nd", "slice", "optimizer"]
 CHANGES += ["adopt_a_slice", "assign_refilled"]

@@ -298,6 +298,6 @@ def signature_of(scenario):
 
 
 def build(scenario, variables, x, y, matrix, steps):
-    scope = Scope(variables, matrix, steps, is_ordered=scenario.caller in ("function", "dataset"))
+    scope = Scope(variables, matrix, steps, is_ordered=scenario.caller not in ("session", "threads"))
     made = scope.grow(scenario.steps, y, x)[2:]
     return tuple(made[-1 - back % len(made)] for back in range(RESULTS))

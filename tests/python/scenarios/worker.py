@@ -13,7 +13,7 @@ from tensorflow.python.framework import config
 
 import tensorflow as tf
 
-from .callers import SIZES, Run
+from .callers import SIZES, NoExport, Run
 
 
 def difference(actual, expected):
@@ -64,19 +64,21 @@ def check(scenario):
     (config.enable_op_determinism if scenario.flags.is_deterministic else config.disable_op_determinism)()
     tf.random.set_seed(1)
     try:
-        expected = Run(scenario)
+        expected = Run(scenario, is_plain=True)
     except (ValueError, TypeError, LookupError, tf.errors.OpError):  # TensorFlow cannot build it.
         return None, 0, 0
     warnings = []  # Each says that TensorFlow had to run what should have been compiled.
     try:
         with catching_warnings(warnings):
             actual = run_with_xlalite(scenario)
+    except NoExport:
+        return None, 0, 0
     except tf.errors.OpError as error:
         return f"it fails outside its calls: {error.message[:300]}", 0, 0
     finding = difference(actual, expected)
     if finding:  # Grappler sometimes gets the sizes in a loop wrong once that is taken apart: see docs/numbers.md.
         with without_grappler():
-            finding = difference(actual, Run(scenario)) and finding
+            finding = difference(actual, Run(scenario, is_plain=True)) and finding
     return finding or next(iter(warnings), None), actual.calls, actual.compiled_calls
 
 

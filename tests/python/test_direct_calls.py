@@ -1,0 +1,320 @@
+"""xlalite.function gives what tf.function gives, and goes around the executor once its code is ready."""
+
+import collections
+import concurrent.futures
+import contextlib
+import gc
+import threading
+import weakref
+
+import keras
+import numpy as np
+import pytest
+import xlalite
+from support import assert_same, normal, run_script
+from tensorflow.python.eager import context
+from xlalite import _direct
+
+import tensorflow as tf
+
+Pair = collections.namedtuple("Pair", "first second")
+ROWS = tf.TensorSpec([None, 8])
+
+
+def blend(x, y):
+    return tf.tanh(x * y + 1.0) - x
+
+
+def warm(function, *args, **kwargs):
+    for _ in range(3):
+        function(*args, **kwargs)
+        xlalite.wait_for_compiles()
+    return function
+
+
+@contextlib.contextmanager
+def direct_calls(count):
+    before = xlalite.stats().direct_calls
+    yield
+    assert xlalite.stats().direct_calls - before == count
+
+
+@contextlib.contextmanager
+def one_call_with_no_tracing_machinery():
+    with pytest.MonkeyPatch.context() as patch, direct_calls(1):
+        patch.setattr(_direct.Function, "_call", None)
+        yield
+
+
+def test_it_needs_no_enable_and_leaves_other_functions_alone():
+    x, y = normal(3, 8), normal(3, 8, seed=1)
+    function = warm(xlalite.function(blend), x, y)
+    with one_call_with_no_tracing_machinery():
+        result = function(x, tf.constant(y))
+    assert isinstance(result, tf.Tensor)
+    assert result.device == tf.constant(1.0).device
+    clusters = xlalite.stats().clusters
+    assert_same(result, tf.function(blend)(x, y), 1e-6)
+    assert (xlalite.stats().clusters, function.__name__) == (clusters, "blend")
+
+
+def test_arguments_and_results_nest_in_any_way():
+    def nested(pair, scale=2, *, named, mode="sum"):
+        joined = pair.first * scale + pair.second[0] - pair.second[1] * named["b"] + named["a"]
+        return {"z": [joined, None], "a": (pair.first, tf.constant(3)), mode: Pair(-joined, joined)}
+
+    def call(function, seed, order):
+        x = [normal(4, seed=seed + place) for place in range(5)]
+        return function(Pair(x[0], [x[1], x[2]]), 3, named={key: x[3 + "ab".index(key)] for key in order})
+
+    function = xlalite.function(nested)
+    for order in ("ab", "ba"):
+        warm(lambda order=order: call(function, 0, order))
+        with one_call_with_no_tracing_machinery():
+            result = call(function, 9, order)
+        expected = call(tf.function(nested), 9, order)
+        tf.nest.assert_same_structure(result, expected)
+        assert result["z"].pop() is expected["z"].pop() is None
+        assert_same(result, expected, 1e-6)
+
+
+def test_it_traces_as_often_as_tf_function():
+    def scaled(x, factor):
+        return x * tf.cast(factor, x.dtype) + len(repr(factor)[:4])
+
+    calls = [(normal(3), 1), (normal(3), 1.0), (normal(3), True), (normal(4), 1), (np.float64(normal(3)), 1)]
+    ours, theirs = xlalite.function(scaled), tf.function(scaled)
+    for call in calls * 2:
+        assert_same(warm(ours, *call)(*call), theirs(*call), 1e-6)
+    assert ours.experimental_get_tracing_count() == theirs.experimental_get_tracing_count()
+
+
+def test_a_signature_casts_converts_and_refuses_as_in_tensorflow():
+    function = xlalite.function(input_signature=[ROWS, tf.TensorSpec([])])(blend)
+    plain = tf.function(blend, input_signature=function.input_signature)
+    for call in [(normal(2, 8), 0.5), (np.float64(normal(5, 8)), np.float32(2)), (normal(3, 8).tolist(), np.array(1))]:
+        warm(function, *call)
+        with direct_calls(1):
+            assert_same(function(*call), plain(*call), 1e-6)
+    half = tf.constant(0.5)
+    warm(function, normal(2, 8), half)
+    for wrong in (normal(2, 9), tf.constant(normal(2, 1)), normal(8), tf.zeros([2, 8], tf.float64)):
+        with pytest.raises(TypeError):
+            function(wrong, half)
+
+
+def odd_arrays():
+    def at_offset(offset):
+        array = np.zeros(24 * 8 * 4 + offset, np.uint8)[offset:].view(np.float32).reshape(24, 8)
+        array[...] = normal(24, 8)
+        return array
+
+    frozen = normal(24, 8)
+    frozen.flags.writeable = False
+    strided = [normal(48, 8)[::2], normal(24, 8)[::-1], normal(8, 24).T, np.broadcast_to(normal(8), (24, 8))]
+    return [at_offset(1), at_offset(4), frozen, *strided]
+
+
+@pytest.mark.parametrize("array", odd_arrays())
+def test_an_array_is_only_read_and_never_kept(array):
+    kept = tf.Variable(tf.zeros([24, 8]))
+
+    def passes_on(x):
+        kept.assign(x)
+        spectrum = tf.math.real(tf.signal.rfft(x))  # TensorFlow's own kernel gets the array.
+        return x, tf.reshape(x, [-1]), -x, spectrum * 2
+
+    before = array.copy()
+    function = warm(xlalite.function(passes_on), array)
+    with one_call_with_no_tracing_machinery():
+        results = function(array)
+    np.testing.assert_array_equal(array, before)
+    if array.flags.writeable:
+        array[...] = 7
+    assert_same(kept.numpy(), before)
+    assert_same(results, tf.function(passes_on)(before), 1e-5)
+
+
+@pytest.mark.parametrize("name", _direct._TYPES.split())
+def test_each_type_of_array(name):
+    x = np.arange(6).astype(tf.as_dtype(name).as_numpy_dtype)
+    function = warm(xlalite.function(lambda x: tf.concat([x[3:], x], 0)), x)
+    with one_call_with_no_tracing_machinery():
+        assert_same(function(x), np.concatenate([x[3:], x]))
+
+
+class Counter(tf.Module):
+    def __init__(self):
+        self.total = None
+
+    @xlalite.function(input_signature=[ROWS])
+    def add(self, x):
+        if self.total is None:
+            self.total = tf.Variable(tf.zeros([8]))
+        self.total.assign_add(tf.reduce_sum(x, 0))
+        return self.total * 1
+
+
+def test_a_method_has_the_variables_of_its_object_and_frees_them():
+    ones = np.ones((2, 8), np.float32)
+    first, second = Counter(), Counter()
+    warm(first.add, ones)
+    warm(second.add, 2 * ones)
+    first.total.assign(tf.fill([8], 100.0))
+    with direct_calls(2):
+        assert (first.add(ones)[0], second.add(ones)[0]) == (102, 14)
+    variable = weakref.ref(first.total)
+    del first
+    gc.collect()
+    assert variable() is None
+
+
+def test_a_module_with_one_can_be_saved(tmp_path):
+    counter = Counter()
+    warm(counter.add, np.ones((1, 8), np.float32))
+    tf.saved_model.save(counter, str(tmp_path))
+    loaded = tf.saved_model.load(str(tmp_path))
+    assert loaded.add(tf.ones([1, 8]))[0] == 4
+
+
+def test_a_model_sees_its_new_weights():
+    model = keras.Sequential([keras.Input([64]), keras.layers.Dense(64, "relu"), keras.layers.Dense(32)])
+    x = normal(32, 64)
+    function = warm(warm(xlalite.function(model), x), x)
+    model.set_weights([weight * 0.5 + 0.1 for weight in model.get_weights()])
+    with direct_calls(1):
+        assert_same(function(x), model(x), 1e-4)
+
+
+def test_a_tape_a_trace_and_other_surroundings_get_the_tf_function():
+    x = tf.constant(normal(8))
+    function = warm(xlalite.function(blend), x, x)
+
+    def gradient(fn):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            result = fn(x, x)
+        with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as forward:
+            return tape.gradient(result, x), forward.jvp(fn(x, x))
+
+    with direct_calls(0):
+        assert_same(gradient(function), gradient(blend), 1e-5)
+        assert_same(tf.function(lambda x: function(x, x))(x), blend(x, x), 1e-6)
+        for scope in (
+            tf.device("CPU:0"),
+            tf.distribute.OneDeviceStrategy("CPU:0").scope(),
+            context.execution_mode(context.ASYNC),
+        ):
+            with scope:
+                function(x, x)
+        tf.config.run_functions_eagerly(True)
+        try:
+            function(x, x)
+        finally:
+            tf.config.run_functions_eagerly(False)
+
+
+def test_an_error_is_tensorflows_and_changes_nothing():
+    calls = tf.Variable(0.0)
+
+    def look_up(places):
+        found = tf.gather(tf.range(5.0), places) * 2
+        calls.assign_add(tf.reduce_sum(found))
+        return found
+
+    function = warm(xlalite.function(look_up), np.int32([1]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)test_direct_calls.py.*7 is not in \[0, 5\)"):
+        function(np.int32([7]))
+    assert calls.numpy() == 6
+
+
+def test_an_error_in_a_loop_leaves_the_iterations_before_it():
+    total = tf.Variable(0.0)
+
+    @xlalite.function
+    def add_up(count):
+        for place in tf.range(count):
+            total.assign_add(tf.gather(tf.range(5.0), place))
+
+    warm(add_up, np.array(4, np.int32))
+    with direct_calls(1):
+        assert add_up(np.array(3, np.int32)) is None
+    total.assign(0)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)Graph execution error.*5 is not in \[0, 5\)"):
+        add_up(np.array(9, np.int32))
+    assert total.numpy() == 10
+
+
+def test_random_numbers_go_on_across_the_paths_and_start_again_with_a_seed():
+    def draws(function):
+        found = []
+        for _ in range(2):
+            tf.random.set_seed(3)
+            for _ in range(4):
+                found.append(function(normal(8)))
+                xlalite.wait_for_compiles()
+        return found
+
+    def noisy(x):
+        return x + tf.random.uniform([8])
+
+    expected = draws(tf.function(noisy))
+    with direct_calls(6):
+        assert_same(draws(xlalite.function(noisy)), expected)
+
+
+def test_a_graph_that_is_no_one_cluster_is_a_tf_function():
+    def with_python(x):
+        return tf.numpy_function(np.sort, [x * 2], tf.float32) + 1
+
+    with direct_calls(0):
+        assert_same(warm(xlalite.function(with_python), normal(5))(normal(5)), np.sort(normal(5) * 2) + 1)
+
+
+def test_threads_lose_no_update():
+    counter, ones = Counter(), np.ones((1, 8), np.float32)
+    warm(counter.add, ones)
+    with direct_calls(800), concurrent.futures.ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda _: counter.add(ones), range(800)))
+    assert counter.total[0] == 803
+
+
+def test_other_threads_run_during_a_call():
+    is_inside, turns = tf.Variable(0), tf.Variable(0)
+
+    @xlalite.function
+    def long_loop(count):
+        for _ in tf.range(count):
+            is_inside.assign(1)
+        is_inside.assign(0)
+        return turns + 0
+
+    warm(long_loop, np.array(3, np.int32))
+    has_ended = threading.Event()
+
+    def watch():
+        while not has_ended.wait(0.001):
+            turns.assign_add(is_inside.numpy())
+
+    with concurrent.futures.ThreadPoolExecutor(1) as threads, direct_calls(1):
+        threads.submit(watch)
+        seen = long_loop(np.array(200_000_000, np.int32))
+        has_ended.set()
+    assert seen > 0
+
+
+def test_the_process_ends_while_a_daemon_thread_calls():
+    script = """
+        import threading, time
+        from support import *
+
+        function = xlalite.function(lambda x: tf.tanh(x) * 2 + x)
+        def call_for_ever(x=normal(4096)):
+            while True:
+                function(x)
+        threading.Thread(target=call_for_ever, daemon=True).start()
+        while xlalite.stats().direct_calls < 100:
+            time.sleep(0.01)
+        print("done")
+    """
+    assert run_script(script) == "done\n"
