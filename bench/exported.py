@@ -77,9 +77,8 @@ def measure(name: str, folder: Path, has_examples: bool) -> None:
         subprocess.run([host, folder / "model.weights", "0"], input=bytes(inputs), capture_output=True, check=True)
         starts.append(time.perf_counter() - start)
     kilobytes = (folder / "libmodel.so").stat().st_size >> 10
-    print(
-        f"{name}: {export_seconds:.1f} s to export, {kilobytes} KB, {1e3 * statistics.median(starts):.0f} ms from start to end"
-    )
+    milliseconds = 1e3 * statistics.median(starts)
+    print(f"{name}: {export_seconds:.1f} s to export, {kilobytes} KB, {milliseconds:.0f} ms from start to end")
 
     plain, direct = tf.function(fn, input_signature=specs), xlalite.function(fn, specs)
     command = [str(host), str(folder / "model.weights"), str(ROUND_SECONDS)]
@@ -99,9 +98,8 @@ def measure(name: str, folder: Path, has_examples: bool) -> None:
             expected = plain(*call).numpy().ravel()
             error = compare.distance([np.fromfile(f"{inputs}.out", np.float32)], [expected])
             ratio = statistics.median(a / b for a, b in zip(ours, theirs, strict=True))
-            print(
-                f"  {list(call[0].shape)!s:20}{1e3 * statistics.median(ours):9.2f} ms, {ratio:.2f}x the direct call's time, error {error:.0e}"
-            )
+            print(f"  {list(call[0].shape)!s:20}{1e3 * statistics.median(ours):9.2f} ms, ", end="")
+            print(f"{ratio:.2f}x the direct call's time, error {error:.0e}")
 
 
 def main() -> None:

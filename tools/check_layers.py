@@ -8,6 +8,7 @@ from pathlib import Path
 # The one folder that may include each of these libraries.
 LIBRARIES = {
     "llvm": "cpu",
+    "Python.h": "extension",
     "tensorflow/core": "tensorflow",
     "tsl": "tensorflow",
     "xla": "tensorflow",
@@ -32,7 +33,7 @@ def faults(root: Path) -> Iterator[str]:
             yield f"{place}: its folder has no row in docs/architecture.md"
             continue
         for header in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', file.read_text(), re.MULTILINE):
-            owner = next((owner for name, owner in LIBRARIES.items() if header.startswith(f"{name}/")), None)
+            owner = next((owner for name, owner in LIBRARIES.items() if f"{header}/".startswith(f"{name}/")), None)
             used = header.split("/")[0]
             if owner not in (None, layer) or used == ".." or (used in layers and used not in layers[layer]):
                 yield f"{place}: {layer} may not include {header}"

@@ -108,7 +108,8 @@ def _header(request: dict[str, Any]) -> str:
 
     def row(port: dict[str, Any]) -> str:
         quoted = json.dumps(port["name"]).replace("*", "\\u002a")  # It must not end the comment.
-        return f" *   {quoted}: {tf.as_dtype(port['type']).name} {'of any rank' if port['shape'] is None else port['shape']}\n"
+        shape = "of any rank" if port["shape"] is None else port["shape"]
+        return f" *   {quoted}: {tf.as_dtype(port['type']).name} {shape}\n"
 
     ports = "".join(f" * Its {side}, in order:\n{''.join(map(row, request[side]))}" for side in ("inputs", "outputs"))
     declarations = (_plugin.FOLDER / "exported.h").read_text().replace("NAME_", f"{request['name']}_")

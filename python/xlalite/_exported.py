@@ -1,4 +1,4 @@
-"""A model as an export sees it: one graph from a list of tensors to a list of tensors, and the values that it captures."""
+"""A model as an export sees it: one graph with flat inputs and results, and the values that it captures."""
 
 import contextlib
 import inspect
