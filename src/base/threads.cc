@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/checkpoint.h"
+#include "base/cores.h"
 
 namespace xlalite {
 namespace {
@@ -37,11 +38,6 @@ std::optional<pthread_t> start_thread(std::function<void()> work, size_t stack_b
 }
 
 }  // namespace
-
-size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : kMostThreads;
-}
 
 std::optional<pthread_t> start_deep_thread(std::function<void()> work) {
   return start_thread(std::move(work), kStackBytes);
@@ -76,7 +72,8 @@ void in_parallel(size_t count, size_t least_share, const std::function<void(size
     work();
   };
   std::vector<std::optional<pthread_t>> helpers;
-  if (count >= 2 * least_share) helpers.resize(std::min({count / least_share, usable_cores(), kMostThreads}) - 1);
+  if (count >= 2 * least_share)
+    helpers.resize(std::min<size_t>({count / least_share, static_cast<size_t>(usable_cores()), kMostThreads}) - 1);
   for (std::optional<pthread_t>& helper : helpers) helper = start_thread(std::cref(help), kStackBytesOfAHelper);
   work();
   for (const std::optional<pthread_t>& helper : helpers) {

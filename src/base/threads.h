@@ -8,9 +8,6 @@
 
 namespace xlalite {
 
-// Those that this thread may run on.
-size_t usable_cores();
-
 // Its stack is deep enough for any pass. Nothing if the process has no thread to spare. `work` must not throw.
 std::optional<pthread_t> start_deep_thread(std::function<void()> work);
 

@@ -7,8 +7,8 @@
 
 #include <ranges>
 #include <set>
-#include <thread>
 
+#include "base/cores.h"
 #include "base/error.h"
 
 namespace xlalite::cpu {
@@ -25,7 +25,7 @@ Target make_target(std::string triple, std::string cpu, std::string features) {
   // Some systems do not tell their cache sizes.
   if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) machine.l1_bytes = bytes;
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) machine.l2_bytes = bytes;
-  machine.cores = static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+  machine.cores = usable_cores();
   return target;
 }
 
@@ -45,6 +45,11 @@ const Target& host_target() {
         make_target(llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), join(features, ",")));
   }();
   return *host;
+}
+
+Target with_cores(Target target, int cores) {
+  target.machine.cores = cores;
+  return target;
 }
 
 Target target_named(std::string_view name) {

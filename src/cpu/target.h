@@ -23,6 +23,7 @@ struct Target {
 };
 
 const Target& host_target();
+Target with_cores(Target target, int cores);
 
 // One of "sse4", "avx2", "avx512" and "neon", with the host's caches and cores.
 Target target_named(std::string_view name);

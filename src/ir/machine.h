@@ -37,6 +37,8 @@ struct Costs {
   double reread_byte = 0.06;    // A byte that a matrix product prefetches again from beyond the second level. Guessed.
   double streamed_byte = 0.25;  // A byte of a filter that comes from memory for a few rows only. Guessed.
 
+  double cores_of_memory = 8;  // More than these together read memory no faster. Guessed.
+
   double task = 10;       // A point of a kernel's grid. Guessed.
   double kernel = 100;    // A launch on one thread. Guessed.
   double thread = 40000;  // The least work that pays for waking a thread, which takes 20 microseconds. Timed.
@@ -65,11 +67,16 @@ struct Machine {
   // The terms that the micro-kernel sums in one go, so that its part of a panel stays in the first-level cache.
   int64_t tile_depth(int vectors) const { return std::max<int64_t>(l1_bytes / 2 / vectors / vector_bytes, 128); }
 
+  // That many cycles of one core, of which some wait for memory, take this long on several.
+  double elapsed(double cycles, double memory_cycles, double busy_cores) const {
+    return std::max(cycles / busy_cores, memory_cycles / costs.cores_of_memory);
+  }
+
   int vector_bytes = 32;
   int vector_registers = 16;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
-  // Of the machine, not of the thread pool: the order of a sum must not depend on the number of threads.
+  // Those that the plan is for. It runs on any number of threads, and gives the same bits on each.
   int cores = 2;
   Costs costs = {};
   bool is_gpu = false;

@@ -46,7 +46,7 @@ struct Launch {
   // It computes temporaries from weights and constants alone, so it need not run again until a weight changes.
   bool is_preparation = false;
   int base = -1;  // A buffer whose content the result must have at the start.
-  // It is too small to share out, and may run at the same time as the launch before it, and those which that one joins.
+  // It leaves cores idle, and may run at the same time as the launch before it, and those which that one joins.
   bool joins_previous = false;
   bool reads_base = false;                                // For its keys or its values.
   bool is_inlined = false;                                // Its code is part of the function of `Plan::control`.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/threads.h"
+#include "base/cores.h"
 
 namespace xlalite::jit {
 namespace {

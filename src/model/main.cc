@@ -1,9 +1,8 @@
 // The C interface of an exported model. An export copies the library that this makes, and adds its image and its name.
-#include <sched.h>
-
 #include <algorithm>
 #include <array>
 
+#include "base/cores.h"
 #include "model/model.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -104,11 +103,6 @@ xlalite_status status_of(const auto& work) noexcept {
   } catch (const std::exception& error) {
     return failed(XLALITE_FAILED, error.what());
   }
-}
-
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 // `copies` gets the elements that kernels cannot read as they are.

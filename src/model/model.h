@@ -4,8 +4,8 @@
 #include <deque>
 
 #include "model/contents.h"
-#include "model/workers.h"
 #include "runtime/value.h"
+#include "runtime/workers.h"
 
 namespace xlalite::model {
 
@@ -50,7 +50,7 @@ class Model {
   std::mutex state_mutex_;
   runtime::WeightStore packed_;
   std::vector<runtime::Executable> executables_;
-  Workers workers_;
+  runtime::Workers workers_;
 };
 
 }  // namespace xlalite::model

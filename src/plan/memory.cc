@@ -15,9 +15,9 @@ void form_batches(Plan& plan, const Machine& machine) {
   std::set<int> written;
   for (size_t at = 0; at < plan.launches.size(); ++at) {
     Launch& launch = plan.launches[at];
-    const bool is_serial = typical(launch.tasks) == 1 || typical_cycles(launch) < 2 * machine.costs.thread;
-    const bool may_join = is_serial && !launch.is_preparation && !launch.is_resized && !launch.host &&
-                          launch.base < 0 && launch.kernel.scratch_bytes.empty();
+    const bool is_narrow = typical(launch.tasks) < machine.cores || leaves_cores_idle(typical_cycles(launch), machine);
+    const bool may_join = is_narrow && !launch.is_preparation && !launch.is_resized && !launch.host &&
+                          launch.base < 0 && (!machine.is_gpu || launch.kernel.scratch_bytes.empty());
     std::vector<int> writes(launch.buffers.end() - static_cast<int>(launch.results), launch.buffers.end());
     for (const auto& [result, operand] : launch.kernel.overwrites) writes.push_back(launch.buffers[operand]);
     const bool conflicts = std::ranges::any_of(launch.buffers, [&](int id) { return written.contains(id); }) ||

@@ -7,7 +7,11 @@
 
 namespace xlalite::plan {
 
-// Lets threads share neighbouring launches that one thread each would run, if none touches what another writes.
+inline bool leaves_cores_idle(double cycles, const ir::Machine& machine) {
+  return cycles < machine.cores * machine.costs.thread;
+}
+
+// Lets threads share neighbouring launches that each leave cores idle, if none touches what another writes.
 void form_batches(ir::Plan& plan, const ir::Machine& machine);
 
 // Gives each temporary the free slot that is closest to it in size, or a new one. Batches must be formed.

@@ -48,6 +48,34 @@ HashSet prepared_by(const std::vector<Fusion>& fusions, const HashMap<int>& root
   return prepared;
 }
 
+// Moves small fusions forward, to a small one that they do not depend on, so that they can form a batch.
+std::vector<Fusion> with_independent_neighbours(std::vector<Fusion> fusions, const Machine& machine) {
+  constexpr size_t kFarthestMove = 64;  // A result that is computed early takes memory for longer.
+  HashMap<size_t> maker_of;
+  std::vector<std::vector<size_t>> sources(fusions.size());
+  for (size_t at = 0; at < fusions.size(); ++at) {
+    for (const Tensor& operand : operands_of(fusions[at])) {
+      if (maker_of.contains(operand.hash())) sources[at].push_back(maker_of.at(operand.hash()));
+    }
+    for (const Tensor& result : fusions[at].results) maker_of[result.hash()] = at;
+  }
+  std::vector<Fusion> ordered;
+  std::vector<size_t> batch_of(fusions.size(), SIZE_MAX);
+  for (size_t first = 0; first < fusions.size(); ++first) {
+    if (batch_of[first] != SIZE_MAX) continue;
+    const size_t end = leaves_cores_idle(fusions[first].tiling.cycles, machine) ? first + kFarthestMove : first + 1;
+    for (size_t at = first; at < std::min(end, fusions.size()); ++at) {
+      const auto is_done = [&](size_t source) { return batch_of[source] < first; };
+      if (at > first && (batch_of[at] != SIZE_MAX || !leaves_cores_idle(fusions[at].tiling.cycles, machine) ||
+                         !std::ranges::all_of(sources[at], is_done)))
+        continue;
+      batch_of[at] = first;
+      ordered.push_back(std::move(fusions[at]));
+    }
+  }
+  return ordered;
+}
+
 // Puts each preparation right before its first reader, so that few packed weights are in the arena at a time.
 std::vector<Fusion> with_late_preparations(std::vector<Fusion> fusions,
                                            const std::function<bool(const Fusion&)>& is_preparation) {
@@ -116,6 +144,8 @@ Plan make_plan(std::vector<Fusion> fusions, const Graph& graph, const Machine& m
     result.failures.push_back(failure_of(check));
   }
 
+  // Two cores gain less by it than they lose in their caches.
+  if (machine.cores > 2) fusions = with_independent_neighbours(std::move(fusions), machine);
   fusions = with_overwrites(std::move(fusions), graph, alias_requests, machine.costs);
   const HashSet prepared = prepared_by(fusions, ids);
   const auto is_preparation = [&](const Fusion& fusion) { return prepared.contains(fusion.results[0].hash()); };

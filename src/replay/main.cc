@@ -4,8 +4,8 @@
 #include <fstream>
 #include <functional>
 #include <sstream>
-#include <thread>
 
+#include "base/cores.h"
 #include "replay/first_gpu.h"
 #include "replay/replay.h"
 
@@ -15,7 +15,8 @@ namespace {
 constexpr const char* kUsage = R"(Usage: xlalite-replay [OPTION...] [FLAG...] DUMP...
 Compiles each dumped cluster, compares it with what TensorFlow gave, and times it.
   --runs=N             The timed runs (20)
-  --threads=N          All cores by default
+  --threads=N          Those that it is planned for and runs on. All cores by default
+  --estimate           Only says how much of its plan is serial with that many threads
   --open-sizes         Takes the program for any size that the function leaves open
   --gpu                Runs it on the first GPU
   --yardsticks         With --gpu, also times a copy of as many bytes, and a program for each op
@@ -56,7 +57,7 @@ bool print_outcome(const std::string& subject, const std::function<Outcome()>& w
 }
 
 int run(std::span<const char* const> arguments) {
-  Options options{.threads = static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U))};
+  Options options{.threads = usable_cores()};
   int scale = 1;
   std::vector<std::string> paths;
   flags::Flags unused;
@@ -72,6 +73,8 @@ int run(std::span<const char* const> arguments) {
       options.architectures.push_back(number_in(argument, 70, 999));
     } else if (argument == "--open-sizes") {
       options.has_open_sizes = true;
+    } else if (argument == "--estimate") {
+      options.only_estimates = true;
     } else if (argument == "--gpu") {
       options.is_on_gpu = true;
     } else if (argument == "--yardsticks") {
@@ -84,6 +87,7 @@ int run(std::span<const char* const> arguments) {
   }
   if (paths.empty()) throw InvalidInput("name a dump; see --help");
   if (options.has_yardsticks && !options.is_on_gpu) throw InvalidInput("--yardsticks needs --gpu");
+  if (options.only_estimates && options.is_on_gpu) throw InvalidInput("--estimate is for CPUs");
   if (options.is_on_gpu) first_gpu();
   options.checks = scale == 1;
 

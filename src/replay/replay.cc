@@ -1,8 +1,6 @@
 #include "replay/replay.h"
 
 #include <chrono>
-#include <condition_variable>
-#include <thread>
 
 #include "bridge/candidates.h"
 #include "bridge/gpu_policy.h"
@@ -17,40 +15,13 @@
 #ifdef XLALITE_CPU
 #include "cpu/backend.h"
 #endif
+#include "runtime/workers.h"
 
 namespace xlalite::replay {
 namespace {
 
 using report::ClusterDump;
 using runtime::Value;
-
-class Helpers {
- public:
-  explicit Helpers(int count) {
-    for (; count > 0; --count) threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
-  }
-
-  void schedule(std::function<void()> job) {
-    const std::scoped_lock lock(mutex_);
-    jobs_.push_back(std::move(job));
-    changed_.notify_one();
-  }
-
- private:
-  void work(const std::stop_token& stop) {
-    for (std::unique_lock lock(mutex_); changed_.wait(lock, stop, [&] { return !jobs_.empty(); }); lock.lock()) {
-      const std::function<void()> job = std::move(jobs_.front());
-      jobs_.pop_front();
-      lock.unlock();
-      job();
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  std::deque<std::function<void()>> jobs_;
-  std::vector<std::jthread> threads_;
-};
 
 // On a CPU the dump refers to each value too, so no run overwrites one. On a GPU, variables are updated in place.
 class DumpedCall : public runtime::CallInputs {
@@ -134,10 +105,23 @@ Outcome compile_only(const ClusterDump& dump, const Options& options) {
 std::unique_ptr<compiler::Backend> backend_for(const Options& options) {
   if (options.is_on_gpu) return std::make_unique<gpu::Backend>(first_gpu().target);
 #ifdef XLALITE_CPU
-  return std::make_unique<cpu::Backend>();
+  return std::make_unique<cpu::Backend>(cpu::with_cores(cpu::host_target(), options.threads));
 #else
   throw Unsupported("this build has no back end for CPUs");
 #endif
+}
+
+Outcome estimate_only(const ClusterDump& dump, const Options& options) {
+  const std::vector<ir::Argument> arguments = arguments_of(dump);
+  const std::vector<ir::Example> examples = ir::examples_of(arguments);
+  ops::Assumptions assumptions(examples,
+                               options.has_open_sizes ? ops::Generality::kOpenSizes : ops::Generality::kFixedSizes);
+  const runtime::Program program =
+      compiler::compile({.function = dump.function, .has_control_flow = true}, assumptions, {*backend_for(options)});
+  const auto [serial_share, speed_up] =
+      runtime::estimate_of(program.executable.layout, program.guards.bind(arguments).value(), options.threads);
+  return {true, text("by its plan's estimate, {:.1f}% of its work is serial, and {} threads are {:.1f}x as fast as one",
+                     100 * serial_share, options.threads, speed_up)};
 }
 
 // A GPU gets several runs at a time, so that it never waits for the host.
@@ -180,14 +164,14 @@ Outcome replay(const ClusterDump& dump, const Options& options, jit::Context& co
     if (std::string refusal = refusal_on_gpu(dump.function); !refusal.empty()) return {true, refusal};
     if (!options.architectures.empty()) return compile_only(dump, options);
   }
+  if (options.only_estimates) return estimate_only(dump, options);
   flags::Flags flags = dump.flags;
   flags.enable_lazy_compilation = false;
   const auto cluster = std::make_shared<jit::Cluster>(context, dump.name, dump.function, flags);
   if (options.has_open_sizes) cluster->expect_many_shapes();
-  Helpers helpers(options.threads - 1);
-  const runtime::ThreadPool pool{options.threads, [&](std::function<void()> job) { helpers.schedule(std::move(job)); }};
+  runtime::Workers workers(options.threads);
   const std::unique_ptr<compiler::Backend> backend = backend_for(options);
-  const jit::Environment environment{*backend, pool};
+  const jit::Environment environment{*backend, workers.pool()};
   DumpedCall call(dump, options.is_on_gpu);
   std::deque<runtime::Variable> variables;
   std::vector<Value> results(border_of(dump.function, "_Retval").size());

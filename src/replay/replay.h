@@ -13,6 +13,7 @@ struct Options {
   bool has_open_sizes = false;  // The program is then the one for any size that the function leaves open.
   bool checks = true;
   bool has_yardsticks = false;
+  bool only_estimates = false;
   std::vector<int> architectures = {};  // If there are any, it is only compiled, for each of these GPUs.
 };
 

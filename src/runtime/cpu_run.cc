@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
 namespace xlalite::runtime {
@@ -90,53 +89,20 @@ bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocat
   return ending_ != Launcher::Ending::kVoid;
 }
 
-double CpuRun::cycles_of(const ir::Launch& launch) const {
-  return std::max(static_cast<double>(size(launch.work)) * launch.cycles_per_work, 1.0);
-}
-
-int CpuRun::threads_for(double cycles, int64_t tasks) const {
-  const double worth = cycles / executable_.layout.costs.thread;
-  return static_cast<int>(
-      std::max(std::min({worth, static_cast<double>(tasks), static_cast<double>(most_threads_)}), 1.0));
-}
-
 void CpuRun::size_launches() {
-  sized_.clear();
-  scratch_bytes_.clear();
-  all_scratch_bytes_ = most_arguments_ = 0;
-  double all_cycles = 0;
-  for (const ir::Launch& launch : plan_.launches) all_cycles += cycles_of(launch);
-  most_threads_ = all_cycles < executable_.layout.costs.team ? 1 : team_.size();
-  int most_threads = 1;
-  size_t first = 0;  // Of the batch.
-  double batch_cycles = 0;
-  for (const ir::Launch& launch : plan_.launches) {
-    const double cycles = cycles_of(launch);
-    const int64_t tasks = size(launch.tasks);
-    const int threads = launch.is_resized ? team_.size() : threads_for(cycles, tasks);
-    sized_.emplace_back(tasks, cycles, threads, scratch_bytes_.size());
-    size_t scratch = 0;
-    for (const ir::Index& bytes : launch.kernel.scratch_bytes)
-      scratch += scratch_bytes_.emplace_back(aligned(size(bytes)));
-    all_scratch_bytes_ = std::max(all_scratch_bytes_, scratch * threads);
+  sharing_ = Sharing(executable_.layout, symbols_, team_.size());
+  most_arguments_ = 0;
+  for (const ir::Launch& launch : plan_.launches)
     most_arguments_ = std::max(most_arguments_, launch.buffers.size() + launch.kernel.scratch_bytes.size());
-    if (!launch.joins_previous || threads > 1 || sized_[first].threads > 1) {
-      first = sized_.size() - 1;
-      batch_cycles = 0;
-    }
-    batch_cycles += cycles;
-    sized_[first].batch = static_cast<int>(sized_.size() - first);
-    sized_[first].batch_threads = threads_for(batch_cycles, sized_[first].batch);
-    most_threads = std::max({most_threads, threads, sized_[first].batch_threads});
-  }
-  if (most_threads > 1) most_arguments_ += kAlignment / sizeof(void*);  // No two workers write to one cache line.
-  arguments_.resize(most_arguments_ * most_threads);
+  // No two workers write to one cache line.
+  if (sharing_.most_threads > 1) most_arguments_ += kAlignment / sizeof(void*);
+  arguments_.resize(most_arguments_ * sharing_.most_threads);
 }
 
 void CpuRun::place_temporaries() {
   const std::vector<size_t> slots = slot_offsets(plan_, symbols_);
   arena_.reset();
-  arena_ = allocate(slots.back() + all_scratch_bytes_);
+  arena_ = allocate(slots.back() + sharing_.all_scratch_bytes);
   scratch_ = arena_.get() + slots.back();
   for (size_t id = 0; id < addresses_.size(); ++id) {
     const ir::Buffer& buffer = plan_.buffers[id];
@@ -163,21 +129,18 @@ void** CpuRun::arguments_of(size_t launch, int worker, const WeightCache::Packed
   void** const first = &arguments_[worker * most_arguments_];
   void** next = first;
   for (const int buffer : plan_.launches[launch].buffers) *next++ = address(buffer, packed);
-  const auto sizes = std::span(scratch_bytes_)
-                         .subspan(sized_[launch].first_scratch, plan_.launches[launch].kernel.scratch_bytes.size());
-  char* scratch = scratch_ + worker * std::reduce(sizes.begin(), sizes.end());
+  const SizedLaunch& sized = sharing_.launches[launch];
+  const auto sizes = std::span(sharing_.scratch_bytes)
+                         .subspan(sized.first_scratch, plan_.launches[launch].kernel.scratch_bytes.size());
+  char* scratch = scratch_ + worker * sized.scratch_stride;
   for (const size_t bytes : sizes) *next++ = std::exchange(scratch, scratch + bytes);
   return first;
 }
 
 void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
   const ir::Launch& launch = plan_.launches[at];
-  Sized& sized = sized_[at];
-  if (launch.is_resized) {
-    sized.tasks = size(launch.tasks);
-    sized.cycles = cycles_of(launch);
-    sized.threads = threads_for(sized.cycles, sized.tasks);
-  }
+  SizedLaunch& sized = sharing_.launches[at];
+  if (launch.is_resized) sharing_.resize(sized, launch, symbols_);
   if (launch.base >= 0 && address(launch.base, packed) != address(launch.buffers.back(), packed)) {
     const ir::Buffer& base = plan_.buffers[launch.base];
     std::memcpy(address(launch.buffers.back(), packed), address(launch.base, packed),
@@ -192,6 +155,22 @@ void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
   team_.parallel_for(sized.threads, sized.tasks, std::max<int64_t>(chunk, 1), run_tasks);
 }
 
+void CpuRun::launch_batch(size_t at, const WeightCache::PackedWeights* packed) {
+  const auto run_pieces = [this, at, packed](int worker, int64_t begin, int64_t end) {
+    const auto members = std::span(sharing_.launches).subspan(at, sharing_.launches[at].batch);
+    for (int64_t piece = begin; piece < end; ++piece) {
+      const auto member = std::ranges::upper_bound(members, piece, {}, &SizedLaunch::first_piece) - 1;
+      const size_t own = at + (member - members.begin());
+      const int64_t part = piece - member->first_piece;
+      executable_.codes[own]->function(arguments_of(own, worker, packed), symbols_.data(),
+                                       member->tasks * part / member->threads,
+                                       member->tasks * (part + 1) / member->threads);
+    }
+  };
+  const SizedLaunch& last = sharing_.launches[at + sharing_.launches[at].batch - 1];
+  team_.parallel_for(sharing_.launches[at].batch_threads, last.first_piece + last.threads, 1, run_pieces);
+}
+
 bool CpuRun::call_host(size_t at, const WeightCache::PackedWeights* packed, OutputAllocator& caller) {
   const ir::Launch& launch = plan_.launches[at];
   return caller.call_host(launch.host.value(), {arguments_of(at, 0, packed), launch.buffers.size()}, symbols_);
@@ -200,17 +179,13 @@ bool CpuRun::call_host(size_t at, const WeightCache::PackedWeights* packed, Outp
 void CpuRun::launch_all(size_t begin, size_t end, const WeightCache::PackedWeights* packed, OutputAllocator* watcher) {
   for (size_t at = begin; at < end; ++at) {
     if (packed != nullptr && packed->skips[at]) continue;
-    const Sized& sized = sized_[at];
+    const SizedLaunch& sized = sharing_.launches[at];
     if (watcher != nullptr) {
       watcher->watch(at, [&] { launch(at, packed); });
     } else if (sized.batch_threads == 1) {
       launch(at, packed);
     } else {
-      const auto run_members = [this, at, packed](int worker, int64_t first, int64_t last) {
-        for (size_t own = at + first; own < at + last; ++own)
-          executable_.codes[own]->function(arguments_of(own, worker, packed), symbols_.data(), 0, sized_[own].tasks);
-      };
-      team_.parallel_for(sized.batch_threads, sized.batch, 1, run_members);
+      launch_batch(at, packed);
       at += sized.batch - 1;
     }
   }

@@ -4,6 +4,7 @@
 #include "runtime/executable.h"
 #include "runtime/placement.h"
 #include "runtime/pool.h"
+#include "runtime/sharing.h"
 #include "runtime/team.h"
 
 namespace xlalite::runtime {
@@ -26,24 +27,11 @@ class CpuRun {
   size_t failure() const { return failure_; }
 
  private:
-  // A launch, for the values of the symbols.
-  struct Sized {
-    int64_t tasks;
-    double cycles;
-    int threads;
-    size_t first_scratch;  // In `scratch_bytes_`.
-    // If it is the first of a batch that pays: its launches, and their threads.
-    int batch = 1;
-    int batch_threads = 1;
-  };
-
   int64_t size(const ir::Index& index) const {
     return index.is_constant() ? index.constant_term() : evaluate(index, symbols_);
   }
   std::shared_ptr<const WeightCache::PackedWeights> packed_for(std::span<const void* const> inputs,
                                                                OutputAllocator& caller);
-  double cycles_of(const ir::Launch& launch) const;
-  int threads_for(double cycles, int64_t tasks) const;
   void size_launches();
   void place_temporaries();
   void place_borders(std::span<const void* const> inputs, OutputAllocator& caller);
@@ -51,6 +39,7 @@ class CpuRun {
   void* address(int buffer, const WeightCache::PackedWeights* packed) const;
   void** arguments_of(size_t launch, int worker, const WeightCache::PackedWeights* packed);
   void launch(size_t at, const WeightCache::PackedWeights* packed);
+  void launch_batch(size_t at, const WeightCache::PackedWeights* packed);
   bool call_host(size_t at, const WeightCache::PackedWeights* packed, OutputAllocator& caller);
   void launch_all(size_t begin, size_t end, const WeightCache::PackedWeights* packed, OutputAllocator* watcher);
 
@@ -60,10 +49,7 @@ class CpuRun {
   WeightStore& store_;
   Dims symbols_;  // A loop may set some.
   std::vector<void*> addresses_;
-  std::vector<Sized> sized_;
-  std::vector<size_t> scratch_bytes_;
-  int most_threads_ = 1;
-  size_t all_scratch_bytes_ = 0;
+  Sharing sharing_;
   size_t most_arguments_ = 0;
   std::vector<void*> arguments_;  // That many for each worker.
   Memory arena_;

@@ -50,32 +50,27 @@ class Pool {
   }
 
   char* take(size_t capacity) {
-    {
-      const std::scoped_lock lock(mutex_);
-      // The latest block is the likeliest to be in cache.
-      const auto found = std::ranges::find(idle_, capacity, &Idle::capacity);
-      if (found != idle_.end()) {
-        char* data = found->data;
-        idle_.erase(found);
-        idle_bytes_ -= capacity;
-        return data;
-      }
-      trim(kIdleBytesAfterMiss);
+    std::unique_lock lock(mutex_);
+    // The latest block is the likeliest to be in cache.
+    const auto found = std::ranges::find(idle_, capacity, &Idle::capacity);
+    if (found == idle_.end()) {
+      trim(kIdleBytesAfterMiss, std::move(lock));
+      return map_pages(capacity);
     }
-    return map_pages(capacity);
+    char* data = found->data;
+    idle_.erase(found);
+    idle_bytes_ -= capacity;
+    return data;
   }
 
   void give(char* data, size_t capacity) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     idle_.push_front({data, capacity});
     idle_bytes_ += capacity;
-    trim(kMostIdleBytes);
+    trim(kMostIdleBytes, std::move(lock));
   }
 
-  void release() {
-    const std::scoped_lock lock(mutex_);
-    trim(0);
-  }
+  void release() { trim(0, std::unique_lock(mutex_)); }
 
  private:
   struct Idle {
@@ -83,10 +78,15 @@ class Pool {
     size_t capacity;
   };
 
-  void trim(size_t limit) {
-    for (; idle_bytes_ > limit; idle_.pop_back()) {
-      munmap(idle_.back().data, idle_.back().capacity);
-      idle_bytes_ -= idle_.back().capacity;
+  // Unmapping interrupts every core that the process runs on, so no other thread waits for it.
+  void trim(size_t limit, std::unique_lock<std::mutex> lock) {
+    while (idle_bytes_ > limit) {
+      const Idle oldest = idle_.back();
+      idle_.pop_back();
+      idle_bytes_ -= oldest.capacity;
+      lock.unlock();
+      munmap(oldest.data, oldest.capacity);
+      lock.lock();
     }
   }
 

@@ -47,8 +47,9 @@ struct Range {
 
 // All that a worker needs of a loop. Each line that passes between two cores costs as much as a small kernel.
 struct alignas(64) Share {
-  // Returns after the last unit has been taken.
-  void work_off(int worker) {
+  // Returns after the last unit has been taken, and tells whether this worker got any.
+  bool work_off(int worker) {
+    bool has_worked = false;
     for (Range seen = range.load(); seen.next < seen.end && std::cmp_less(worker, uint64_t{seen.threads});) {
       Range rest = seen;
       rest.next = std::min<uint64_t>(seen.next + chunk.load(std::memory_order_relaxed), seen.end);
@@ -56,8 +57,10 @@ struct alignas(64) Share {
       // The caller now waits for these units, and so leaves the other members alone.
       work(worker, static_cast<int64_t>(seen.next) * unit, std::min(static_cast<int64_t>(rest.next) * unit, tasks));
       unfinished -= static_cast<int32_t>(rest.next - seen.next);
+      has_worked = true;
       seen = range.load();
     }
+    return has_worked;
   }
 
   std::atomic<Range> range = Range{};
@@ -71,26 +74,48 @@ struct alignas(64) Share {
 }  // namespace
 
 // Helpers may start after the run has ended, so they own this with the team.
-struct Team::Shared {
-  explicit Shared(int threads) : shares(threads), has_helper(threads) {}
+struct Team::Shared : std::enable_shared_from_this<Shared> {
+  explicit Shared(const ThreadPool& pool) : schedule(pool.schedule), shares(pool.size), has_helper(pool.size) {}
 
-  // Each worker starts on a share of its own, so that it meets the same rows in the next kernel, and then helps the
-  // others.
+  // Each worker starts on a share of its own, so that it meets the same rows in the next kernel, and then helps its
+  // neighbours. If all looked at all shares, each line would pass through every core.
   void work_off(int worker, int threads) {
-    for (int turn = 0; turn < threads; ++turn) shares[(worker + turn) % threads].work_off(worker);
+    constexpr int kMostIdleLooks = 3;
+    for (int turn = 0, idle = 0; turn < threads && (worker == 0 || idle < kMostIdleLooks); ++turn)
+      idle = shares[(worker + turn) % threads].work_off(worker) ? 0 : idle + 1;
+  }
+
+  // To call a helper takes some microseconds, so each worker calls only a few.
+  void call_helpers(int caller, int threads) noexcept {
+    constexpr int kHelpersOfAWorker = 4;
+    for (int worker = caller * kHelpersOfAWorker + 1; worker <= (caller + 1) * kHelpersOfAWorker && worker < threads;
+         ++worker) {
+      if (has_helper[worker]) continue;
+      has_helper[worker] = true;
+      try {
+        schedule([self = shared_from_this(), worker] { self->help(worker); });
+      } catch (const std::bad_alloc&) {
+        has_helper[worker] = false;  // The loop is out, and fewer threads can do it.
+      }
+    }
   }
 
   void help(int worker) {
     const FlushDenormals flush;
-    Range seen{};
+    Range seen = shares[worker].range.load();
     const auto has_work = [&] {
       seen = shares[worker].range.load();
       return seen.next < seen.end || finished;
     };
-    while (spin_until(has_work) && !finished) work_off(worker, seen.threads);
+    while (!finished) {
+      call_helpers(worker, seen.threads);
+      work_off(worker, seen.threads);
+      if (!spin_until(has_work)) break;
+    }
     has_helper[worker] = false;
   }
 
+  decltype(ThreadPool::schedule) schedule;
   std::vector<Share> shares;
   std::vector<std::atomic<bool>> has_helper;
   std::atomic<bool> finished = false;
@@ -102,22 +127,10 @@ void Team::dismiss() {
   --busy_teams;
 }
 
-void Team::call_helpers(int threads) noexcept {
-  for (int worker = 1; worker < threads; ++worker) {
-    if (shared_->has_helper[worker]) continue;
-    shared_->has_helper[worker] = true;
-    try {
-      pool_.schedule([shared = shared_, worker] { shared->help(worker); });
-    } catch (const std::bad_alloc&) {
-      shared_->has_helper[worker] = false;  // The loop is out, and fewer threads can do it.
-    }
-  }
-}
-
 void Team::parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& work) {
   if (threads <= 1) return work(0, 0, tasks);
   if (!shared_) {
-    shared_ = std::make_shared<Shared>(pool_.size);
+    shared_ = std::make_shared<Shared>(pool_);
     ++busy_teams;
   }
   threads = std::min(threads, pool_.size / busy_teams.load(std::memory_order_relaxed));
@@ -135,7 +148,7 @@ void Team::parallel_for(int threads, int64_t tasks, int64_t chunk, const Work& w
     share.range.store(range, std::memory_order_release);
     --worker;
   }
-  call_helpers(threads);
+  shared_->call_helpers(0, threads);
   shared_->work_off(0, threads);
   for (const Share& share : shares) {
     while (!spin_until([&] { return share.unfinished == 0; })) std::this_thread::yield();

@@ -9,6 +9,7 @@
 
 namespace xlalite::runtime {
 
+// Helpers call `schedule` too, and may do so just after their run has ended.
 struct ThreadPool {
   int size = 1;
   std::function<void(std::function<void()>)> schedule = nullptr;
@@ -52,7 +53,6 @@ class Team {
  private:
   struct Shared;
 
-  void call_helpers(int threads) noexcept;
   const ThreadPool& pool_;
   std::shared_ptr<Shared> shared_;
 };

@@ -52,8 +52,8 @@ class OrderedKernel {
   void scatter() {
     const Index& rows = tensor_.dim(0);
     const Index& columns = tensor_.dim(1);
-    constexpr int64_t kLeastSharedColumns = 16;  // With fewer, reading the keys is most of the work.
-    const int64_t tasks = typical(columns) >= kLeastSharedColumns ? machine_.cores : 1;
+    constexpr int64_t kColumnsForATask = 8;  // With fewer for each, reading the keys is most of the work.
+    const int64_t tasks = std::clamp<int64_t>(typical(columns) / kColumnsForATask, 1, machine_.cores);
     const Indices grid = axes_of({tasks});
     const Index share = ceil_div(rows, tasks);
     const Index first = tasks == 1 ? 0 : min(grid[0] * share, rows);

@@ -159,7 +159,8 @@ std::optional<Estimate> tiling_of_streams(const std::vector<Stage>& stages, cons
     tasks *= divided_up(columns, strip);
   }
   return Estimate{tiling,
-                  machine.costs.kernel + tiling.cycles / static_cast<double>(std::min<int64_t>(tasks, machine.cores))};
+                  machine.costs.kernel + machine.elapsed(tiling.cycles, tiling.cycles,
+                                                         static_cast<double>(std::min<int64_t>(tasks, machine.cores)))};
 }
 
 Block schedule_stream(const Tensor& stream, const TaskLoops& task, const Buffers& buffers, const Indices& grid,

@@ -228,7 +228,11 @@ class Tiler {
     const auto busy_cores = [&](double count) { return count / std::ceil(count / machine_.cores); };
     const double cores = std::min((busy_cores(tasks) + busy_cores(tasks_of_a_small_call(tiling))) / 2,
                                   std::max(tiling.cycles / machine_.costs.thread, 1.0));
-    double elapsed = machine_.costs.kernel + tiling.cycles / cores;
+    // Only a tensor beyond the caches of all cores has to come through what they share.
+    const bool is_from_memory = memory_bytes_ > static_cast<double>(machine_.l2_bytes) * machine_.cores;
+    double elapsed =
+        machine_.costs.kernel +
+        machine_.elapsed(tiling.cycles, is_from_memory ? memory_bytes_ * machine_.costs.memory_byte : 0, cores);
     // Cores seldom run at one speed, and the faster then waits for a part of a task.
     constexpr double kWaitedPart = 0.1;
     const bool is_one_chunk = machine_.repeats && tiling.cycles / cores < machine_.costs.chunk;

@@ -1,6 +1,7 @@
 // All state of the plug-in.
 #pragma once
 
+#include "base/cores.h"
 #include "cpu/backend.h"
 #include "gpu/backend.h"
 #include "jit/context.h"
@@ -19,9 +20,10 @@ struct Process {
   Process() { context.queue.last_until_exit(); }
 
   SettingsTable settings;
-  cpu::Backend cpu;
-  std::mutex gpus_mutex;
-  std::map<const void*, Gpu> gpus;  // By their allocators, which last as long as the process.
+  const int cores = usable_cores();
+  std::mutex backends_mutex;
+  std::map<int, cpu::Backend> cpus;  // By the cores that they plan for.
+  std::map<const void*, Gpu> gpus;   // By their allocators, which last as long as the process.
   jit::Context context;
 };
 

@@ -7,10 +7,10 @@
 #include <deque>
 #include <mutex>
 #include <regex>
-#include <thread>
 
 #include "base/denormals.h"
 #include "base/error.h"
+#include "runtime/workers.h"
 
 namespace xlalite::harness {
 namespace {
@@ -72,7 +72,18 @@ const cpu::Backend& backend_for(const cpu::Target& target) {
   static std::mutex mutex;
   static HashMap<cpu::Backend> backends;
   const std::scoped_lock lock(mutex);
-  return backends.try_emplace(Hash::of(cpu::Backend(target), target.machine.vector_registers), target).first->second;
+  return backends
+      .try_emplace(Hash::of(cpu::Backend(target), target.machine.vector_registers, target.machine.costs.team == 0),
+                   target)
+      .first->second;
+}
+
+cpu::Target with_eager_threads(int cores) {
+  cpu::Target target = cpu::with_cores(cpu::host_target(), cores);
+  ir::Costs& costs = target.machine.costs;
+  costs.team = 0;
+  costs.thread = costs.awake_thread = costs.chunk = 400;
+  return target;
 }
 
 jit::Context& context() {
@@ -99,10 +110,9 @@ ir::Results run(const runtime::Executable& executable, const ir::Graph& graph, s
   for (const ir::Tensor& output : graph.outputs)
     buffers.results.emplace_back(output.type(), ir::evaluate(output.shape(), symbols));
 
-  std::vector<std::jthread> helpers;
-  const runtime::ThreadPool pool{threads, [&](std::function<void()> work) { helpers.emplace_back(std::move(work)); }};
+  runtime::Workers workers(threads);
   const FlushDenormals flush;
-  runtime::Team team(pool);
+  runtime::Team team(workers.pool());
   ir::Results results;
   buffers.runs_again = executable.weight_cache->has_work();
   for (int left = buffers.runs_again ? kRunsToPack + 1 : 1; left > 0; --left)
@@ -129,7 +139,9 @@ std::string difference(const ir::Results& actual, const ir::Results& expected) {
 }
 
 Compiled::Compiled(std::string_view source, const cpu::Target& target)
-    : parsed_(ir::parse(source)), executable_(backend_for(target).compile(parsed_.graph)) {}
+    : parsed_(ir::parse(source)),
+      executable_(backend_for(target).compile(parsed_.graph)),
+      cores_(target.machine.cores) {}
 
 std::string with_fixed_sizes(std::string_view source, int n, int m) {
   const std::string first = std::regex_replace(std::string(source), std::regex(R"(\bn\b)"), std::to_string(n));
@@ -158,7 +170,7 @@ ir::Results Compiled::results(const Sizes& sizes, int threads) const {
 
 std::string Compiled::difference_from_interpreter(const Sizes& sizes) const {
   const Dims symbols = symbols_for(parsed_, sizes);
-  return difference(results(sizes, 2), ir::interpret(parsed_.graph, symbols, inputs_for(parsed_, symbols)));
+  return difference(results(sizes, cores_), ir::interpret(parsed_.graph, symbols, inputs_for(parsed_, symbols)));
 }
 
 }  // namespace xlalite::harness

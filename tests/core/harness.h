@@ -21,6 +21,8 @@ Literal random_literal(DType type, const Dims& dims, std::mt19937_64& random);
 // All tests share these, so that they generate each micro-kernel once.
 const cpu::Backend& backend_for(const cpu::Target& target = cpu::host_target());
 jit::Context& context();
+// The host, but its threads share even the small kernels of a test.
+cpu::Target with_eager_threads(int cores);
 
 // Every input and output ends at a page that may not be touched. The outputs are flat, and overwrite the inputs that
 // they may. A program with weights runs often enough to pack its first ones; the results are the last run's.
@@ -49,6 +51,7 @@ class Compiled {
  private:
   ir::ParsedGraph parsed_;
   runtime::Executable executable_;
+  int cores_;
 };
 
 }  // namespace xlalite::harness

@@ -60,6 +60,35 @@ TEST_P(Kernels, MatchTheInterpreterWithSixteenLanes) {
   EXPECT_EQ(Compiled(with_fixed_sizes(GetParam().source, 70, 131), wide).difference_from_interpreter(), "");
 }
 
+TEST_P(Kernels, MatchTheInterpreterWhenPlannedForOneCoreOrMany) {
+  for (const int cores : {1, 16, 64}) {
+    const cpu::Target target = harness::with_eager_threads(cores);
+    const Compiled open(GetParam().source, target);
+    for (const auto& [n, m] : {std::pair(1, 1), std::pair(33, 67), std::pair(300, 130)})
+      EXPECT_EQ(open.difference_from_interpreter({{"n", n}, {"m", m}}), "") << cores << " cores, " << n << " x " << m;
+    EXPECT_EQ(Compiled(with_fixed_sizes(GetParam().source, 70, 131), target).difference_from_interpreter(), "")
+        << cores;
+  }
+}
+
+TEST(Batches, RunIndependentChainsSideBySide) {
+  std::string source;
+  std::string outputs;
+  for (int chain = 0; chain < 8; ++chain) {
+    source += text(R"(x{0} = input f32[3, {1}]
+                      sum{0} = reduce add [i < 3] [j < {1}] exp(x{0}[i, j])
+                      all{0} = reduce max [] [i < 3] sum{0}[i]
+                      out{0} = map [i < 3, j < {1}] x{0}[i, j] / all{0}[]
+                   )",
+                   chain, 200 + 8 * chain);
+    outputs += text("output out{}\n", chain);
+  }
+  const cpu::Target target = harness::with_eager_threads(16);
+  EXPECT_EQ(Compiled(source + outputs, target).difference_from_interpreter(), "");
+  const runtime::Executable executable = harness::backend_for(target).compile(ir::parse(source + outputs).graph);
+  EXPECT_GT(runtime::estimate_of(executable.layout, {}, 16).speed_up, 6);
+}
+
 TEST_P(Kernels, GiveVectorCodeForEveryTarget) {
   for (const auto initialize :
        {LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC,

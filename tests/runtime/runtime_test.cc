@@ -1,13 +1,16 @@
 // This links the runtime, `ir` and `base` alone, as an exported model would: no LLVM, no compiler, no TensorFlow.
 #include <gmock/gmock.h>
 
+#include <fstream>
 #include <numeric>
 #include <thread>
 #include <utility>
 
+#include "base/cores.h"
 #include "runtime/code.h"
 #include "runtime/control_flow.h"
 #include "runtime/routines.h"
+#include "runtime/workers.h"
 
 namespace xlalite::runtime {
 namespace {
@@ -24,6 +27,44 @@ TEST(Teams, CallEachHelperOnceThoughAllQuitAtOnce) {
   });
   EXPECT_EQ(scheduled, 63);
   EXPECT_THAT(runs, testing::Each(1));
+}
+
+TEST(Teams, RunEachTaskOnceWithMoreThreadsThanCores) {
+  Workers workers(64);
+  const auto run_loops = [&] {
+    for (int loop = 0; loop < 200; ++loop) {
+      Team team(workers.pool());
+      std::vector<int> runs(1 + loop * 7 % 500);
+      for (int again = 0; again < 5; ++again) {
+        team.parallel_for(std::min(1 + (loop + 13 * again) % 64, static_cast<int>(runs.size())), std::ssize(runs), 2,
+                          [&](int /*worker*/, int64_t begin, int64_t end) {
+                            for (int64_t task = begin; task < end; ++task) ++runs[task];
+                          });
+      }
+      EXPECT_THAT(runs, testing::Each(5));
+    }
+  };
+  const std::jthread other(run_loops);
+  run_loops();
+}
+
+TEST(Cores, FollowTheLeastQuotaOfEitherVersion) {
+  const std::filesystem::path root = testing::TempDir() + "quota-" + std::to_string(getpid());
+  const auto write = [&](const std::string& name, const char* content) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << content;
+  };
+  EXPECT_EQ(cores_in_quota(root), std::nullopt);
+  write("proc/self/cgroup", "3:cpuset:/\n2:cpu,cpuacct:/docker/hidden\n0::/pod/box\n");
+  write("sys/fs/cgroup/pod/box/cpu.max", "max 100000\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cores_in_quota(root), std::nullopt);
+  write("sys/fs/cgroup/pod/cpu.max", "450000 100000\n");
+  EXPECT_EQ(cores_in_quota(root), 5);
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(cores_in_quota(root), 1);
+  std::filesystem::remove_all(root);
 }
 
 TEST(Teams, ShareTheCoresAmongRunsAtTheSameTime) {

@@ -35,7 +35,7 @@ std::vector<bool> results_that_are_views(const graph::Graph& function) {
 runtime::ThreadPool intra_op_pool(tf::OpKernelContext* context) {
   const tf::DeviceBase::CpuWorkerThreads* threads = context->device()->tensorflow_cpu_worker_threads();
   // A tf.data pipeline may set a limit.
-  return {std::clamp(tf::GetPerThreadMaxParallelism(), 1, std::max(threads->num_threads, 1)),
+  return {std::clamp(tf::GetPerThreadMaxParallelism(), 1, threads_of(context)),
           [threads](std::function<void()> work) { threads->workers->Schedule(std::move(work)); }};
 }
 

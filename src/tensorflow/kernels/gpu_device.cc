@@ -1,5 +1,6 @@
 #include "tensorflow/kernels/gpu_device.h"
 
+#include "tensorflow/core/util/determinism.h"
 #include "tensorflow/process.h"
 #include "xla/stream_executor/stream.h"
 
@@ -20,7 +21,7 @@ class AllocatorMemory : public runtime::GpuMemory {
 
 const Process::Gpu& gpu_behind(tf::OpKernelContext* context) {
   tf::Allocator* allocator = context->device()->GetAllocator({});
-  const std::scoped_lock lock(process().gpus_mutex);
+  const std::scoped_lock lock(process().backends_mutex);
   if (!process().gpus.contains(allocator)) {
     const runtime::cuda::Target target = runtime::cuda::current_target();  // An op runs in the context of its GPU.
     process().gpus.try_emplace(allocator, target, gpu::Backend(target), std::make_unique<AllocatorMemory>(allocator));
@@ -32,7 +33,18 @@ const Process::Gpu& gpu_behind(tf::OpKernelContext* context) {
 
 const compiler::Backend& backend_of(tf::OpKernelContext* context) {
   if (is_gpu(context->device())) return gpu_behind(context).backend;
-  return process().cpu;
+  // A plan may split a sum among its cores. Where every call must give the same bits, all pools get one plan.
+  constexpr int kCoresOfEqualBits = 16;
+  const int cores = tf::OpDeterminismRequired() ? kCoresOfEqualBits : threads_of(context);
+  thread_local const cpu::Backend* latest = nullptr;
+  if (latest != nullptr && latest->machine().cores == cores) return *latest;
+  const std::scoped_lock lock(process().backends_mutex);
+  latest = &process().cpus.try_emplace(cores, cpu::with_cores(cpu::host_target(), cores)).first->second;
+  return *latest;
+}
+
+int threads_of(tf::OpKernelContext* context) {
+  return std::clamp(context->device()->tensorflow_cpu_worker_threads()->num_threads, 1, process().cores);
 }
 
 std::optional<runtime::Gpu> gpu_of(tf::OpKernelContext* context) {

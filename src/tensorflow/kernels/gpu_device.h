@@ -13,6 +13,8 @@ namespace xlalite::plugin {
 inline bool is_gpu(const tf::DeviceBase* device) { return graph::is_gpu(device->name()); }
 
 const compiler::Backend& backend_of(tf::OpKernelContext* context);
+// Of the device's pool, those that can run at one time.
+int threads_of(tf::OpKernelContext* context);
 // With the op's stream and allocator. Nothing for an op on a CPU.
 std::optional<runtime::Gpu> gpu_of(tf::OpKernelContext* context);
 

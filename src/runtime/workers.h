@@ -1,4 +1,4 @@
-// The helper threads of an exported model, in the place of TensorFlow's pool.
+// Helper threads, where there is no pool of TensorFlow's.
 #pragma once
 
 #include <condition_variable>
@@ -9,23 +9,23 @@
 
 #include "runtime/team.h"
 
-namespace xlalite::model {
+namespace xlalite::runtime {
 
 class Workers {
  public:
   // A caller counts as one of the threads.
   explicit Workers(int threads);
 
-  const runtime::ThreadPool& pool() const { return pool_; }
+  const ThreadPool& pool() const { return pool_; }
 
  private:
   void serve(const std::stop_token& stop);
 
-  runtime::ThreadPool pool_;
+  ThreadPool pool_;
   std::mutex mutex_;
   std::condition_variable_any has_news_;
   std::deque<std::function<void()>> tasks_;
   std::vector<std::jthread> threads_;
 };
 
-}  // namespace xlalite::model
+}  // namespace xlalite::runtime

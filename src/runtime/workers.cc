@@ -1,13 +1,13 @@
-#include "model/workers.h"
+#include "runtime/workers.h"
 
-namespace xlalite::model {
+namespace xlalite::runtime {
 
 Workers::Workers(int threads) {
   pool_ = {threads, [this](std::function<void()> task) {
              {
                const std::scoped_lock lock(mutex_);
                // A helper is optional, and a forked child has none that would take it.
-               if (tasks_.size() > 2 * threads_.size()) tasks_.pop_front();
+               if (std::ssize(tasks_) > 2 * pool_.size) tasks_.pop_front();
                tasks_.push_back(std::move(task));
              }
              has_news_.notify_one();
@@ -25,4 +25,4 @@ void Workers::serve(const std::stop_token& stop) {
   }
 }
 
-}  // namespace xlalite::model
+}  // namespace xlalite::runtime
