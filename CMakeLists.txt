@@ -63,6 +63,9 @@ function(xlalite_layer name)
   list(FILTER sources EXCLUDE REGEX "/main.cc$")
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC src)
+  # The plug-ins call into one shared library of all layers.
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(${name} PRIVATE -fno-semantic-interposition)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 

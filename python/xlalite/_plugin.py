@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import functools
 import os
+import platform
 import threading
 from pathlib import Path
 
@@ -48,26 +49,28 @@ def library() -> ctypes.CDLL:
 
 @functools.cache
 def _load() -> ctypes.CDLL:
-    built_for = (FOLDER / "tensorflow_version.txt").read_text().strip()
+    folders = [*sorted(FOLDER.glob("tensorflow-*")), FOLDER]
+    builds = {(folder / "tensorflow_version.txt").read_text().strip(): folder for folder in folders}
     try:
         import tensorflow as tf
     except ModuleNotFoundError as error:
-        raise ImportError(f"xlalite needs TensorFlow: pip install tensorflow-cpu=={built_for}") from error
+        package = "tensorflow-cpu" if platform.machine() == "x86_64" else "tensorflow"
+        raise ImportError(f"xlalite needs TensorFlow: pip install {package}=={list(builds)[-1]}") from error
+    built_for = next((version for version in builds if version.split(".")[:2] == tf.__version__.split(".")[:2]), None)
 
     def refusal(reason: str) -> ImportError:
         return ImportError(
-            f"xlalite was built for TensorFlow {built_for}, but this is TensorFlow {tf.__version__}: {reason}. "
+            f"xlalite was built for TensorFlow {built_for or ', '.join(builds)}, but this is TensorFlow {tf.__version__}: {reason}. "
             f"To rebuild it for this one: {REBUILD}"
         )
 
+    if built_for is None:  # A minor release may change what an op or a pass does, which no header shows.
+        raise refusal("a build serves only the patch releases of one version")
     if tf.__version__ != built_for:
-        # A minor release may change what an op or a pass does, which no header shows.
-        if tf.__version__.split(".")[:2] != built_for.split(".")[:2]:
-            raise refusal("a build serves only the patch releases of one version")
-        recorded = (FOLDER / "tensorflow_interface.json").read_text()
+        recorded = (builds[built_for] / "tensorflow_interface.json").read_text()
         if change := _interface.first_change(recorded, tf.sysconfig.get_include(), tf.sysconfig.get_compile_flags()):
             raise refusal(change)
-    path = str(FOLDER / "libxlalite.so")
+    path = str(builds[built_for] / "libxlalite.so")
     flags = os.environ.pop("XLALITE_FLAGS", None)  # With these, the plug-in would switch itself on as it loads.
     try:
         tf.load_op_library(path)  # It binds every symbol now, so a missing one cannot end the process later.

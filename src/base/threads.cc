@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -47,7 +48,7 @@ std::optional<pthread_t> start_deep_thread(std::function<void()> work) {
 bool run_at_lowest_priority(const std::function<void()>& work) {
   const std::optional<pthread_t> thread = start_deep_thread([&work] {
     constexpr int kNicest = 19;
-    setpriority(PRIO_PROCESS, gettid(), kNicest);
+    setpriority(PRIO_PROCESS, static_cast<id_t>(syscall(SYS_gettid)), kNicest);
     work();
   });
   if (thread) pthread_join(*thread, nullptr);

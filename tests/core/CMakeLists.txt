@@ -39,7 +39,12 @@ endif()
 # A plug-in with one wrong lowering, for the tests of xlalite.verify.
 if(XLALITE_PLUGIN)
   add_library(broken_plugin MODULE broken_lowering.cc)
-  target_link_libraries(broken_plugin PRIVATE plugin_objects)
+  # It links the layers statically, so that a function of theirs can be wrapped. TensorFlow exports an LLVM of its own, and
+  # must come behind ours.
+  get_target_property(tensorflow plugin TENSORFLOW_LIBRARY)
+  target_link_libraries(broken_plugin PRIVATE plugin_objects jit exporter gpu)
+  set_property(TARGET LLVMDemangle APPEND PROPERTY INTERFACE_LINK_LIBRARIES
+               $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,broken_plugin>:${tensorflow}>)
   target_link_options(broken_plugin PRIVATE
                       -Wl,--wrap=_ZN7xlalite3ops8rule_forESt17basic_string_viewIcSt11char_traitsIcEE)
   set_target_properties(broken_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} SKIP_BUILD_RPATH ON)

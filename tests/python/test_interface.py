@@ -37,6 +37,19 @@ def test_another_patch_release_with_the_same_interface_is_served(load):
     assert json.loads(load().xlalite_flags())
 
 
+def test_a_wheel_has_a_build_for_each_version(load, tmp_path):
+    load()
+    own = tmp_path / f"tensorflow-{MINOR}"
+    own.mkdir()
+    for file in [file for file in tmp_path.iterdir() if file != own]:
+        file.rename(own / file.name)
+    (tmp_path / "tensorflow_version.txt").write_text("2.99.0")
+    assert json.loads(_plugin._load.__wrapped__().xlalite_flags())
+    (own / "tensorflow_version.txt").write_text("2.1.0")
+    with pytest.raises(ImportError, match=r"built for TensorFlow 2.1.0, 2.99.0, but this is"):
+        _plugin._load.__wrapped__()
+
+
 def test_the_same_release_reads_no_header(load):
     assert load(dict.clear, tf.__version__)
 

@@ -250,3 +250,18 @@ def test_a_loop_is_not_given_back_because_later_calls_are_shorter():
             function(x, np.int32(count))
             xlalite.wait_for_compiles()
     assert (grown.clusters_returned, grown.compiled_runs > 20) == (0, True)
+
+
+def test_under_op_determinism_the_number_of_threads_changes_no_bit():
+    script = """
+        from support import *
+
+        tf.config.threading.set_intra_op_parallelism_threads(int(os.environ["THREADS"]))
+        tf.config.experimental.enable_op_determinism()
+        weights = tf.Variable(normal(4096, 300))
+        with counting() as grown:
+            sums = fresh(lambda x, y: (x @ weights * 2, tf.reduce_sum(tf.tanh(y), 0)))(normal(1, 4096), normal(9000, 70))
+        assert_all_compiled(grown)
+        print([result.numpy().tobytes().hex() for result in sums])
+    """
+    assert len({run_script(script, THREADS=threads) for threads in ("1", "2", "64")}) == 1
