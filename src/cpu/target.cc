@@ -14,6 +14,12 @@
 namespace xlalite::cpu {
 namespace {
 
+std::string feature_list(const llvm::StringMap<bool>& features) {
+  std::set<std::string> sorted;
+  for (const auto& feature : features) sorted.insert((feature.second ? "+" : "-") + feature.first().str());
+  return join(sorted, ",");
+}
+
 Target make_target(std::string triple, std::string cpu, std::string features) {
   Target target{std::move(triple), std::move(cpu), std::move(features), {}};
   ir::Machine& machine = target.machine;
@@ -36,14 +42,8 @@ bool Target::has(std::string_view feature) const {
 }
 
 const Target& host_target() {
-  static const Target* const host = [] {
-    std::set<std::string> features;
-    for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
-      features.insert((feature.second ? "+" : "-") + feature.first().str());
-    }
-    return new Target(
-        make_target(llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), join(features, ",")));
-  }();
+  static const Target* const host = new Target(make_target(
+      llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), feature_list(llvm::sys::getHostCPUFeatures())));
   return *host;
 }
 
@@ -75,8 +75,14 @@ Target portable_target(std::string_view name) {
     if (std::ranges::count(known, cpu) == 0)
       throw InvalidInput("'{}' is no x86-64 CPU; did you mean '{}'?", name, nearest_spelling(name, known));
     llvm::SmallVector<llvm::StringRef> features;
-    llvm::X86::getFeaturesForCPU(cpu, features, /*NeedPlus=*/true);
-    named = make_target(named.triple, cpu, join(features, ",", [](llvm::StringRef one) { return one.str(); }));
+    llvm::X86::getFeaturesForCPU(cpu, features);
+    // The list leaves out what its entries imply.
+    llvm::StringMap<bool> implied;
+    for (const llvm::StringRef feature : features) {
+      implied[feature] = true;
+      llvm::X86::updateImpliedFeatures(feature, /*Enabled=*/true, implied);
+    }
+    named = make_target(named.triple, cpu, feature_list(implied));
   }
   if (!named.has("sse4.2")) throw InvalidInput("the CPU '{}' lacks SSE4.2, which is the least that we need", named.cpu);
   const bool has_avx2 = named.has("avx2") && named.has("fma") && named.has("bmi2");
