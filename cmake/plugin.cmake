@@ -15,7 +15,7 @@ foreach(source ${python_sources})
 endforeach()
 file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/tensorflow/*.cc)
 
-# All that is the same for every version of TensorFlow. pip puts NVRTC beside the package.
+# All that is the same for every version of TensorFlow.
 add_library(core SHARED)
 set(layers base flags graph ir ops bridge schedule rewrite plan runtime model report compiler cpu gpu jit exporter)
 foreach(layer ${layers})
@@ -23,8 +23,14 @@ foreach(layer ${layers})
 endforeach()
 target_link_libraries(core PRIVATE llvm_native Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(core PRIVATE -Wl,-z,defs -Wl,-Bsymbolic -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/core.map)
+# It finds the NVRTC that pip has installed.
+set(site_packages ${Python_SITELIB})
+if(SKBUILD)
+  set(site_packages $ORIGIN/..)
+endif()
 set_target_properties(core PROPERTIES OUTPUT_NAME xlalite_core LIBRARY_OUTPUT_DIRECTORY ${package}
-                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../nvidia/cuda_nvrtc/lib")
+                      BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH "${site_packages}/nvidia/cu13/lib;${site_packages}/nvidia/cuda_nvrtc/lib")
 
 # The target `plugin` goes into the package itself, and each other one into a folder for its version.
 function(xlalite_plugin name python)
@@ -62,7 +68,8 @@ function(xlalite_plugin name python)
   target_link_libraries(${name} PRIVATE ${name}_objects core ${tensorflow} Threads::Threads ${CMAKE_DL_LIBS})
   string(REGEX REPLACE "/.+" "/.." up "${folder}")
   set_target_properties(${name} PROPERTIES OUTPUT_NAME xlalite LIBRARY_OUTPUT_DIRECTORY ${package}${folder}
-                        BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN${up}" TENSORFLOW_LIBRARY ${tensorflow})
+                        BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN${up}"
+                        TENSORFLOW_HEADERS ${headers} TENSORFLOW_LIBRARY ${tensorflow})
 
   # By this record, enable() tells whether the build serves another patch release.
   set(version_file ${package}${folder}/tensorflow_version.txt)

@@ -38,6 +38,26 @@ bool has_errors_from_data(const graph::Graph& graph, const graph::Node& node) {
                              "ResourceApplyProximalAdagrad"});
 }
 
+// What a lowered loop carries has no known shape, so the value that it started from must tell.
+bool is_integer_scalar(const graph::Graph& graph, graph::Port port) {
+  while (graph[port].kind == graph::ValueType::Kind::kTensor && graph[port].type == DType::kI32) {
+    if (graph[port].shape) return graph[port].shape->empty();
+    const std::vector<graph::Port>& inputs = graph[port.node].inputs;
+    const auto earlier = std::ranges::find_if(inputs, [&](graph::Port input) { return input.node < port.node; });
+    if (earlier == inputs.end()) break;
+    port = *earlier;
+  }
+  return false;
+}
+
+// Such as the counter of a loop, which would otherwise wait for the GPU in each iteration.
+bool is_scalar_math_of_the_host(const graph::Graph& graph, const graph::Node& node) {
+  if (node.inputs.empty() || node.outputs.size() != 1) return false;
+  const graph::ValueType& result = node.outputs[0];
+  return (result.type == DType::kI32 || result.type == DType::kBool) && (!result.shape || result.shape->empty()) &&
+         std::ranges::all_of(node.inputs, [&](graph::Port input) { return is_integer_scalar(graph, input); });
+}
+
 bool is_faster_in_tensorflow(const graph::Graph& graph, const graph::Node& node) {
   if (node.op == "TopKV2") {
     constexpr int64_t kMostResults = 128;  // Our kernel takes a round for each, and TensorFlow's sorts.
@@ -68,6 +88,8 @@ std::string gpu_refusal_of(const graph::Graph& graph, const SizeFlow& sizes, int
   if (rule.handles.contains(0, node.inputs.size()) &&
       node.attribute<DType>("dtype", node.attribute<DType>("T", DType::kF32)) == DType::kI32)
     return "TensorFlow keeps an int32 variable on the host";
+  if (!sizes.follows_from_shapes(id) && is_scalar_math_of_the_host(graph, node))
+    return "TensorFlow computes int32 scalars on the host, where a loop needs them";
   if (is_faster_in_tensorflow(graph, node)) return "TensorFlow's own kernel is faster";
   for (int place = 0; const graph::Port input : node.inputs) {
     const bool sets_sizes =

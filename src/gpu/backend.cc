@@ -52,7 +52,7 @@ ir::Plan plan_of(const ir::Graph& graph, std::span<const ir::Alias> alias_reques
 
 const ir::Machine& Backend::machine() const { return kMachine; }
 
-Hash Backend::hash() const { return Hash::of(target_.architecture, nvrtc_version()); }
+Hash Backend::hash() const { return Hash::of(target_.architecture, nvrtc_version(target_.architecture)); }
 
 runtime::Executable Backend::generate(const ir::Program& program, const compiler::CodeOptions& options,
                                       const rewrite::Trace& trace) const {

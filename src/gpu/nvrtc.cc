@@ -26,17 +26,22 @@ std::vector<std::string> nvrtc_files() {
   return files;
 }
 
-const SharedLibrary& nvrtc() {
-  static const SharedLibrary library(nvrtc_files(),
-                                     "install NVRTC, with CUDA or by `pip install nvidia-cuda-nvrtc-cu12`");
-  return library;
+const SharedLibrary& nvrtc_for(int architecture) {
+  constexpr std::string_view kRemedy = "install NVRTC, with CUDA or by `pip install nvidia-cuda-nvrtc-cu12`";
+  if (architecture < kTuring) {
+    const std::vector<std::string> files = nvrtc_files();
+    static const SharedLibrary oldest({files.rbegin(), files.rend()}, kRemedy);
+    return oldest;
+  }
+  static const SharedLibrary newest(nvrtc_files(), kRemedy);
+  return newest;
 }
 
-std::string fetched(void* program, const char* size_getter, const char* getter) {
+std::string fetched(const SharedLibrary& nvrtc, void* program, const char* size_getter, const char* getter) {
   size_t size = 0;
-  ensure(nvrtc().call(size_getter, program, &size) == 0, "{} failed", size_getter);
+  ensure(nvrtc.call(size_getter, program, &size) == 0, "{} failed", size_getter);
   std::string bytes(size, '\0');
-  ensure(nvrtc().call(getter, program, bytes.data()) == 0, "{} failed", getter);
+  ensure(nvrtc.call(getter, program, bytes.data()) == 0, "{} failed", getter);
   return bytes;
 }
 
@@ -68,32 +73,35 @@ struct Interruption {
 
 }  // namespace
 
-int nvrtc_version() {
+int nvrtc_version(int architecture) {
   int major = 0;
   int minor = 0;
-  nvrtc().call("nvrtcVersion", &major, &minor);
+  nvrtc_for(architecture).call("nvrtcVersion", &major, &minor);
   return 1000 * major + 10 * minor;
 }
 
 runtime::cuda::Binary compile(const std::string& source, int architecture) {
+  if (architecture < kTuring && nvrtc_version(architecture) >= 13000)
+    throw Unsupported("sm_{} needs NVRTC 12: pip install nvidia-cuda-nvrtc-cu12", architecture);
+  const SharedLibrary& nvrtc = nvrtc_for(architecture);
   Interruption interruption;
   void* program = nullptr;
   const char* const* no_headers = nullptr;
-  ensure(nvrtc().call("nvrtcCreateProgram", &program, source.c_str(), "xlalite.cu", 0, no_headers, no_headers) == 0,
+  ensure(nvrtc.call("nvrtcCreateProgram", &program, source.c_str(), "xlalite.cu", 0, no_headers, no_headers) == 0,
          "NVRTC cannot start");
-  const auto destroy = [](void* own) { nvrtc().call("nvrtcDestroyProgram", &own); };
+  const auto destroy = [&](void* own) { nvrtc.call("nvrtcDestroyProgram", &own); };
   const std::unique_ptr<void, decltype(destroy)> owner(program, destroy);
-  if (nvrtc().has("nvrtcSetFlowCallback"))
-    nvrtc().call("nvrtcSetFlowCallback", program, &Interruption::is_wanted, static_cast<void*>(&interruption));
+  if (nvrtc.has("nvrtcSetFlowCallback"))
+    nvrtc.call("nvrtcSetFlowCallback", program, &Interruption::is_wanted, static_cast<void*>(&interruption));
 
   // As TensorFlow's own kernels, ours flush denormals. No multiply-add is fused across two ops.
   const std::string target = text("--gpu-architecture=sm_{}", architecture);
   const std::array options = {target.c_str(), "--std=c++17", "--ftz=true", "--fmad=false", "--ptxas-options=-v"};
-  const int result = nvrtc().call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
+  const int result = nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
   if (interruption.has_reason) std::rethrow_exception(interruption.reason);
-  const std::string log = fetched(program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
+  const std::string log = fetched(nvrtc, program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
   if (result != 0) throw Unsupported("NVRTC fails for sm_{}: {}", architecture, log.substr(0, log.find('\0')));
-  return {fetched(program, "nvrtcGetCUBINSize", "nvrtcGetCUBIN"), spilled_bytes_in(log)};
+  return {fetched(nvrtc, program, "nvrtcGetCUBINSize", "nvrtcGetCUBIN"), spilled_bytes_in(log)};
 }
 
 }  // namespace xlalite::gpu

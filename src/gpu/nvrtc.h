@@ -5,8 +5,11 @@
 
 namespace xlalite::gpu {
 
-// As in 13000. Throws Unsupported if NVRTC cannot be loaded.
-int nvrtc_version();
+// The oldest GPUs that NVRTC 13 compiles for.
+inline constexpr int kTuring = 75;
+
+// That which compiles for the architecture, as in 13000. Throws Unsupported if NVRTC cannot be loaded.
+int nvrtc_version(int architecture = kTuring);
 
 runtime::cuda::Binary compile(const std::string& source, int architecture);
 

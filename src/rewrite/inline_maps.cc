@@ -257,7 +257,7 @@ Graph inline_single_site_maps(const Graph& graph) {
   return result;
 }
 
-Graph inline_cheap_maps(const Graph& graph) {
+Graph inline_cheap_maps(const Graph& graph, const Machine& machine) {
   struct Demand {
     double elements = 0;
     int most_per_user = 0;
@@ -289,14 +289,16 @@ Graph inline_cheap_maps(const Graph& graph) {
     const bool stays_small = cost <= kCostOfStoring && loads * demand.most_per_user <= kMostLoads &&
                              tests * demand.most_per_user <= kMostTests &&
                              nodes_in(tensor->body).size() <= kMostNodes && !has_long_indices(tensor->body);
-    return stays_small && (cost - 1) * repetitions <= kCostOfStoring && (cost > 1 || loads == 0 || !is_view(tensor));
+    const bool saves_a_launch = machine.is_gpu && iterations_of(tensor) <= 1;
+    return stays_small && (saves_a_launch || (cost - 1) * repetitions <= kCostOfStoring) &&
+           (cost > 1 || loads == 0 || !is_view(tensor));
   });
 }
 
 }  // namespace
 
-Graph inline_maps(const Graph& graph, const Machine& /*machine*/) {
-  return inline_cheap_maps(inline_single_site_maps(inline_views(graph)));
+Graph inline_maps(const Graph& graph, const Machine& machine) {
+  return inline_cheap_maps(inline_single_site_maps(inline_views(graph)), machine);
 }
 
 }  // namespace xlalite::rewrite

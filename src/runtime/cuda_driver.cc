@@ -1,5 +1,9 @@
 #include "runtime/cuda_driver.h"
 
+#include <list>
+#include <map>
+#include <mutex>
+
 #include "base/error.h"
 #include "base/shared_library.h"
 #include "ir/gpu_geometry.h"
@@ -9,6 +13,8 @@ namespace {
 
 // The values of cuda.h.
 constexpr int kOutOfMemory = 2;
+constexpr int kNotReady = 600;
+constexpr unsigned kWithoutTiming = 2;
 constexpr int kMajorCapability = 75;
 constexpr int kMinorCapability = 76;
 constexpr int kMostDynamicSharedBytes = 8;
@@ -39,6 +45,33 @@ class InContext {
   }
   InContext(const InContext&) = delete;
   InContext& operator=(const InContext&) = delete;
+};
+
+// CUDA does not promise that an asynchronous copy has read its source when it returns. An event behind it tells.
+class Uploads {
+ public:
+  void start(void* to, std::vector<char> bytes, void* stream) {
+    std::list<Upload> own;
+    Upload& upload = own.emplace_back(std::move(bytes));
+    call_driver("cuEventCreate", &upload.event, kWithoutTiming);
+    int result = driver().call("cuMemcpyHtoDAsync_v2", to, upload.bytes.data(), upload.bytes.size(), stream);
+    if (result == 0) result = driver().call("cuEventRecord", upload.event, stream);
+    const std::scoped_lock lock(mutex_);
+    std::list<Upload>& pending = by_stream_[stream];
+    for (; !pending.empty() && driver().call("cuEventQuery", pending.front().event) != kNotReady; pending.pop_front())
+      driver().call("cuEventDestroy_v2", pending.front().event);
+    pending.splice(pending.end(), own);
+    require_success("cuMemcpyHtoDAsync", result);
+  }
+
+ private:
+  struct Upload {
+    std::vector<char> bytes;
+    void* event = nullptr;
+  };
+
+  std::mutex mutex_;
+  std::map<void*, std::list<Upload>> by_stream_;
 };
 
 }  // namespace
@@ -86,8 +119,9 @@ void Stream::launch(void* function, Geometry geometry, std::span<int64_t> parame
               handle, &only_parameter, static_cast<void**>(nullptr));
 }
 
-void Stream::upload(void* to, const std::vector<char>& from) const {
-  if (!from.empty()) call_driver("cuMemcpyHtoDAsync_v2", to, from.data(), from.size(), handle);
+void Stream::upload(void* to, std::vector<char> from) const {
+  static Uploads& uploads = *new Uploads;  // Copies may be under way at exit.
+  if (!from.empty()) uploads.start(to, std::move(from), handle);
 }
 
 void Stream::copy(void* to, const void* from, size_t bytes) const {

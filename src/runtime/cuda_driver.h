@@ -38,8 +38,8 @@ struct Geometry {
 // Only `download` and `wait` wait for the device.
 struct Stream {
   void launch(void* function, Geometry geometry, std::span<int64_t> parameters) const;
-  // The driver takes a vector's memory along before it returns. Pinned memory would be read later.
-  void upload(void* to, const std::vector<char>& from) const;
+  // Keeps the bytes until the stream has read them.
+  void upload(void* to, std::vector<char> from) const;
   void copy(void* to, const void* from, size_t bytes) const;
   void download(std::span<char> to, const void* from) const;
   void wait() const;

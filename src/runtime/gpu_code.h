@@ -1,10 +1,12 @@
 // The kernels of a plan as code for a GPU, with all that a launch needs and no call changes.
 #pragma once
 
+#include <map>
+#include <mutex>
 #include <optional>
 
 #include "ir/plan.h"
-#include "runtime/cuda_driver.h"
+#include "runtime/gpu.h"
 
 namespace xlalite::runtime {
 
@@ -23,12 +25,17 @@ class GpuCode {
   const cuda::Binary& binary() const { return binary_; }
   const std::vector<Batch>& batches() const { return batches_; }
   const ir::Index& scratch_per_block(size_t launch) const { return scratch_per_block_[launch]; }
+  // Where the kernels find a buffer that holds a literal. The first call uploads them all.
+  void* literal_on(const Gpu& device, const ir::Plan& plan, int buffer) const;
 
  private:
   cuda::Binary binary_;
   std::optional<cuda::Module> module_;
   std::vector<Batch> batches_;
   ir::Indices scratch_per_block_;
+  mutable std::once_flag has_literals_;
+  mutable Memory literals_;
+  mutable std::map<int, size_t> literal_offsets_;  // By buffer.
 };
 
 }  // namespace xlalite::runtime

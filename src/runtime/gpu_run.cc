@@ -50,7 +50,8 @@ class GpuRun {
 
   int64_t size(const ir::Index& index) const { return evaluate(index, symbols_); }
 
-  // The arena holds what comes from the host, in one copy, then the temporaries, and then room for overflows.
+  // The arena holds the sizes and inputs that come from the host, in one copy, then the temporaries, and then room for
+  // overflows.
   Memory place_the_rest(std::span<const ir::Argument> arguments, std::span<const void* const> inputs) {
     std::vector<char> staged;
     std::map<int, size_t> offsets;
@@ -66,6 +67,8 @@ class GpuRun {
           addresses_[id] = const_cast<void*>(inputs[buffer.index]);
           if (reinterpret_cast<uintptr_t>(addresses_[id]) % ir::kWidestAccess != 0)
             throw Unsupported("an input is not aligned to {} bytes", ir::kWidestAccess);
+        } else if (buffer.literal) {
+          addresses_[id] = code_.literal_on(device_, plan_, id);
         } else if ((is_input || buffer.is_from_host()) && offsets.try_emplace(id, staged.size()).second) {
           const size_t bytes = size(buffer.elements) * size_of(buffer.type);
           staged.resize(staged.size() + aligned(bytes));
@@ -78,12 +81,13 @@ class GpuRun {
     const size_t bytes = staged.size() + slots.back() + overflow_bytes;
     Memory arena = bytes == 0 ? nullptr : device_.allocate(bytes);
     for (int id = 0; const ir::Buffer& buffer : plan_.buffers) {
-      if (buffer.home == ir::Buffer::Home::kTemporary) offsets.try_emplace(id, staged.size() + slots[buffer.index]);
+      if (buffer.home == ir::Buffer::Home::kTemporary && !buffer.literal)
+        offsets.try_emplace(id, staged.size() + slots[buffer.index]);
       ++id;
     }
     for (const auto& [id, offset] : offsets) addresses_[id] = arena.get() + offset;
     overflow_ = arena.get() + staged.size() + slots.back();
-    device_.stream.upload(arena.get(), staged);
+    device_.stream.upload(arena.get(), std::move(staged));
     return arena;
   }
 

@@ -14,3 +14,13 @@ target_link_libraries(gpu_tests PRIVATE harness stand_in GTest::gmock GTest::gte
 target_link_options(gpu_tests PRIVATE -Wl,--disable-new-dtags)  # Its own path then wins over LD_LIBRARY_PATH.
 set_target_properties(gpu_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_test(NAME gpu COMMAND gpu_tests)
+
+if(XLALITE_PLUGIN)
+  add_library(test_device MODULE test_device.cc test_device_kernels.cc)
+  foreach(property COMPILE_OPTIONS INCLUDE_DIRECTORIES)
+    set_property(TARGET test_device PROPERTY ${property} $<TARGET_PROPERTY:plugin_objects,${property}>)
+  endforeach()
+  target_include_directories(test_device SYSTEM PRIVATE $<TARGET_PROPERTY:plugin,TENSORFLOW_HEADERS>)
+  target_link_libraries(test_device PRIVATE stand_in $<TARGET_PROPERTY:plugin,TENSORFLOW_LIBRARY>)
+  set_target_properties(test_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
+endif()

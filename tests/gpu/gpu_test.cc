@@ -12,13 +12,14 @@
 #include "replay/first_gpu.h"
 #include "replay/replay.h"
 #include "runtime/gpu_run.h"
-
-extern "C" int stand_in_launches, stand_in_waits;
+#include "stand_in.h"
 
 namespace xlalite {
 namespace {
 
 using runtime::Value;
+using stand_in::stand_in_launches;
+using stand_in::stand_in_waits;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -45,7 +46,7 @@ class OnGpu {
                          }})) {}
 
   const std::string& cuda() const { return cuda_; }
-  int launches() const { return launches_; }
+  int64_t launches() const { return launches_; }
 
   std::string difference_from_interpreter(const harness::Sizes& sizes = {}) {
     const Dims symbols = harness::symbols_for(parsed_, sizes);
@@ -72,7 +73,7 @@ class OnGpu {
 
  private:
   std::string cuda_;
-  int launches_ = 0;
+  int64_t launches_ = 0;
   ir::ParsedGraph parsed_;
   runtime::Executable executable_;
 };

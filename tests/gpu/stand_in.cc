@@ -1,15 +1,20 @@
 // A library with the functions of CUDA's driver and of NVRTC, which runs kernels on the CPU. The host's compiler
-// builds them, with cuda_on_cpu.h. Device memory ends at a guard page, and the host cannot touch it.
+// builds them, with cuda_on_cpu.h. Device memory ends at a guard page, and the host cannot touch it. Work runs as late
+// as CUDA allows: when the host waits for it.
+#include "stand_in.h"
+
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstring>
+#include <deque>
 #include <filesystem>
 #include <fstream>
 #include <map>
 #include <mutex>
 #include <sstream>
+#include <utility>
 
 #include "base/denormals.h"
 #include "ir/scalar_op.h"
@@ -21,6 +26,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kFailed = 999;
+constexpr int kNotReady = 600;
 constexpr size_t kPage = 4096;
 
 struct Program {
@@ -31,6 +37,7 @@ struct Program {
 
 struct Function {
   void (*run)(void*);
+  size_t parameter_bytes;
   unsigned most_shared_bytes = 48 << 10;
 };
 
@@ -39,6 +46,11 @@ struct State {
   std::map<void*, std::span<char>> allocations;  // With the pages before the guard.
   std::map<void*, Function> functions;
   int files = 0;
+  std::deque<std::function<const char*()>> pending;  // Of all streams. Each gives its fault, or null.
+  int64_t finished = 0;
+  const char* fault = nullptr;  // The first since the last wait.
+  int accesses = 0;             // Of the type DeviceAccess.
+  bool is_always_in_context = false;
 };
 
 State& state() {
@@ -54,20 +66,36 @@ int fail(const char* fault) {
   return kFailed;
 }
 
-int on_device(const std::function<const char*()>& work) {
+bool has_context() { return contexts > 0 || state().is_always_in_context; }
+
+void protect_memory(int access) {
+  for (const auto& [address, pages] : state().allocations) mprotect(pages.data(), pages.size(), access);
+}
+
+// Needs the lock.
+void run_pending_work() {
+  State& all = state();
+  if (all.pending.empty()) return;
+  const FlushDenormals flush;
+  if (all.accesses == 0) protect_memory(PROT_READ | PROT_WRITE);
+  for (; !all.pending.empty(); all.pending.pop_front(), ++all.finished) {
+    const char* fault = all.pending.front()();
+    if (all.fault == nullptr) all.fault = fault;
+  }
+  if (all.accesses == 0) protect_memory(PROT_NONE);
+}
+
+int enqueue(std::function<const char*()> work) {
+  if (!has_context()) return fail("no context is current");
   const std::scoped_lock lock(state().mutex);
-  const auto protect = [](int access) {
-    for (const auto& [address, pages] : state().allocations) mprotect(pages.data(), pages.size(), access);
-  };
-  if (contexts == 0) return fail("no context is current");
-  protect(PROT_READ | PROT_WRITE);
-  const char* fault = work();
-  protect(PROT_NONE);
-  return fault == nullptr ? 0 : fail(fault);
+  state().pending.push_back(std::move(work));
+  // Memory that this work is the last to use may go to a kernel of TensorFlow's that already runs.
+  if (state().accesses > 0) run_pending_work();
+  return 0;
 }
 
 int copy(void* to, const void* from, size_t bytes) {
-  return on_device([&]() -> const char* {
+  return enqueue([=]() -> const char* {
     std::memcpy(to, from, bytes);
     return nullptr;
   });
@@ -89,8 +117,10 @@ std::string with_callers(std::string source) {
   std::string callers;
   for (size_t at = 0; (at = source.find("struct xlalite_", at)) != std::string::npos; ++at) {
     const size_t start = at + std::strlen("struct ");
-    callers += text("extern \"C\" void run_{0}(void* p) {{ {0}(*({0}_parameters*)p); }}\n",
-                    source.substr(start, source.find("_parameters", start) - start));
+    callers += text(
+        "extern \"C\" void run_{0}(void* p) {{ {0}(*({0}_parameters*)p); }}\n"
+        "extern \"C\" const unsigned long size_{0} = sizeof({0}_parameters);\n",
+        source.substr(start, source.find("_parameters", start) - start));
   }
   return source += callers;
 }
@@ -99,9 +129,32 @@ double computed(ir::Op op, double x) { return ir::compute_float(op, x, x, x); }
 
 }  // namespace
 
+DeviceAccess::DeviceAccess() {
+  const std::scoped_lock lock(state().mutex);
+  run_pending_work();
+  if (state().accesses++ == 0) protect_memory(PROT_READ | PROT_WRITE);
+}
+
+DeviceAccess::~DeviceAccess() {
+  const std::scoped_lock lock(state().mutex);
+  if (--state().accesses == 0) protect_memory(PROT_NONE);
+}
+
+void make_context_current_everywhere() { state().is_always_in_context = true; }
+
+const char* finish_work() {
+  const std::scoped_lock lock(state().mutex);
+  run_pending_work();
+  return std::exchange(state().fault, nullptr);
+}
+
 // NOLINTBEGIN(readability-identifier-naming, readability-named-parameter): CUDA's names.
 #pragma GCC visibility push(default)
 extern "C" {
+
+std::atomic<int64_t> stand_in_launches = 0;
+std::atomic<int64_t> stand_in_waits = 0;
+std::atomic<int64_t> stand_in_uploaded_bytes = 0;
 
 double rsqrt(double x) noexcept { return computed(ir::Op::kRsqrt, x); }
 double erfinv(double x) { return computed(ir::Op::kErfinv, x); }
@@ -169,7 +222,7 @@ int cuDevicePrimaryCtxRetain(void** context, int) {
   return 0;
 }
 int cuCtxGetCurrent(void** context) {
-  return contexts == 0 ? fail("no context") : cuDevicePrimaryCtxRetain(context, 0);
+  return has_context() ? cuDevicePrimaryCtxRetain(context, 0) : fail("no context");
 }
 int cuCtxGetDevice(int* device) { return *device = 0; }
 int cuCtxSetCurrent(void*) {
@@ -191,12 +244,18 @@ int cuModuleLoadData(void** module, const char* binary) {
   fs::remove(path);
   return *module == nullptr ? fail("a module does not load") : 0;
 }
-int cuModuleUnload(void* module) { return dlclose(module); }
+int cuModuleUnload(void* module) {
+  const std::scoped_lock lock(state().mutex);
+  run_pending_work();
+  return dlclose(module);
+}
 int cuModuleGetFunction(Function** function, void* module, const char* name) {
   void* caller = dlsym(module, text("run_{}", name).c_str());
+  if (caller == nullptr) return fail("there is no such kernel");
+  const size_t bytes = *static_cast<const size_t*>(dlsym(module, text("size_{}", name).c_str()));
   const std::scoped_lock lock(state().mutex);
-  *function = &(state().functions[caller] = {reinterpret_cast<void (*)(void*)>(caller)});
-  return caller == nullptr ? fail("there is no such kernel") : 0;
+  *function = &(state().functions[caller] = {reinterpret_cast<void (*)(void*)>(caller), bytes});
+  return 0;
 }
 int cuFuncSetAttribute(Function* function, int, int bytes) {
   function->most_shared_bytes = bytes;
@@ -212,32 +271,55 @@ int cuMemAlloc_v2(void** address, size_t bytes) {
   mprotect(pages, room + kPage, PROT_NONE);
   *address = static_cast<char*>(pages) + (room - bytes) / 16 * 16;
   const std::scoped_lock lock(state().mutex);
+  if (state().accesses > 0) mprotect(pages, room, PROT_READ | PROT_WRITE);
   state().allocations[*address] = {static_cast<char*>(pages), room};
   return 0;
 }
 int cuMemFree_v2(void* address) {
   const std::scoped_lock lock(state().mutex);
+  run_pending_work();
   const std::span<char> pages = state().allocations.extract(address).mapped();
   return munmap(pages.data(), pages.size() + kPage);
 }
-int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void*) { return copy(to, from, bytes); }
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void*) {
+  stand_in_uploaded_bytes += static_cast<int64_t>(bytes);
+  return copy(to, from, bytes);
+}
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, void*) { return copy(to, from, bytes); }
 int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes, void*) { return copy(to, from, bytes); }
 
-// For the tests, which look them up.
-int stand_in_launches = 0;
-int stand_in_waits = 0;
+// An event is the amount of work that came before it.
+int cuEventCreate(int64_t** event, unsigned) {
+  *event = new int64_t{0};
+  return 0;
+}
+int cuEventRecord(int64_t* event, void*) {
+  const std::scoped_lock lock(state().mutex);
+  *event = state().finished + std::ssize(state().pending);
+  return 0;
+}
+int cuEventQuery(const int64_t* event) {
+  const std::scoped_lock lock(state().mutex);
+  return *event <= state().finished ? 0 : kNotReady;
+}
+int cuEventDestroy_v2(const int64_t* event) {
+  delete event;
+  return 0;
+}
 
 int cuStreamSynchronize(void*) {
   ++stand_in_waits;
-  return 0;
+  const char* fault = finish_work();
+  return fault == nullptr ? 0 : fail(fault);
 }
 int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
                    unsigned shared_bytes, void*, void** parameters, void**) {
   ++stand_in_launches;
   if (blocks == 0 || threads > 1024 || shared_bytes > function->most_shared_bytes) return fail("a launch is invalid");
-  const FlushDenormals flush;
-  return on_device([&] { return run_grid([&] { function->run(parameters[0]); }, blocks, threads, shared_bytes); });
+  const auto* start = static_cast<const char*>(parameters[0]);
+  return enqueue([=, own = std::vector(start, start + function->parameter_bytes)]() mutable {
+    return run_grid([&] { function->run(own.data()); }, blocks, threads, shared_bytes);
+  });
 }
 }
 #pragma GCC visibility pop

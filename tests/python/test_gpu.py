@@ -101,6 +101,12 @@ def test_no_kernel_of_the_benchmark_spills_registers():
     assert [re.findall(r"spill (\d+) bytes", line) for line in lines] == [["0", "0"]] * 8
 
 
+def test_volta_gets_the_nvrtc_that_knows_it():
+    """The library of version 13, where the system has one, is found too."""
+    lines = verdicts(NVRTC, "--compile-for=sm_70", ROOT / "bench/fusion.dump")
+    assert ["compiles for sm_70" in line for line in lines] == [True] * 8
+
+
 def test_the_workloads_match_the_interpreter():
     lines = verdicts(STAND_IN, "--gpu", "--runs=0", ROOT / "bench/fusion.dump")
     assert [line.split(": ")[-1] for line in lines] == ["it agrees with the interpreter"] * 8

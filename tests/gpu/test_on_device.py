@@ -1,0 +1,239 @@
+"""Our ops for GPUs inside TensorFlow, on test_device.cc. They need a process of their own:
+
+LD_LIBRARY_PATH=build/stand_in .venv/bin/python -m pytest tests/gpu
+"""
+
+import concurrent.futures
+import contextlib
+import ctypes
+import types
+
+import keras
+import numpy as np
+import pytest
+import workloads
+import xlalite
+from support import EAGERLY, ROOT, assert_all_compiled, assert_same, counting, fresh, normal
+from tensorflow.python.framework import load_library
+from xlalite import _plugin
+
+import tensorflow as tf
+
+DEVICE = str(ROOT / "build/stand_in/libtest_device.so")
+ON_GPU = EAGERLY | {"gpu": True, "cpu_global_jit": False}
+COUNTERS = {
+    "launches": "stand_in_launches",
+    "waits": "stand_in_waits",
+    "uploaded_bytes": "stand_in_uploaded_bytes",
+    "downloads": "test_device_downloads",
+}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _load_the_device():
+    load_library.load_pluggable_device_library(DEVICE)
+    # With the channels first, the kernels that the device borrows from the CPU would fail.
+    tf.config.optimizer.set_experimental_options({"layout_optimizer": False})
+    assert len(tf.config.list_logical_devices("GPU")) == 1
+
+
+@contextlib.contextmanager
+def watching_the_device():
+    counters = {name: ctypes.c_int64.in_dll(ctypes.CDLL(DEVICE), symbol) for name, symbol in COUNTERS.items()}
+    before = {name: counter.value for name, counter in counters.items()}
+    grown = types.SimpleNamespace()
+    yield grown
+    vars(grown).update({name: counter.value - before[name] for name, counter in counters.items()})
+
+
+def on_cpu(fn, *args):
+    with tf.device("CPU"):
+        return fresh(fn, *args)(*args)
+
+
+def test_a_cluster_is_one_launch_and_its_result_stays_on_the_device():
+    x = tf.constant(normal(9, 33))
+    with counting(**ON_GPU) as grown, watching_the_device() as device:
+        y = fresh(lambda x: tf.nn.softmax(x * x + 1))(x)
+    assert_all_compiled(grown)
+    assert (device.launches, device.waits, device.downloads, y.backing_device[-5:]) == (1, 0, 0, "GPU:0")
+    assert_same(y, on_cpu(lambda x: tf.nn.softmax(x * x + 1), x), 1e-6)
+
+
+def test_without_the_flag_nothing_is_launched():
+    with counting(**EAGERLY), watching_the_device() as device:
+        assert_same(fresh(lambda x: x * x + 1)(np.float32([2, 3])), np.float32([5, 10]))
+    assert device.launches == 0
+
+
+def integers_of_both_homes(x, labels):
+    sizes = tf.shape(x) * 2
+    best = tf.argmax(x, 1, tf.int32)
+    return sizes, best, tf.cast(best == labels, tf.float32), labels, tf.cast(sizes, tf.int64), tf.size(x) > 3
+
+
+def test_int32_crosses_the_border_on_the_host_and_on_the_device():
+    x, labels = normal(7, 5), np.int32([0, 1, 2, 3, 4, 0, 1])
+    with counting(**ON_GPU) as grown:
+        function = fresh(integers_of_both_homes, x, labels, open_sizes=True)
+        for rows in (7, 3, 5, 1):
+            assert_same(function(x[:rows], labels[:rows]), on_cpu(integers_of_both_homes, x[:rows], labels[:rows]))
+    assert (grown.compiled_runs >= 4, grown.fallback_runs) == (True, 0)
+
+
+def test_tensorflow_runs_the_cluster_until_its_code_is_ready():
+    x, labels = normal(7, 5), np.int32([0, 1, 2, 3, 4, 0, 1])
+    expected = on_cpu(integers_of_both_homes, x, labels)
+    function = fresh(integers_of_both_homes, x, labels, open_sizes=True)
+    _plugin.library().xlalite_forget_graphs()
+    with counting(**ON_GPU | {"enable_lazy_compilation": True}) as grown:
+        for _ in range(4):
+            assert_same(function(x, labels), expected)
+            xlalite.wait_for_compiles()
+    assert (grown.fallback_runs > 0, grown.compiled_runs > 0) == (True, True)
+
+
+def test_a_call_that_does_not_fit_gets_tensorflows_error():
+    function = fresh(lambda x, y: tf.exp(x) + y, normal(2), normal(2), open_sizes=True)
+    with counting(**ON_GPU) as grown:
+        function(normal(3), normal(3))
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Incompatible shapes"):
+            function(normal(3), normal(4))
+        assert function(normal(0), normal(0)).shape == [0]
+    assert grown.compiled_runs > 0
+
+
+def test_constants_are_uploaded_once():
+    table = normal(40)
+    function = fresh(lambda x: tf.tanh(x * table) + table[::-1])
+    with counting(**ON_GPU):
+        with watching_the_device() as first:
+            function(normal(3, 40))
+        with watching_the_device() as later:
+            results = [function(normal(3, 40, seed=seed)) for seed in range(3)]
+    assert (first.uploaded_bytes >= 2 * table.nbytes, later.uploaded_bytes, later.launches) == (True, 0, 3)
+    assert_same(results[2], np.tanh(normal(3, 40, seed=2) * table) + table[::-1], 1e-6)
+
+
+def test_uploads_keep_their_bytes_while_calls_run_ahead_of_the_device():
+    x = tf.identity(normal(300))
+    function = fresh(lambda x, steps: x * tf.cast(steps, tf.float32))
+    with tf.device("CPU"):
+        steps = [tf.constant(np.arange(300, dtype=np.int32) + call) for call in range(20)]
+    with counting(**ON_GPU), watching_the_device() as device:
+        results = [function(x, own) for own in steps]
+    assert (device.launches, device.waits, device.uploaded_bytes > 0) == (20, 0, True)
+    assert_same(results, [x.numpy() * np.float32(own) for own in steps])
+
+
+def test_the_counter_of_a_loop_stays_on_the_host():
+    def loop(x, count):
+        return tf.while_loop(lambda i, _: i < count, lambda i, x: (i + 1, tf.tanh(x) + tf.cast(i, tf.float32)), (0, x))
+
+    x = tf.identity(normal(50))
+    with counting(**ON_GPU), watching_the_device() as device:
+        actual = fresh(loop)(x, tf.constant(30))
+    assert (device.launches, device.waits) == (30, 0)
+    assert device.downloads < 5
+    assert_same(actual, on_cpu(loop, x, tf.constant(30)), 1e-6)
+
+
+def test_a_variable_is_updated_and_an_earlier_read_keeps_its_value():
+    variable = tf.Variable(normal(64))
+    function = fresh(lambda step: variable.assign_add(step * variable) * 2)
+    with counting(**ON_GPU) as grown:
+        function(tf.constant(1.0))
+        earlier = variable.read_value()
+        doubled = function(tf.constant(1.0))
+    assert_all_compiled(grown)
+    assert_same([earlier, variable.read_value(), doubled], [normal(64) * factor for factor in (2, 4, 8)])
+
+
+def test_ops_on_the_cpu_and_on_the_gpu_make_clusters_of_their_own():
+    def both(x):
+        with tf.device("GPU"):
+            y = tf.tanh(x) * x
+        with tf.device("CPU"):
+            z = tf.exp(y) + y
+        with tf.device("GPU"):
+            return tf.reduce_sum(z * y, 1)
+
+    with counting(**ON_GPU | {"cpu_global_jit": True}) as grown, watching_the_device() as device:
+        actual = fresh(both)(normal(6, 20))
+    assert (grown.compiled_runs, grown.fallback_runs, device.launches) == (3, 0, 2)
+    assert_same(actual, fresh(both)(normal(6, 20)), 1e-5)
+
+
+def test_memory_goes_back_to_tensorflows_allocator():
+    x = tf.identity(normal(200, 300))
+    function = fresh(lambda x: x / tf.reduce_sum(tf.exp(x), 0))
+    with counting(**ON_GPU) as grown:
+        function(x)
+        before = tf.config.experimental.get_memory_info("GPU:0")["current"]
+        result = function(x)
+        assert tf.config.experimental.get_memory_info("GPU:0")["current"] >= before + 4 * 200 * 300
+        del result
+        assert tf.config.experimental.get_memory_info("GPU:0")["current"] == before
+    assert_all_compiled(grown)
+
+
+def test_threads_share_a_cluster():
+    function = fresh(lambda x, shift: tf.nn.softmax(x + tf.cast(shift, tf.float32)), normal(4, 9), np.int32(range(9)))
+    calls = [(normal(4, 9, seed=seed), np.int32(range(9)) * seed % 5) for seed in range(40)]
+    with counting(**ON_GPU) as grown, concurrent.futures.ThreadPoolExecutor(4) as threads:
+        function(*calls[0])
+        results = list(threads.map(lambda call: function(*call).numpy(), calls))
+    assert_all_compiled(grown)
+    assert_same(results, [on_cpu(tf.nn.softmax, x + np.float32(shift)) for x, shift in calls], 1e-6)
+
+
+def trained(steps):
+    keras.utils.set_random_seed(0)
+    layers = keras.layers
+    model = keras.Sequential(
+        [
+            keras.Input((8, 8, 2)),
+            layers.Conv2D(4, 3),
+            layers.BatchNormalization(),
+            layers.ReLU(),
+            layers.MaxPooling2D(),
+            layers.Flatten(),
+            layers.Dense(16, "gelu"),
+            layers.LayerNormalization(),
+            layers.Dense(3, "softmax"),
+        ]
+    )
+    model.compile(keras.optimizers.Adam(epsilon=1e-3), "sparse_categorical_crossentropy", metrics=["accuracy"], jit_compile=False)
+    labels = np.arange(8 * steps, dtype=np.int32) % 3
+    history = model.fit(normal(8 * steps, 8, 8, 2), labels, batch_size=8, shuffle=False, verbose=0).history
+    return [np.float32(history["loss"]), np.float32(history["accuracy"]), *model.get_weights()]
+
+
+def test_keras_trains_as_on_the_cpu():
+    with tf.device("CPU"):
+        expected = trained(steps=4)
+    with counting(gpu=True, cpu_global_jit=False, enable_lazy_compilation=False) as grown, watching_the_device() as device:
+        actual = trained(steps=4)
+    assert_same(actual, expected, 1e-4)
+    assert (grown.compiled_runs >= 4 * 4, device.launches >= 4 * 4, grown.fallback_runs) == (True, True, 0)
+
+
+# The stand-in plays each thread of each block, so the workloads get this many rows.
+ROWS = {"gelu_layernorm": 16, "masked_softmax": 1, "cross_entropy_grad": 8, "black_scholes": 10_001, "nbody": 128}
+ROWS |= {"reaction_diffusion": 32, "batchnorm_pool": 1}
+
+
+@pytest.mark.parametrize("name", [name for name, (group, _) in workloads.WORKLOADS.items() if group == "fusion"])
+def test_a_fusion_workload_gives_tensorflows_results(name):
+    def results():
+        np.random.seed(0)
+        fn, [arrays] = workloads.WORKLOADS[name][1]()
+        arrays = [a[: ROWS.get(name)] if len(a) == len(arrays[0]) else a for a in arrays]
+        return tf.function(fn)(*map(tf.constant, arrays))
+
+    with tf.device("CPU"):
+        expected = results()
+    with counting(**ON_GPU) as grown, watching_the_device() as device:
+        actual = results()
+    assert_same(actual, expected, 1e-4)
+    assert (grown.compiled_runs > 0, device.launches > 0, grown.fallback_runs, device.waits) == (True, True, 0, 0)
