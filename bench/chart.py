@@ -107,10 +107,11 @@ def costs(workloads: list[Workload]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("figures", type=Path)
+    parser.add_argument("figures", type=Path, nargs="+")
     parser.add_argument("svg", type=Path, help="the chart to write")
     options = parser.parse_args()
-    workloads = [Workload(name, **entry) for name, entry in json.loads(options.figures.read_bytes()).items()]
+    entries = {name: entry for path in options.figures for name, entry in json.loads(path.read_bytes()).items()}
+    workloads = [Workload(name, **entry) for name, entry in entries.items()]
     if missing := [workload.name for workload in workloads if "xlalite" not in workload.engines]:
         parser.error(f"the engine xlalite did not run on {', '.join(missing)}")
     chart(workloads).write(options.svg, encoding="utf-8")

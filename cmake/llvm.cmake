@@ -13,7 +13,8 @@ target_link_libraries(llvm_native INTERFACE ${llvm_libraries})
 # The system's linker takes ten times as long over LLVM's archives.
 find_program(LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH)
 if(LLD)
-  add_link_options(-B${LLVM_TOOLS_BINARY_DIR} -fuse-ld=lld)
+  cmake_path(GET LLD PARENT_PATH lld_folder)
+  add_link_options(-B${lld_folder} -fuse-ld=lld)
 endif()
 # The disk cache tells builds apart by their id.
 add_link_options(-Wl,--as-needed -Wl,--gc-sections -Wl,--build-id)

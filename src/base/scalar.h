@@ -32,7 +32,7 @@ class Scalar {
   double as_double() const;
   bool as_bool() const { return bits_ != 0; }
 
-  // The conversion of TensorFlow's Cast on x86-64.
+  // The conversion of TensorFlow's Cast on x86-64, on every processor. A lowering adds what differs elsewhere.
   Scalar cast(DType to) const;
 
   Hash hash() const { return Hash::of(type_, bits_); }

@@ -75,7 +75,11 @@ std::string compile(llvm::function_ref<void(llvm::Module&)> emit, const Target& 
   emit(module);
   for (llvm::Function& function : module) {
     if (!target.tuned_for.empty()) function.addFnAttr("tune-cpu", target.tuned_for);
+    // On Arm the linker's stub for a call holds a whole address, which an export cannot have. The table needs no stub.
+    if (!target.is_x86() && function.isDeclaration() && !function.isIntrinsic())
+      function.addFnAttr(llvm::Attribute::NonLazyBind);
   }
+  if (!target.is_x86()) module.setRtLibUseGOT();
 
   std::string problems;
   llvm::raw_string_ostream problem_stream(problems);

@@ -14,7 +14,7 @@ namespace {
 // Only distances count, and some are negative.
 constexpr uint64_t kImageAddress = uint64_t{1} << 32;
 
-// Position-independent code for x86 has whole addresses only in its table of imports.
+// Position-independent code has whole addresses only in its table of imports.
 class Sections : public llvm::RuntimeDyld::MemoryManager {
  public:
   struct Section {
@@ -72,7 +72,6 @@ std::map<std::string, int64_t> add_object(const std::string& object, int64_t tab
 }  // namespace
 
 Image link_image(const compiler::Objects& objects, const Target& target, size_t front, int64_t table_offset) {
-  ensure(target.is_x86(), "only code for x86-64 can be linked into an image");
   Image image{std::string(front, '\0'), {}, {}, {}};
   for (const auto& [name, object] : objects) {
     const std::map<std::string, int64_t> symbols = add_object(object, table_offset, image);

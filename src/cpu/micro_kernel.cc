@@ -20,6 +20,7 @@ class MicroKernelEmitter {
         type_(shape.elements.type),
         rows_(rows),
         vector_bytes_(target.machine.vector_bytes),
+        takes_lanes_(target.multiplies_by_lane() && is_float(type_)),
         vector_(llvm::FixedVectorType::get(instructions_.register_type(type_), vector_bytes_ / size_of(type_))),
         argument_(instructions_
                       .begin_function(module, llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy()}, false),
@@ -83,6 +84,7 @@ class MicroKernelEmitter {
 
     Value* ahead_step = number(offsetof(Tiles, ahead_step));
     const auto unrolled = [&] {
+      llvm::SmallVector<Value*, ir::kMostTileRows> lefts;
       for (int term = 0; term < runtime::kTermsPerPrefetch; ++term) {
         constexpr int kIntoSecondLevel = 2;
         if (term * runtime::kLineBytes < panel_bytes) {
@@ -90,7 +92,12 @@ class MicroKernelEmitter {
               llvm::Intrinsic::prefetch, {b_.getPtrTy()},
               {advance(ahead_, ahead_step), b_.getInt32(0), b_.getInt32(kIntoSecondLevel), b_.getInt32(1)});
         }
-        one_term();
+        if (!takes_lanes_) {
+          one_term();
+          continue;
+        }
+        if (term % lanes() == 0) lefts = load_lefts(rows, advance(offset, b_.getInt64(vector_bytes_)));
+        add_term_by_lane(lefts, term % lanes(), advance(right_, right_step));
       }
     };
     repeat(b_.CreateUDiv(number(offsetof(Tiles, depth)), b_.getInt64(runtime::kTermsPerPrefetch)), unrolled, true);
@@ -108,6 +115,26 @@ class MicroKernelEmitter {
       for (int v = 0; v < shape_.vectors; ++v) {
         llvm::AllocaInst* sum = sums_[row * shape_.vectors + v];
         b_.CreateStore(multiply_add(left, vectors[v], get(sum)), sum);
+      }
+    }
+  }
+
+  // As many terms of each row as a register holds.
+  llvm::SmallVector<Value*, ir::kMostTileRows> load_lefts(llvm::ArrayRef<Value*> rows, Value* offset) {
+    llvm::SmallVector<Value*, ir::kMostTileRows> lefts;
+    for (Value* row : rows)
+      lefts.push_back(b_.CreateAlignedLoad(vector_, b_.CreatePtrAdd(row, offset), alignment(), true));
+    return lefts;
+  }
+
+  // Six rows of four vectors take 24 of NEON's registers, and their left terms 6. The right ones pass through the
+  // last 2.
+  void add_term_by_lane(llvm::ArrayRef<Value*> lefts, int lane, Value* right) {
+    for (int v = 0; v < shape_.vectors; ++v) {
+      Value* vector = load_right(plus(right, int64_t{v} * right_vector_bytes()));
+      for (int row = 0; row < rows_; ++row) {
+        llvm::AllocaInst* sum = sums_[row * shape_.vectors + v];
+        b_.CreateStore(multiply_add(instructions_.pick_lanes(lefts[row], lane, 0, lanes()), vector, get(sum)), sum);
       }
     }
   }
@@ -155,6 +182,7 @@ class MicroKernelEmitter {
   DType type_;
   int rows_;
   int vector_bytes_;
+  bool takes_lanes_;
   llvm::FixedVectorType* vector_;
   Value* argument_;
   std::vector<llvm::AllocaInst*> sums_;

@@ -64,7 +64,11 @@ Target target_named(std::string_view name) {
 
 Target portable_target(std::string_view name) {
   const std::string cpu = lower_case(trimmed(name));
-  if (!host_target().is_x86()) throw Unsupported("only a machine with x86-64 can export");
+  if (!host_target().is_x86()) {
+    if (cpu == "native" || cpu == "neon") return target_named("neon");
+    throw InvalidInput("'{}' is no target for an export on AArch64; there are native and neon", name);
+  }
+  if (cpu == "neon") throw InvalidInput("only a machine with AArch64 can export for neon");
   if (cpu == "sse4" || cpu == "avx2" || cpu == "avx512") return target_named(cpu);
   Target named = host_target();
   if (cpu != "native") {
@@ -98,8 +102,8 @@ bool runs_on_host(const Target& target) {
   const auto host_has = [](const auto& feature) {
     return feature.front() == '-' || host_target().has(std::string_view(feature.begin() + 1, feature.end()));
   };
-  return target.is_x86() == host_target().is_x86() &&
-         std::ranges::all_of(std::views::split(target.features, ','), host_has);
+  if (!target.is_x86() || !host_target().is_x86()) return target.is_x86() == host_target().is_x86();
+  return std::ranges::all_of(std::views::split(target.features, ','), host_has);
 }
 
 }  // namespace xlalite::cpu

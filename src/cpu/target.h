@@ -13,6 +13,8 @@ struct Target {
   bool is_x86() const { return triple.starts_with("x86_64"); }
   bool has_avx512() const { return machine.vector_bytes == 64 && has("avx512f"); }
   bool has_fma() const { return !is_x86() || has("fma"); }
+  // NEON's multiply-add can take one lane of a register as a factor.
+  bool multiplies_by_lane() const { return !is_x86() && machine.vector_bytes == 16; }
 
   std::string triple;
   std::string cpu;
@@ -28,8 +30,8 @@ Target with_cores(Target target, int cores);
 // One of "sse4", "avx2", "avx512" and "neon", with the host's caches and cores.
 Target target_named(std::string_view name);
 
-// For code that runs elsewhere: one of x86-64's levels, with VNNI if that CPU has it. `name` is "native", a name for
-// `target_named`, or one of LLVM's.
+// For code that runs elsewhere: NEON, or one of x86-64's levels, with VNNI if that CPU has it. `name` is "native", a
+// name for `target_named`, or one of LLVM's.
 Target portable_target(std::string_view name);
 
 bool runs_on_host(const Target& target);

@@ -1,2 +1,2 @@
 /* An export's code and programs go into this section, which must be able to grow. */
-SECTIONS { .xlalite ALIGN(4096) : { KEEP(*(.xlalite)) } } INSERT AFTER .bss;
+SECTIONS { .xlalite ALIGN(CONSTANT(MAXPAGESIZE)) : { KEEP(*(.xlalite)) } } INSERT AFTER .bss;

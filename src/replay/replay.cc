@@ -176,6 +176,8 @@ Outcome replay(const ClusterDump& dump, const Options& options, jit::Context& co
   std::deque<runtime::Variable> variables;
   std::vector<Value> results(border_of(dump.function, "_Retval").size());
   if (cluster->run(call, environment, variables, results).ending != jit::Cluster::Ending::kDone) {
+    if (dump.is_interpreted && interpreted(dump, options.is_on_gpu).error)
+      return {true, "a check on its data fails, and in that it agrees with the interpreter"};
     if (dump.is_interpreted) return {false, "it is handed back"};
     return {true, dump.error ? "it is handed back, and TensorFlow raises its error"
                              : "it is handed back, so TensorFlow gives the results"};

@@ -31,6 +31,8 @@ bool spin_until(Condition condition) {
     if (pauses % kPausesPerLook == 0 && std::chrono::steady_clock::now() > start + kPatience) return false;
 #ifdef __x86_64__
     _mm_pause();
+#else
+    asm volatile("isb");  // On most of Arm's cores, `yield` takes no time.
 #endif
   }
   return true;

@@ -23,7 +23,9 @@ add_executable(measure_costs ${PROJECT_SOURCE_DIR}/tools/measure_costs.cc)
 target_link_libraries(measure_costs PRIVATE cpu)
 add_executable(read_bandwidth ${PROJECT_SOURCE_DIR}/tools/read_bandwidth.cc)
 target_link_libraries(read_bandwidth PRIVATE Threads::Threads)
-target_compile_options(read_bandwidth PRIVATE -march=native)
+if(NOT CMAKE_CROSSCOMPILING)
+  target_compile_options(read_bandwidth PRIVATE -march=native)
+endif()
 set_target_properties(core_tests sweep_math measure_costs read_bandwidth
                       PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -30,6 +30,17 @@ using harness::with_fixed_sizes;
 // Around one vector of each width, and large enough for threads, unrolling and split sums.
 constexpr std::pair<int, int> kSizes[] = {{1, 1}, {3, 7}, {2, 8}, {9, 9}, {17, 16}, {33, 67}, {2, 1000}, {300, 130}};
 
+// All tests of this program may generate code for any target.
+[[maybe_unused]] const bool kHasBackEnds = [] {
+  for (const auto initialize :
+       {LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC,
+        LLVMInitializeAArch64AsmPrinter, LLVMInitializeX86TargetInfo, LLVMInitializeX86Target,
+        LLVMInitializeX86TargetMC, LLVMInitializeX86AsmPrinter}) {
+    initialize();
+  }
+  return true;
+}();
+
 class Kernels : public testing::TestWithParam<harness::Example> {};
 
 TEST_P(Kernels, MatchTheInterpreterWithOpenSizesOnEveryTargetThatRunsHere) {
@@ -89,13 +100,16 @@ TEST(Batches, RunIndependentChainsSideBySide) {
   EXPECT_GT(runtime::estimate_of(executable.layout, {}, 16).speed_up, 6);
 }
 
-TEST_P(Kernels, GiveVectorCodeForEveryTarget) {
-  for (const auto initialize :
-       {LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC,
-        LLVMInitializeAArch64AsmPrinter, LLVMInitializeX86TargetInfo, LLVMInitializeX86Target,
-        LLVMInitializeX86TargetMC, LLVMInitializeX86AsmPrinter}) {
-    initialize();
+TEST(MicroKernels, KeepSixRowsOfFourVectorsInNeonsRegisters) {
+  for (const auto& [type, last_lane] : {std::pair(DType::kF32, ".s[3]"), {DType::kF64, ".d[1]"}}) {
+    const std::string assembly =
+        cpu::generate(runtime::TileShape{{type, type}, 4, true}, cpu::target_named("neon"), cpu::Format::kAssembly);
+    EXPECT_THAT(assembly, AllOf(testing::HasSubstr("tiles_of_6_rows"), testing::HasSubstr(last_lane)));
+    EXPECT_THAT(assembly, Not(testing::ContainsRegex("q[0-9]+, \\[(sp|x29)")));
   }
+}
+
+TEST_P(Kernels, GiveVectorCodeForEveryTarget) {
   if (GetParam().name == "reshape_after_transpose") return;
   const std::pair<const char*, const char*> vector_registers[] = {
       // Scalar floats are in %xmm too, so only the instructions tell.

@@ -41,7 +41,6 @@ TEST_P(Math, IsWithinFourUlpOnEveryTargetThatRunsHere) {
   }
 }
 
-#ifdef __x86_64__
 // AVX-512 has steps of its own, and few machines can run them.
 TEST_P(Math, CompilesForAvx512) {
   const auto [op, type] = GetParam();
@@ -50,7 +49,6 @@ TEST_P(Math, CompilesForAvx512) {
   const ir::Plan plan = plan::make_plan(graph, target.machine);
   EXPECT_THAT(cpu::generate(plan.launches.at(0).kernel, target, cpu::Format::kAssembly), testing::HasSubstr("%zmm"));
 }
-#endif
 
 INSTANTIATE_TEST_SUITE_P(
     Functions, Math,

@@ -21,8 +21,12 @@ from test_ops import TABLE, Call, run, traced, types_of
 
 import tensorflow as tf
 
-OPS = [op for op in TABLE if op["categories"] or re.search("VariableOp$|^ResourceApply", op["name"])]
+GPU_OPS = [op for op in TABLE if op["categories"] or re.search("VariableOp$|^ResourceApply", op["name"])]
 INPUT = re.compile(r'^(input (?:handle )?(\w+)\[([\d, ]*)\]) "(\w*)"$', re.MULTILINE)
+# Loops, lists, sizes from data and host calls are beyond the interpreter. Dumps that may have one keep TensorFlow's results.
+NEEDS_STEPS = re.compile(
+    r" = (\w*(While|If|Case|Determinant|Solve)|\w*TensorList\w*|Optional\w+|OnesLike|Cholesky|DenseBincount|MatrixInverse|Polygamma)\("
+)
 # The first size of these arguments is open, and starts at this length.
 WORKLOADS = {
     "gelu_layernorm": ([0, 1], 16),
@@ -53,24 +57,27 @@ def seeded(match):
     return f"{head} random {seed} {low:.2g} {high:.2g}" + " special" * (plain.size < values.size)
 
 
-def recorded(name, call):
+def interpreted(name, dump):
+    dump = re.split("^(?:result|variable|end)", dump, flags=re.MULTILINE)[0]
+    dump = re.sub(r', (tensor = "[^"]*"|is_weight = \w+)', "", dump[dump.index("flags ") :])
+    return f'xlalite dump 2\ncluster "{name}"\n{INPUT.sub(seeded, dump)}interpreted\nend\n'
+
+
+def recorded(name, call, ops=GPU_OPS):
     """The dumps of the clusters that `call()` runs."""
     with tempfile.TemporaryDirectory() as folder:
-        names = [op["name"] for op in OPS] + ["DynamicStitch", "GatherV2"]
+        names = [op["name"] for op in ops] + ["DynamicStitch", "GatherV2"]
         with counting(**EAGERLY, ops_to_cluster=names, always_defer_compilation=True, dump_directory=folder):
             call()
-        dumps = [path.read_text() for path in sorted(Path(folder).iterdir())]
-    dumps = [
-        re.split("^(?:result|variable|end)", dump, flags=re.MULTILINE)[0] for dump in dumps if "\nerror " not in dump
-    ]
-    dumps = [re.sub(r', (tensor = "[^"]*"|is_weight = \w+)', "", dump[dump.index("flags ") :]) for dump in dumps]
-    return [f'xlalite dump 2\ncluster "{name}"\n{INPUT.sub(seeded, dump)}interpreted\nend\n' for dump in dumps]
+        dumps = [path.read_text("latin-1") for path in sorted(Path(folder).iterdir())]
+    dumps = [dump for dump in dumps if "\nerror " not in dump]
+    return [dump if ops is TABLE and NEEDS_STEPS.search(dump) else interpreted(name, dump) for dump in dumps]
 
 
-def dumps_of_op(op, type_name):
+def dumps_of_op(op, type_name, ops=GPU_OPS):
     calls = [Call(op, arguments) for arguments in CASES[op].calls(Draw(op, tf.as_dtype(type_name), 0))]
     calls = [call for call in calls if not isinstance(call.expected(), Exception)]
-    dumps = recorded(f"{op} of {type_name}", lambda: run(traced(calls, lambda a: [None] * a.ndim), calls))
+    dumps = recorded(f"{op} of {type_name}", lambda: run(traced(calls, lambda a: [None] * a.ndim), calls), ops)
     # Our order among NaNs is not the interpreter's.
     return [dump.replace(" special", "") if op == "TopKV2" else dump for dump in dumps]
 
@@ -112,12 +119,13 @@ def dump_of_workload(name, open_arguments, length):
 def main():
     if len(sys.argv) > 1:
         part, parts = map(int, sys.argv[2:] or (0, 1))
-        dumps = [dump for op in OPS[part::parts] for name in types_of(op) for dump in dumps_of_op(op["name"], name)]
-        Path(sys.argv[1]).write_text("".join(dumps))
+        pairs = [(op["name"], name) for op in TABLE[part::parts] for name in types_of(op) if "complex" not in name]
+        dumps = [dump for op, name in pairs for dump in dumps_of_op(op, name, TABLE)]
+        Path(sys.argv[1]).write_text("".join(dumps), "latin-1")
         return
     note = "# Made by tests/python/record_clusters.py.\n"
     (ROOT / "bench/fusion.dump").write_text(note + "".join(dump_of_workload(n, *w) for n, w in WORKLOADS.items()))
-    (ROOT / "tests/gpu/ops.dump").write_text(note + "".join(dump for op in OPS for dump in a_few_of(op)))
+    (ROOT / "tests/gpu/ops.dump").write_text(note + "".join(dump for op in GPU_OPS for dump in a_few_of(op)))
 
 
 if __name__ == "__main__":

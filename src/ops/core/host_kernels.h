@@ -7,6 +7,10 @@ namespace xlalite::ops {
 // always wraps. Absent if it does neither.
 inline constexpr char kSaturatingLanes[] = "_saturating_lanes";
 
+// Of a Cast from floats to wider integers: what is out of range becomes the nearer end, and NaN becomes 0. It is so on
+// Arm.
+inline constexpr char kSaturates[] = "_saturates";
+
 // Of FusedBatchNorm: outside training, the kernel writes nothing to its reserve spaces. It is so without oneDNN.
 inline constexpr char kLeavesReserveUnset[] = "_leaves_reserve_unset";
 

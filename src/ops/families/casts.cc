@@ -26,7 +26,8 @@ Tensor narrowed(OpContext& op, DType to) {
   const Tensor x = converted(op.input(0), accumulation_type(op.input(0).type()));
   const Index count = element_count(x.shape());
   const auto lanes = op.attribute<int64_t>(kSaturatingLanes, -1);
-  const bool knows_shares = lanes >= 0 && count.is_constant() && count.constant_term() <= kMostOnOneThread;
+  const bool knows_shares =
+      lanes == 0 || (lanes > 0 && count.is_constant() && count.constant_term() <= kMostOnOneThread);
   // Its vector loop narrows in steps, which saturate alike only from the next wider type.
   const DType wider = size_of(to) == 1 ? DType::kI16 : DType::kI32;
   if (op.is_standalone() && !knows_shares) {  // Any element may be in a vector.
@@ -48,20 +49,27 @@ Tensor narrowed(OpContext& op, DType to) {
   });
 }
 
-// As PTX converts: what is too large saturates too, and NaN is 0 from a narrow float to an int32.
-Expr saturated(DType to, const Expr& value) {
-  const Expr x = cast(accumulation_type(value.type()), value);
+// As Arm and PTX convert: what is too large saturates too. NaN is 0, but with PTX only from a narrow float to an int32.
+Tensor saturated(OpContext& op, DType to) {
+  const Tensor x = converted(op.input(0), accumulation_type(op.input(0).type()));
   const Scalar highest = Scalar::highest(to);
-  const Expr whole = select(x >= highest.as_double(), ir::constant(highest), cast(to, x));
-  return x.type() == DType::kF32 && to == DType::kI32 ? select(is_nan(x), 0.0, whole) : whole;
+  const bool is_nan_zero = !op.is_for_gpu() || (x.type() == DType::kF32 && to == DType::kI32);
+  // TensorFlow's vector loop goes through an int64, and wraps.
+  if (x.type() == DType::kF64 && to == DType::kI32 && !op.is_for_gpu() && !op.is_standalone())
+    op.check(kOnlyTensorFlowKnows, x.shape(), [&](const Indices& i) { return is_nan(x(i)) | (abs(x(i)) < 0x1p31); });
+  return ir::map(x.shape(), [&](const Indices& i) {
+    const Expr whole =
+        select(x(i) >= highest.as_double(), ir::constant(highest), cast(to, is_signed(to) ? x(i) : max(x(i), 0.0)));
+    return is_nan_zero ? select(is_nan(x(i)), 0.0, whole) : whole;
+  });
 }
 
 Results convert(OpContext& op) {
   const Tensor& x = op.input(0);
   const DType to = op.output_type();
   if (is_float(x.type()) && is_integer(to) && (size_of(to) < 4 || to == DType::kU32)) return narrowed(op, to);
-  if (is_float(x.type()) && is_integer(to) && op.is_for_gpu())
-    return ir::map(x.shape(), [&](const Indices& i) { return saturated(to, x(i)); });
+  if (is_float(x.type()) && is_integer(to) && (op.is_for_gpu() || op.attribute<bool>(kSaturates, false)))
+    return saturated(op, to);
   if (!op.attribute<bool>("Truncate", false)) return converted(x, to);
   return ir::map(x.shape(), [&](const Indices& i) { return cast(to, truncated_for(to, x(i))); });
 }
