@@ -203,7 +203,9 @@ def trained(steps):
             layers.Dense(3, "softmax"),
         ]
     )
-    model.compile(keras.optimizers.Adam(epsilon=1e-3), "sparse_categorical_crossentropy", metrics=["accuracy"], jit_compile=False)
+    model.compile(
+        keras.optimizers.Adam(epsilon=1e-3), "sparse_categorical_crossentropy", metrics=["accuracy"], jit_compile=False
+    )
     labels = np.arange(8 * steps, dtype=np.int32) % 3
     history = model.fit(normal(8 * steps, 8, 8, 2), labels, batch_size=8, shuffle=False, verbose=0).history
     return [np.float32(history["loss"]), np.float32(history["accuracy"]), *model.get_weights()]
@@ -212,7 +214,10 @@ def trained(steps):
 def test_keras_trains_as_on_the_cpu():
     with tf.device("CPU"):
         expected = trained(steps=4)
-    with counting(gpu=True, cpu_global_jit=False, enable_lazy_compilation=False) as grown, watching_the_device() as device:
+    with (
+        counting(gpu=True, cpu_global_jit=False, enable_lazy_compilation=False) as grown,
+        watching_the_device() as device,
+    ):
         actual = trained(steps=4)
     assert_same(actual, expected, 1e-4)
     assert (grown.compiled_runs >= 4 * 4, device.launches >= 4 * 4, grown.fallback_runs) == (True, True, 0)

@@ -4,7 +4,8 @@ import os
 
 import numpy as np
 import pytest
-from support import EAGERLY, assert_same, counting, normal
+from op_cases import IS_ARM
+from support import EAGERLY, assert_same, compare, counting, normal
 
 import tensorflow as tf
 
@@ -276,3 +277,14 @@ def test_the_reserve_spaces_of_a_batch_norm_outside_training():
         actual = tf.function(reserves)(normal(1, 1, 2, 1))
     assert np.ravel(actual).tolist() == ([2, 3] if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" else [0, 0])
     assert grown.compiled_runs == 1
+
+
+def test_values_that_processors_treat_differently_get_tensorflows_answer():
+    values = np.resize(np.float32([np.nan, np.inf, -np.inf, -1.5, 3e9, -3e9, 1e19, 1e20, 0.5]), (1, 5, 4, 21))
+    functions = [lambda x, to=to: tf.cast(x, to) for to in (tf.int32, tf.int64)]
+    functions += [lambda x: tf.cast(tf.cast(x, tf.float64), tf.int32), lambda x: tf.nn.max_pool2d(x, 2, 1, "VALID")]
+    functions += [lambda x: tf.raw_ops.AdjustHue(images=x[..., :3], delta=0.3)]
+    for place, function in enumerate(functions):
+        grown = compare(function, values)
+        assert grown.fallback_runs == (IS_ARM and place >= 2)
+        assert grown.compiled_runs == 1 - grown.fallback_runs

@@ -3,6 +3,7 @@
 
 #include "graph/graph.h"
 #include "ir/tensor.h"
+#include "ops/core/host_kernels.h"
 #include "ops/core/host_values.h"
 #include "ops/core/table.h"
 #include "ops/core/updates.h"
@@ -54,6 +55,7 @@ class OpContext {
   }
   // Where TensorFlow's kernels for CPUs and GPUs differ, a lowering follows those of its device.
   bool is_for_gpu() const { return lowering_.is_for_gpu; }
+  bool is_for_arm() const { return attribute<bool>(kIsForArm, false); }
   // The code runs where there is no TensorFlow to fall back to.
   bool is_standalone() const { return lowering_.is_standalone; }
   bool is_in_loop() const { return lowering_.loops > 0; }

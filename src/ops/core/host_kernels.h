@@ -1,15 +1,19 @@
 // Attributes by which the plug-in tells a lowering how the running TensorFlow's kernel behaves.
 #pragma once
 
+#include <string_view>
+
 namespace xlalite::ops {
 
 // Of a Cast from floats to integers of 8 or 16 bits: how many elements at a time the kernel saturates, or 0 if it
 // always wraps. Absent if it does neither.
 inline constexpr char kSaturatingLanes[] = "_saturating_lanes";
 
-// Of a Cast from floats to wider integers: what is out of range becomes the nearer end, and NaN becomes 0. It is so on
-// Arm.
-inline constexpr char kSaturates[] = "_saturates";
+// Of the ops below: the kernel is built for Arm, where casts saturate, a maximum passes NaN on, and the C++ compiler
+// fuses multiply-adds.
+inline constexpr char kIsForArm[] = "_is_for_arm";
+inline constexpr std::string_view kOpsThatDifferOnArm[] = {"AdjustHue", "AdjustSaturation", "Cast",
+                                                           "MaxPool",   "MaxPoolV2",        "Range"};
 
 // Of FusedBatchNorm: outside training, the kernel writes nothing to its reserve spaces. It is so without oneDNN.
 inline constexpr char kLeavesReserveUnset[] = "_leaves_reserve_unset";

@@ -68,8 +68,7 @@ Results convert(OpContext& op) {
   const Tensor& x = op.input(0);
   const DType to = op.output_type();
   if (is_float(x.type()) && is_integer(to) && (size_of(to) < 4 || to == DType::kU32)) return narrowed(op, to);
-  if (is_float(x.type()) && is_integer(to) && (op.is_for_gpu() || op.attribute<bool>(kSaturates, false)))
-    return saturated(op, to);
+  if (is_float(x.type()) && is_integer(to) && (op.is_for_gpu() || op.is_for_arm())) return saturated(op, to);
   if (!op.attribute<bool>("Truncate", false)) return converted(x, to);
   return ir::map(x.shape(), [&](const Indices& i) { return cast(to, truncated_for(to, x(i))); });
 }

@@ -50,6 +50,7 @@ Colour in_sector(const Expr& sector, const Expr& high, const Expr& middle, const
 }
 
 Results adjust_saturation(OpContext& op) {
+  if (op.is_for_arm()) check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
   const Expr factor = op.input(1, 0)({});
   return each_colour(op, 3, [&](const Colour& rgb) {
     const auto [hue, saturation, value] = hsv_of(rgb);
@@ -64,6 +65,7 @@ Results adjust_saturation(OpContext& op) {
 }
 
 Results adjust_hue(OpContext& op) {
+  if (op.is_for_arm()) check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
   const Expr delta = op.input(1, 0)({});
   op.check(kOnlyTensorFlowKnows, {}, [&](const Indices&) { return abs(delta) <= 1.0; });
   return each_colour(op, 3, [&](const Colour& rgb) {

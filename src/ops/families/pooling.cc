@@ -32,7 +32,10 @@ Results max_pool(OpContext& op) {
   const Expr least =
       is_float(type) ? -cast(x.type(), ir::constant(Scalar::largest_finite(type))) : ir::constant(Scalar::lowest(type));
   const Window window = kWindowOf(op, x.shape());
-  const Tensor peak = window.folded(Op::kMaxNumber, x, least);
+  // On Arm, TensorFlow's vector loop passes a NaN on.
+  const bool needs_numbers = op.is_for_arm() && is_float(type) && !op.is_standalone();
+  const Tensor peak = window.folded(needs_numbers ? Op::kMax : Op::kMaxNumber, x, least);
+  if (needs_numbers) op.check(kOnlyTensorFlowKnows, window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
   return ir::map(window.output,
                  [&](const Indices& i) { return cast(type, ir::apply(Op::kMaxNumber, {least, peak(i)})); });
 }

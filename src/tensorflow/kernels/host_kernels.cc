@@ -49,12 +49,6 @@ std::optional<int64_t> saturating_lanes(DType from, DType to) {
   return std::nullopt;
 }
 
-bool saturates_wide_integers() {
-  Literal infinity(DType::kF32, {1});
-  infinity.set(0, Scalar::highest(DType::kF32));
-  return cast_by_tensorflow(infinity, DType::kI32).at(0) == Scalar::highest(DType::kI32);
-}
-
 }  // namespace
 
 void note_kernel_behaviour(graph::Graph& function, bool is_on_gpu) {
@@ -67,14 +61,12 @@ void note_kernel_behaviour(graph::Graph& function, bool is_on_gpu) {
     }
     if (node.op.starts_with("FusedBatchNorm") && !tf::IsMKLEnabled() && !is_on_gpu)
       node.attributes[ops::kLeavesReserveUnset] = true;
+#ifdef __aarch64__
+    if (!is_on_gpu && std::ranges::count(ops::kOpsThatDifferOnArm, node.op) > 0) node.attributes[ops::kIsForArm] = true;
+#endif
     if (node.op != "Cast") continue;
     const std::pair types(node.attribute<DType>("SrcT"), node.attribute<DType>("DstT"));
-    if (!is_float(types.first) || !is_integer(types.second)) continue;
-    if (size_of(types.second) > 2) {
-      static const bool saturates = saturates_wide_integers();
-      if (saturates && !is_on_gpu) node.attributes[ops::kSaturates] = true;
-      continue;
-    }
+    if (!is_float(types.first) || !is_integer(types.second) || size_of(types.second) > 2) continue;
     if (!known.contains(types)) known[types] = saturating_lanes(types.first, types.second);
     if (const std::optional<int64_t> lanes = known[types]) node.attributes[ops::kSaturatingLanes] = *lanes;
   }

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import pkgutil
+import platform
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 CASES = {}
+# Some of TensorFlow's kernels round in another way there, or have no single answer: see docs/numbers.md.
+IS_ARM = platform.machine() == "aarch64"
 
 
 @dataclasses.dataclass

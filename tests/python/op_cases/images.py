@@ -1,10 +1,10 @@
 import numpy as np
 
 import tensorflow as tf
-from op_cases import case, int32
+from op_cases import IS_ARM, case, int32
 
 
-@case("ResizeBicubic", "ResizeBilinear", "ResizeNearestNeighbor")
+@case("ResizeBicubic", "ResizeBilinear", "ResizeNearestNeighbor", epsilons=64 if IS_ARM else 0)
 def resize(draw):
     yield draw.ordinary(2, draw.small(), 7, 3), [9, 20], False, True
     yield draw.ordinary(1, 3, draw.tail(), 11), int32([5, 6 + draw.round]), True
@@ -22,7 +22,7 @@ def resize_area(draw):
     yield draw.ordinary(1, 3, 4, 0), [2, 2]
 
 
-@case("CropAndResize", epsilons=2)
+@case("CropAndResize", epsilons=64 if IS_ARM else 2)
 def crop_and_resize(draw):
     def boxes(count):
         return draw.ordinary(count, 4, dtype=tf.float32, low=-0.2, high=1.2)
@@ -50,7 +50,8 @@ def adjust_colours(draw):
     yield colours(draw, draw.small(), draw.tail()), np.array(0.7, np.float32)
     yield colours(draw, 2, 9, draw.tail()), np.array(-1, np.float32)
     yield EDGE_COLOURS, np.array(1, np.float32)
-    yield np.float32([[[np.nan, 0, 1], [0, np.nan, 1], [1, 0, np.nan], [np.inf, 0, 1], [1, -np.inf, 0]]]), 0.3
+    if not IS_ARM:
+        yield np.float32([[[np.nan, 0, 1], [0, np.nan, 1], [1, 0, np.nan], [np.inf, 0, 1], [1, -np.inf, 0]]]), 0.3
     yield colours(draw, 0, 2), 0.5
     yield colours(draw, 4), 0.5
     yield draw.ordinary(2, 2, 4), 0.5

@@ -1,7 +1,7 @@
 import numpy as np
 
 import tensorflow as tf
-from op_cases import case, int32
+from op_cases import IS_ARM, case, int32
 
 
 def windows(draw):
@@ -35,7 +35,8 @@ def pool(draw):
 
     def values(*shape):
         x = draw.special(*shape) if draw.op.startswith("Max") else draw.ordinary(*shape)
-        return np.where(np.isnan(x), -np.inf, x).astype(x.dtype) if draw.op == "MaxPool3D" else x
+        falls_back_for_nan = draw.op == "MaxPool3D" or (IS_ARM and draw.dtype.is_floating)
+        return np.where(np.isnan(x), -np.inf, x).astype(x.dtype) if falls_back_for_nan else x
 
     for shape, window in windows(draw):
         yield {name: values(*shape), **window}
