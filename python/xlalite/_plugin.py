@@ -60,8 +60,8 @@ def _load() -> ctypes.CDLL:
 
     def refusal(reason: str) -> ImportError:
         return ImportError(
-            f"xlalite was built for TensorFlow {built_for or ', '.join(builds)}, but this is TensorFlow {tf.__version__}: {reason}. "
-            f"To rebuild it for this one: {REBUILD}"
+            f"xlalite was built for TensorFlow {built_for or ', '.join(builds)}, "
+            f"but this is TensorFlow {tf.__version__}: {reason}. To rebuild it for this one: {REBUILD}"
         )
 
     if built_for is None:  # A minor release may change what an op or a pass does, which no header shows.

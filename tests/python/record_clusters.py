@@ -23,9 +23,10 @@ import tensorflow as tf
 
 GPU_OPS = [op for op in TABLE if op["categories"] or re.search("VariableOp$|^ResourceApply", op["name"])]
 INPUT = re.compile(r'^(input (?:handle )?(\w+)\[([\d, ]*)\]) "(\w*)"$', re.MULTILINE)
-# Loops, lists, sizes from data and host calls are beyond the interpreter. Dumps that may have one keep TensorFlow's results.
+# Loops, lists, sizes from data and host calls are beyond the interpreter. Such dumps keep TensorFlow's results.
 NEEDS_STEPS = re.compile(
-    r" = (\w*(While|If|Case|Determinant|Solve)|\w*TensorList\w*|Optional\w+|OnesLike|Cholesky|DenseBincount|MatrixInverse|Polygamma)\("
+    r" = (\w*(While|If|Case|Determinant|Solve)|\w*TensorList\w*|Optional\w+|OnesLike"
+    r"|Cholesky|DenseBincount|MatrixInverse|Polygamma)\("
 )
 # The first size of these arguments is open, and starts at this length.
 WORKLOADS = {

@@ -259,8 +259,9 @@ def test_under_op_determinism_the_number_of_threads_changes_no_bit():
         tf.config.threading.set_intra_op_parallelism_threads(int(os.environ["THREADS"]))
         tf.config.experimental.enable_op_determinism()
         weights = tf.Variable(normal(4096, 300))
+        function = fresh(lambda x, y: (x @ weights * 2, tf.reduce_sum(tf.tanh(y), 0)))
         with counting() as grown:
-            sums = fresh(lambda x, y: (x @ weights * 2, tf.reduce_sum(tf.tanh(y), 0)))(normal(1, 4096), normal(9000, 70))
+            sums = function(normal(1, 4096), normal(9000, 70))
         assert_all_compiled(grown)
         print([result.numpy().tobytes().hex() for result in sums])
     """

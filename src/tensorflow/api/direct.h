@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-struct TF_Tensor;
+struct TF_Tensor;  // NOLINT(readability-identifier-naming): TensorFlow's name.
 
 namespace xlalite::plugin {
 
