@@ -50,6 +50,7 @@ bool print_outcome(const std::string& subject, const std::function<Outcome()>& w
     outcome.verdict = error.what();
   }
   if (outcome.seconds > 0) outcome.verdict += text(", and takes {:.1f} microseconds", 1e6 * outcome.seconds);
+  if (outcome.kept_bytes > 0) outcome.verdict += text(" with {} bytes of packed weights", outcome.kept_bytes);
   if (!outcome.yardsticks.empty()) outcome.verdict += "; " + outcome.yardsticks;
   std::fputs(text("{}: {}\n", subject, outcome.verdict).c_str(), outcome.agrees ? stdout : stderr);
   std::fflush(stdout);

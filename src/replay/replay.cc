@@ -28,8 +28,10 @@ class DumpedCall : public runtime::CallInputs {
  public:
   DumpedCall(const ClusterDump& dump, bool is_on_gpu)
       : inputs_(dump.inputs), device_(is_on_gpu ? &first_gpu() : nullptr) {
+    int input = 0;
     for (auto& [value, variable] : inputs_) {
       if (is_on_gpu && (value.type != DType::kI32 || variable >= 0)) value = uploaded(value);
+      if (!is_on_gpu) value.input = input++;
     }
   }
 
@@ -46,6 +48,7 @@ class DumpedCall : public runtime::CallInputs {
     return values;
   }
   const runtime::Gpu* device() const override { return device_; }
+  runtime::Hold hold(int input) const override { return inputs_[input].value.storage; }
 
   // Makes ready for the next run.
   void take_back(std::deque<runtime::Variable>& variables) {
@@ -202,6 +205,7 @@ Outcome replay(const ClusterDump& dump, const Options& options, jit::Context& co
     cluster->run(call, environment, variables, results);
     call.take_back(variables);
   });
+  outcome.kept_bytes = context.weights.bytes;
   if (options.has_yardsticks) outcome.yardsticks = yardsticks(dump, options, call, bytes);
   return outcome;
 }

@@ -21,6 +21,7 @@ struct Outcome {
   bool agrees = false;
   std::string verdict;
   double seconds = 0;  // The median of the timed runs; 0 if there were none.
+  int64_t kept_bytes = 0;
   std::string yardsticks = {};
 };
 

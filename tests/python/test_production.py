@@ -133,6 +133,15 @@ def test_dumps_run_without_tensorflow(tmp_path):
     assert result.stdout.count("TensorFlow raises its error") == 1
 
 
+def test_a_replay_packs_weights_once_as_a_call_does(tmp_path):
+    weights = tf.Variable(normal(256, 256))
+    with counting(**EAGERLY, dump_directory=tmp_path):
+        fresh(lambda x: tf.tanh(x @ weights))(normal(64, 256))
+    result = replay(*tmp_path.iterdir())
+    assert result.returncode == 0, result.stderr
+    assert f"with {256 * 256 * 4} bytes of packed weights" in result.stdout
+
+
 def test_the_replay_program_refuses_what_is_no_dump(tmp_path):
     (tmp_path / "text").write_text("Hello")
     with (tmp_path / "huge").open("wb") as huge:
