@@ -143,8 +143,8 @@ xlalite_status NAME_load(const char* weights_path, int threads, int flags, xlali
     if (threads < 0 || threads > kMostThreads)
       throw InvalidInput("threads is {}, but must be 0 to {}", threads, kMostThreads);
     if ((flags & ~XLALITE_SKIP_CHECKSUM) != 0) throw InvalidInput("the flags {} are unknown", flags);
-    *model = reinterpret_cast<xlalite_model*>(
-        new Model(shared().library, weights_path, threads == 0 ? usable_cores() : threads, flags == 0));
+    *model = reinterpret_cast<xlalite_model*>(new Model(
+        shared().library, weights_path, std::min(threads == 0 ? kMostThreads : threads, usable_cores()), flags == 0));
     ++shared().models;
   });
 }
