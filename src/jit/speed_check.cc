@@ -15,7 +15,7 @@ constexpr size_t kCompiledRuns = 20;
 constexpr size_t kMostProbes = 9;
 // What our two ops cost the executor. A graph without the cluster would not pay it.
 constexpr double kNanosecondsOfTheOps = 2000;
-// The least that a direct call saves of a call of a tf.function.
+// The least that a direct call saves of a call of a tf.function, beyond what a probe measures.
 constexpr int64_t kNanosecondsOfACall = 50'000;
 // Above what cold caches, or a compiler on the other core, can explain.
 constexpr double kClearRatio = 2.5;

@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import gc
 import threading
+import time
 import weakref
 
 import keras
@@ -318,3 +319,22 @@ def test_the_process_ends_while_a_daemon_thread_calls():
         print("done")
     """
     assert run_script(script) == "done\n"
+
+
+def test_the_speed_check_counts_the_way_through_python(monkeypatch):
+    def factors(x):  # The same kernel on both paths, so only the cost of a call sets them apart.
+        return tf.linalg.cholesky(x @ tf.transpose(x) + tf.eye(200)) * 2.0
+
+    def slowly(*arguments, inputs_of=_direct._inputs_of):
+        time.sleep(0.2)
+        return inputs_of(*arguments)
+
+    x = normal(200, 8)
+    function = xlalite.function(factors)
+    function(x)
+    xlalite.wait_for_compiles()
+    function(x)
+    monkeypatch.setattr(_direct, "_inputs_of", slowly)
+    with direct_calls(59):  # One probe settles it.
+        results = [function(x) for _ in range(60)]
+    assert_same(results[-1], factors(x), 1e-4)

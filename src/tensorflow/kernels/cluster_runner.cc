@@ -86,7 +86,12 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   SpeedCheck* const speed_check = tf::OpDeterminismRequired() ? nullptr : cluster_->speed_check();
   const int size_class = speed_check == nullptr ? 0 : SpeedCheck::class_of(elements_in(inputs));
   const bool is_probe = speed_check != nullptr && speed_check->wants_tensorflow(size_class);
-  if (is_probe && caller == Caller::kDirect) return false;
+  if (is_probe && caller == Caller::kDirect) {
+    Clock::time_point never;
+    if (speed_check->is_open(size_class)) turned_away_at_.compare_exchange_strong(never, Clock::now());
+    return false;
+  }
+  const int64_t detour = caller == Caller::kDirect ? 0 : nanoseconds_of_detour();
   const bool needs_dry_run =
       is_probe && speed_check->is_open(size_class) && !cluster_->does_work_that_follows_from_shapes();
   const std::optional<int64_t> dry_nanoseconds = needs_dry_run ? time_dry_run(context, inputs) : std::nullopt;
@@ -104,12 +109,21 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   if (record != nullptr) record->note_call(1e-9 * static_cast<double>(nanoseconds_since(start)));
   if (!is_timed || !context->status().ok()) return true;
   if (dry_nanoseconds) {
-    speed_check->note_probe_on_both_paths(size_class, *dry_nanoseconds, nanoseconds_since(start));
+    speed_check->note_probe_on_both_paths(size_class, *dry_nanoseconds, detour + nanoseconds_since(start));
   } else {
     const SpeedCheck::Path path = outcome.lacked_code ? SpeedCheck::Path::kNoCode : SpeedCheck::Path::kCompiled;
-    speed_check->note(size_class, is_probe ? SpeedCheck::Path::kProbe : path, nanoseconds_since(start));
+    speed_check->note(size_class, is_probe ? SpeedCheck::Path::kProbe : path,
+                      (is_probe ? detour : 0) + nanoseconds_since(start));
   }
   return true;
+}
+
+// A direct call that is turned away comes back through Python and the executor. With many arguments, that can take
+// longer than the cluster does.
+int64_t ClusterRunner::nanoseconds_of_detour() {
+  constexpr Clock::time_point kNever;
+  const Clock::time_point start = turned_away_at_.load() == kNever ? kNever : turned_away_at_.exchange(kNever);
+  return start == kNever ? 0 : nanoseconds_since(start);
 }
 
 // Fails the op, and not only the compiled path.

@@ -1,6 +1,9 @@
 // Runs the calls of one run op, as compiled code or in TensorFlow.
 #pragma once
 
+#include <atomic>
+#include <chrono>
+
 #include "tensorflow/kernels/dumper.h"
 #include "tensorflow/kernels/resumable_call.h"
 
@@ -30,6 +33,7 @@ class ClusterRunner {
   jit::Cluster* cluster() const { return cluster_.get(); }
 
  private:
+  int64_t nanoseconds_of_detour();
   bool has_finite_inputs(tf::OpKernelContext* context, const Inputs& inputs) const;
   int64_t elements_in(const Inputs& inputs) const;
   std::optional<int64_t> time_dry_run(tf::OpKernelContext* context, const Inputs& inputs);
@@ -45,6 +49,7 @@ class ClusterRunner {
   size_t result_count_;
   std::vector<bool> are_views_;
   Dumper dumper_;
+  std::atomic<std::chrono::steady_clock::time_point> turned_away_at_ = {};  // A direct call, for a probe.
 };
 
 }  // namespace xlalite::plugin
