@@ -6,11 +6,13 @@ import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from xml.etree import ElementTree
 
 WIDTH, ROW, NAMES_END, NOTE_ROOM = 760, 18, 160, 170
 INK, GRID, AHEAD, BEHIND = "#24292f", "#d0d7de", "#2f6fb0", "#c8402f"
+TITLE = "xlalite's speed over that of the fastest peer: a bar for enable(), a dot for xlalite.function"
 
 
 @dataclass
@@ -26,6 +28,14 @@ class Workload:
     @property
     def lead(self) -> float:
         return self.time(self.peer) / self.time("xlalite")
+
+    @property
+    def direct_lead(self) -> float | None:
+        return self.time(self.peer) / self.time("xlalite_direct") if "xlalite_direct" in self.engines else None
+
+    @property
+    def written_leads(self) -> list[str]:
+        return [f"{lead:.2f}x" for lead in (self.lead, self.direct_lead) if lead]
 
     def time(self, engine: str) -> float:
         return self.engines[engine]["ms"]
@@ -49,17 +59,17 @@ def chart(workloads: list[Workload]) -> ElementTree.ElementTree:
         named = {name.replace("_", "-"): str(value) for name, value in attributes.items()}
         ElementTree.SubElement(svg, tag, named).text = content
 
-    octaves = [0, *(math.log2(workload.lead) for workload in workloads)]
+    octaves = [0, *(math.log2(lead) for w in workloads for lead in (w.lead, w.direct_lead) if lead)]
     low, high = math.floor(min(octaves)), max(*octaves, 1)
 
     def x_of(lead: float) -> int:
         return NAMES_END + round((math.log2(lead) - low) / (high - low) * (WIDTH - NAMES_END - NOTE_ROOM))
 
     add("rect", width=WIDTH, height=height, fill="white")
-    add("text", "xlalite's speed over that of the fastest peer", x=10, y=ROW + 2, fill=INK, font_size=15)
+    add("text", TITLE, x=10, y=ROW + 2, fill=INK, font_size=15)
     for tick in (2.0**octave for octave in range(low, math.floor(high) + 1)):
         add("path", d=f"M{x_of(tick)} {3 * ROW}V{height - ROW}", stroke=INK if tick == 1 else GRID)
-        add("text", f"{tick:g}x", x=x_of(tick), y=3 * ROW - 6, fill=INK, text_anchor="middle")
+        add("text", f"{Fraction(tick)}x", x=x_of(tick), y=3 * ROW - 6, fill=INK, text_anchor="middle")
     y = 2 * ROW
     for group, members in groups.items():
         y += 2 * ROW
@@ -69,7 +79,10 @@ def chart(workloads: list[Workload]) -> ElementTree.ElementTree:
             left, right = sorted([x_of(1), x_of(workload.lead)])
             add("text", workload.name, x=NAMES_END - 10, y=y, fill=INK, text_anchor="end")
             add("rect", x=left, y=y - 11, width=right - left, height=13, fill=AHEAD if workload.lead >= 1 else BEHIND)
-            add("text", f"{workload.lead:.2f}x {workload.peer}", x=right + 6, y=y, fill=INK)
+            if workload.direct_lead:
+                add("circle", cx=x_of(workload.direct_lead), cy=y - 4, r=4, fill=INK, stroke="white")
+                right = max(right, x_of(workload.direct_lead) + 4)
+            add("text", f"{', '.join(workload.written_leads)} {workload.peer}", x=right + 6, y=y, fill=INK)
     ElementTree.indent(svg)
     return ElementTree.ElementTree(svg)
 
@@ -89,20 +102,15 @@ def times(workloads: list[Workload]) -> str:
         decimals = (time < 100) + (time < 10)
         return f"{time:,.{decimals}f}{' (wrong)' if workload.engines[engine]['wrong'] else ''}"
 
-    rows = ([f"`{w.name}`", *(cell(w, engine) for engine in engines), f"{w.lead:.2f}x"] for w in workloads)
-    return table(["Workload", *(f"`{engine}`" for engine in engines), "Lead"], rows)
+    rows = ([f"`{w.name}`", *(cell(w, engine) for engine in engines), *w.written_leads] for w in workloads)
+    direct = ["Direct lead"] if "xlalite_direct" in engines else []
+    return table(["Workload", *(f"`{engine}`" for engine in engines), "Lead", *direct], rows)
 
 
-def costs(workloads: list[Workload]) -> str:
-    columns = {
-        "First call": ("xlalite", "cold_ms"),
-        "TensorFlow's first call": ("tf", "cold_ms"),
-        "Code ready": ("xlalite", "ready_ms"),
-        "Peak MB": ("xlalite", "peak_mb"),
-        "TensorFlow's peak MB": ("tf", "peak_mb"),
-    }
-    rows = ([f"`{w.name}`", *(f"{w.engines[engine][key]:,.0f}" for engine, key in columns.values())] for w in workloads)
-    return table(["Workload", *columns], rows)
+def memory(workloads: list[Workload]) -> str:
+    engines = ["xlalite", "tf"]
+    rows = ([f"`{w.name}`", *(f"{w.engines[engine]['peak_mb']:,.0f}" for engine in engines)] for w in workloads)
+    return table(["Workload", *(f"`{engine}`" for engine in engines)], rows)
 
 
 def main() -> None:
@@ -110,12 +118,14 @@ def main() -> None:
     parser.add_argument("figures", type=Path, nargs="+")
     parser.add_argument("svg", type=Path, help="the chart to write")
     options = parser.parse_args()
-    entries = {name: entry for path in options.figures for name, entry in json.loads(path.read_bytes()).items()}
-    workloads = [Workload(name, **entry) for name, entry in entries.items()]
+    files = [
+        [Workload(name, **entry) for name, entry in json.loads(path.read_bytes()).items()] for path in options.figures
+    ]
+    workloads = [workload for file in files for workload in file]
     if missing := [workload.name for workload in workloads if "xlalite" not in workload.engines]:
         parser.error(f"the engine xlalite did not run on {', '.join(missing)}")
     chart(workloads).write(options.svg, encoding="utf-8")
-    print(times(workloads), costs(workloads), sep="\n")
+    print(*map(times, files), *map(memory, files), sep="\n")
 
 
 if __name__ == "__main__":
