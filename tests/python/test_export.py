@@ -124,7 +124,8 @@ def test_the_folder_stands_alone_and_is_small(small, tmp_path):
     assert sorted(file.name for file in folder.iterdir()) == ["libmodel.so", "model.h", "model.weights"]
     assert (folder / "libmodel.so").stat().st_size < 2_000_000
     needed = subprocess.check_output(["ldd", folder / "libmodel.so"], text=True)
-    assert set(re.findall(r"\t(lib\S+?)\.so", needed)) <= {"libstdc++", "libm", "libgcc_s", "libc"}
+    c_library = {"libc", "libm", "libdl", "libpthread"}  # In the wheel's glibc, the last two are files of their own.
+    assert set(re.findall(r"\t(lib\S+?)\.so", needed)) <= {"libstdc++", "libgcc_s", *c_library}
     copy = shutil.copytree(folder, tmp_path / "copy")
     subprocess.run(["strip", copy / "libmodel.so"], check=True)
     loaded, ids = ExportedModel(copy), np.int32([[1, 2, 3]])
