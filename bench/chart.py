@@ -25,17 +25,16 @@ class Workload:
     def peer(self) -> str:
         return min((name for name in self.engines if not name.startswith("xlalite")), key=self.time)
 
-    @property
-    def lead(self) -> float:
-        return self.time(self.peer) / self.time("xlalite")
+    def lead(self, engine: str = "xlalite", over: str | None = None) -> float:
+        return self.time(over or self.peer) / self.time(engine)
 
     @property
-    def direct_lead(self) -> float | None:
-        return self.time(self.peer) / self.time("xlalite_direct") if "xlalite_direct" in self.engines else None
+    def leads(self) -> list[float]:
+        return [self.lead(engine) for engine in ("xlalite", "xlalite_direct") if engine in self.engines]
 
     @property
     def written_leads(self) -> list[str]:
-        return [f"{lead:.2f}x" for lead in (self.lead, self.direct_lead) if lead]
+        return [f"{lead:.2f}x" for lead in self.leads]
 
     def time(self, engine: str) -> float:
         return self.engines[engine]["ms"]
@@ -45,8 +44,10 @@ def by_group(workloads: list[Workload]) -> dict[str, list[Workload]]:
     return {first.group: [other for other in workloads if other.group == first.group] for first in workloads}
 
 
-def mean_lead(workloads: list[Workload]) -> float:
-    return statistics.geometric_mean(workload.lead for workload in workloads)
+def mean_lead(workloads: list[Workload], engine: str = "xlalite", over: str | None = None) -> str:
+    """Empty if no workload ran on both."""
+    leads = [w.lead(engine, over) for w in workloads if {engine, over or w.peer} <= w.engines.keys()]
+    return f"{statistics.geometric_mean(leads):.2f}x" if leads else ""
 
 
 def chart(workloads: list[Workload]) -> ElementTree.ElementTree:
@@ -59,7 +60,7 @@ def chart(workloads: list[Workload]) -> ElementTree.ElementTree:
         named = {name.replace("_", "-"): str(value) for name, value in attributes.items()}
         ElementTree.SubElement(svg, tag, named).text = content
 
-    octaves = [0, *(math.log2(lead) for w in workloads for lead in (w.lead, w.direct_lead) if lead)]
+    octaves = [0, *(math.log2(lead) for w in workloads for lead in w.leads)]
     low, high = math.floor(min(octaves)), max(*octaves, 1)
 
     def x_of(lead: float) -> int:
@@ -73,15 +74,16 @@ def chart(workloads: list[Workload]) -> ElementTree.ElementTree:
     y = 2 * ROW
     for group, members in groups.items():
         y += 2 * ROW
-        add("text", f"{group}: {mean_lead(members):.2f}x", x=10, y=y, fill=INK, font_weight="bold")
+        add("text", f"{group}: {mean_lead(members)}", x=10, y=y, fill=INK, font_weight="bold")
         for workload in members:
             y += ROW
-            left, right = sorted([x_of(1), x_of(workload.lead)])
+            lead, *direct_leads = workload.leads
+            left, right = sorted([x_of(1), x_of(lead)])
             add("text", workload.name, x=NAMES_END - 10, y=y, fill=INK, text_anchor="end")
-            add("rect", x=left, y=y - 11, width=right - left, height=13, fill=AHEAD if workload.lead >= 1 else BEHIND)
-            if workload.direct_lead:
-                add("circle", cx=x_of(workload.direct_lead), cy=y - 4, r=4, fill=INK, stroke="white")
-                right = max(right, x_of(workload.direct_lead) + 4)
+            add("rect", x=left, y=y - 11, width=right - left, height=13, fill=AHEAD if lead >= 1 else BEHIND)
+            for direct_lead in direct_leads:
+                add("circle", cx=x_of(direct_lead), cy=y - 4, r=4, fill=INK, stroke="white")
+                right = max(right, x_of(direct_lead) + 4)
             add("text", f"{', '.join(workload.written_leads)} {workload.peer}", x=right + 6, y=y, fill=INK)
     ElementTree.indent(svg)
     return ElementTree.ElementTree(svg)
@@ -107,10 +109,26 @@ def times(workloads: list[Workload]) -> str:
     return table(["Workload", *(f"`{engine}`" for engine in engines), "Lead", *direct], rows)
 
 
-def memory(workloads: list[Workload]) -> str:
-    engines = ["xlalite", "tf"]
-    rows = ([f"`{w.name}`", *(f"{w.engines[engine]['peak_mb']:,.0f}" for engine in engines)] for w in workloads)
-    return table(["Workload", *(f"`{engine}`" for engine in engines)], rows)
+def means(workloads: list[Workload]) -> str:
+    columns: dict[str, tuple[str, str | None]] = {"Lead": ("xlalite", None), "Direct lead": ("xlalite_direct", None)}
+    for engine, over in (("xlalite", "tf"), ("xlalite_fusible", "tf"), ("xlalite_fusible", "xla_fusible")):
+        columns[f"`{engine}` over `{over}`"] = engine, over
+    columns = {head: pair for head, pair in columns.items() if mean_lead(workloads, *pair)}
+    groups = by_group(workloads).items()
+    rows = ([f"`{group}`", *(mean_lead(members, *pair) for pair in columns.values())] for group, members in groups)
+    return table(["Group", *columns], rows)
+
+
+def costs(workloads: list[Workload]) -> str:
+    columns = {
+        "First call": ("xlalite", "cold_ms"),
+        "TensorFlow's first call": ("tf", "cold_ms"),
+        "Code ready": ("xlalite", "ready_ms"),
+        "Peak MB": ("xlalite", "peak_mb"),
+        "TensorFlow's peak MB": ("tf", "peak_mb"),
+    }
+    rows = ([f"`{w.name}`", *(f"{w.engines[engine][key]:,.0f}" for engine, key in columns.values())] for w in workloads)
+    return table(["Workload", *columns], rows)
 
 
 def main() -> None:
@@ -125,7 +143,7 @@ def main() -> None:
     if missing := [workload.name for workload in workloads if "xlalite" not in workload.engines]:
         parser.error(f"the engine xlalite did not run on {', '.join(missing)}")
     chart(workloads).write(options.svg, encoding="utf-8")
-    print(*map(times, files), *map(memory, files), sep="\n")
+    print(*(write(file) for file in files for write in (times, costs, means)), sep="\n")
 
 
 if __name__ == "__main__":
