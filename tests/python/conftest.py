@@ -15,6 +15,7 @@ def _switch_off_afterwards():
     import tensorflow as tf
 
     yield
+    xlalite.enable()  # The latest flags outlast `disable`, for `xlalite.function`.
     xlalite.disable()
     tf.random.set_seed(None)
     xlalite.wait_for_compiles()
