@@ -25,7 +25,7 @@ class Stats:
     compile_seconds: float
     kept_bytes: int = 0  # What is held right now of packed weights and other results of weights alone.
     clusters_returned: int = 0  # Those that went back to TensorFlow, for some sizes, because it was faster.
-    direct_calls: int = 0  # Calls of an xlalite.function that went around TensorFlow's executor.
+    direct_calls: int = 0  # Calls of an xlalite.function that went straight to its cluster.
 
 
 def enable(**flags: FlagValue) -> None:

@@ -15,10 +15,10 @@ constexpr size_t kCompiledRuns = 20;
 constexpr size_t kMostProbes = 9;
 // What our two ops cost the executor. A graph without the cluster would not pay it.
 constexpr double kNanosecondsOfTheOps = 2000;
-// The least that a direct call saves of a call of a tf.function, beyond what a probe measures.
-constexpr int64_t kNanosecondsOfACall = 50'000;
 // Above what cold caches, or a compiler on the other core, can explain.
 constexpr double kClearRatio = 2.5;
+// What one call may lose while the system runs other threads: a few of the scheduler's time slices.
+constexpr double kLongestPause = 20e6;
 // TensorFlow takes more than this to dispatch an op.
 constexpr int64_t kNanosecondsPerOp = 250;
 
@@ -29,6 +29,11 @@ double median_of(std::span<const int64_t> times) {
 }
 
 double settled_time(std::span<const int64_t> compiled) { return median_of(compiled.last(kCompiledRuns / 2)); }
+
+// A single short run proves nothing, since it may have been paused.
+bool is_clearly_slower(int64_t their_best, size_t their_runs, double ours) {
+  return their_runs > 0 && static_cast<double>(their_best) > kClearRatio * ours + (their_runs == 1 ? kLongestPause : 0);
+}
 
 }  // namespace
 
@@ -42,20 +47,18 @@ void SpeedCheck::note(int size_class, Path path, int64_t nanoseconds) {
   Times& times = times_[size_class];
   if (path == Path::kNoCode) {
     // TensorFlow's first run builds its kernels.
-    if (std::exchange(has_run_in_tensorflow_, true))
-      times.best_with_no_code = std::min(times.best_with_no_code, nanoseconds);
+    if (!std::exchange(has_run_in_tensorflow_, true)) return;
+    times.best_with_no_code = std::min(times.best_with_no_code, nanoseconds);
+    ++times.runs_with_no_code;
   } else if (path == Path::kProbe) {
     times.probes.push_back(nanoseconds);
     states_[size_class] = State::kWarming;  // The paths take turns, so a change in the machine's load falls on both.
     judge(size_class, times);
   } else if (states_[size_class] == State::kWarming) {
     times.compiled.push_back(nanoseconds);
-    const bool beats_early_runs =
-        times.best_with_no_code != INT64_MAX &&
-        static_cast<double>(times.best_with_no_code) > kClearRatio * static_cast<double>(nanoseconds);
-    if (nanoseconds < ops_ * kNanosecondsPerOp + (is_direct_ ? kNanosecondsOfACall : 0)) {
+    if (nanoseconds < ops_ * kNanosecondsPerOp) {
       states_[size_class] = State::kWon;
-    } else if (beats_early_runs) {
+    } else if (is_clearly_slower(times.best_with_no_code, times.runs_with_no_code, static_cast<double>(nanoseconds))) {
       win_clearly(size_class);
     } else if (times.compiled.size() >= kCompiledRuns) {
       states_[size_class] = State::kProbing;
@@ -86,12 +89,13 @@ void SpeedCheck::win_clearly(int size_class) {
 // A probe is a slow call for a cluster that wins, so those stop as early as they can.
 void SpeedCheck::judge(int size_class, const Times& times) {
   if (times.compiled.size() < kCompiledRuns) return;
-  const double ours = settled_time(times.compiled) + (is_direct_ ? -kNanosecondsOfACall : kNanosecondsOfTheOps);
-  const auto their_best = static_cast<double>(std::ranges::min(times.probes));
+  const double ours = settled_time(times.compiled) + kNanosecondsOfTheOps;
+  const int64_t their_best = std::ranges::min(times.probes);
   const double theirs = median_of(times.probes);
-  if (their_best > kClearRatio * ours) {
+  if (is_clearly_slower(their_best, times.probes.size(), ours)) {
     win_clearly(size_class);
-  } else if ((times.probes.size() > 2 && their_best > ours) || (times.probes.size() >= kMostProbes && theirs >= ours)) {
+  } else if ((times.probes.size() > 2 && static_cast<double>(their_best) > ours) ||
+             (times.probes.size() >= kMostProbes && theirs >= ours)) {
     states_[size_class] = State::kWon;
   } else if (times.probes.size() >= kMostProbes) {
     states_[size_class] = State::kLost;

@@ -37,8 +37,6 @@ class SpeedCheck {
   void note(int size_class, Path path, int64_t nanoseconds);
   // For a cluster whose work the sizes of its inputs do not tell, such as a loop: the times of one call on both paths.
   void note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds, int64_t nanoseconds_in_tensorflow);
-  // Its compiled calls go around TensorFlow's executor, and its others do not.
-  void expect_direct_calls() { is_direct_ = true; }
   // The cluster keeps its code for calls of that size, with no verdict.
   void give_up(int size_class) { states_[size_class] = State::kWon; }
 
@@ -50,6 +48,7 @@ class SpeedCheck {
     std::vector<int64_t> compiled;
     std::vector<int64_t> probes;  // For the work of the median compiled call.
     int64_t best_with_no_code = INT64_MAX;
+    size_t runs_with_no_code = 0;
   };
 
   void win_clearly(int size_class);
@@ -58,7 +57,6 @@ class SpeedCheck {
   int64_t ops_;
   std::function<void(const std::string&)> on_loss_;
   std::array<std::atomic<State>, kClasses> states_ = {};
-  std::atomic<bool> is_direct_ = false;
   std::mutex mutex_;
   std::map<int, Times> times_;
   bool has_run_in_tensorflow_ = false;

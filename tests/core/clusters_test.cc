@@ -244,13 +244,27 @@ TEST(SpeedChecks, EndWithFewProbesForAWinnerAndAReasonForALoser) {
   std::string reason;
   SpeedCheck speed_check(10, [&](const std::string& given) { reason = given; });
   EXPECT_EQ(calls_in_tensorflow(speed_check, 10, 2'000, 1'000), 0);
-  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000, 100'000, 400'000), 1);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000, 100'000, 400'000), 2);
   EXPECT_EQ(calls_in_tensorflow(speed_check, 1'900, 100'000, 400'000), 0);
   EXPECT_EQ(calls_in_tensorflow(speed_check, 100'000, 100'000, 120'000), 3);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 100'000'000, 100'000, 400'000'000), 1);
   EXPECT_EQ(reason, "");
   EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000'000, 10'000, 11'000), 172);  // With our ops, it takes longer.
   EXPECT_EQ(calls_in_tensorflow(speed_check, 10'000'000, 100'000, 80'000), 172);
   EXPECT_THAT(reason, HasSubstr("80 microseconds there, and 102 as compiled code"));
+}
+
+TEST(SpeedChecks, AreNotMisledByOnePausedRunOfTensorFlow) {
+  for (const SpeedCheck::Path path : {SpeedCheck::Path::kNoCode, SpeedCheck::Path::kProbe}) {
+    bool has_lost = false;
+    SpeedCheck speed_check(10, [&](const std::string&) { has_lost = true; });
+    speed_check.note(0, SpeedCheck::Path::kNoCode, 50'000'000);  // It builds the kernels.
+    while (path == SpeedCheck::Path::kProbe && !speed_check.wants_tensorflow(0))
+      speed_check.note(0, SpeedCheck::Path::kCompiled, 100'000);
+    speed_check.note(0, path, 4'000'000);
+    calls_in_tensorflow(speed_check, 0, 100'000, 50'000);
+    EXPECT_TRUE(has_lost);
+  }
 }
 
 TEST(SpeedChecks, CompareTheTwoPathsOfOneCallWhereCallsDifferInWork) {

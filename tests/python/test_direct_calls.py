@@ -5,14 +5,13 @@ import concurrent.futures
 import contextlib
 import gc
 import threading
-import time
 import weakref
 
 import keras
 import numpy as np
 import pytest
 import xlalite
-from support import assert_same, normal, run_script
+from support import assert_same, counting, normal, run_script
 from tensorflow.python.eager import context
 from xlalite import _direct
 
@@ -321,20 +320,28 @@ def test_the_process_ends_while_a_daemon_thread_calls():
     assert run_script(script) == "done\n"
 
 
-def test_the_speed_check_counts_the_way_through_python(monkeypatch):
-    def factors(x):  # The same kernel on both paths, so only the cost of a call sets them apart.
-        return tf.linalg.cholesky(x @ tf.transpose(x) + tf.eye(200)) * 2.0
+def test_a_call_stays_direct_when_the_speed_check_gives_it_to_tensorflow():
+    latest = tf.Variable(np.zeros(2_000_000))
 
-    def slowly(*arguments, inputs_of=_direct._inputs_of):
-        time.sleep(0.2)
-        return inputs_of(*arguments)
+    def keep(x, index):  # Too long a call to win with no trial.
+        latest.assign(x)
+        return x, tf.gather(x, index), tf.tanh(x) * 2
 
-    x = normal(200, 8)
-    function = xlalite.function(factors)
-    function(x)
-    xlalite.wait_for_compiles()
-    function(x)
-    monkeypatch.setattr(_direct, "_inputs_of", slowly)
-    with direct_calls(59):  # One probe settles it.
-        results = [function(x) for _ in range(60)]
-    assert_same(results[-1], factors(x), 1e-4)
+    values, index = normal(2_000_000).astype(np.float64), np.array(7, np.int32)
+    x = np.concatenate([[0], values])[1:]  # Not aligned as TensorFlow's kernels need.
+    function = xlalite.function(keep)
+    with counting() as grown:
+        for _ in range(21):
+            function(x + 1, index)
+            xlalite.wait_for_compiles()
+    assert (grown.fallback_runs, grown.compiled_runs) == (1, 20)
+
+    with counting() as grown:
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)GatherV2.*indices = -1 is not in"):
+            function(x, np.array(-1, np.int32))
+        with one_call_with_no_tracing_machinery():
+            results = function(x, index)
+    assert (grown.fallback_runs, grown.compiled_runs) == (2, 0)
+    x[:] = 0
+    assert_same(latest, values)
+    assert_same(results, keep(values, index), 1e-12)

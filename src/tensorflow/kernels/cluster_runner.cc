@@ -1,6 +1,7 @@
 #include "tensorflow/kernels/cluster_runner.h"
 
 #include <chrono>
+#include <list>
 
 #include "ops/core/table.h"
 #include "report/numerics.h"
@@ -8,6 +9,7 @@
 #include "tensorflow/core/platform/threadpool.h"
 #include "tensorflow/core/util/determinism.h"
 #include "tensorflow/core/util/work_sharder.h"
+#include "tensorflow/kernels/values.h"
 #include "tensorflow/process.h"
 #include "tsl/profiler/lib/traceme.h"
 
@@ -86,12 +88,6 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   SpeedCheck* const speed_check = tf::OpDeterminismRequired() ? nullptr : cluster_->speed_check();
   const int size_class = speed_check == nullptr ? 0 : SpeedCheck::class_of(elements_in(inputs));
   const bool is_probe = speed_check != nullptr && speed_check->wants_tensorflow(size_class);
-  if (is_probe && caller == Caller::kDirect) {
-    Clock::time_point never;
-    if (speed_check->is_open(size_class)) turned_away_at_.compare_exchange_strong(never, Clock::now());
-    return false;
-  }
-  const int64_t detour = caller == Caller::kDirect ? 0 : nanoseconds_of_detour();
   const bool needs_dry_run =
       is_probe && speed_check->is_open(size_class) && !cluster_->does_work_that_follows_from_shapes();
   const std::optional<int64_t> dry_nanoseconds = needs_dry_run ? time_dry_run(context, inputs) : std::nullopt;
@@ -103,27 +99,18 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   const auto start = is_timed || record != nullptr ? Clock::now() : Clock::time_point();
   const Cluster::Outcome outcome = tries_code ? run_compiled(context, inputs, results) : Cluster::Outcome();
   if (outcome.ending == Cluster::Ending::kFallsBack && context->status().ok()) {
-    if (caller == Caller::kDirect) return false;
+    if (caller == Caller::kDirect && tries_code) return false;
     fall_back(context, inputs, results);
   }
   if (record != nullptr) record->note_call(1e-9 * static_cast<double>(nanoseconds_since(start)));
   if (!is_timed || !context->status().ok()) return true;
   if (dry_nanoseconds) {
-    speed_check->note_probe_on_both_paths(size_class, *dry_nanoseconds, detour + nanoseconds_since(start));
+    speed_check->note_probe_on_both_paths(size_class, *dry_nanoseconds, nanoseconds_since(start));
   } else {
     const SpeedCheck::Path path = outcome.lacked_code ? SpeedCheck::Path::kNoCode : SpeedCheck::Path::kCompiled;
-    speed_check->note(size_class, is_probe ? SpeedCheck::Path::kProbe : path,
-                      (is_probe ? detour : 0) + nanoseconds_since(start));
+    speed_check->note(size_class, is_probe ? SpeedCheck::Path::kProbe : path, nanoseconds_since(start));
   }
   return true;
-}
-
-// A direct call that is turned away comes back through Python and the executor. With many arguments, that can take
-// longer than the cluster does.
-int64_t ClusterRunner::nanoseconds_of_detour() {
-  constexpr Clock::time_point kNever;
-  const Clock::time_point start = turned_away_at_.load() == kNever ? kNever : turned_away_at_.exchange(kNever);
-  return start == kNever ? 0 : nanoseconds_since(start);
 }
 
 // Fails the op, and not only the compiled path.
@@ -207,8 +194,14 @@ void ClusterRunner::count(const Cluster::Outcome& outcome, const ResumableCall& 
   cluster_->note_time_in_tensorflow(call.nanoseconds_in_tensorflow());
 }
 
-void ClusterRunner::fall_back(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results) {
+void ClusterRunner::fall_back(tf::OpKernelContext* context, Inputs inputs, std::vector<tf::Tensor>& results) {
   ++process().context.stats.fallback_runs;
+  std::list<tf::Tensor> copies;  // TensorFlow's kernels need aligned tensors, and may keep them.
+  for (const tf::Tensor*& input : inputs) {
+    if (!is_borrowed(*input)) continue;
+    const auto* data = static_cast<const char*>(input->data());
+    input = &copies.emplace_back(copy_of(context, input->dtype(), input->shape(), data, false, false));
+  }
   int64_t nanoseconds = 0;
   results.resize(result_count_);
   context->SetStatus(fallback_.run(context, inputs, results, nanoseconds));

@@ -1,9 +1,6 @@
 // Runs the calls of one run op, as compiled code or in TensorFlow.
 #pragma once
 
-#include <atomic>
-#include <chrono>
-
 #include "tensorflow/kernels/dumper.h"
 #include "tensorflow/kernels/resumable_call.h"
 
@@ -21,26 +18,25 @@ class ClusterRunner {
   enum class Caller : uint8_t {
     kOp,
     kOpWithoutCode,  // Its compile op has found no program.
-    kDirect,         // It falls back by itself.
+    kDirect,         // It has the tf.function for a call that the code cannot do.
   };
 
   // With no cluster, TensorFlow runs every call.
   ClusterRunner(std::shared_ptr<jit::Cluster> cluster, std::vector<int64_t> weights, size_t result_count);
 
-  // Returns false if a direct caller must fall back. Nothing has changed then.
+  // Returns false if a direct caller must call the tf.function. Nothing has changed then.
   bool run(tf::OpKernelContext* context, const Inputs& inputs, Caller caller, std::vector<tf::Tensor>& results);
 
   jit::Cluster* cluster() const { return cluster_.get(); }
 
  private:
-  int64_t nanoseconds_of_detour();
   bool has_finite_inputs(tf::OpKernelContext* context, const Inputs& inputs) const;
   int64_t elements_in(const Inputs& inputs) const;
   std::optional<int64_t> time_dry_run(tf::OpKernelContext* context, const Inputs& inputs);
   jit::Cluster::Outcome run_compiled(tf::OpKernelContext* context, const Inputs& inputs,
                                      std::vector<tf::Tensor>& results);
   void count(const jit::Cluster::Outcome& outcome, const ResumableCall& call) const;
-  void fall_back(tf::OpKernelContext* context, const Inputs& inputs, std::vector<tf::Tensor>& results);
+  void fall_back(tf::OpKernelContext* context, Inputs inputs, std::vector<tf::Tensor>& results);
 
   std::shared_ptr<jit::Cluster> cluster_;
   Fallback fallback_;
@@ -49,7 +45,6 @@ class ClusterRunner {
   size_t result_count_;
   std::vector<bool> are_views_;
   Dumper dumper_;
-  std::atomic<std::chrono::steady_clock::time_point> turned_away_at_ = {};  // A direct call, for a probe.
 };
 
 }  // namespace xlalite::plugin

@@ -37,7 +37,6 @@ std::shared_ptr<DirectCall> DirectCall::of(tf::OpKernelConstruction* context, st
   if (flags.check_cluster_input_numerics || flags.check_cluster_output_numerics || flags.print_cluster_outputs ||
       flags.always_defer_compilation || !flags.dump_directory.empty())
     return nullptr;
-  if (jit::SpeedCheck* speed_check = runner->cluster()->speed_check()) speed_check->expect_direct_calls();
   auto call = std::make_shared<DirectCall>();
   call->entry_ = settings->direct;
   call->runner_ = std::move(runner);
