@@ -135,7 +135,7 @@ Cluster::Cluster(Context& context, std::string name, graph::Graph function, flag
                                                 std::bind_front(&Cluster::note_loss, this));
 }
 
-// With fixed shapes and no loops, the verdict holds for each call that any graph will make of this function.
+// With fixed shapes and no loops, each call that any graph will make of this function does the work that was timed.
 void Cluster::note_loss(const std::string& reason) {
   if (!std::exchange(has_lost_, true)) ++context_.stats.clusters_returned;
   if (flags_.clustering_debug) warn(text("{} goes back to TensorFlow: {}", name_, reason));

@@ -37,8 +37,9 @@ bool is_clearly_slower(int64_t their_best, size_t their_runs, double ours) {
 
 }  // namespace
 
-int SpeedCheck::class_of(int64_t elements) {
-  return std::min(static_cast<int>(2 * std::log2(static_cast<double>(elements) + 1)), kClasses - 1);
+int SpeedCheck::class_of(int64_t elements, bool has_company) {
+  const int size = std::min(static_cast<int>(2 * std::log2(static_cast<double>(elements) + 1)), kSizes - 1);
+  return has_company ? kSizes + size : size;
 }
 
 void SpeedCheck::note(int size_class, Path path, int64_t nanoseconds) {
@@ -100,7 +101,7 @@ void SpeedCheck::judge(int size_class, const Times& times) {
   } else if (times.probes.size() >= kMostProbes) {
     states_[size_class] = State::kLost;
     on_loss_(text("on inputs of about {:.0f} elements it takes {:.0f} microseconds there, and {:.0f} as compiled code",
-                  std::exp2(size_class / 2.0), theirs / 1e3, ours / 1e3));
+                  std::exp2(size_class % kSizes / 2.0), theirs / 1e3, ours / 1e3));
   }
 }
 

@@ -26,8 +26,9 @@ class SpeedCheck {
   SpeedCheck(int64_t ops, std::function<void(const std::string& reason)> on_loss)
       : ops_(ops), on_loss_(std::move(on_loss)) {}
 
-  // Calls compete only with calls of about their size, which is the number of elements of their inputs.
-  static int class_of(int64_t elements);
+  // Calls compete only with calls of about their size, which is the number of elements of their inputs. Those beside
+  // other calls have classes of their own: TensorFlow gains by running ops side by side only while cores are idle.
+  static int class_of(int64_t elements, bool has_company);
 
   bool is_open(int size_class) const { return states_[size_class] < State::kWon; }
   bool wants_tensorflow(int size_class) const {
@@ -42,7 +43,8 @@ class SpeedCheck {
 
  private:
   enum class State : uint8_t { kWarming, kProbing, kWon, kLost };
-  static constexpr int kClasses = 128;
+  static constexpr int kSizes = 128;
+  static constexpr int kClasses = 2 * kSizes;
 
   struct Times {
     std::vector<int64_t> compiled;

@@ -228,8 +228,9 @@ TEST(CacheEntries, HoldAProgramWithOpenSizesAndProducts) {
 }
 
 // The calls of 200 that run in TensorFlow.
-int calls_in_tensorflow(SpeedCheck& speed_check, int64_t elements, int64_t ours, int64_t theirs) {
-  const int size_class = SpeedCheck::class_of(elements);
+int calls_in_tensorflow(SpeedCheck& speed_check, int64_t elements, int64_t ours, int64_t theirs,
+                        bool has_company = false) {
+  const int size_class = SpeedCheck::class_of(elements, has_company);
   int calls = 0;
   for (int left = 200; left > 0; --left) {
     const bool is_theirs = speed_check.wants_tensorflow(size_class);
@@ -252,6 +253,16 @@ TEST(SpeedChecks, EndWithFewProbesForAWinnerAndAReasonForALoser) {
   EXPECT_EQ(calls_in_tensorflow(speed_check, 1'000'000, 10'000, 11'000), 172);  // With our ops, it takes longer.
   EXPECT_EQ(calls_in_tensorflow(speed_check, 10'000'000, 100'000, 80'000), 172);
   EXPECT_THAT(reason, HasSubstr("80 microseconds there, and 102 as compiled code"));
+}
+
+TEST(SpeedChecks, JudgeACallerAloneApartFromOneAmongOthers) {
+  std::string reason;
+  SpeedCheck speed_check(10, [&](const std::string& given) { reason = given; });
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'024, 100'000, 400'000, true), 2);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'024, 100'000, 50'000), 172);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 1'024, 100'000, 400'000, true), 0);
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 16, 100'000, 50'000, true), 172);
+  EXPECT_THAT(reason, HasSubstr("about 16 elements"));
 }
 
 TEST(SpeedChecks, AreNotMisledByOnePausedRunOfTensorFlow) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <list>
 
+#include "absl/cleanup/cleanup.h"
 #include "ops/core/table.h"
 #include "report/numerics.h"
 #include "tensorflow/core/framework/device.h"
@@ -86,7 +87,9 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   }
 
   SpeedCheck* const speed_check = tf::OpDeterminismRequired() ? nullptr : cluster_->speed_check();
-  const int size_class = speed_check == nullptr ? 0 : SpeedCheck::class_of(elements_in(inputs));
+  const bool has_company = running_calls_++ > 0;
+  const absl::Cleanup leave = [this] { --running_calls_; };
+  const int size_class = speed_check == nullptr ? 0 : SpeedCheck::class_of(elements_in(inputs), has_company);
   const bool is_probe = speed_check != nullptr && speed_check->wants_tensorflow(size_class);
   const bool needs_dry_run =
       is_probe && speed_check->is_open(size_class) && !cluster_->does_work_that_follows_from_shapes();

@@ -1,6 +1,8 @@
 // Runs the calls of one run op, as compiled code or in TensorFlow.
 #pragma once
 
+#include <atomic>
+
 #include "tensorflow/kernels/dumper.h"
 #include "tensorflow/kernels/resumable_call.h"
 
@@ -45,6 +47,7 @@ class ClusterRunner {
   size_t result_count_;
   std::vector<bool> are_views_;
   Dumper dumper_;
+  std::atomic<int> running_calls_ = 0;
 };
 
 }  // namespace xlalite::plugin
