@@ -240,7 +240,7 @@ void Cluster::start_compiling(const Environment& environment) {
   const auto urgency = [spent = nanoseconds_in_tensorflow_, is_lazy = is_lazy(environment)] {
     return is_lazy ? spent->load() : INT64_MAX;
   };
-  is_compiling_ = context_.queue.add({urgency, run});
+  is_compiling_ = context_.queue.add({urgency, run, shared_from_this()});
 }
 
 void Cluster::work_off_backlog(const Environment& environment, const std::atomic<bool>& cancelled) {

@@ -103,10 +103,13 @@ void CompileQueue::shut_down() {
 }
 
 bool CompileQueue::add(Job job) {
+  std::shared_ptr<const void> oldest;  // It ends outside the lock.
   const std::scoped_lock lock(state_->mutex);
   if (state_->cancelled) return false;
   if (!state_->thread) state_->thread = start_deep_thread([state = state_.get()] { state->work(); });
   if (!state_->thread) return false;
+  if (state_->jobs.size() >= kMostKeptSubjects)
+    oldest = std::move(std::prev(state_->jobs.end(), kMostKeptSubjects)->subject);
   state_->jobs.push_back(std::move(job));
   state_->changed.notify_all();
   return true;

@@ -15,7 +15,11 @@ class CompileQueue {
     // The job with the highest runs next. At 0 it waits for a short time, or until `reconsider` finds it higher.
     std::function<int64_t()> urgency;
     std::function<void(const std::atomic<bool>& cancelled)> run;  // Must not throw.
+    // It lives for as long as the job is among the latest that wait. So a graph that has ended, as that of a short
+    // epoch has, leaves code for the next like it, and a flood of such graphs does not pile up.
+    std::shared_ptr<const void> subject = nullptr;
   };
+  static constexpr size_t kMostKeptSubjects = 8;
 
   CompileQueue();
   // Cancels the running job, drops the others, and joins the thread.

@@ -129,6 +129,25 @@ TEST(Bounded, ParallelTasksRunOnceAndTheFirstErrorCounts) {
   EXPECT_EQ(runs.back(), 0);
 }
 
+TEST(Bounded, TheQueueKeepsTheSubjectsOfItsLatestJobsUntilTheyHaveRun) {
+  jit::CompileQueue queue;
+  std::promise<void> all_are_added;
+  queue.add({[] { return 2; }, [&](const std::atomic<bool>&) { all_are_added.get_future().wait(); }});
+  std::vector<std::weak_ptr<int>> subjects;
+  std::vector<int> met;
+  for (int number = 0; number < 20; ++number) {
+    const auto subject = std::make_shared<int>(number);
+    const auto run = [&met, weak = subjects.emplace_back(subject)](const std::atomic<bool>&) {
+      if (const std::shared_ptr<int> alive = weak.lock()) met.push_back(*alive);
+    };
+    queue.add({[] { return 1; }, run, subject});
+  }
+  all_are_added.set_value();
+  ASSERT_TRUE(queue.wait_for_all(std::chrono::minutes(1)));
+  EXPECT_THAT(met, testing::ElementsAre(12, 13, 14, 15, 16, 17, 18, 19));
+  EXPECT_TRUE(std::ranges::all_of(subjects, &std::weak_ptr<int>::expired));
+}
+
 [[noreturn]] void exit_during_an_endless_job() {
   std::atexit(std::abort);  // As the destructor of what the job uses.
   std::promise<void> started;

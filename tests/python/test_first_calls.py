@@ -86,6 +86,18 @@ def test_each_epoch_of_a_seeded_pipeline_has_tensorflows_numbers_and_later_ones_
     assert (grown.compiles, grown.fallback_runs, grown.compiled_runs) == (0, 0, len(images))
 
 
+def test_an_epoch_that_ends_before_the_compiler_is_free_leaves_its_code_to_the_next():
+    data = tf.data.Dataset.from_tensor_slices(X).map(lambda x: tf.nn.softmax(tf.tanh(x * 1.75) + x * x))
+    expected = list(data)
+    with counting():
+        start_a_long_compilation(steps=60, size=100)
+        list(data)
+        xlalite.wait_for_compiles()
+    with counting() as grown:
+        assert_same(list(data.take(10)), expected[:10], 1e-5)
+    assert_all_compiled(grown)
+
+
 def test_a_warm_cache_serves_the_first_call(tmp_path):
     script = f"""
         from support import *
@@ -117,7 +129,9 @@ def test_the_compiler_yields_but_does_not_starve():
     try:
         compiles, priorities = xlalite.stats().compiles, []
         start_a_long_compilation(steps=60, size=100)
+        deadline = time.monotonic() + 120
         while xlalite.stats().compiles == compiles:
+            assert time.monotonic() < deadline
             priorities.append(priorities_of_compiling_threads())
             time.sleep(0.01)
     finally:
