@@ -13,7 +13,7 @@ namespace {
 // The first compiled runs fill the pool and pack weights, so only the last half of these count.
 constexpr size_t kCompiledRuns = 20;
 constexpr size_t kMostProbes = 9;
-// What our two ops cost the executor. A graph without the cluster would not pay it.
+// What our two ops cost the executor. A graph without the cluster would not pay it, and a direct call does not.
 constexpr double kNanosecondsOfTheOps = 2000;
 // Above what cold caches, or a compiler on the other core, can explain.
 constexpr double kClearRatio = 2.5;
@@ -90,7 +90,7 @@ void SpeedCheck::win_clearly(int size_class) {
 // A probe is a slow call for a cluster that wins, so those stop as early as they can.
 void SpeedCheck::judge(int size_class, const Times& times) {
   if (times.compiled.size() < kCompiledRuns) return;
-  const double ours = settled_time(times.compiled) + kNanosecondsOfTheOps;
+  const double ours = settled_time(times.compiled) + (is_called_directly_ ? 0 : kNanosecondsOfTheOps);
   const int64_t their_best = std::ranges::min(times.probes);
   const double theirs = median_of(times.probes);
   if (is_clearly_slower(their_best, times.probes.size(), ours)) {

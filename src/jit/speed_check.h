@@ -43,6 +43,7 @@ class SpeedCheck {
   void note_probe_on_both_paths(int size_class, int64_t compiled_nanoseconds, int64_t nanoseconds_in_tensorflow);
   // The cluster keeps its code for calls of that size, with no verdict.
   void give_up(int size_class) { states_[size_class] = State::kWon; }
+  void expect_direct_calls() { is_called_directly_ = true; }
 
  private:
   enum class State : uint8_t { kWarming, kProbing, kWon, kLost };
@@ -61,6 +62,7 @@ class SpeedCheck {
   int64_t ops_;
   std::function<void(const std::string&)> on_loss_;
   std::array<std::atomic<State>, kClasses> states_ = {};
+  std::atomic<bool> is_called_directly_ = false;
   Mutex mutex_;
   std::map<int, Times> times_;
   bool has_run_in_tensorflow_ = false;

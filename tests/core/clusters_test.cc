@@ -255,6 +255,12 @@ TEST(SpeedChecks, EndWithFewProbesForAWinnerAndAReasonForALoser) {
   EXPECT_THAT(reason, HasSubstr("80 microseconds there, and 102 as compiled code"));
 }
 
+TEST(SpeedChecks, ChargeADirectCallNothingForTheOps) {
+  SpeedCheck speed_check(1, [](const std::string& reason) { ADD_FAILURE() << reason; });
+  speed_check.expect_direct_calls();
+  EXPECT_EQ(calls_in_tensorflow(speed_check, 16, 1'000, 2'000), 3);
+}
+
 TEST(SpeedChecks, JudgeACallerAloneApartFromOneAmongOthers) {
   std::string reason;
   SpeedCheck speed_check(10, [&](const std::string& given) { reason = given; });

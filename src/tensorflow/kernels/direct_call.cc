@@ -40,6 +40,7 @@ DirectCall::DirectCall(const tf::NodeDef& op, std::shared_ptr<ClusterRunner> run
       runtime_(runtime),
       has_other_names_(has_other_names) {
   ensure(std::ranges::count(argument_places_, -1) == std::ssize(constants_), "a direct call lacks its constants");
+  if (jit::SpeedCheck* check = runner_->cluster()->speed_check()) check->expect_direct_calls();
 }
 
 std::vector<tf::Tensor> DirectCall::constants_among(const tf::NodeDef& op, const Inputs& inputs) {
