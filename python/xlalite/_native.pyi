@@ -21,6 +21,9 @@ def flatten(
     `signature_size` is the number of tensors in the function's signature, or -1 if it has none.
     """
 
+def settings_of_thread(context: Any, /) -> tuple[bool, str, Any]:
+    """Whether the thread runs ops eagerly and with no callbacks, its device, and its options for calls or None."""
+
 def make_route(
     callee: Callee, may_spare_copies: bool, places: list[int], sizes: list[list[int | None]], captured: list[Any], /
 ) -> object | None:

@@ -18,7 +18,8 @@ bool Eager::find_in(const char* library) {
                        find(dim_of, "TFE_TensorHandleDim") && find(resolve, "TFE_TensorHandleResolve") &&
                        find(new_handle, "TFE_NewTensorHandleFromTensor") && find(delete_tensor, "TF_DeleteTensor") &&
                        find(executor_of, "TFE_ContextGetExecutorForThread") && find(is_async, "TFE_ExecutorIsAsync") &&
-                       find(delete_executor, "TFE_DeleteExecutor") && find(new_status, "TF_NewStatus");
+                       find(delete_executor, "TFE_DeleteExecutor") && find(new_status, "TF_NewStatus") &&
+                       find(settings_of_thread, "_ZN10tensorflow30GetEagerContextThreadLocalDataEP7_object");
   if (has_all) status = new_status();
   return has_all;
 }

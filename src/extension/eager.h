@@ -15,6 +15,18 @@ struct TFE_TensorHandle;
 
 namespace xlalite::extension {
 
+// What a thread has set in Python's eager context, laid out as TensorFlow's EagerContextThreadLocalData.
+struct ThreadSettings {
+  bool is_eager;
+  bool is_in_op_callback;
+  PyObject* device_name;
+  PyObject* scope_name;
+  PyObject* device_spec;
+  PyObject* function_call_options;
+  PyObject* executor;
+  PyObject* op_callbacks;  // A list.
+};
+
 struct Eager {
   // `library` is a loaded one that depends on all of them. False, with an error of Python's, if one is missing.
   bool find_in(const char* library);
@@ -31,6 +43,7 @@ struct Eager {
   TFE_Executor* (*executor_of)(TFE_Context*);
   bool (*is_async)(TFE_Executor*);
   void (*delete_executor)(TFE_Executor*);
+  ThreadSettings* (*settings_of_thread)(PyObject* context);
   TF_Status* (*new_status)();
   TF_Status* status;  // For calls that hold the GIL. Their results show a failure, so nothing reads it.
 };

@@ -55,6 +55,14 @@ PyObject* set_up(PyObject* const* args) {
 
 PyObject* flatten_call(PyObject* const* args) { return flatten(args[0], args[1], args[2], PyLong_AsSsize_t(args[3])); }
 
+// Python's own way to each of these fields takes a thirtieth of a short call.
+PyObject* settings_of_thread(PyObject* const* args) {
+  const ThreadSettings* settings = eager.settings_of_thread(args[0]);
+  if (settings == nullptr) return nullptr;
+  const bool is_plain = settings->is_eager && PyObject_IsTrue(settings->op_callbacks) == 0;
+  return PyTuple_Pack(3, is_plain ? Py_True : Py_False, settings->device_name, settings->function_call_options);
+}
+
 PyObject* note_call_in_tensorflow(PyObject* const* args) {
   function_at(args[0])->note_call_in_tensorflow(args[1] == Py_True);
   return Py_NewRef(Py_None);
@@ -193,6 +201,7 @@ PyMethodDef method(const char* name) {
 PyMODINIT_FUNC PyInit__native() {  // NOLINT(*-reserved-identifier, *-identifier-naming)
   static PyMethodDef methods[] = {method<set_up>("set_up"),
                                   method<flatten_call>("flatten"),
+                                  method<settings_of_thread>("settings_of_thread"),
                                   method<note_call_in_tensorflow>("note_call_in_tensorflow"),
                                   method<make_route>("make_route"),
                                   method<call_by_route>("call_by_route"),

@@ -94,17 +94,12 @@ def _open(function: Any, options: Options, tensors: Sequence[Any]) -> Entry | No
     return Entry(address, function) if address else None
 
 
-def options_of_call(eager: Any) -> Options | None:
-    """None if the call must be TensorFlow's: another function is being traced, or the call is watched."""
-    thread = eager._thread_local_data
-    if not thread.is_eager or thread.op_callbacks or _collects_graphs:
-        return None
-    return None if _has_met_cancellation and cancellation.context() is not None else _options_in(eager, thread)
-
-
-def _options_in(eager: Any, thread: Any) -> Options:
-    options = thread.function_call_options or eager.function_call_options
-    return thread.device_name, options._config_proto_serialized, options._executor_type
+def options_of_call(eager: Any) -> tuple[Options, bool]:
+    """The flag is false if the call must be TensorFlow's: another function is being traced, or the call is watched."""
+    is_plain, device, options = _native.settings_of_thread(eager)
+    options = options or eager.function_call_options
+    is_watched = _collects_graphs or (_has_met_cancellation and cancellation.context() is not None)
+    return (device, options._config_proto_serialized, options._executor_type), is_plain and not is_watched
 
 
 def entry_of(function: Any, options: Options, tensors: Sequence[Any]) -> Entry | None:
@@ -158,12 +153,12 @@ def _direct(call_flat: Callable[..., Any]) -> Callable[..., Any]:
         eager = function._bound_context
         if not eager.executing_eagerly():
             return call_flat(function, *tensors)
-        direct_options = options_of_call(eager)
+        options, may_be_direct = options_of_call(eager)
         # A watched call needs its entry too, since the kernels that TensorFlow makes for it serve later calls.
-        entry = entry_of(function, direct_options or _options_in(eager, eager._thread_local_data), tensors)
+        entry = entry_of(function, options, tensors)
         if entry is None:
             return call_flat(function, *tensors)
-        outcome = _native.call_on_tensors(entry.callee, tensors) if direct_options else None
+        outcome = _native.call_on_tensors(entry.callee, tensors) if may_be_direct else None
         if outcome is None:
             return _call_in_tensorflow(call_flat, function, entry, tensors)
         if isinstance(outcome, tuple):

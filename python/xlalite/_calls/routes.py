@@ -94,10 +94,11 @@ def _options_of_plain_call() -> entries.Options | None:
     """None if something around the call would change what TensorFlow's Python code does in it."""
     if not _pywrap_tfe.TFE_Py_TapeSetIsEmpty() or eager_function_run.RUN_FUNCTIONS_EAGERLY:
         return None
-    strategies = ops.get_default_graph()._distribution_strategy_stack
+    strategies = ops._default_graph_stack.get_default()._distribution_strategy_stack
     if strategies and not _is_in_default_replica(strategies[-1]):
         return None
-    return entries.options_of_call(context.context())
+    options, may_be_direct = entries.options_of_call(context.context())
+    return options if may_be_direct else None
 
 
 def _is_in_default_replica(mode: Any) -> bool:
