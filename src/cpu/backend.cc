@@ -8,7 +8,7 @@
 #include "cpu/generate.h"
 #include "ir/print.h"
 #include "plan/control.h"
-#include "rewrite/batch_iterations.h"
+#include "rewrite/loop_passes.h"
 #include "runtime/routines.h"
 #include "schedule/cost.h"
 #include "schedule/product.h"
@@ -76,10 +76,11 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
     PhaseClock::begin("schedule");
     return plan::make_plan(optimized, machine, alias_requests);
   };
-  const ir::Program batched = rewrite::batch_iterations(program, machine);
-  if (options.on_stage && to_text(batched) != to_text(program)) options.on_stage("batch-iterations", to_text(batched));
-  runtime::ProgramLayout layout{.plan = plan::plan_program(batched, machine, options.alias_requests, plan_graph),
-                                .costs = machine.costs};
+  const ir::Program optimized_loops = rewrite::optimize_loops(program, machine);
+  if (options.on_stage && to_text(optimized_loops) != to_text(program))
+    options.on_stage("optimize-loops", to_text(optimized_loops));
+  runtime::ProgramLayout layout{
+      .plan = plan::plan_program(optimized_loops, machine, options.alias_requests, plan_graph), .costs = machine.costs};
   if (options.on_stage) show_stages(layout.plan, target, options.on_stage);
   PhaseClock::begin("generate code");
   Codes held;

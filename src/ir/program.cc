@@ -1,6 +1,8 @@
 #include "ir/program.h"
 
+#include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "base/error.h"
 #include "ir/print.h"
@@ -109,6 +111,33 @@ class StepInterpreter {
 };
 
 }  // namespace
+
+int first_unused_variable(const Program& program) {
+  int first = program.first_variable;
+  if (program.steps.empty()) return first;
+  const auto note = [&](const Tensor& tensor) {
+    if (tensor->kind == TensorKind::kInput) first = std::max(first, tensor->id + 1);
+  };
+  std::ranges::for_each(tensors_in_order(program.graph), note);
+  for_each_assign(program.steps,
+                  [&](const Assign& assign) { std::ranges::for_each(tensors_in_order(assign.graph), note); });
+  for (const int id : assigned_in(program.steps)) first = std::max(first, id + 1);
+  return first;
+}
+
+void rewrite_loops(Steps& steps, const std::function<void(While&, Steps& before, Steps& after)>& rewrite) {
+  for (Step& step : std::exchange(steps, {})) {
+    Steps after;
+    if (auto* branch = std::get_if<Branch>(&step.what)) {
+      for (Steps& inner : branch->cases) rewrite_loops(inner, rewrite);
+    } else if (auto* loop = std::get_if<While>(&step.what)) {
+      rewrite_loops(loop->body, rewrite);
+      rewrite(*loop, steps, after);
+    }
+    steps.push_back(std::move(step));
+    std::ranges::move(after, std::back_inserter(steps));
+  }
+}
 
 std::string to_text(const Program& program) {
   if (program.steps.empty()) return to_text(program.graph);

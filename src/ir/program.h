@@ -65,6 +65,9 @@ struct Program {
 void for_each_step(std::span<const Step> steps, const std::function<void(const Step&)>& visit);
 void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit);
 std::set<int> assigned_in(std::span<const Step> steps);
+int first_unused_variable(const Program& program);
+// Calls `rewrite` for each loop, inner ones first. `before` has the steps in front of it, and `after` starts empty.
+void rewrite_loops(Steps& steps, const std::function<void(While&, Steps& before, Steps& after)>& rewrite);
 
 std::string to_text(const Program& program);
 

@@ -1,9 +1,8 @@
-#include "rewrite/batch_iterations.h"
-
 #include <algorithm>
 #include <utility>
 
 #include "ir/rewrite.h"
+#include "rewrite/loop_passes.h"
 #include "schedule/cost.h"
 
 namespace xlalite::rewrite {
@@ -111,36 +110,17 @@ class Lifter {
 
 class Batcher {
  public:
-  Batcher(const Program& program, const Machine& machine) : machine_(machine), next_variable_(program.first_variable) {
-    const auto note = [&](const Tensor& tensor) {
-      if (tensor->kind == TensorKind::kInput) next_variable_ = std::max(next_variable_, tensor->id + 1);
-    };
-    std::ranges::for_each(tensors_in_order(program.graph), note);
-    for_each_assign(program.steps,
-                    [&](const Assign& assign) { std::ranges::for_each(tensors_in_order(assign.graph), note); });
-    for (const int id : assigned_in(program.steps)) next_variable_ = std::max(next_variable_, id + 1);
-  }
+  Batcher(const Program& program, const Machine& machine)
+      : machine_(machine), next_variable_(first_unused_variable(program)) {}
 
-  Steps batched(Steps steps) {
-    Steps result;
-    for (Step& step : steps) {
-      Assign before;
-      Assign after;
-      if (auto* branch = std::get_if<Branch>(&step.what)) {
-        for (Steps& inner : branch->cases) inner = batched(std::move(inner));
-      } else if (auto* loop = std::get_if<While>(&step.what)) {
-        loop->body = batched(std::move(loop->body));
-        if (loop->iterations && !loop->commits && !calls_host(*loop) &&
-            typical(*loop->iterations) >= kLeastIterations) {
-          hoist(*loop, *loop->iterations, before);
-          sink(*loop, *loop->iterations, before, after);
-        }
-      }
-      if (!before.variables.empty()) result.push_back({std::move(before)});
-      result.push_back(std::move(step));
-      if (!after.variables.empty()) result.push_back({std::move(after)});
-    }
-    return result;
+  void operator()(While& loop, Steps& earlier, Steps& later) {
+    if (!loop.iterations || loop.commits || calls_host(loop) || typical(*loop.iterations) < kLeastIterations) return;
+    Assign before;
+    Assign after;
+    hoist(loop, *loop.iterations, before);
+    sink(loop, *loop.iterations, before, after);
+    if (!before.variables.empty()) earlier.push_back({std::move(before)});
+    if (!after.variables.empty()) later.push_back({std::move(after)});
   }
 
   const Index& stored_bytes() const { return stored_bytes_; }
@@ -254,9 +234,8 @@ class Batcher {
 }  // namespace
 
 Program batch_iterations(Program program, const Machine& machine) {
-  if (program.steps.empty()) return program;
   Batcher batcher(program, machine);
-  program.steps = batcher.batched(std::move(program.steps));
+  rewrite_loops(program.steps, std::ref(batcher));
   if (!batcher.stored_bytes().is_constant()) program.size_limits.push_back(kMostStoredBytes - batcher.stored_bytes());
   return program;
 }

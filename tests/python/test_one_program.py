@@ -139,7 +139,7 @@ def test_a_recurrent_cell_multiplies_for_all_steps_at_once(in_one_program, tmp_p
         return tf.gradients(tf.reduce_sum(states**2), [w, u, x])
 
     in_one_program(fn, *[(normal(9, batch, 20, seed=seed),) for seed in range(2)], open_sizes=open_sizes)
-    graphs = "".join(stages_of(tmp_path, "batch-iterations"))
+    graphs = "".join(stages_of(tmp_path, "optimize-loops"))
     # One product has a row of 24 for each step, and one sums a [20, 24] over all steps.
     assert re.search(r"reduce add \[i0 < (9|s\d.*), .*24\] \[i\d < 20\]", graphs)
     assert re.search(r"reduce add \[i0 < 20, i1 < 24\] \[i2 < (9|27|.*s\d)", graphs)
@@ -286,3 +286,37 @@ def test_rows_are_added_to_a_total_that_is_an_argument(in_one_program, tmp_path)
 def test_the_gradient_of_reads_is_added_row_by_row_to_a_large_total(in_one_program, tmp_path, loop, more):
     in_one_program(gradient_of(loop), (normal(5000, 4), *more))
     assert "scatter add" in stages_of(tmp_path, "lower")[0]
+
+
+@pytest.mark.parametrize("count", [0, 1, 7])
+@pytest.mark.parametrize("open_sizes", [False, True])
+def test_a_force_that_the_next_iteration_needs_again_is_computed_once(in_one_program, tmp_path, count, open_sizes):
+    def force(q):
+        return -tf.tanh(q - tf.reduce_mean(q, -1, keepdims=True))
+
+    def fn(q, p, steps):
+        for _ in tf.range(steps):
+            p += 0.1 * force(q)
+            q += 0.2 * p
+            p += 0.1 * force(q)
+        return q, p
+
+    in_one_program(fn, (normal(3, 40), normal(3, 40, seed=1), np.int32(count)), open_sizes=open_sizes)
+    (program,) = stages_of(tmp_path, "optimize-loops")
+    assert program.partition("while ")[2].count("tanh") == 1
+
+
+@pytest.mark.parametrize(
+    ("count", "place", "is_left_unset"),
+    [(6, lambda i: i, True), (5, lambda i: i, False), (6, lambda i: i // 2, False), (5, lambda i: i + 1, False)],
+)
+def test_a_list_starts_as_zeros_unless_the_loop_writes_all_of_it(in_one_program, tmp_path, count, place, is_left_unset):
+    def fn(x):
+        rows = tf.TensorArray(tf.float32, 6, element_shape=[50])
+        rows = tf.while_loop(lambda i, _: i < count, lambda i, r: (i + 1, r.write(place(i), tf.sin(x[i]))), (0, rows))[
+            1
+        ]
+        return rows.stack()
+
+    in_one_program(fn, (normal(6, 50),))
+    assert len(stages_of(tmp_path, "optimize-loops")) == is_left_unset

@@ -1,0 +1,30 @@
+// The passes over whole programs, which move work into and out of loops.
+#pragma once
+
+#include "ir/machine.h"
+#include "ir/program.h"
+
+namespace xlalite::rewrite {
+
+// Carries a value to the next iteration, if that would compute it again. A leapfrog step is the usual case:
+//
+//   while { p += f(q); q += p; p += f(q) }   becomes   g = f(q); while { p += g; q += p; g = f(q); p += g }
+ir::Program carry_repeated_values(ir::Program program);
+
+// Leaves a list unset before a loop that writes each of its rows and reads none:
+//
+//   list = zeros[n]; for (i < n) list[i] = f(i)   becomes   for (i < n) list[i] = f(i)
+ir::Program skip_overwritten_zeros(ir::Program program);
+
+// Makes one large matrix product of the small ones that the iterations of a loop compute. Where those are counted, a
+// product of the next row of a list with a weight moves in front of the loop, and a product that only adds to a total
+// moves behind it. Those are the input of a recurrent cell, and the gradient of its weights. Both store a row for each
+// iteration, so the program gets a limit on its sizes.
+ir::Program batch_iterations(ir::Program program, const ir::Machine& machine);
+
+// All of the above.
+inline ir::Program optimize_loops(ir::Program program, const ir::Machine& machine) {
+  return batch_iterations(carry_repeated_values(skip_overwritten_zeros(std::move(program))), machine);
+}
+
+}  // namespace xlalite::rewrite
