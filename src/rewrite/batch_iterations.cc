@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/contraction.h"
 #include "ir/rewrite.h"
 #include "rewrite/loop_passes.h"
 #include "schedule/cost.h"
@@ -17,10 +18,9 @@ constexpr int64_t kLeastTerms = 16;
 // For all loops of a program together. TensorFlow needs none of that memory.
 constexpr int64_t kMostStoredBytes = 48 << 20;
 
-bool is_product(const Tensor& tensor) {
-  const auto is_load = [](const Expr& factor) { return factor->op == Op::kLoad; };
-  return tensor->kind == TensorKind::kReduce && tensor->fold == Op::kAdd && is_float(tensor.type()) &&
-         tensor->body->op == Op::kMul && std::ranges::all_of(tensor->body->operands, is_load);
+bool may_be_batched(const Tensor& tensor) {
+  const std::optional<Contraction> product = contraction_of(tensor);
+  return product && product->multiplies_loads() && is_float(tensor.type());
 }
 
 int64_t terms_of(const Tensor& product) { return typical(element_count(extents_of(reduced_axes(product)))); }
@@ -145,10 +145,10 @@ class Batcher {
     const std::set<int> assigned = assigned_in(loop.body);
     for (Step& step : loop.body) {
       auto* assign = std::get_if<Assign>(&step.what);
-      if (assign == nullptr || std::ranges::none_of(tensors_in_order(assign->graph), is_product)) continue;
+      if (assign == nullptr || std::ranges::none_of(tensors_in_order(assign->graph), may_be_batched)) continue;
       const Lifter lifter(assign->graph, assigned, iterations);
       assign->graph = rewrite_tensors(assign->graph, [&](const Tensor& tensor, const Tensor& original) {
-        const Lifted* lifted = is_product(original) ? lifter.find(original) : nullptr;
+        const Lifted* lifted = may_be_batched(original) ? lifter.find(original) : nullptr;
         const auto changes = [&](const Tensor& operand) { return lifter.changes(operand); };
         if (lifted == nullptr || std::ranges::all_of(original->operands, changes) || terms_of(original) < kLeastTerms ||
             !reserve(bytes_in(lifted->rows)))
@@ -165,7 +165,7 @@ class Batcher {
     if (sum->kind != TensorKind::kMap || sum->body->op != Op::kAdd || sum->operands.size() != 2) return {};
     const Tensor& product = sum->operands[sum->operands[0] == total ? 1 : 0];
     const auto is_whole = [&](const Expr& term) { return term->op == Op::kLoad && term->indices == sum->axes; };
-    if (!is_product(product) || product.shape() != total.shape() || product.rank() != 2 ||
+    if (!may_be_batched(product) || product.shape() != total.shape() || product.rank() != 2 ||
         reduced_axes(product).size() != 1 || std::ranges::count(sum->operands, total) != 1 ||
         !std::ranges::all_of(sum->body->operands, is_whole) ||
         std::max({readers[total.hash()], readers[product.hash()], readers[sum.hash()]}) > 1)

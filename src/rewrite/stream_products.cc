@@ -23,30 +23,21 @@ AxisSet set_of(const Indices& axes) {
   return set;
 }
 
-// Which factor of a product of a few rows is the matrix.
-std::optional<int> matrix_side(const Tensor& tensor, const Machine& machine) {
-  const Expr& body = tensor->body;
-  const auto is_plain_load = [](const Expr& x) { return x->op == Op::kLoad && x->operands[0].is_true(); };
+// A contraction of a few rows with a large matrix, which is its right factor.
+std::optional<Contraction> with_few_rows(const Tensor& tensor, const Machine& machine) {
+  using enum Contraction::Role;
+  const std::optional<Contraction> found = contraction_of(tensor);
   const auto is_fixed = [](const Index& extent) { return extent.is_constant() && extent != 0; };
-  if (tensor->kind != TensorKind::kReduce || tensor->fold != Op::kAdd || body->op != Op::kMul ||
-      !std::ranges::all_of(body->operands, is_plain_load) || !std::ranges::all_of(extents_of(tensor->axes), is_fixed) ||
-      iterations_of(tensor) < static_cast<double>(machine.l1_bytes))
+  if (!found || !found->multiplies_loads() || !found->left->operands[0].is_true() ||
+      !found->right->operands[0].is_true() || !std::ranges::all_of(extents_of(tensor->axes), is_fixed) ||
+      !found->axes(kBatch).empty())
     return std::nullopt;
-  for (const int side : {1, 0}) {
-    int64_t rows = 1;
-    int64_t elements = 1;
-    bool fits = true;
-    for (int place = 0; const Index& axis : tensor->axes) {
-      const int64_t extent = axis.as_atom()->extent().constant_term();
-      const bool is_reduced = place++ >= tensor.rank();
-      const bool in_matrix = depends_on(body->operands[side], axis);
-      (in_matrix ? elements : rows) *= extent;
-      fits &= extent == 1 || (is_reduced ? in_matrix : in_matrix != depends_on(body->operands[1 - side], axis));
-    }
+  for (const Contraction& sides : {*found, found->transposed()}) {
+    const int64_t elements = points_of(joined({sides.axes(kColumn), sides.axes(kDepth)}));
     // A matrix has no element twice, as the windows of an image have.
-    if (fits && rows <= kMostStreamedRows && elements >= machine.l1_bytes &&
-        element_count(body->operands[side]->source.shape()) == elements)
-      return side;
+    if (sides.axes(kOther).empty() && points_of(sides.axes(kRow)) <= kMostStreamedRows &&
+        elements >= machine.l1_bytes && element_count(sides.right->source.shape()) == elements)
+      return sides;
   }
   return std::nullopt;
 }
@@ -233,21 +224,21 @@ class Streamer {
 
 // The decoding that reads the fewest bytes. Of equals, a weight takes the least work, since what that reads is
 // computed once. Then the last wins, which needs no copy.
-Tensor streamed(const Tensor& product, int side, const Machine& machine) {
-  std::vector<Expr> decodings = decodings_of(product->body->operands[side]);
+Tensor streamed(const Contraction& product, const Machine& machine) {
+  std::vector<Expr> decodings = decodings_of(product.right);
   const bool is_weight = decodings[0]->source->varies != Varies::kWithCalls;
   std::ranges::reverse(decodings);
   std::ranges::stable_sort(decodings, {}, [&](const Expr& right) {
     return std::pair(bytes_behind(right), is_weight ? cost_of(std::span(&right, 1)) : 0);
   });
   for (const Expr& right : decodings) {
-    const Tensor decoding = with_simple_axes(with_body(product, product->body->operands[1 - side] * right));
+    const Tensor decoding = with_simple_axes(with_body(product.tensor, product.left * right));
     if (decoding->body->op != Op::kMul || decoding->body->operands[0]->op != Op::kLoad ||
         !decoding->body->operands[1]->reads_data)
       continue;
     if (Tensor stream = Streamer(decoding, machine).run()) return stream;
   }
-  return product;
+  return product.tensor;
 }
 
 }  // namespace
@@ -256,17 +247,16 @@ Graph stream_products(const Graph& graph, const Machine& machine) {
   HashSet matrices;
   double bytes = 0;
   for (const Tensor& tensor : tensors_in_order(graph)) {
-    const std::optional<int> side = tensor->body ? matrix_side(tensor, machine) : std::nullopt;
-    if (side && matrices.insert(tensor->body->operands[*side]->source.hash()))
-      bytes += bytes_of(tensor->body->operands[*side]->source);
+    const std::optional<Contraction> product = with_few_rows(tensor, machine);
+    if (product && matrices.insert(product->right->source.hash())) bytes += bytes_of(product->right->source);
   }
   if (matrices.empty()) return graph;
   // While the matrices stay in the caches, the micro-kernel is faster for two rows or more.
   constexpr int64_t kCachedBytes = 16 << 20;
   const bool are_in_memory = bytes > static_cast<double>(std::min(kCachedBytes, 32 * machine.l2_bytes));
   return rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) {
-    const std::optional<int> side = matrix_side(tensor, machine);
-    return side && (are_in_memory || !product_of(with_simple_axes(tensor))) ? streamed(tensor, *side, machine) : tensor;
+    const std::optional<Contraction> product = with_few_rows(tensor, machine);
+    return product && (are_in_memory || !product_of(with_simple_axes(tensor))) ? streamed(*product, machine) : tensor;
   });
 }
 

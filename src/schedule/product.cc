@@ -60,16 +60,6 @@ bool find_depth(Product& product) {
          (span.is_constant() && span.constant_term() > 0 && span.constant_term() <= Multiply::kMostZeros);
 }
 
-// The left factor and the stored right element, for each way in which the body may be a term.
-std::vector<std::pair<Expr, Expr>> factors_of(const Expr& body) {
-  const auto stored = [](const Expr& factor) { return factor->op == Op::kCast ? factor->operands[0] : factor; };
-  const bool multiplies = body->op == Op::kMul || body->op == Op::kTerm;
-  if (!multiplies && (body->op != Op::kAdd || body.type() != kBytePairs.type)) return {};
-  const std::vector<Expr> both = multiplies ? body->operands : loads_in(body);
-  if (both.size() != 2) return {};
-  return {{both[0], stored(both[1])}, {both[1], stored(both[0])}};
-}
-
 double cycles_per_term(double rows, int vectors, const Costs& costs) {
   return std::max({rows * vectors * costs.operation, (rows + vectors) * costs.load, costs.latency});
 }
@@ -84,11 +74,14 @@ Expr term_of(const Elements& elements, const Expr& left, const Expr& right) {
 }
 
 std::optional<Product> product_of(const Tensor& tensor) {
-  if (tensor->kind != TensorKind::kReduce || tensor->fold != Op::kAdd || is_stream(tensor)) return std::nullopt;
+  const std::optional<Contraction> contraction = contraction_of(tensor);
+  if (!contraction || is_stream(tensor)) return std::nullopt;
   const auto is_plain = [](const Index& extent) { return extent.axes() == 0 && extent != 0; };
   if (!std::ranges::all_of(extents_of(tensor->axes), is_plain) || points_of(reduced_axes(tensor)) < kLeastTerms)
     return std::nullopt;
-  for (const auto& [factor, right] : factors_of(tensor->body)) {
+  for (const Contraction& sides : {*contraction, contraction->transposed()}) {
+    const Expr& factor = sides.left;
+    const Expr& right = sides.right->op == Op::kCast ? sides.right->operands[0] : sides.right;
     const Elements elements{tensor.type(), right.type(), tensor->body->op == Op::kAdd};
     if (std::ranges::count(kProductElements, elements) == 0 || factor.type() != elements.type ||
         (elements.are_pairs && tensor->body != term_of(elements, factor, right)))

@@ -1,8 +1,9 @@
-// Tells which reductions are matrix products. Those run through the micro-kernel, and read stored operands.
+// Tells which contractions suit the micro-kernel. Those are called products, and read stored operands.
 #pragma once
 
 #include <optional>
 
+#include "ir/contraction.h"
 #include "ir/loop.h"
 #include "ir/machine.h"
 
@@ -40,7 +41,6 @@ bool has_own_schedule(const ir::Tensor& tensor);
 ir::Expr term_of(const ir::Elements& elements, const ir::Expr& left, const ir::Expr& right);
 
 inline ir::Index offset_of(const ir::Expr& read) { return flat_offset(read->indices, read->source.shape()); }
-inline bool depends_on(const ir::Expr& expr, const ir::Index& axis) { return (expr->axes & axis.axes()) != 0; }
 
 // The typical number of points of some axes.
 int64_t points_of(std::span<const ir::Index> axes);

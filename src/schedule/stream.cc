@@ -105,7 +105,7 @@ class StreamScheduler {
 }  // namespace
 
 bool is_stream(const Tensor& tensor) {
-  if (tensor->kind != TensorKind::kReduce || tensor->fold != Op::kAdd || tensor->body->op != Op::kTerm) return false;
+  if (!contraction_of(tensor) || tensor->body->op != Op::kTerm) return false;
   const Shape extents = extents_of(tensor->axes);
   const auto is_at_most = [&](int axis, int64_t most) {
     return extents[axis].is_constant() && extents[axis].constant_term() > 0 && extents[axis].constant_term() <= most;
