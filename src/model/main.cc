@@ -207,7 +207,9 @@ xlalite_status NAME_run(xlalite_model* model, const xlalite_tensor* inputs, int 
 }
 
 void NAME_free_outputs(const xlalite_tensor* outputs) {
-  if (outputs != nullptr) delete static_cast<const Results*>(outputs[-1].data);
+  // The address lies in what is deleted. GCC would read it again afterwards if it stood in the `delete` itself.
+  const auto* results = outputs == nullptr ? nullptr : static_cast<const Results*>(outputs[-1].data);
+  delete results;
 }
 
 void NAME_unload(xlalite_model* model) {

@@ -167,12 +167,14 @@ def test_a_c_program_links_two_models(tmp_path):
           if (twice_version() != XLALITE_INTERFACE_VERSION || twice_load("twice.weights", 1, 0, &first) ||
               Plus_10_load("Plus_10.weights", 3, 0, &second) || twice_run(first, &input, 1, &middle) ||
               Plus_10_run(second, middle, 1, &last)) return 1;
+          twice_free_outputs(middle);
           Plus_10_unload(second);
           printf("%g %s", ((const float*)last->data)[1], twice_signature()->outputs[0].name);
         }""")
     options = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-L.", "-ltwice", "-lPlus_10", "-Wl,-rpath,."]
     subprocess.run(["cc", "host.c", *options], cwd=tmp_path, check=True)
-    assert subprocess.check_output(["./a.out"], cwd=tmp_path, text=True) == f"14 {name}"
+    scrambling_what_is_freed = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"}
+    assert subprocess.check_output(["./a.out"], cwd=tmp_path, text=True, env=scrambling_what_is_freed) == f"14 {name}"
 
 
 def test_each_bad_call_gets_its_cause(small):
