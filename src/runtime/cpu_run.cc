@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/clock.h"
+
 namespace xlalite::runtime {
 namespace {
 
@@ -110,13 +112,29 @@ bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocat
   addresses[addresses_.size()] = static_cast<Launcher*>(&launcher);
   const size_t kernel = plan_.launches.size();
   const auto start = [&] { executable_.codes[kernel]->function(addresses.data(), symbols_.data(), 0, 0); };
+  const bool has_choice = sharing_.small_cycles > 0;
+  runs_small_launches_alone_ = has_choice && executable_.loop_sharing->choice.prefers_alone();
+  const Clock::Time before = has_choice ? Clock::now() : Clock::Time();
   watcher != nullptr ? watcher->watch(kernel, start) : start();
+  if (has_choice) note_loop_time(nanoseconds_since(before), launcher.iterations);
   if (launcher.error) std::rethrow_exception(launcher.error);
   ending_ = launcher.ending;
   failure_ = launcher.failure;
   kept_iterations_ = ending_ == Launcher::Ending::kFinished ? launcher.iterations : launcher.committed_iterations;
   if (launcher.is_abandoned) abandoned_iterations_ = launcher.iterations - kept_iterations_;
   return ending_ != Launcher::Ending::kVoid;
+}
+
+// A long run is not worth a trial, which may slow it down.
+void CpuRun::note_loop_time(int64_t nanoseconds, int64_t iterations) const {
+  constexpr int64_t kLongestTrial = 100'000'000;
+  auto& [choice, cold_runs] = *executable_.loop_sharing;
+  if (cold_runs > 0) {
+    --cold_runs;
+  } else if (iterations > 0 && (runs_small_launches_alone_ || nanoseconds < kLongestTrial)) {
+    choice.note(runs_small_launches_alone_,
+                static_cast<double>(nanoseconds) / static_cast<double>(iterations) / sharing_.small_cycles);
+  }
 }
 
 void CpuRun::size_launches() {
@@ -179,7 +197,7 @@ void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
   const auto run_tasks = [this, at, packed](int worker, int64_t begin, int64_t end) {
     executable_.codes[at]->function(arguments_of(at, worker, packed), symbols_.data(), begin, end);
   };
-  if (sized.threads == 1) return run_tasks(0, 0, sized.tasks);
+  if (sized.threads == 1 || (sized.is_small && runs_small_launches_alone_)) return run_tasks(0, 0, sized.tasks);
   const auto chunk = static_cast<int64_t>(static_cast<double>(sized.tasks) *
                                           std::min(executable_.layout.costs.chunk / sized.cycles, 1.0));
   team_.parallel_for(sized.threads, sized.tasks, std::max<int64_t>(chunk, 1), run_tasks);
@@ -212,7 +230,7 @@ void CpuRun::launch_all(size_t begin, size_t end, const WeightCache::PackedWeigh
     const SizedLaunch& sized = sharing_.launches[at];
     if (watcher != nullptr) {
       watcher->watch(at, [&] { launch(at, packed); });
-    } else if (sized.batch_threads == 1) {
+    } else if (sized.batch_threads == 1 || (runs_small_launches_alone_ && at < plan_.controlled)) {
       launch(at, packed);
     } else {
       launch_batch(at, packed);

@@ -44,6 +44,7 @@ class CpuRun {
   void place_temporaries();
   void place_borders(std::span<const void* const> inputs, OutputAllocator& caller);
   bool run_control(const WeightCache::PackedWeights* packed, OutputAllocator& caller, OutputAllocator* watcher);
+  void note_loop_time(int64_t nanoseconds, int64_t iterations) const;
   void* address(int buffer, const WeightCache::PackedWeights* packed) const;
   void** arguments_of(size_t launch, int worker, const WeightCache::PackedWeights* packed);
   void launch(size_t at, const WeightCache::PackedWeights* packed);
@@ -63,6 +64,7 @@ class CpuRun {
   Memory arena_;
   char* scratch_ = nullptr;
   bool has_run_ = false;
+  bool runs_small_launches_alone_ = false;
   size_t failure_ = 0;
   int64_t kept_iterations_ = 0;
   std::optional<int64_t> abandoned_iterations_;

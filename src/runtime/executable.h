@@ -3,6 +3,7 @@
 
 #include "runtime/code.h"
 #include "runtime/gpu_code.h"
+#include "runtime/thread_choice.h"
 #include "runtime/weight_cache.h"
 
 namespace xlalite::runtime {
@@ -16,6 +17,13 @@ struct ProgramLayout {
   ir::Costs costs = {};
 };
 
+// Sharing the small kernels of a loop pays between cores with a common cache, and may double their time between others.
+// The system can move our threads from one case to the other at any time.
+struct LoopSharing {
+  ThreadChoice choice{1e9};        // In nanoseconds for each estimated cycle.
+  std::atomic<int> cold_runs = 3;  // These touch fresh pages and pack weights, so their times do not count.
+};
+
 // Any number of threads may run one at a time (cpu_run.h, gpu_run.h).
 struct Executable {
   size_t kernel_count() const { return layout.names.size(); }
@@ -24,6 +32,7 @@ struct Executable {
   // For a CPU.
   std::vector<std::shared_ptr<const Code>> codes = {};
   std::unique_ptr<WeightCache> weight_cache = nullptr;
+  std::unique_ptr<LoopSharing> loop_sharing = std::make_unique<LoopSharing>();
   // For a GPU.
   std::unique_ptr<GpuCode> gpu_code = nullptr;
 };

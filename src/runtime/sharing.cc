@@ -35,6 +35,8 @@ Sharing::Sharing(const ProgramLayout& layout, const Dims& symbols, int team_size
     SizedLaunch& sized = launches[at];
     resize(sized, launch, symbols);
     if (launch.is_resized) sized.threads = team_size;
+    sized.is_small = at < layout.plan.controlled && sized.threads > 1 && sized.cycles < 2 * ir::Costs().thread;
+    small_cycles += sized.is_small ? sized.cycles : 0;
     sized.first_scratch = scratch_bytes.size();
     for (const ir::Index& bytes : launch.kernel.scratch_bytes)
       sized.scratch_stride += scratch_bytes.emplace_back(aligned(value_of(bytes, symbols)));

@@ -17,6 +17,7 @@ struct SizedLaunch {
   // If it is the first of a batch that pays: its launches, and their threads.
   int batch = 1;
   int batch_threads = 1;
+  bool is_small = false;  // It is in a loop, and is shared only because the helpers are awake.
 };
 
 class Sharing {
@@ -31,6 +32,7 @@ class Sharing {
   std::vector<size_t> scratch_bytes;
   size_t all_scratch_bytes = 0;
   int most_threads = 1;
+  double small_cycles = 0;  // Of the launches that are small.
 
  private:
   int threads_for(double cycles, int64_t tasks) const;

@@ -132,7 +132,7 @@ absl::Status Fallback::run(tf::OpKernelContext* context, const Inputs& arguments
 
   const absl::Status status = call.run_all_kernels_inline ? executor_->Run(call) : run_on_pool(context, call);
   nanoseconds = nanoseconds_since(start);
-  threads_.note(call.run_all_kernels_inline, nanoseconds);
+  threads_.note(call.run_all_kernels_inline, static_cast<double>(nanoseconds));
   return status;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/forks.h"
 #include "jit/cluster.h"
+#include "runtime/thread_choice.h"
 #include "tensorflow/convert.h"
 #include "tensorflow/core/common_runtime/executor.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -13,26 +14,6 @@
 #include "tensorflow/kernels/own_runtime.h"
 
 namespace xlalite::plugin {
-
-// Whether a function is faster on the caller's thread alone, as a short one is. Any number of threads may use one.
-class ThreadChoice {
- public:
-  bool prefers_alone() const { return on_pool_ < kLongestTrial && alone_ <= on_pool_; }
-
-  // The other way's time fades, so that it is tried again now and then.
-  void note(bool is_alone, int64_t nanoseconds) {
-    (is_alone ? alone_ : on_pool_).store(nanoseconds, std::memory_order_relaxed);
-    std::atomic<int64_t>& other = is_alone ? on_pool_ : alone_;
-    other.store(other - other / kRunsToFade, std::memory_order_relaxed);
-  }
-
- private:
-  static constexpr int64_t kLongestTrial = 1'000'000;  // Beside that, waking a thread costs little.
-  static constexpr int64_t kRunsToFade = 128;
-
-  std::atomic<int64_t> alone_ = 0;
-  std::atomic<int64_t> on_pool_ = kLongestTrial;
-};
 
 class Fallback {
  public:
@@ -58,7 +39,7 @@ class Fallback {
   std::optional<OwnRuntime> runtime_;  // It also gets the functions of the calls that are not inlined.
   std::unique_ptr<tf::Graph> graph_;
   std::unique_ptr<tf::Executor> executor_;
-  ThreadChoice threads_;
+  runtime::ThreadChoice threads_{1e6};  // Beside a millisecond, waking a thread costs little.
 };
 
 // Makes the fallback of each piece when that first runs.
