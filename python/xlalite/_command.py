@@ -98,6 +98,12 @@ def _parser() -> argparse.ArgumentParser:
     exported.add_argument("--output", type=Path, required=True, metavar="FOLDER", help="gets the three files")
     exported.add_argument("--name", default="model", help="of the files and the C functions (default: model)")
     exported.add_argument("--target", default="native", metavar="CPU", help="such as avx2 (default: this one)")
+    precision = {
+        "choices": ["float32", "bfloat16"],
+        "type": str.lower,
+        "help": "of large products (default: the flag's)",
+    }
+    exported.add_argument("--product-precision", "--product_precision", "--xlalite_product_precision", **precision)
     exported.add_argument("--fixed", action="store_true", help="take only the sizes of --shape")
     explained.add_argument("--save", type=Path, metavar="FILE", help="write the report as .json or .html", **many)
     timed.add_argument("--rounds", type=_count, default=11, help="of timing (default: 11)")
@@ -273,7 +279,9 @@ def _write(options: argparse.Namespace, flags: Flags) -> None:
             shapes = _models.shapes_for(form, options.shape, _note) if options.shape or options.fixed else []
             exported = _exported.Exported(_models.with_shapes(form, shapes, options.fixed) if shapes else form)
             usual = [[shape.as_list() for shape in shapes]] if shapes else _export.usual_shapes(model, form)
-            return _export.write(exported, options.output, usual, options.name, options.target)
+            return _export.write(
+                exported, options.output, usual, options.name, options.target, options.product_precision
+            )
 
         step("Compiling")
         keeps_its_sizes = options.fixed and not options.shape

@@ -51,7 +51,7 @@ def _set_hooks(*, is_on: bool) -> None:
     from xlalite import _calls, _keras, _xla  # They import TensorFlow.
 
     def is_set(flag: bytes) -> bool:
-        return is_on and _plugin.library().xlalite_is_set(flag)
+        return is_on and _plugin.library().xlalite_flag_value(flag) == b"true"
 
     with _plugin.lock:
         _calls.switch(is_set(b"xlalite_direct_calls"))

@@ -27,14 +27,15 @@ def export(
     examples: Sequence[Sequence[Any]] = (),
     name: str = "model",
     target: str = "native",
+    product_precision: str | None = None,
 ) -> None:
     """Writes lib<name>.so, <name>.h and <name>.weights into the folder `output`. They run without TensorFlow.
 
     `model` is a function, a Keras model, or the path of a SavedModel, a Keras file or a GraphDef. The sizes that its
     signature leaves open stay open. Each of `examples` has the arguments of one call, whose sizes get the fastest code.
     Without a signature, all sizes stay open that the model allows.
-    `target` is the oldest CPU that must run it, such as "avx2" or "skylake". A model that needs TensorFlow raises
-    ValueError, and leaves the folder as it was.
+    `target` is the oldest CPU that must run it, such as "avx2" or "skylake". `product_precision` takes the place
+    of that flag. A model that needs TensorFlow raises ValueError, and leaves the folder as it was.
     """
     _plugin.library()
     import numpy as np
@@ -47,7 +48,8 @@ def export(
     shapes = [[list(np.shape(array)) for array in tf.nest.flatten(example)] for example in examples]
 
     def write_form(form: Any) -> list[str]:
-        return write(_exported.Exported(form), Path(output), shapes or usual_shapes(seen, form), name, target)
+        usual = shapes or usual_shapes(seen, form)
+        return write(_exported.Exported(form), Path(output), usual, name, target, product_precision)
 
     for warning in write_widest(seen, write_form):
         warnings.warn(f"xlalite.export: {warning}", stacklevel=2)
@@ -115,12 +117,14 @@ def _shapes_of(model: Any) -> list[Any]:
     return [None if spec.shape.rank is None else spec.shape.as_list() for spec in model.inputs.values()]
 
 
-def write(exported: Any, folder: Path, shapes: list[list[list[int]]], name: str, target: str) -> list[str]:
+def write(
+    exported: Any, folder: Path, shapes: list[list[list[int]]], name: str, target: str, precision: str | None = None
+) -> list[str]:
     """Returns warnings. The files move into the folder only once all are whole."""
     folder = folder.resolve()
     home = next(place for place in (folder, *folder.parents) if place.exists())
     draft = home / f".xlalite-{uuid.uuid4().hex}"
-    request = exported.request(shapes) | {"name": name, "target": target}
+    request = exported.request(shapes) | {"name": name, "target": target, "product_precision": precision}
     try:
         with exported.captured() as function:
             outcome = _compile(function, request, draft)

@@ -18,7 +18,7 @@ REBUILD = (
 
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "xlalite_enable": (ctypes.c_char_p, [ctypes.POINTER(ctypes.c_char_p), ctypes.c_int]),
-    "xlalite_is_set": (ctypes.c_bool, [ctypes.c_char_p]),
+    "xlalite_flag_value": (ctypes.c_char_p, [ctypes.c_char_p]),
     "xlalite_is_keras_workaround": (ctypes.c_bool, [ctypes.c_char_p]),
     "xlalite_keep_settings": (None, [ctypes.c_void_p]),
     "xlalite_disable": (None, []),

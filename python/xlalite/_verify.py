@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from xlalite import _plugin
 from xlalite._control import FlagValue
 from xlalite._report import Op
 from xlalite._trial import COMPILED, PLAIN, Subject
@@ -17,6 +18,8 @@ _ERROR = "the error"
 # in another order changes, so that a few runs find them all.
 _NUDGES, _NUDGE_EPSILONS = 4, 32
 
+_EXACT = {**COMPILED, "product_precision": "float32"}
+
 Values = dict[str, Any]
 
 
@@ -28,6 +31,8 @@ class Verdict:
     op: Op | None  # The first op whose compiling brings a difference.
     compiled_runs: int
     unstable: tuple[str, ...]  # What differs between two runs of plain TensorFlow, and so was not compared.
+    # Under product_precision=bfloat16: how far that moves each result or variable, over its root mean square.
+    rounding: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
 
     def __bool__(self) -> bool:
         return not self.differences
@@ -40,6 +45,14 @@ class Verdict:
             lines += [f"at {self.op.source}: {self.op.source.text}"] if self.op.source else []
         if self.unstable:
             lines.append(not_compared(self.unstable))
+        if self.rounding:
+            name = max(self.rounding, key=self.rounding.__getitem__)
+            moves = (
+                f"{name} moves most, by {self.rounding[name]:.1e} of its size"
+                if self.rounding[name]
+                else "nothing moves"
+            )
+            lines.append(f"With products in bfloat16, {moves}")
         return "\n  ".join(lines)
 
 
@@ -84,7 +97,8 @@ def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None
 
     Floats may differ by ``tolerance`` times the sum of their size and their tensor's root mean square; the default
     suits their type, and leaves more room where the function magnifies rounding. It calls the function several times,
-    and leaves its variables as it found them.
+    and leaves its variables as it found them. Under ``product_precision="bfloat16"`` it compares without that flag, and
+    then measures how far the flag moves the results.
     """
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"the tolerance must be 0 or more, not {tolerance}")
@@ -92,7 +106,7 @@ def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None
     reference = Reference(_outcome(subject, PLAIN)[0], _outcome(subject, PLAIN)[0], tolerance)
 
     def attempt(**flags: FlagValue) -> tuple[list[str], Any]:
-        values, record = _outcome(subject, {**COMPILED, **flags})
+        values, record = _outcome(subject, {**_EXACT, **flags})
         return reference.differences(values), record
 
     found, record = attempt()
@@ -105,7 +119,22 @@ def verify(fn: Callable[..., Any], /, *args: Any, tolerance: float | None = None
     runs = sum(program["runs"] for _, cluster in record["clusters"] for program in cluster["programs"])
     # With no least size, an op is compiled as soon as it gets fuel.
     op = _culprit(subject, attempt, min_cluster_size=1) or _culprit(subject, attempt) if found else None
-    return Verdict(tuple(found), op, runs, reference.unstable)
+    return Verdict(tuple(found), op, runs, reference.unstable, _rounding(subject, reference))
+
+
+def _rounding(subject: Subject, reference: Reference) -> dict[str, float]:
+    import numpy as np
+
+    if _plugin.library().xlalite_flag_value(b"xlalite_product_precision") == b"float32":
+        return {}
+    exact, rounded = _outcome(subject, _EXACT)[0], _outcome(subject, COMPILED)[0]
+    moved = {}
+    for name in exact.keys() & rounded.keys() - set(reference.unstable):
+        before, after = np.asarray(exact[name]), np.asarray(rounded[name])
+        if before.dtype.name in _TOLERANCES and before.shape == after.shape:
+            before, after = (np.nan_to_num(x.astype(np.float64), posinf=0, neginf=0) for x in (before, after))
+            moved[name] = float(np.linalg.norm(after - before) / (np.linalg.norm(before) or 1))
+    return moved
 
 
 def _culprit(subject: Subject, attempt: Callable[..., tuple[list[str], Any]], **flags: FlagValue) -> Op | None:

@@ -23,7 +23,7 @@ def _needs_xla_here() -> bool:
     if save_context.in_save_context():
         return True
     eager = context.context()
-    if not eager.get_visible_devices("GPU") or _plugin.library().xlalite_is_set(b"xlalite_gpu"):
+    if not eager.get_visible_devices("GPU") or _plugin.library().xlalite_flag_value(b"xlalite_gpu") == b"true":
         return False
     # Inside another function, the plug-in decides once it knows the device.
     return not (eager.executing_eagerly() and eager.device_spec.device_type == "CPU")

@@ -74,17 +74,13 @@ class Policy {
  public:
   Policy(const flags::Flags& flags, int level) : flags_(flags), level_(level), allowed_(allowed_ops(flags)) {}
 
-  std::string reason_against(const graph::Graph& graph, int id, bool is_inner = false) const {
+  std::string reason_against(const graph::Graph& graph, int id) const {
     const Node& node = graph[id];
     if (std::string reason = general_reason(node); !reason.empty()) return reason;
     if (std::string reason = ops::refusal_of(graph, id); !reason.empty()) return reason;
     if (ops::is_host_call(node)) return allows_host_call(node) ? "" : node.attribute<std::string>(ops::kHostReason);
     if (!flags_.dump_directory.empty() && !can_be_dumped(graph, node)) return "a dump holds only real numbers";
     if (std::string reason = graph::is_gpu(node.device) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
-    // Such an op is seldom so large that it is worth its loop. The speed check sees those that are.
-    if (level_ == 1 && !is_marked(node) && flags_.ops_to_cluster.empty() && !is_inner &&
-        node.attributes.contains(ops::kHostIsFaster))
-      return "TensorFlow's own kernel is faster";
     if (!allowed_.contains(node.op)) return "tf_xla_ops_to_cluster or tf_xla_cluster_exclude_ops leaves it out";
     if (level_ > 0 && flags_.fusion_only && !is_element_wise(*ops::rule_of(node)))
       return "tf_xla_fusion_only leaves it out";
@@ -95,8 +91,7 @@ class Policy {
   // TensorFlow overlaps the work on files with other ops, and with other iterations.
   bool allows_host_call(const Node& node) const {
     const bool is_on_files = ops::effects_of(node.op).has_any(ops::kWorksOnFiles);
-    return flags_.host_calls && flags_.ops_to_cluster.empty() && !flags_.fusion_only && !flags_.compile_on_demand &&
-           flags_.dump_directory.empty() && is_on_cpu(node) && (level_ == 2 || !is_on_files);
+    return allows_host_calls(flags_) && is_on_cpu(node) && (level_ == 2 || !is_on_files);
   }
 
   std::string reason_on_gpu(const graph::Graph& graph, int id) const {
@@ -122,9 +117,8 @@ class Policy {
         if (!runs[id] || (!is_counted(inner) && (inner.op != "Const" || is_copied(inner)))) continue;
         if (graph::is_gpu(inner.device)) return text("it holds {}, which runs on {}", inner.name, inner.device);
         if (is_collective(inner)) return text("it holds the collective {}", inner.name);
-        const std::string reason = inner.op == "Const" && !ops::is_host_call(inner)
-                                       ? "it is too large, or no number"
-                                       : reason_against(*function, id, true);
+        const std::string reason = inner.op == "Const" && !ops::is_host_call(inner) ? "it is too large, or no number"
+                                                                                    : reason_against(*function, id);
         if (!reason.empty()) return text("it holds {} ({}), where {}", inner.name, inner.op, reason);
       }
       if (may_wait_side_by_side(*function)) return "it holds two ops that may wait for each other";

@@ -17,6 +17,11 @@ std::set<std::string_view> allowed_ops(const flags::Flags& flags);
 // The level of auto-clustering for this graph: 0 (off), 1 or 2.
 int level_for(const graph::Graph& graph, const flags::Flags& flags, int session_level);
 
+inline bool allows_host_calls(const flags::Flags& flags) {
+  return flags.host_calls && flags.ops_to_cluster.empty() && !flags.fusion_only && !flags.compile_on_demand &&
+         flags.dump_directory.empty();
+}
+
 // Whether the op counts towards the size of a cluster, and in the statistics.
 bool is_counted(const graph::Node& node);
 // The ops that count in a node, those in its functions included.

@@ -14,6 +14,7 @@ struct CodeOptions {
   StageObserver on_stage = nullptr;
   std::vector<ir::Alias> alias_requests = {};
   bool is_in_loop = false;
+  bool rounds_products = false;  // As in ir::Machine.
 };
 
 // Object files, by name.

@@ -31,7 +31,8 @@ runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumpti
                   .is_standalone = options.is_standalone});
   runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.output_types),
                                std::move(lowered.written)};
-  CodeOptions code{.on_stage = options.on_stage, .is_in_loop = source.is_in_loop};
+  CodeOptions code{
+      .on_stage = options.on_stage, .is_in_loop = source.is_in_loop, .rounds_products = options.rounds_products};
   // Each variable's new value may take the place of its old one.
   for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size());
        const int input : signature.written)

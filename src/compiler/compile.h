@@ -23,6 +23,7 @@ struct SegmentSource {
 struct Options {
   const Backend& backend;
   bool folds_constants = true;
+  bool rounds_products = false;  // As in ir::Machine.
   StageObserver on_stage = nullptr;
   const ops::HostShapes* host_shapes = nullptr;
   bool is_standalone = false;  // As in ops::LowerOptions.

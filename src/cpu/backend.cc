@@ -27,8 +27,7 @@ Target target_for(const ir::Graph& graph, Target target, bool is_in_loop) {
       return target;
     elements += schedule::iterations_of(tensor);
   }
-  if (elements < kLeastElementsForWidest && !is_in_loop && target.slows_for_widest_vectors)
-    target.machine.vector_bytes = 32;
+  if (elements < kLeastElementsForWidest && !is_in_loop && target.is_intel_server) target.machine.vector_bytes = 32;
   return target;
 }
 
@@ -60,7 +59,7 @@ struct Unit {
 
 Hash Backend::hash() const {
   return Hash::of(target_.triple, target_.cpu, target_.features, machine().vector_bytes, machine().l1_bytes,
-                  machine().l2_bytes, machine().cores);
+                  machine().l2_bytes, machine().cores, machine().dot_elements, machine().rounds_products);
 }
 
 runtime::Executable Backend::generate(const ir::Program& program, const compiler::CodeOptions& options,
@@ -69,7 +68,8 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
   for_each_step(program.steps,
                 [&](const ir::Step& step) { is_in_loop |= std::holds_alternative<ir::While>(step.what); });
   const Target target = target_for(program.graph, target_, is_in_loop || !program.steps.empty());
-  const ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
+  ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
+  machine.rounds_products |= options.rounds_products;
   const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
     PhaseClock::begin("rewrite");
     const ir::Graph optimized = rewrite::optimize(graph, machine, trace);

@@ -81,8 +81,8 @@ Image link_image(const compiler::Objects& objects, const Target& target, size_t 
       continue;
     }
     const uint64_t number = number_of(name, image.imports);
-    for (int rows = 1; rows <= target.machine.tile_rows(shape->vectors); ++rows)
-      image.imports[number - 1].micro_kernels.push_back(symbols.at(micro_kernel_name(rows)));
+    for (const std::string& function : micro_kernel_names(*shape, target.machine))
+      image.imports[number - 1].micro_kernels.push_back(symbols.at(function));
   }
   for (int64_t& number : image.table) --number;
   return image;

@@ -102,8 +102,8 @@ std::shared_ptr<Linker::Linked> Linker::micro_kernels(const std::string& name, c
   const std::shared_ptr<Linked> code = link_object(at_hand.at(name), target, {});
   runtime::MicroKernels& kernels = code->micro_kernels;
   kernels = runtime::micro_kernels_for(shape, target.machine);
-  for (int rows = 1; rows <= kernels.most_rows; ++rows)
-    kernels.by_rows[rows] = reinterpret_cast<runtime::MicroKernel*>(code->symbols.at(micro_kernel_name(rows)));
+  for (size_t at = 0; const std::string& function : micro_kernel_names(shape, target.machine))
+    kernels.functions.at(at++) = reinterpret_cast<runtime::MicroKernel*>(code->symbols.at(function));
   lock.lock();
   return micro_kernels_.try_emplace(key, code).first->second;  // Another thread may have been faster.
 }

@@ -273,18 +273,18 @@ Expr widen_half(const Expr& x) {
 }
 
 Expr narrow_to_half(DType type, const Expr& x) {
-  const Expr sign = (bitcast(DType::kU32, x) >> 16) & 0x8000;
-  const Expr magnitude = bitcast(DType::kU32, x) & 0x7fffffff;
-  const auto nearest_even = [&](int dropped) {
-    return (magnitude + ((1 << (dropped - 1)) - 1) + ((magnitude >> dropped) & 1)) >> dropped;
+  const Expr all = bitcast(DType::kU32, x);
+  const auto to_nearest_even = [](const Expr& value, int dropped) {
+    return value + ((1 << (dropped - 1)) - 1) + ((value >> dropped) & 1);
   };
-  Expr half = select(is_nan(x), 0x7fc0, nearest_even(16));
-  if (type == DType::kF16) {
-    const Expr denormal = bitcast(DType::kU32, abs(x) + 0.5) - 0x3f000000;
-    const Expr normal = min(nearest_even(13) - (112 << 10), 0x7c00);
-    half = select(is_nan(x), 0x7e00, select(abs(x) < 0x1p-14, denormal, normal));
+  if (type == DType::kBF16) {
+    const Expr rounded = select(is_nan(x), (all & 0x80000000) | 0x7fc00000, to_nearest_even(all, 16));
+    return bitcast(type, cast(DType::kU16, rounded >> 16));
   }
-  return bitcast(type, cast(DType::kU16, half | sign));
+  const Expr denormal = bitcast(DType::kU32, abs(x) + 0.5) - 0x3f000000;
+  const Expr normal = min((to_nearest_even(all & 0x7fffffff, 13) >> 13) - (112 << 10), 0x7c00);
+  const Expr half = select(is_nan(x), 0x7e00, select(abs(x) < 0x1p-14, denormal, normal));
+  return bitcast(type, cast(DType::kU16, half | ((all >> 16) & 0x8000)));
 }
 
 Expr cast_of(const Expr& node, const Target& target) {
@@ -302,6 +302,7 @@ Expr expand_math(const Expr& node, const Target& target) {
   if (node->operands.empty()) return node;
   const Expr& x = node->operands[0];
   switch (node->op) {
+    case Op::kOnlyWhere: return node->operands[1];
     case Op::kCast: return cast_of(node, target);
     case Op::kDiv:
     case Op::kRem: return is_integer(x.type()) ? integer_division(node) : node;

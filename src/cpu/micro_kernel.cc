@@ -2,30 +2,24 @@
 
 #include <cstddef>
 
-#include "cpu/instructions.h"
+#include "cpu/dot_instructions.h"
+#include "cpu/skip_zeros.h"
+#include "cpu/tiles_function.h"
 
 namespace xlalite::cpu {
 namespace {
 
-using llvm::Value;
-
 using runtime::Tiles;
 
-class MicroKernelEmitter {
+class MicroKernelEmitter : TilesFunction {
  public:
-  MicroKernelEmitter(llvm::Module& module, const runtime::TileShape& shape, const Target& target, int rows)
-      : b_(module.getContext()),
-        instructions_(b_, target),
+  MicroKernelEmitter(llvm::Module& module, const std::string& name, const runtime::TileShape& shape,
+                     const Target& target, int rows)
+      : TilesFunction(module, name, shape.elements.type, target),
         shape_(shape),
-        type_(shape.elements.type),
+        dot_(dot_instruction_for(shape.elements, target)),
         rows_(rows),
-        vector_bytes_(target.machine.vector_bytes),
-        takes_lanes_(target.multiplies_by_lane() && is_float(type_)),
-        vector_(llvm::FixedVectorType::get(instructions_.register_type(type_), vector_bytes_ / size_of(type_))),
-        argument_(instructions_
-                      .begin_function(module, llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy()}, false),
-                                      micro_kernel_name(rows))
-                      ->getArg(0)) {}
+        takes_lanes_(target.multiplies_by_lane() && is_float(type_) && shape.elements.terms == 1) {}
 
   void emit() {
     for (int i = 0; i < rows_ * shape_.vectors; ++i) sums_.push_back(instructions_.variable(vector_));
@@ -43,34 +37,6 @@ class MicroKernelEmitter {
   }
 
  private:
-  // Volatile, so that a field takes no register while the innermost loop runs.
-  Value* field(llvm::Type* type, size_t offset) { return b_.CreateLoad(type, plus(argument_, offset), true); }
-  Value* number(size_t offset) { return field(b_.getInt64Ty(), offset); }
-  Value* pointer(size_t offset) { return field(b_.getPtrTy(), offset); }
-  Value* plus(Value* address, uint64_t bytes) { return b_.CreatePtrAdd(address, b_.getInt64(bytes)); }
-  Value* get(llvm::AllocaInst* variable) { return b_.CreateLoad(variable->getAllocatedType(), variable); }
-  llvm::Align alignment() const { return llvm::Align(size_of(type_)); }
-
-  llvm::AllocaInst* variable(Value* start) {
-    llvm::AllocaInst* place = instructions_.variable(start->getType());
-    b_.CreateStore(start, place);
-    return place;
-  }
-
-  // Returns the value before.
-  Value* advance(llvm::AllocaInst* variable, Value* step) {
-    Value* before = get(variable);
-    b_.CreateStore(before->getType()->isPointerTy() ? b_.CreatePtrAdd(before, step) : b_.CreateAdd(before, step),
-                   variable);
-    return before;
-  }
-
-  void repeat(Value* count, llvm::function_ref<void()> body, bool may_be_zero = false) {
-    llvm::AllocaInst* left = variable(count);
-    const auto again = [&] { return b_.CreateICmpNE(advance(left, b_.getInt64(-1)), b_.getInt64(1)); };
-    instructions_.when(may_be_zero ? b_.CreateIsNotNull(count) : b_.getTrue(), body, again);
-  }
-
   void add_block(Value* table) {
     llvm::SmallVector<Value*, ir::kMostTileRows> rows;
     for (int row = 0; row < rows_; ++row)
@@ -86,12 +52,7 @@ class MicroKernelEmitter {
     const auto unrolled = [&] {
       llvm::SmallVector<Value*, ir::kMostTileRows> lefts;
       for (int term = 0; term < runtime::kTermsPerPrefetch; ++term) {
-        constexpr int kIntoSecondLevel = 2;
-        if (term * runtime::kLineBytes < panel_bytes) {
-          b_.CreateIntrinsic(
-              llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-              {advance(ahead_, ahead_step), b_.getInt32(0), b_.getInt32(kIntoSecondLevel), b_.getInt32(1)});
-        }
+        if (term * runtime::kLineBytes < panel_bytes) prefetch(advance(ahead_, ahead_step), 2);
         if (!takes_lanes_) {
           one_term();
           continue;
@@ -110,7 +71,8 @@ class MicroKernelEmitter {
     for (int v = 0; v < shape_.vectors; ++v)
       vectors.push_back(load_right(plus(right, int64_t{v} * right_vector_bytes())));
     for (int row = 0; row < rows_; ++row) {
-      Value* element = b_.CreateLoad(vector_->getElementType(), b_.CreatePtrAdd(rows[row], offset), true);
+      Value* element =
+          b_.CreateAlignedLoad(vector_->getElementType(), b_.CreatePtrAdd(rows[row], offset), llvm::Align(1), true);
       Value* left = b_.CreateVectorSplat(vector_->getNumElements(), element);
       for (int v = 0; v < shape_.vectors; ++v) {
         llvm::AllocaInst* sum = sums_[row * shape_.vectors + v];
@@ -139,27 +101,45 @@ class MicroKernelEmitter {
     }
   }
 
-  int lanes() const { return static_cast<int>(vector_->getNumElements()); }
-  int right_vector_bytes() const { return lanes() * size_of(shape_.elements.right); }
+  int right_vector_bytes() const { return lanes() * shape_.elements.terms * size_of(shape_.elements.right); }
 
-  // Pairs of bytes come as twice as many lanes of i16.
-  Value* load_right(Value* address) {
-    const bool are_pairs = shape_.elements.are_pairs;
-    const DType stored = are_pairs ? DType::kI8 : shape_.elements.right;
-    auto* type = llvm::FixedVectorType::get(instructions_.memory_type(stored), lanes() * (are_pairs ? 2 : 1));
-    // A load that is not volatile can be one instruction with its widening.
-    Value* loaded = b_.CreateAlignedLoad(type, address, llvm::Align(size_of(stored)), stored == type_);
-    if (stored == DType::kBF16)
-      return b_.CreateBitCast(b_.CreateShl(b_.CreateZExt(loaded, type->getWithNewBitWidth(32)), 16), vector_);
-    return instructions_.operation(ir::Op::kCast, stored, are_pairs ? DType::kI16 : type_, {loaded});
+  llvm::FixedVectorType* terms_of(DType type) const {
+    return llvm::FixedVectorType::get(instructions_.memory_type(type), lanes() * shape_.elements.terms);
   }
 
-  Value* add(Value* a, Value* b) { return instructions_.operation(ir::Op::kAdd, type_, type_, {a, b}); }
+  Value* widened(Value* narrow, DType from, DType to) {
+    if (from != DType::kBF16) return instructions_.operation(ir::Op::kCast, from, to, {narrow});
+    return b_.CreateBitCast(b_.CreateShl(b_.CreateZExt(narrow, terms_of(DType::kI32)), 16), terms_of(to));
+  }
+
+  // Its terms get the size of the left ones.
+  Value* load_right(Value* address) {
+    const auto& [type, left, right, terms] = shape_.elements;
+    const bool widens = size_of(right) < size_of(left);
+    // A load that is not volatile can be one instruction with its widening.
+    Value* loaded = b_.CreateAlignedLoad(terms_of(right), address, llvm::Align(size_of(right)), !widens);
+    return widens ? widened(loaded, right, left) : loaded;
+  }
 
   Value* multiply_add(Value* left, Value* right, Value* sum) {
-    if (is_float(type_)) return instructions_.operation(ir::Op::kMulAdd, type_, type_, {left, right, sum});
-    if (!shape_.elements.are_pairs) return add(sum, b_.CreateMul(left, right));
-    return add(sum, instructions_.multiply_pairs(b_.CreateBitCast(left, right->getType()), right));
+    const ir::Elements& elements = shape_.elements;
+    if (dot_ != nullptr) {
+      llvm::Type* element = dot_->operand == DType::kBF16 ? b_.getBFloatTy() : instructions_.memory_type(dot_->operand);
+      auto* operand = llvm::FixedVectorType::get(element, vector_bytes_ / size_of(dot_->operand));
+      return b_.CreateIntrinsic(vector_, dot_->intrinsic,
+                                {sum, b_.CreateBitCast(left, operand), b_.CreateBitCast(right, operand)});
+    }
+    left = b_.CreateBitCast(left, terms_of(elements.left));
+    if (elements == ir::kBytePairs) return add(sum, instructions_.multiply_pairs(left, right));
+    if (elements.terms == 1) return add_product(left, right, sum);
+    // This is what the instructions of the table do, for any processor.
+    left = widened(left, elements.left, type_);
+    right = widened(right, elements.right, type_);
+    for (int term = 0; term < elements.terms; ++term) {
+      sum = add_product(instructions_.pick_lanes(left, term, elements.terms, lanes()),
+                        instructions_.pick_lanes(right, term, elements.terms, lanes()), sum);
+    }
+    return sum;
   }
 
   void store_tile(llvm::AllocaInst* result) {
@@ -169,22 +149,13 @@ class MicroKernelEmitter {
       Value* start = advance(result, step);
       for (int v = 0; v < shape_.vectors; ++v) places.push_back(plus(start, int64_t{v} * vector_bytes_));
     }
-    instructions_.when(b_.CreateIsNotNull(number(offsetof(Tiles, adds))), [&] {
-      for (size_t i = 0; i < places.size(); ++i)
-        b_.CreateStore(add(get(sums_[i]), b_.CreateAlignedLoad(vector_, places[i], alignment())), sums_[i]);
-    });
-    for (size_t i = 0; i < places.size(); ++i) b_.CreateAlignedStore(get(sums_[i]), places[i], alignment());
+    store_sums(sums_, places);
   }
 
-  llvm::IRBuilder<> b_;
-  Instructions instructions_;
   runtime::TileShape shape_;
-  DType type_;
+  const DotInstruction* dot_;
   int rows_;
-  int vector_bytes_;
   bool takes_lanes_;
-  llvm::FixedVectorType* vector_;
-  Value* argument_;
   std::vector<llvm::AllocaInst*> sums_;
   llvm::AllocaInst* right_ = nullptr;
   llvm::AllocaInst* ahead_ = nullptr;
@@ -192,11 +163,20 @@ class MicroKernelEmitter {
 
 }  // namespace
 
-std::string micro_kernel_name(int rows) { return text("tiles_of_{}_rows", rows); }
+std::vector<std::string> micro_kernel_names(const runtime::TileShape& shape, const ir::Machine& machine) {
+  const runtime::MicroKernels kernels = runtime::micro_kernels_for(shape, machine);
+  std::vector<std::string> names;
+  for (int rows = 1; rows <= kernels.most_rows; ++rows) names.push_back(text("tiles_of_{}_rows", rows));
+  if (kernels.skipping_panels > 0) names.insert(names.end(), {kFindNonzeros, kSkipZeros});
+  return names;
+}
 
 void emit_micro_kernels(llvm::Module& module, const runtime::TileShape& shape, const Target& target) {
-  for (int rows = 1; rows <= target.machine.tile_rows(shape.vectors); ++rows)
-    MicroKernelEmitter(module, shape, target, rows).emit();
+  const runtime::MicroKernels kernels = runtime::micro_kernels_for(shape, target.machine);
+  const std::vector<std::string> names = micro_kernel_names(shape, target.machine);
+  for (int rows = 1; rows <= kernels.most_rows; ++rows)
+    MicroKernelEmitter(module, names[rows - 1], shape, target, rows).emit();
+  if (kernels.skipping_panels > 0) emit_skipping_kernels(module, kernels, target);
 }
 
 }  // namespace xlalite::cpu

@@ -8,9 +8,10 @@
 
 namespace xlalite::cpu {
 
-std::string micro_kernel_name(int rows);
+// In the order of MicroKernels::functions.
+std::vector<std::string> micro_kernel_names(const runtime::TileShape& shape, const ir::Machine& machine);
 
-// Adds a function of the type MicroKernel for each number of rows that the registers hold.
+// Adds those functions, which have the type MicroKernel.
 void emit_micro_kernels(llvm::Module& module, const runtime::TileShape& shape, const Target& target);
 
 }  // namespace xlalite::cpu

@@ -3,6 +3,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/X86TargetParser.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <ranges>
@@ -10,6 +11,7 @@
 
 #include "base/cores.h"
 #include "base/error.h"
+#include "cpu/dot_instructions.h"
 
 namespace xlalite::cpu {
 namespace {
@@ -20,19 +22,44 @@ std::string feature_list(const llvm::StringMap<bool>& features) {
   return join(sorted, ",");
 }
 
+// LLVM does not look for Arm's dot-product instructions.
+llvm::StringMap<bool> host_features() {
+  llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+#ifdef __aarch64__
+  features["dotprod"] = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  features["bf16"] = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#endif
+  return features;
+}
+
+Target with_dot_elements(Target target) {
+  for (const DotInstruction& row : dot_instructions()) {
+    if (dot_instruction_for(row.elements, target) != nullptr) target.machine.dot_elements |= bit_of(row.elements);
+  }
+  return target;
+}
+
+// `level` with the instructions that `cpu` would use.
+Target with_dot_instructions_of(const Target& cpu, Target level) {
+  for (const DotInstruction& row : dot_instructions()) {
+    if (dot_instruction_for(row.elements, cpu) == &row) level = with_feature(std::move(level), row.feature);
+  }
+  return level;
+}
+
 Target make_target(std::string triple, std::string cpu, std::string features) {
   Target target{std::move(triple), std::move(cpu), std::move(features), {}};
   ir::Machine& machine = target.machine;
   const bool avx512 = target.has("avx512vl") && target.has("avx512bw") && target.has("avx512dq");
   machine.vector_bytes = target.has("avx2") ? 32 : 16;
   if (avx512) machine.vector_bytes = 64;
-  target.slows_for_widest_vectors = avx512 && !target.cpu.starts_with("znver");
+  target.is_intel_server = avx512 && !target.cpu.starts_with("znver");
   machine.vector_registers = avx512 || !target.is_x86() ? 32 : 16;
   // Some systems do not tell their cache sizes.
   if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) machine.l1_bytes = bytes;
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) machine.l2_bytes = bytes;
   machine.cores = usable_cores();
-  return target;
+  return with_dot_elements(std::move(target));
 }
 
 }  // namespace
@@ -42,14 +69,19 @@ bool Target::has(std::string_view feature) const {
 }
 
 const Target& host_target() {
-  static const Target* const host = new Target(make_target(
-      llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), feature_list(llvm::sys::getHostCPUFeatures())));
+  static const Target* const host = new Target(
+      make_target(llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), feature_list(host_features())));
   return *host;
 }
 
 Target with_cores(Target target, int cores) {
   target.machine.cores = cores;
   return target;
+}
+
+Target with_feature(Target target, std::string_view feature) {
+  target.features += text(",+{}", feature);
+  return with_dot_elements(std::move(target));
 }
 
 Target target_named(std::string_view name) {
@@ -65,7 +97,8 @@ Target target_named(std::string_view name) {
 Target portable_target(std::string_view name) {
   const std::string cpu = lower_case(trimmed(name));
   if (!host_target().is_x86()) {
-    if (cpu == "native" || cpu == "neon") return target_named("neon");
+    if (cpu == "native") return with_dot_instructions_of(host_target(), target_named("neon"));
+    if (cpu == "neon") return target_named("neon");
     throw InvalidInput("'{}' is no target for an export on AArch64; there are native and neon", name);
   }
   if (cpu == "neon") throw InvalidInput("only a machine with AArch64 can export for neon");
@@ -91,11 +124,9 @@ Target portable_target(std::string_view name) {
   if (!named.has("sse4.2")) throw InvalidInput("the CPU '{}' lacks SSE4.2, which is the least that we need", named.cpu);
   const bool has_avx2 = named.has("avx2") && named.has("fma") && named.has("bmi2");
   Target target = target_named(named.machine.vector_bytes == 64 ? "avx512" : (has_avx2 ? "avx2" : "sse4"));
-  if (const char* vnni = named.has_avx512() ? "avx512vnni" : "avxvnni"; named.has(vnni))
-    target.features += text(",+{}", vnni);
   target.tuned_for = named.cpu;
-  target.slows_for_widest_vectors = named.slows_for_widest_vectors;
-  return target;
+  target.is_intel_server = named.is_intel_server;
+  return with_dot_instructions_of(named, std::move(target));
 }
 
 bool runs_on_host(const Target& target) {

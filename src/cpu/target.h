@@ -20,18 +20,19 @@ struct Target {
   std::string cpu;
   std::string features;  // LLVM's list, as in "+avx2,+fma".
   ir::Machine machine;
-  bool slows_for_widest_vectors = false;
-  std::string tuned_for = {};  // Another CPU, whose timings choose among the instructions of `cpu`.
+  bool is_intel_server = false;  // Its cores have AVX-512, and lower their clock for it.
+  std::string tuned_for = {};    // Another CPU, whose timings choose among the instructions of `cpu`.
 };
 
 const Target& host_target();
 Target with_cores(Target target, int cores);
+Target with_feature(Target target, std::string_view feature);
 
 // One of "sse4", "avx2", "avx512" and "neon", with the host's caches and cores.
 Target target_named(std::string_view name);
 
-// For code that runs elsewhere: NEON, or one of x86-64's levels, with VNNI if that CPU has it. `name` is "native", a
-// name for `target_named`, or one of LLVM's.
+// For code that runs elsewhere: NEON, or one of x86-64's levels, with the dot-product instructions of that CPU. `name`
+// is "native", a name for `target_named`, or one of LLVM's.
 Target portable_target(std::string_view name);
 
 bool runs_on_host(const Target& target);

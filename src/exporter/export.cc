@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cpu/backend.h"
+#include "cpu/dot_instructions.h"
 #include "cpu/image.h"
 #include "exporter/library_file.h"
 #include "exporter/standalone.h"
@@ -30,6 +31,21 @@ model::StoredProgram stored(runtime::Program program, const cpu::Image& image) {
   return {program, std::move(layout), std::move(entries)};
 }
 
+// LLVM may use the instructions for integers in any kernel. Those for floats are only in the micro-kernels that ask for
+// them.
+std::vector<std::string> extensions_of(const cpu::Image& image, const cpu::Target& target) {
+  std::vector<std::string> features;
+  for (const cpu::DotInstruction& row : cpu::dot_instructions()) {
+    const auto uses_it = [&](const cpu::Image::Import& import) {
+      const std::optional<runtime::TileShape> shape = runtime::tile_shape_named(import.symbol);
+      return shape && shape->elements == row.elements;
+    };
+    if (target.has(row.feature) && (is_integer(row.elements.type) || std::ranges::any_of(image.imports, uses_it)))
+      features.emplace_back(row.feature);
+  }
+  return features;
+}
+
 void add_weights(std::span<const ir::Argument> weights, const std::string& path, const Hash& code,
                  model::Contents& contents) {
   std::vector<std::string_view> elements;
@@ -44,7 +60,8 @@ void add_weights(std::span<const ir::Argument> weights, const std::string& path,
 }  // namespace
 
 std::vector<std::string> export_model(Request request, const std::string& folder) {
-  const cpu::Target target = cpu::portable_target(request.target);
+  cpu::Target target = cpu::portable_target(request.target);
+  target.machine.rounds_products = request.rounds_products;
   LibraryFile library(request.empty_library);
   make_standalone(request);
   const cpu::Backend backend(target);
@@ -55,7 +72,7 @@ std::vector<std::string> export_model(Request request, const std::string& folder
   cpu::Image image = cpu::link_image(objects, target, sizeof(model::ImageHeader), library.table_offset());
   if (image.table.size() > model::kMostImports) throw Unsupported("the model has too many kernels");
   model::Contents contents{.level = target.cpu,
-                           .vnni = target.has("avx512vnni") ? "avx512vnni" : (target.has("avxvnni") ? "avxvnni" : ""),
+                           .extensions = extensions_of(image, target),
                            .machine = target.machine,
                            .inputs = std::move(request.inputs),
                            .outputs = std::move(request.outputs),

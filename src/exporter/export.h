@@ -16,6 +16,7 @@ struct Request {
   std::string target = "native";
   std::string name = "model";
   std::string empty_library;
+  bool rounds_products = false;
 };
 
 // Makes the folder only once all is compiled, and writes lib<name>.so and <name>.weights. Returns warnings. Throws

@@ -19,6 +19,9 @@ struct JitLevels {
   bool general_was_set = false;
 };
 
+enum class Precision : uint8_t { kFloat32, kBFloat16 };
+inline constexpr std::string_view kPrecisionNames[] = {"float32", "bfloat16"};
+
 struct Flags {
   JitLevels auto_jit = {};
   bool cpu_global_jit = true;
@@ -47,6 +50,7 @@ struct Flags {
   int64_t max_compile_megabytes = 2048;
   std::string dump_directory = {};
   bool perf_map = false;
+  Precision product_precision = Precision::kFloat32;
   bool host_calls = true;
   bool direct_calls = true;
   bool keras_hooks = true;
@@ -66,7 +70,7 @@ struct Flag {
 
   std::string_view name;
   std::variant<bool Flags::*, int64_t Flags::*, double Flags::*, Names Flags::*, JitLevels Flags::*,
-               std::string Flags::*>
+               std::string Flags::*, Precision Flags::*>
       member;
   std::string_view help;
 };

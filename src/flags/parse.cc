@@ -93,6 +93,12 @@ class Setter {
     }
   }
 
+  void operator()(Precision Flags::* member) const {
+    const auto* found = std::ranges::find(kPrecisionNames, word_);
+    if (found == std::end(kPrecisionNames)) fail_with_choices({std::begin(kPrecisionNames), std::end(kPrecisionNames)});
+    flags_.*member = static_cast<Precision>(found - kPrecisionNames);
+  }
+
   void operator()(JitLevels Flags::* member) const {
     JitLevels& levels = flags_.*member;
     if (word_ == "fusible") {

@@ -56,6 +56,9 @@ constexpr Flag kFlags[] = {
      "Writes each cluster to this folder, with its inputs and TensorFlow's results, for the replay tool."},
     {"xlalite_perf_map", &Flags::perf_map,
      "Lists each kernel in /tmp/perf-<process>.map, where `perf` finds its name."},
+    {"xlalite_product_precision", &Flags::product_precision,
+     "With bfloat16, large matrix products and convolutions of float32 round their operands to bfloat16, and sum in "
+     "float32. It does nothing on a CPU that would gain nothing."},
     {"xlalite_host_calls", &Flags::host_calls,
      "Lets TensorFlow's own kernels run the ops that are not compiled inside a cluster, so that none ends it."},
     {"xlalite_direct_calls", &Flags::direct_calls,
@@ -79,6 +82,9 @@ constexpr Flag kFlags[] = {
 struct ValuePrinter {
   std::string operator()(const Names& names) const { return join(names, ","); }
   std::string operator()(const JitLevels& levels) const { return text("{}", levels.general); }
+  std::string operator()(Precision precision) const {
+    return std::string(kPrecisionNames[static_cast<int>(precision)]);
+  }
   std::string operator()(int64_t number) const { return number < 0 ? "unset" : text("{}", number); }
   std::string operator()(const auto& other) const { return text("{}", other); }
 };
@@ -92,7 +98,7 @@ std::string_view Flag::short_name() const {
 }
 
 std::string_view Flag::type() const {
-  constexpr std::string_view kTypes[] = {"bool", "integer", "number", "list", "level", "path"};
+  constexpr std::string_view kTypes[] = {"bool", "integer", "number", "list", "level", "path", "type"};
   return kTypes[member.index()];
 }
 

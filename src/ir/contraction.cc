@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/rewrite.h"
-
 namespace xlalite::ir {
 
 Contraction::Role Contraction::role_of(const Index& axis) const {
@@ -22,12 +20,10 @@ Indices Contraction::axes(Role role) const {
 
 std::optional<Contraction> contraction_of(const Tensor& tensor) {
   if (tensor->kind != TensorKind::kReduce || tensor->fold != Op::kAdd) return std::nullopt;
-  const Expr& body = tensor->body;
-  if (body->op == Op::kMul || body->op == Op::kTerm) return Contraction{tensor, body->operands[0], body->operands[1]};
-  // Two terms of integers, which share their loads.
-  const std::vector<Expr> reads =
-      body->op == Op::kAdd && body.type() == DType::kI32 ? loads_in(body) : std::vector<Expr>();
-  return reads.size() == 2 ? std::optional(Contraction{tensor, reads[0], reads[1]}) : std::nullopt;
+  const Expr& term = tensor->body->op == Op::kOnlyWhere ? tensor->body->operands[1] : tensor->body;
+  if (term->op != Op::kMul && term->op != Op::kTerm) return std::nullopt;
+  return Contraction{tensor, term->operands[0], term->operands[1],
+                     term == tensor->body ? boolean(true) : tensor->body->operands[0]};
 }
 
 }  // namespace xlalite::ir

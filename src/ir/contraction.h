@@ -23,12 +23,13 @@ struct Contraction {
   Role role_of(const Index& axis) const;
   // Those with that role and an extent other than 1.
   Indices axes(Role role) const;
-  Contraction transposed() const { return {tensor, right, left}; }
+  Contraction transposed() const { return {tensor, right, left, is_live}; }
   bool multiplies_loads() const { return left->op == Op::kLoad && right->op == Op::kLoad; }
 
   Tensor tensor;
   Expr left;
   Expr right;
+  Expr is_live;  // Where it is false, a term is zero, or nothing reads its result.
 };
 
 std::optional<Contraction> contraction_of(const Tensor& tensor);

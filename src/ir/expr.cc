@@ -41,6 +41,7 @@ std::optional<Expr> simplified(Op op, const std::vector<Expr>& operands) {
   const Expr& a = operands[0];
   const Expr& b = operands.back();
   if (op == Op::kSelect && (a.is_constant() || operands[1] == b)) return a.is_true() ? operands[1] : b;
+  if (op == Op::kOnlyWhere && a.is_constant()) return b;
   if (op == Op::kNot && a->op == Op::kNot) return a->operands[0];
   if (op == Op::kNot && a->op == Op::kHolds) return holds(-a->indices[0] - 1);
   if ((op == Op::kAnd || op == Op::kOr) && a.type() == DType::kBool) {
@@ -116,12 +117,13 @@ Expr apply(Op op, std::vector<Expr> operands) {
     ensure(operands[0].type() == DType::kI64 && operands[1].type() == type, "put has the wrong types");
     return finish({.op = op, .type = type, .operands = std::move(operands)});
   }
+  const bool chooses = op == Op::kSelect || op == Op::kOnlyWhere;
   for (const Expr& operand : operands) {
-    const DType wanted = op == Op::kSelect && &operand == operands.data() ? DType::kBool : type;
+    const DType wanted = chooses && &operand == operands.data() ? DType::kBool : type;
     ensure(operand.type() == wanted, "{} has a {} operand where it needs {}", op, operand.type(), wanted);
   }
   if (const std::optional<Expr> simpler = simplified(op, operands)) return *simpler;
-  if (is_half(type) && op != Op::kSelect) {
+  if (is_half(type) && !chooses) {
     for (Expr& operand : operands) operand = cast(DType::kF32, operand);
     const Expr wide = apply(op, std::move(operands));
     return is_comparison(op) ? wide : cast(type, wide);

@@ -85,6 +85,8 @@ inline Expr select(const Expr& condition, const Expr& a, const Expr& b) {
   return apply(Op::kSelect, {condition, a, b});
 }
 
+inline Expr only_where(const Expr& is_live, const Expr& value) { return apply(Op::kOnlyWhere, {is_live, value}); }
+
 // A number beside an expression takes that expression's type.
 #define XLALITE_BINARY(function, result)                                                       \
   inline Expr function(const Expr& a, const Expr& b) { return result; }                        \

@@ -35,9 +35,11 @@ class KernelPrinter {
   }
 
   void operator()(const Multiply& product) {
-    line(text("multiply {} at {} by {}{} {} into {} in panels of {}, sizes {}", place(product.left),
-              place(product.starts), product.elements.are_pairs ? "pairs in " : "", product.elements.right,
-              place(product.right), place(product.result), product.panel, product.sizes()));
+    line(text(
+        "multiply {}{} at {} by {} {} into {} in panels of {}, sizes {}",
+        product.elements.terms > 1 ? text("groups of {} {} in ", product.elements.terms, product.elements.left) : "",
+        place(product.left), place(product.starts), product.elements.right, place(product.right), place(product.result),
+        product.panel, product.sizes()));
   }
 
   void operator()(const Reduction& reduction) {

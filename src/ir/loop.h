@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/elements.h"
 #include "ir/tensor.h"
 
 namespace xlalite::ir {
@@ -60,26 +61,12 @@ struct Prefetch {
   bool is_for_writing;
 };
 
-// What the micro-kernel multiplies.
-struct Elements {
-  bool operator==(const Elements&) const = default;
-
-  DType type;   // Of the left operand and the result.
-  DType right;  // It is widened after each load.
-  // An element of the left is two i16, and one of the right two i8. Their two products are added.
-  bool are_pairs = false;
-};
-inline constexpr Elements kBytePairs = {DType::kI32, DType::kI16, true};
-inline constexpr Elements kProductElements[] = {
-    {DType::kF32, DType::kF32}, {DType::kF32, DType::kBF16}, {DType::kF32, DType::kF16}, {DType::kF32, DType::kI8},
-    {DType::kF64, DType::kF64}, {DType::kI32, DType::kI32},  {DType::kI64, DType::kI64}, kBytePairs,
-};
-
 // A block of a matrix product, through the micro-kernel. With p = column / panel and k < depth:
 //   result[row * result_step + column] = sum over block and k of
 //     left[starts[block * rows + row] + k * left_step] * right[p * panel_step + (block * depth + k) * right_step +
 //     column % panel]
-// A negative start stands for zeros. `starts` is overwritten.
+// A negative start stands for zeros. `starts` is overwritten. If a lane takes several terms, the depth, the steps of
+// both operands and the columns of the right one count whole groups of those.
 struct Multiply {
   static constexpr int64_t kMostZeros = 16384;  // Bounds the depth where a start may be negative.
 

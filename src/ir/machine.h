@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "ir/elements.h"
+
 namespace xlalite::ir {
 
 // Up to this stride, whole vectors and shuffles beat a gather. It is also the width of a transposed tile.
@@ -67,6 +69,8 @@ struct Machine {
   // The terms that the micro-kernel sums in one go, so that its part of a panel stays in the first-level cache.
   int64_t tile_depth(int vectors) const { return std::max<int64_t>(l1_bytes / 2 / vectors / vector_bytes, 128); }
 
+  bool has_dot(const Elements& elements) const { return (dot_elements & bit_of(elements)) != 0; }
+
   // That many cycles of one core, of which some wait for memory, take this long on several.
   double elapsed(double cycles, double memory_cycles, double busy_cores) const {
     return std::max(cycles / busy_cores, memory_cycles / costs.cores_of_memory);
@@ -81,6 +85,9 @@ struct Machine {
   Costs costs = {};
   bool is_gpu = false;
   bool repeats = false;  // The kernels run in a loop.
+  // The elements of several terms to a lane that are faster than wider ones.
+  uint32_t dot_elements = bit_of(kBytePairs);
+  bool rounds_products = false;  // The user lets large products round their operands to bfloat16.
 };
 
 }  // namespace xlalite::ir

@@ -300,7 +300,7 @@ class Parser {
 
   Operand call(Op op, const std::vector<Operand>& operands) {
     DType type = DType::kF32;
-    for (size_t i = op == Op::kSelect || op == Op::kPut ? 1 : 0; i < operands.size(); ++i) {
+    for (size_t i = op == Op::kSelect || op == Op::kPut || op == Op::kOnlyWhere ? 1 : 0; i < operands.size(); ++i) {
       if (operands[i].expr) type = operands[i].expr.type();
     }
     std::vector<Expr> values;

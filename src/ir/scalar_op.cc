@@ -114,6 +114,7 @@ Scalar compute(Op op, DType result, std::span<const Scalar> operands) {
     case Op::kCast: return a.cast(result);
     case Op::kBitcast: return Scalar::from_bits(result, a.bits());
     case Op::kSelect: return a.as_bool() ? b : c;
+    case Op::kOnlyWhere: return b;
     case Op::kEqual: return Scalar::from_bool(equal(a, b));
     case Op::kNotEqual: return Scalar::from_bool(!equal(a, b));
     case Op::kLess: return Scalar::from_bool(less(a, b));

@@ -13,6 +13,7 @@ namespace xlalite::ir {
 // Every operation is total: an integer division by zero gives 0, and shift counts clamp to the width.
 // `max` and `min` pass NaN on; `max_number(a, b)` and `min_number(a, b)` give `a` if `b` is NaN.
 // `put(key, value, start)` is the body of a scatter, and no operation by itself.
+// `only_where(live, x)` is x, and lets a schedule leave out the iterations in which `live` is false.
 // `term` is a product that the sum around it may leave unrounded.
 // `mul_add` rounds once or twice, as the target prefers. `scale(x, n)` is x * 2^n for a whole n.
 #define XLALITE_SCALAR_OPS(X)                        \
@@ -24,6 +25,7 @@ namespace xlalite::ir {
   X(kBitcast, "bitcast", 1, kNumbers, 0)             \
   X(kSelect, "select", 3, kAnyType, 1)               \
   X(kPut, "put", 3, kAnyType, 0)                     \
+  X(kOnlyWhere, "only_where", 2, kAnyType, 0)        \
   X(kEqual, "equal", 2, kAnyType, 1)                 \
   X(kNotEqual, "not_equal", 2, kAnyType, 1)          \
   X(kLess, "less", 2, kAnyType, 1)                   \

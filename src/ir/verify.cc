@@ -77,7 +77,8 @@ class KernelVerifier {
 
   void operator()(const Multiply& product) {
     ensure(!in_vector_loop_ && reduction_ == nullptr, "a product is inside a vector loop or a reduction");
-    for (const Place& place : {product.left, product.result}) verify_target(place, product.elements.type);
+    verify_target(product.left, product.elements.left);
+    verify_target(product.result, product.elements.type);
     verify_target(product.right, product.elements.right);
     verify_target(product.starts, DType::kI64);
     for (const Index& size : product.sizes()) verify_axes(size, axes_);

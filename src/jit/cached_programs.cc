@@ -13,7 +13,7 @@ CachedPrograms::CachedPrograms(EntryStore& cache, const Hash& source, const comp
                                ops::Generality generality, std::span<const ir::Example> examples)
     : cache_(cache),
       backend_(options.backend),
-      key_(Hash::of(source, options.folds_constants, backend_)),
+      key_(Hash::of(source, options.folds_constants, options.rounds_products, backend_)),
       generality_(generality),
       examples_(examples),
       origin_(Hash::of(generality)) {

@@ -295,6 +295,7 @@ SegmentPrograms::Options Cluster::options_for(int id, const Environment& environ
   disk = DiskCache::open(flags_);
   return {.compile = {.backend = environment.backend,
                       .folds_constants = !flags_.disable_constant_folding && !flags_.noresolve_compile_time_constants,
+                      .rounds_products = flags_.product_precision == flags::Precision::kBFloat16,
                       .on_stage = flags_.clustering_debug ? report::stage_writer(name_) : nullptr,
                       .host_shapes = origins_.get()},
           .on_ready = on_ready,

@@ -10,8 +10,8 @@ XLALITE_FIELDS(WeightsHeader, magic, version, bytes, checksum, code)
 XLALITE_FIELDS(StoredProgram, signature, layout, entries)
 XLALITE_FIELDS(Refusal, guards, is_bad_input, message)
 XLALITE_FIELDS(Import, symbol, micro_kernels)
-XLALITE_FIELDS(Contents, level, vnni, machine, inputs, outputs, weights, weights_header, programs, refusals, imports,
-               table)
+XLALITE_FIELDS(Contents, level, extensions, machine, inputs, outputs, weights, weights_header, programs, refusals,
+               imports, table)
 
 std::string encode(Contents& contents) { return runtime::encoded(contents); }
 Contents decode(std::string_view bytes) { return runtime::Reader(bytes).read<Contents>(); }

@@ -52,8 +52,8 @@ struct Import {
 };
 
 struct Contents {
-  std::string level;  // Of x86-64.
-  std::string vnni;   // The kind that the code needs, if any.
+  std::string level;                    // Of x86-64.
+  std::vector<std::string> extensions;  // That the code needs, as LLVM names them.
   ir::Machine machine;
   std::vector<Port> inputs;
   std::vector<Port> outputs;

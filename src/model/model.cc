@@ -1,5 +1,7 @@
 #include "model/model.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 
 #include "base/denormals.h"
@@ -16,19 +18,31 @@ using runtime::Value;
 // The check needs each name as a literal.
 #define XLALITE_CPU_HAS(wanted, name) ((wanted) == (name) && __builtin_cpu_supports(name) != 0)
 
-void require_cpu([[maybe_unused]] const Contents& contents) {
+// Empty if the CPU has it.
+std::string_view name_if_missing(std::string_view wanted) {
 #ifdef __x86_64__
   __builtin_cpu_init();
-  const std::string& level = contents.level;
-  const std::string& vnni = contents.vnni;
-  if ((XLALITE_CPU_HAS(level, "x86-64-v2") || XLALITE_CPU_HAS(level, "x86-64-v3") ||
-       XLALITE_CPU_HAS(level, "x86-64-v4")) &&
-      (vnni.empty() || XLALITE_CPU_HAS(vnni, "avx512vnni") || XLALITE_CPU_HAS(vnni, "avxvnni")))
-    return;
-  const char* vectors = level.ends_with('4') ? "AVX-512" : (level.ends_with('3') ? "AVX2" : "SSE4.2");
-  throw WrongCpu("the model needs a CPU with {}{} ({}), which this one lacks; export it for an older target", vectors,
-                 vnni.empty() ? "" : " and VNNI", level);
+  if (XLALITE_CPU_HAS(wanted, "x86-64-v2") || XLALITE_CPU_HAS(wanted, "x86-64-v3") ||
+      XLALITE_CPU_HAS(wanted, "x86-64-v4") || XLALITE_CPU_HAS(wanted, "avx512vnni") ||
+      XLALITE_CPU_HAS(wanted, "avxvnni") || XLALITE_CPU_HAS(wanted, "avx512bf16"))
+    return "";
+  if (wanted.ends_with("vnni")) return "VNNI";
+  if (wanted.ends_with("bf16")) return "AVX-512 BF16";
+  return wanted.ends_with('4') ? "AVX-512" : (wanted.ends_with('3') ? "AVX2" : "SSE4.2");
+#else
+  if (wanted == "dotprod") return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? "" : "dot-product instructions";
+  return wanted == "bf16" && (getauxval(AT_HWCAP2) & HWCAP2_BF16) == 0 ? "BF16" : "";
 #endif
+}
+
+void require_cpu(const Contents& contents) {
+  const auto require = [](const std::string& wanted) {
+    if (const std::string_view name = name_if_missing(wanted); !name.empty())
+      throw WrongCpu("the model needs a CPU with {} ({}), which this one lacks; export it for an older target", name,
+                     wanted);
+  };
+  require(contents.level);
+  std::ranges::for_each(contents.extensions, require);
 }
 
 runtime::Executable executable_of(const StoredProgram& stored, const Library& library) {
@@ -102,8 +116,8 @@ Library::Library(const ImageHeader& image)
     const std::optional<runtime::TileShape> shape = runtime::tile_shape_named(symbol);
     addresses.push_back(shape ? &micro_kernels_.emplace_back(runtime::micro_kernels_for(*shape, contents_.machine))
                               : runtime::function_named(symbol));
-    for (size_t rows = 1; const int64_t offset : offsets)
-      micro_kernels_.back().by_rows.at(rows++) = function_at<runtime::MicroKernel>(offset);
+    for (size_t at = 0; const int64_t offset : offsets)
+      micro_kernels_.back().functions.at(at++) = function_at<runtime::MicroKernel>(offset);
   }
   auto* table = reinterpret_cast<const void**>(image_ + image.table_offset);
   for (const int64_t import : contents_.table) *table++ = addresses.at(import);

@@ -62,20 +62,21 @@ HashMap<Shape> shapes_of_readers(const Graph& graph) {
 
 }  // namespace
 
-Graph find_products(const Graph& graph, const Machine& machine) {
-  return rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) {
-    if (tensor->kind != TensorKind::kReduce || tensor->body->op != Op::kMul) return tensor;
-    std::optional<Product> product = product_of(with_simple_axes(tensor));
-    if (!product) return tensor;
-    for (const Expr Product::* side : {&Product::left, &Product::right}) {
-      for (int views = 0; views < kMostViews; ++views) {
-        const std::optional<Product> next = looking_through(*product, (*product.*side)->source, machine);
-        if (!next) break;
-        product = next;
-      }
+Tensor through_views(const Tensor& tensor, const Machine& machine) {
+  std::optional<Product> product = contraction_of(tensor) ? product_of(with_simple_axes(tensor)) : std::nullopt;
+  if (!product) return tensor;
+  for (const Expr Product::* side : {&Product::left, &Product::right}) {
+    for (int views = 0; views < kMostViews; ++views) {
+      const std::optional<Product> next = looking_through(*product, (*product.*side)->source, machine);
+      if (!next) break;
+      product = next;
     }
-    return product->tensor;
-  });
+  }
+  return product->tensor;
+}
+
+Graph find_products(const Graph& graph, const Machine& machine) {
+  return rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) { return through_views(tensor, machine); });
 }
 
 Graph reshape_products(const Graph& graph, const Machine& /*machine*/) {

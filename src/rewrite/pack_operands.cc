@@ -18,9 +18,9 @@ class Packer {
       : product_(product), machine_(machine), owns_right_(owns_right) {}
 
   Tensor run() const {
-    return with_body(product_.tensor,
-                     term_of(product_.elements, should_copy_left() ? copied_left() : product_.left_factor,
-                             should_pack_right() ? packed_right() : product_.right));
+    const Expr term = term_of(product_.elements, should_copy_left() ? copied_left() : product_.left_factor,
+                              should_pack_right() ? packed_right() : product_.right);
+    return with_body(product_.tensor, only_where(product_.is_live, term));
   }
 
  private:
@@ -37,13 +37,13 @@ class Packer {
 
   // Across its rows, each term is in a cache line of its own. Windows overlap, and so are never copied.
   bool should_copy_left() const {
-    const int64_t copied = points_of(joined({outer_axes_of(product_.left), product_.terms()}));
+    const int64_t copied = points_of(joined({outer_axes_of(product_.left), product_.terms(), product_.group()}));
     return product_.left_step != 1 && is_large(product_.left) && points_of(product_.columns()) >= 4 * kLeastReuse &&
            copied <= typical(element_count(product_.left->source.shape()));
   }
 
   Expr copied_left() const {
-    const Indices axes = joined({outer_axes_of(product_.left), product_.terms()});
+    const Indices axes = joined({outer_axes_of(product_.left), product_.terms(), product_.group()});
     return map(extents_of(axes),
                [&](const Indices& i) { return Rewriter({.leaf = replacing(axes, i)})(product_.left_factor); })(axes);
   }
@@ -53,6 +53,11 @@ class Packer {
     const std::optional<RightSteps> steps = right_steps(product_, panel);
     if (!steps) return true;
     if (steps->term == panel) return false;
+    // Short rows are nearly as close together as packed ones. Beside a left operand with gaps, they are as fast.
+    constexpr int64_t kShortRowBytes = 512;
+    if (product_.left_step != 1 && !should_copy_left() && points_of(product_.columns()) % panel == 0 &&
+        steps->term.is_constant() && steps->term.constant_term() * size_of(product_.elements.right) <= kShortRowBytes)
+      return false;
     const int64_t reuse = points_of(product_.axes(0, product_.first_column)) / points_of(outer_axes_of(product_.right));
     return product_.right->source->varies != Varies::kWithCalls || reuse >= kLeastReuse;
   }
@@ -62,15 +67,17 @@ class Packer {
     const int panel = panel_of(product_, machine_);
     const Indices outer = outer_axes_of(product_.right);
     const Indices terms = product_.terms();
+    const Indices group = product_.group();
     const Shape columns = extents_of(product_.columns());
-    const Shape shape =
-        joined({extents_of(outer), {ceil_div(element_count(columns), panel)}, extents_of(terms), {panel}});
+    const Shape shape = joined(
+        {extents_of(outer), {ceil_div(element_count(columns), panel)}, extents_of(terms), {panel}, extents_of(group)});
 
     const Tensor packed = map(shape, [&](Indices i) {
-      const Index column = i[outer.size()] * panel + i.back();
-      i.pop_back();
+      const auto in_panel = i.end() - 1 - std::ssize(group);
+      const Index column = i[outer.size()] * panel + *in_panel;
+      i.erase(in_panel);
       i.erase(i.begin() + std::ssize(outer));
-      const Indices axes = joined({outer, terms, product_.columns()});
+      const Indices axes = joined({outer, terms, group, product_.columns()});
       const Indices position =
           Rewriter({.leaf = replacing(axes, joined({i, unflatten(column, columns)}))})(product_.right->indices);
       const Expr inside = holds(element_count(columns) - 1 - column);
@@ -79,7 +86,7 @@ class Packer {
       return select(inside, value, 0.0);
     });
     const Index column = flat_offset(product_.columns(), columns);
-    return packed(joined({outer, {floor_div(column, panel)}, terms, {floor_mod(column, panel)}}));
+    return packed(joined({outer, {floor_div(column, panel)}, terms, {floor_mod(column, panel)}, group}));
   }
 
   const Product& product_;

@@ -16,17 +16,25 @@ ir::Tensor with_simple_axes(ir::Tensor tensor);
 // Turns each product of a few rows with a large matrix into a stream (schedule/stream.h).
 ir::Graph stream_products(const ir::Graph& graph, const ir::Machine& machine);
 
-// Lets a product of 8-bit integers take two terms at a time.
-ir::Graph pair_bytes(const ir::Graph& graph, const ir::Machine& machine);
+// Lets the vectors of a product with few columns run along its depth.
+ir::Graph thin_products(const ir::Graph& graph, const ir::Machine& machine);
 
 // Lets each matrix product (product.h) read through the transposes, slices, zero borders and widening casts before it.
 ir::Graph find_products(const ir::Graph& graph, const ir::Machine& machine);
+ir::Tensor through_views(const ir::Tensor& tensor, const ir::Machine& machine);
+
+// Lets a product of narrow operands take several terms in each lane, where the machine has an instruction for that. If
+// the user allows it, this also rounds the operands of large products, and so changes their values.
+ir::Graph use_dot_instructions(const ir::Graph& graph, const ir::Machine& machine);
+
+// Lets a product decode a quantised matrix one panel at a time.
+ir::Graph decode_in_panels(const ir::Graph& graph, const ir::Machine& machine);
 
 // Computes a convolution with a window of 3 x 3 in fewer multiplications, where that is faster. Results that this
 // would spoil are computed again as direct sums.
 ir::Graph use_winograd(const ir::Graph& graph, const ir::Machine& machine);
 
-// Cuts a deep product with few results into parts of a fixed depth, which threads share, and their sum.
+// Cuts a deep product with few results into parts of its depth, which threads share, and their sum.
 ir::Graph split_depth(const ir::Graph& graph, const ir::Machine& machine);
 
 // Gives a product the shape of the map that follows it.
@@ -35,6 +43,9 @@ ir::Graph reshape_products(const ir::Graph& graph, const ir::Machine& machine);
 // Cuts a product and its epilogue into bands of rows that overlap, where a window follows and the tensor between them
 // would not fit the cache.
 ir::Graph overlap_bands(const ir::Graph& graph, const ir::Machine& machine);
+
+// Leaves out the keys at the end of each row of attention that its mask hides.
+ir::Graph skip_masked_keys(const ir::Graph& graph, const ir::Machine& machine);
 
 // Copies the operands of products into the order in which the micro-kernel reads them, where that pays or is needed.
 ir::Graph pack_operands(const ir::Graph& graph, const ir::Machine& machine);

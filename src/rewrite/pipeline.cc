@@ -12,8 +12,10 @@ struct Pass {
 
 constexpr Pass kPasses[] = {
     {"stream-products", stream_products},
-    {"pair-bytes", pair_bytes},
+    {"thin-products", thin_products},  // Before the border of a window is looked through.
     {"find-products", find_products},  // Inlining would hide the product of two loads.
+    {"use-dot-instructions", use_dot_instructions},
+    {"decode-in-panels", decode_in_panels},
     {"use-winograd", use_winograd},
     {"split-depth", split_depth},
     {"unroll-reductions", unroll_reductions, true},  // What it makes can be inlined.
@@ -22,6 +24,7 @@ constexpr Pass kPasses[] = {
     {"reshape-products", reshape_products},
     {"simplify-axes", simplify_axes, true},  // Inlining brings the divisions of a reshape to the loops that cause them.
     {"overlap-bands", overlap_bands},
+    {"skip-masked-keys", skip_masked_keys},        // Its conditions must stay outermost in their bodies.
     {"pack-operands", pack_operands},              // Its quotients and remainders must stay.
     {"split-reductions", split_reductions, true},  // Needs the final strides.
     {"repack-operands", repack_operands},          // Inlining would undo its copies.

@@ -259,7 +259,8 @@ class Winograd {
 Graph use_winograd(const Graph& graph, const Machine& machine) {
   return rewrite_tensors(graph, [&](const Tensor& tensor, const Tensor&) {
     const std::optional<Product> product = product_of(tensor);
-    if (!product || !is_float(tensor.type()) || product->first_row > 0 || product->end_of_rows < product->first_column)
+    if (!product || !is_float(product->elements.left) || product->elements.terms > 1 || product->first_row > 0 ||
+        product->end_of_rows < product->first_column)
       return tensor;
     const std::vector<Slide> slides = slides_of(*product);
     if (slides.size() < 2) return tensor;

@@ -26,7 +26,8 @@ XLALITE_FIELDS(ir::MovingSizes, limits, sizes)
 XLALITE_FIELDS(ir::Control, kind, first, second, bodies, commits)
 XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits, control, controlled, moving,
                failures)
-XLALITE_FIELDS(ir::Machine, vector_bytes, vector_registers, l1_bytes, l2_bytes, cores, costs, is_gpu, repeats)
+XLALITE_FIELDS(ir::Machine, vector_bytes, vector_registers, l1_bytes, l2_bytes, cores, costs, is_gpu, repeats,
+               dot_elements, rounds_products)
 XLALITE_FIELDS(ProgramLayout, plan, names, descriptions, costs)
 XLALITE_FIELDS(Signature, guards, output_shapes, output_types, written)
 

@@ -40,6 +40,10 @@ struct Tiles {
   // Meanwhile it prefetches from here on, a cache line for each kTermsPerPrefetch lines that it reads of `right`.
   const char* ahead;
   int64_t ahead_step;
+  // Only for skipping zeros, where a tile is one row, and `ahead_step` counts the lines to prefetch for each.
+  uint64_t* nonzeros;  // For each row, a bit for each term.
+  int64_t* count;
+  int64_t panel_step;
 };
 inline constexpr int kTermsPerPrefetch = 4;
 inline constexpr int kLineBytes = 64;
@@ -50,12 +54,23 @@ struct MicroKernels {
   static constexpr int64_t kWidestPanelBytes = 256;
   static constexpr int64_t kDeepest = 384;
 
+  // For that many rows.
+  MicroKernel* tiles(int64_t rows) const { return functions[rows - 1]; }
+  // Fills `nonzeros` for one block, and adds their number to `count`.
+  MicroKernel* find_nonzeros() const { return functions[most_rows]; }
+  // Multiplies those terms by `skipping_panels` panels. It takes all terms if a weight is not finite.
+  MicroKernel* skip_zeros() const { return functions[most_rows + 1]; }
+
   int64_t element_bytes;
-  int64_t right_element_bytes;
-  int64_t panel_bytes;  // Of the result.
+  int64_t left_element_bytes;   // Of one term.
+  int64_t right_element_bytes;  // Of a group of terms.
+  int64_t panel_bytes;          // Of the result.
   int64_t most_rows;
   int64_t most_depth;
-  std::array<MicroKernel*, ir::kMostTileRows + 1> by_rows = {};
+  int64_t skipping_panels;  // 0 if it skips no zeros.
+  int64_t skipping_depth;
+  int64_t lanes;
+  std::array<MicroKernel*, ir::kMostTileRows + 2> functions = {};
 };
 
 // All but the functions.

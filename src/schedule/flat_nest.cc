@@ -15,6 +15,17 @@ namespace {
 
 Index with_extent(const Index& axis, const Index& extent) { return Index::axis(axis.as_atom()->id, extent); }
 
+// A test of the outer axis becomes one of outer * (the extent of inner) + inner. The border of an image with a few
+// channels then lets its rows be walked as one.
+Rewriter with_flat_tests(const Index& outer, const Index& inner) {
+  return Rewriter({.node = [=](const Expr& node) {
+    if (node->op != Op::kHolds || node->reads_data || (node->axes & inner.axes()) != 0) return node;
+    const std::optional<Index> stride = stride_along(node->indices[0], outer);
+    if (stride != Index(1) && stride != Index(-1)) return node;
+    return holds(node->indices[0] * extent_of(inner) + (stride == Index(1) ? inner : extent_of(inner) - 1 - inner));
+  }});
+}
+
 }  // namespace
 
 std::vector<Expr> values_of(const FlatNest& nest) {
@@ -69,11 +80,15 @@ void collapse_loops(FlatNest& nest) {
     Indices offsets = extents_of(nest.axes);
     for (const Assignment& assignment : nest.assignments) offsets.push_back(assignment.target.offset);
     const AxisSet both = axis_bit(pair[0].as_atom()->id) | axis_bit(pair[1].as_atom()->id);
-    if (inner == nest.spatial || (bounding_axes(nest.axes) & both) != 0 ||
-        !walked_as_one(pair[0], pair[1], values_of(nest), offsets))
-      continue;
+    if (inner == nest.spatial || (bounding_axes(nest.axes) & both) != 0) continue;
+    constexpr int64_t kFewChannels = 12;
+    const bool is_short = inner + 1 == nest.spatial && nest.spatial == std::ssize(nest.axes) &&
+                          is_within(extent_of(pair[1]), kFewChannels + 1) && extent_of(pair[1]).is_constant();
+    const FlatNest flat{
+        {}, 0, is_short ? rewritten(nest.assignments, with_flat_tests(pair[0], pair[1])) : nest.assignments};
+    if (!walked_as_one(pair[0], pair[1], values_of(flat), offsets)) continue;
     const Index merged = with_extent(pair[0], extent_of(pair[0]) * extent_of(pair[1]));
-    nest.assignments = rewritten(nest.assignments, Rewriter({.leaf = replacing(pair, {0, merged})}));
+    nest.assignments = rewritten(flat.assignments, Rewriter({.leaf = replacing(pair, {0, merged})}));
     std::erase_if(nest.prefetches,
                   [&](const Prefetch& one) { return !walked_as_one(pair[0], pair[1], {}, {one.place.offset}); });
     for (Prefetch& one : nest.prefetches)

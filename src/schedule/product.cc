@@ -43,14 +43,23 @@ bool find_spatial_runs(Product& product) {
   return points_of(product.rows()) > 1 && points_of(product.columns()) >= kLeastColumns;
 }
 
+// Whether the terms of each group are neighbours in the left operand.
+bool has_whole_groups(const Product& product) {
+  return std::ranges::all_of(product.group(), [&](const Index& axis) {
+    return axis.as_atom()->extent() == product.elements.terms && product.end_of_depth() > product.tensor.rank() &&
+           stride_along(offset_of(product.left), axis) == Index(1) && !depends_on(product.left->operands[0], axis);
+  });
+}
+
 bool find_depth(Product& product) {
   const Indices& axes = product.tensor->axes;
   const Index offset = offset_of(product.left);
   const Expr& guard = product.left->operands[0];
-  const std::optional<Index> step = stride_along(offset, axes.back());
-  if (!step || step->axes() != 0 || depends_on(guard, axes.back())) return false;
+  int at = product.end_of_depth() - 1;
+  std::optional<Index> step = stride_along(offset, axes[at]);
+  if (step) step = exact_quotient(*step, product.elements.terms);
+  if (!step || step->axes() != 0 || depends_on(guard, axes[at])) return false;
   product.left_step = *step;
-  int at = static_cast<int>(axes.size()) - 1;
   while (at > product.tensor.rank() && !depends_on(guard, axes[at - 1]) &&
          walked_as_one(axes[at - 1], axes[at], {}, {offset}))
     --at;
@@ -68,32 +77,30 @@ double cycles_per_term(double rows, int vectors, const Costs& costs) {
 
 int64_t points_of(std::span<const Index> axes) { return typical(element_count(extents_of(axes))); }
 
-Expr term_of(const Elements& elements, const Expr& left, const Expr& right) {
-  const Expr wide = cast(elements.type, right);
-  return elements.are_pairs ? (left << 16 >> 16) * (wide << 24 >> 24) + (left >> 16) * (wide >> 8) : left * wide;
-}
-
 std::optional<Product> product_of(const Tensor& tensor) {
   const std::optional<Contraction> contraction = contraction_of(tensor);
-  if (!contraction || is_stream(tensor)) return std::nullopt;
+  if (!contraction || is_stream(tensor) || is_thin_product(tensor)) return std::nullopt;
   const auto is_plain = [](const Index& extent) { return extent.axes() == 0 && extent != 0; };
   if (!std::ranges::all_of(extents_of(tensor->axes), is_plain) || points_of(reduced_axes(tensor)) < kLeastTerms)
     return std::nullopt;
   for (const Contraction& sides : {*contraction, contraction->transposed()}) {
-    const Expr& factor = sides.left;
-    const Expr& right = sides.right->op == Op::kCast ? sides.right->operands[0] : sides.right;
-    const Elements elements{tensor.type(), right.type(), tensor->body->op == Op::kAdd};
-    if (std::ranges::count(kProductElements, elements) == 0 || factor.type() != elements.type ||
-        (elements.are_pairs && tensor->body != term_of(elements, factor, right)))
-      continue;
+    const auto stored = [](const Expr& wide) { return wide->op == Op::kCast ? wide->operands[0] : wide; };
+    const Expr factor = stored(sides.left);
+    const Expr right = stored(sides.right);
+    const auto* elements = std::ranges::find_if(kProductElements, [&](const Elements& row) {
+      return row.type == tensor.type() && row.left == factor.type() && row.right == right.type();
+    });
+    if (elements == std::end(kProductElements)) continue;
     Product product{.tensor = tensor,
-                    .elements = elements,
+                    .elements = *elements,
                     .left_factor = factor,
                     .left = load_in(factor),
                     .right = right,
+                    .is_live = sides.is_live,
                     .left_step = 0};
     if (product.left->op != Op::kLoad || product.right->op != Op::kLoad || !product.right->operands[0].is_true() ||
-        !is_zero_padded(factor, product.left) || !find_spatial_runs(product) || !find_depth(product))
+        !is_zero_padded(factor, product.left) || !has_whole_groups(product) || !find_spatial_runs(product) ||
+        !find_depth(product))
       continue;
     if (points_of(product.rows()) * points_of(product.columns()) >= kLeastWork / points_of(reduced_axes(tensor)))
       return product;
@@ -101,7 +108,26 @@ std::optional<Product> product_of(const Tensor& tensor) {
   return std::nullopt;
 }
 
-bool has_own_schedule(const Tensor& tensor) { return is_stream(tensor) || product_of(tensor) || rare_sum_of(tensor); }
+bool is_thin_product(const Tensor& tensor) {
+  constexpr int64_t kMostTerms = 16384;  // A longer sum must be cut into blocks.
+  constexpr int64_t kMostColumns = 8;
+  using enum Contraction::Role;
+  const std::optional<Contraction> product = contraction_of(tensor);
+  if (!product || tensor->body->op != Op::kTerm || !product->multiplies_loads()) return false;
+  const auto is_contiguous = [&](const Expr& read) {
+    return read->operands[0].is_true() && stride_along(offset_of(read), tensor->axes.back()) == Index(1);
+  };
+  const Index terms = element_count(extents_of(reduced_axes(tensor)));
+  // One dot product for each row needs no stored operand.
+  return is_contiguous(product->left) && is_contiguous(product->right) && terms.is_constant() &&
+         terms.constant_term() <= kMostTerms && product->axes(kBatch).empty() &&
+         points_of(product->axes(kColumn)) <= kMostColumns &&
+         product->axes(kDepth).size() + product->axes(kColumn).size() > 1;
+}
+
+bool has_own_schedule(const Tensor& tensor) {
+  return is_stream(tensor) || is_thin_product(tensor) || product_of(tensor) || rare_sum_of(tensor);
+}
 
 int panel_of(const Product& product, const Machine& machine) {
   const int lanes = machine.vector_bytes / size_of(product.tensor.type());
@@ -118,7 +144,8 @@ int panel_of(const Product& product, const Machine& machine) {
 }
 
 std::optional<RightSteps> right_steps(const Product& product, int panel) {
-  const auto terms = reduced_axes(product.tensor);
+  const Indices terms = product.terms();
+  const Indices group = product.group();
   const Index term = flat_offset(terms, extents_of(terms));
   const Index column = flat_offset(product.columns(), extents_of(product.columns()));
   const Index offset = offset_of(product.right);
@@ -127,14 +154,17 @@ std::optional<RightSteps> right_steps(const Product& product, int panel) {
                                 [&](const Index& axis) { return ((offset - part).axes() & axis.axes()) != 0; });
   };
   const Index packed_panel = element_count(extents_of(terms)) * panel;
-  const Indices& position = product.right->indices;
-  const auto panel_axis = std::ssize(position) - std::ssize(terms) - 2;
-  if (panel_axis >= 0 && product.right->source.shape().back() == panel && position.back() == floor_mod(column, panel) &&
-      position[panel_axis] == floor_div(column, panel) &&
-      std::ranges::equal(terms, std::span(position).subspan(panel_axis + 1, terms.size())))
-    return RightSteps{panel, packed_panel};
+  const auto panel_axis = std::ssize(product.right->indices) - std::ssize(terms) - std::ssize(group) - 2;
+  if (panel_axis >= 0) {
+    const auto from = static_cast<int>(panel_axis);
+    if (tail(product.right->source.shape(), from + 1) == joined({extents_of(terms), {panel}, extents_of(group)}) &&
+        tail(product.right->indices, from) ==
+            joined({{floor_div(column, panel)}, terms, {floor_mod(column, panel)}, group}))
+      return RightSteps{panel, packed_panel};
+  }
   const std::optional<Index> step = stride_along(offset, terms.back());
-  if (step && step->axes() == 0 && is_all_of_it(term * *step + column)) return RightSteps{*step, panel};
+  if (group.empty() && step && step->axes() == 0 && is_all_of_it(term * *step + column))
+    return RightSteps{*step, panel};
   return std::nullopt;
 }
 
@@ -149,13 +179,14 @@ double product_cycles(const Product& product, std::span<const int64_t> extents, 
   const double rows = points(product.first_row, product.end_of_rows);
   const double columns = points(product.first_column, product.tensor.rank());
   const double blocks = points(product.tensor.rank(), product.first_of_depth);
-  const double terms = blocks * points(product.first_of_depth, static_cast<int>(extents.size()));
+  const double terms = blocks * points(product.first_of_depth, product.end_of_depth());
   const double tiles = std::ceil(rows / machine.tile_rows(vectors));
   const double chunks = std::ceil(terms / static_cast<double>(machine.tile_depth(vectors)));
   const double per_tile =
       terms * cycles_per_term(rows / tiles, vectors, costs) + (chunks + blocks / 2) * costs.product_tile;
 
-  const double right_elements = terms * columns * size_of(product.elements.right) / element_bytes;
+  const double right_elements =
+      terms * columns * product.elements.terms * size_of(product.elements.right) / element_bytes;
   const auto far = [&](double elements, double of_bytes) {
     return elements * element_bytes * costs.reread_byte *
            (of_bytes > static_cast<double>(machine.l2_bytes) / 2 ? 1 : 0.25);

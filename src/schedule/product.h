@@ -11,34 +11,43 @@ namespace xlalite::schedule {
 
 // A sum of left * right. Its axes come in runs: any that both operands may depend on, the rows (only the left does),
 // more of the first kind, the columns (only the right does), the blocks, and the depth, along which the left has one
-// stride.
+// stride. If a lane takes several terms, a last axis counts those. It is no part of the depth.
 struct Product {
   ir::Indices axes(int begin, int end) const { return part(tensor->axes, begin, end); }
   ir::Indices rows() const { return axes(first_row, end_of_rows); }
   ir::Indices columns() const { return axes(first_column, tensor.rank()); }
-  ir::Indices terms() const { return tail(tensor->axes, tensor.rank()); }
-  ir::Indices depth() const { return tail(tensor->axes, first_of_depth); }
+  int end_of_depth() const { return static_cast<int>(tensor->axes.size()) - (elements.terms > 1 ? 1 : 0); }
+  ir::Indices terms() const { return axes(tensor.rank(), end_of_depth()); }
+  ir::Indices depth() const { return axes(first_of_depth, end_of_depth()); }
+  ir::Indices group() const { return tail(tensor->axes, end_of_depth()); }
 
   ir::Tensor tensor;
   ir::Elements elements;
   ir::Expr left_factor;  // `left`, or zero outside its guard.
   ir::Expr left;         // A load.
   ir::Expr right;        // A load with no guard.
+  ir::Expr is_live;      // As in ir::Contraction.
   int first_row = 0;
   int end_of_rows = 0;
   int first_column = 0;
   int first_of_depth = 0;
-  ir::Index left_step;
+  ir::Index left_step;  // In groups of terms.
 };
 
 // Nothing for other tensors, and for products that plain loops do as well: one row, a few columns or a few terms.
 std::optional<Product> product_of(const ir::Tensor& tensor);
 
-// Whether it is a product, a stream (stream.h) or a rare sum (rare_sum.h). Passes leave their loops and loads alone.
+// Whether its vectors run along the depth, which both operands have together (rewrite/thin_products.cc).
+bool is_thin_product(const ir::Tensor& tensor);
+
+// Whether it is a product, a thin one, a stream (stream.h) or a rare sum (rare_sum.h). Passes leave their loops and
+// loads alone.
 bool has_own_schedule(const ir::Tensor& tensor);
 
 // What a product adds up for one element of each operand.
-ir::Expr term_of(const ir::Elements& elements, const ir::Expr& left, const ir::Expr& right);
+inline ir::Expr term_of(const ir::Elements& elements, const ir::Expr& left, const ir::Expr& right) {
+  return cast(elements.type, left) * cast(elements.type, right);
+}
 
 inline ir::Index offset_of(const ir::Expr& read) { return flat_offset(read->indices, read->source.shape()); }
 

@@ -7,6 +7,7 @@
 #include "ir/rewrite.h"
 #include "ir/verify.h"
 #include "schedule/cost.h"
+#include "schedule/live_part.h"
 #include "schedule/rare_sum.h"
 #include "schedule/stream.h"
 
@@ -70,9 +71,12 @@ class Scheduler {
         block = schedule_stream(nest[0], loops_of_task(nest[0]->axes), buffers, kernel().grid, machine_);
       } else if (rare_sum_of(nest[0])) {
         block = schedule_rare_sum(flatten(nest), kernel().grid, machine_);
+      } else if (product) {
+        block = schedule_product(*product, loops_of_task(nest[0]->axes), buffers, machine_);
       } else {
-        block = product ? schedule_product(*product, loops_of_task(nest[0]->axes), buffers, machine_)
-                        : vectorize(flatten(nest), kernel().grid, machine_);
+        const FlatNest flat = flatten(nest);
+        std::optional<Block> live_part = schedule_live_part(flat, kernel().grid, machine_);
+        block = live_part ? *std::move(live_part) : vectorize(flat, kernel().grid, machine_);
       }
       std::ranges::move(block, std::back_inserter(kernel().body));
     }

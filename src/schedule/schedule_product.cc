@@ -1,6 +1,7 @@
 #include <ranges>
 
 #include "ir/rewrite.h"
+#include "schedule/live_part.h"
 #include "schedule/schedule.h"
 
 namespace xlalite::schedule {
@@ -29,7 +30,8 @@ Block schedule_product(const Product& product, const TaskLoops& task, const Buff
   const Indices rows = part(task.loops, product.first_row, product.end_of_rows);
   const Indices columns = part(task.loops, product.first_column, tensor.rank());
   const Indices blocks = part(task.loops, tensor.rank(), product.first_of_depth);
-  const Indices depth = tail(task.loops, product.first_of_depth);
+  const Indices depth = part(task.loops, product.first_of_depth, product.end_of_depth());
+  const Indices group = tail(task.loops, product.end_of_depth());
   Rewriter to_flat = buffers.flattening(tensor->axes, task.position);
   const auto at_start = [](Index offset, std::initializer_list<Indices> runs) {
     for (Indices run : runs) {
@@ -50,21 +52,34 @@ Block schedule_product(const Product& product, const TaskLoops& task, const Buff
   const Index block_count = element_count(extents_of(blocks));
   const Tensor starts = buffers.add_scratch(
       DType::kI64, block_count * element_count(part(task.room, product.first_row, product.end_of_rows)));
-  const Expr start = select(to_flat(product.left->operands[0]), index_value(at_start(left.offset, {depth})), -1.0);
+  const Expr start =
+      select(to_flat(product.left->operands[0]), index_value(at_start(left.offset, {depth, group})), -1.0);
   Block block = inside(table_loops, {{Store{{starts, count_along(table_loops)}, start}}});
 
+  // The iterations of a run of loops that some row needs, in whole units.
+  const auto needed_of = [&](const Indices& run, int unit) {
+    const Index all = element_count(extents_of(run));
+    const std::optional<Index> count = run.size() == 1 ? live_count(to_flat(product.is_live), run[0]) : std::nullopt;
+    const auto has_axis = [&](const Index& axis) { return (count->axes() & axis.axes()) != 0; };
+    if (!count || !blocks.empty() || std::ranges::any_of(joined({columns, depth, group}), has_axis)) return all;
+    const Place most{buffers.add_scratch(DType::kI64, 1), 0};
+    block.push_back({Reduction{{{Op::kMax, most}}, inside(rows, {{Update{0, index_value(*count)}}})}});
+    return min(ceil_div(max(Index::of_value(most.buffer({0})), 1), unit) * unit, all);
+  };
   const int panel = panel_of(product, machine);
+  const Index live_columns = needed_of(columns, panel);
+  const Index live_depth = needed_of(depth, 1);
   const RightSteps steps = right_steps(product, panel).value();
   block.push_back({Multiply{.elements = product.elements,
                             .left = {left.buffer, 0},
                             .starts = {starts, 0},
-                            .right = {right.buffer, at_start(right.offset, {columns, blocks, depth})},
+                            .right = {right.buffer, at_start(right.offset, {columns, blocks, depth, group})},
                             .result = {result.buffer, at_start(result.offset, {rows, columns})},
                             .panel = panel,
                             .rows = element_count(extents_of(rows)),
-                            .columns = element_count(extents_of(columns)),
+                            .columns = live_columns,
                             .blocks = block_count,
-                            .depth = element_count(extents_of(depth)),
+                            .depth = live_depth,
                             .left_step = product.left_step,
                             .right_step = steps.term,
                             .panel_step = steps.panel,

@@ -31,6 +31,13 @@ struct Stage {
   std::map<std::array<int64_t, 4>, double> cycles_per_task = {};  // By tiling.
 };
 
+// Whether a large tensor follows from weights that take a fraction of its bytes, as quantised ones do. It is not kept.
+inline bool is_decoded(const ir::Tensor& tensor, double stored_bytes, const ir::Machine& machine) {
+  constexpr double kLeastGrowth = 3;
+  return tensor->varies != ir::Varies::kWithCalls &&
+         bytes_of(tensor) > std::max(kLeastGrowth * stored_bytes, static_cast<double>(machine.l2_bytes));
+}
+
 // Each after those that it reads. Tensors without elements are left out.
 std::vector<Stage> stages_of(const ir::Graph& graph);
 

@@ -81,7 +81,12 @@ class Stitcher {
   }
 
   bool follows_from_weights(const Candidate& candidate) const {
-    return stages_[candidate.members[0]].tensor->varies == Varies::kWithWeights;
+    return std::ranges::all_of(candidate.members, [&](int id) {
+      const Tensor& tensor = stages_[id].tensor;
+      double stored_bytes = 0;
+      for (const Tensor& operand : tensor->operands) stored_bytes += bytes_of(operand);
+      return tensor->varies == Varies::kWithWeights && !is_decoded(tensor, stored_bytes, machine_);
+    });
   }
 
   int64_t tests_of(const Candidate& candidate) const {

@@ -155,7 +155,10 @@ class Tiler {
 
   std::set<int64_t> tiles_for(int depth) const {
     const Product& product = *products_[0];
-    return steps_along(depth - 1, {12, 24, 48, 72, 144, 288}, points_of(product.axes(depth, product.end_of_rows)), 1);
+    std::set<int64_t> tiles =
+        steps_along(depth - 1, {12, 24, 48, 72, 144, 288}, points_of(product.axes(depth, product.end_of_rows)), 1);
+    if (depth <= product.first_row) tiles.insert(1);  // Products of a batch share no operand.
+    return tiles;
   }
 
   // A strip holds whole panels of each product, or whole products of a batch.

@@ -1,11 +1,14 @@
 #include "schedule/vectorize.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "ir/range.h"
 #include "ir/rewrite.h"
 #include "schedule/cost.h"
 #include "schedule/prefetch.h"
+#include "schedule/sum_tiles.h"
 
 namespace xlalite::schedule {
 namespace {
@@ -60,6 +63,23 @@ class LoopBuilder {
   LoopBuilder(FlatNest nest, int vector_axis, const Indices& grid, int lanes, int most_unrolled)
       : nest_(std::move(nest)), vector_axis_(vector_axis), grid_(grid), lanes_(lanes), most_unrolled_(most_unrolled) {}
 
+  // Cuts a last loop of sums, which is not the vector loop, where a test of it alone changes its result.
+  LoopBuilder& peel_borders() {
+    constexpr size_t kMostParts = 5;
+    const Index& last = nest_.axes.back();
+    if (vector_axis_ >= nest_.spatial || !extent_of(last).is_constant()) return *this;
+    std::set<int64_t> ends = {extent_of(last).constant_term()};
+    for (const Expr& node : nodes_in(values_of(nest_))) {
+      const std::optional<Index> stride = node->op == Op::kHolds ? stride_along(node->indices[0], last) : std::nullopt;
+      const Index at_start = stride ? node->indices[0] - *stride * last : last;
+      if (!stride || *stride == 0 || !stride->is_constant() || !at_start.is_constant()) continue;
+      const Index end = stride->constant_term() > 0 ? ceil_div(-at_start, *stride) : floor_div(at_start, -*stride) + 1;
+      if (is_within(end - 1, extent_of(last))) ends.insert(end.constant_term());
+    }
+    if (ends.size() > 1 && ends.size() <= kMostParts) ends_of_parts_ = std::move(ends);
+    return *this;
+  }
+
   Block build() const { return from(0, nest_.assignments); }
 
  private:
@@ -75,6 +95,7 @@ class LoopBuilder {
 
   Block loop(int place, const std::vector<Assignment>& assignments) const {
     if (place == std::ssize(nest_.axes)) return statements(assignments);
+    if (place + 1 == std::ssize(nest_.axes) && !ends_of_parts_.empty()) return in_parts(assignments);
     Loop result{.axis = nest_.axes[place], .body = from(place + 1, assignments), .interior = {}};
     if (place == vector_axis_) {
       result.lanes = lanes_;
@@ -83,14 +104,26 @@ class LoopBuilder {
     return {{std::move(result)}};
   }
 
+  // The last loop as one for each of its parts, in which the tests of the border have known results.
+  Block in_parts(const std::vector<Assignment>& assignments) const {
+    const Indices whole = {nest_.axes.back()};
+    Block block;
+    for (int64_t begin = 0; const int64_t end : ends_of_parts_) {
+      const Index axis = Index::axis(whole[0].as_atom()->id, end - begin);
+      const Rewriter moved({.leaf = replacing(whole, {axis + std::exchange(begin, end)})});
+      block.emplace_back(Loop{axis, statements(rewritten(assignments, moved)), {}});
+    }
+    return block;
+  }
+
   static Block statements(const std::vector<Assignment>& assignments) {
     Block block;
     int accumulator = 0;
     for (const Assignment& assignment : assignments) {
       if (assignment.fold) {
-        block.push_back({Update{accumulator++, assignment.value}});
+        block.emplace_back(Update{accumulator++, assignment.value});
       } else {
-        block.push_back({Store{assignment.target, assignment.value}});
+        block.emplace_back(Store{assignment.target, assignment.value});
       }
     }
     return block;
@@ -120,6 +153,7 @@ class LoopBuilder {
     }
     for (const Expr& node : nodes) {
       if ((tests_uniform_borders && (node->axes & loop.axis.axes()) == 0) || branches.contains(node.hash())) continue;
+      if (!ends_of_parts_.empty() && node->axes == nest_.axes.back().axes()) continue;
       if (node->op != Op::kHolds || node->reads_data || !mostly_holds(node->indices[0], all_axes)) continue;
       const std::optional<Index> least = least_over(node->indices[0], inner);
       const std::optional<Index> stride = least ? stride_along(*least, loop.axis) : std::nullopt;
@@ -161,6 +195,7 @@ class LoopBuilder {
   const Indices& grid_;
   int lanes_;
   int most_unrolled_;
+  std::set<int64_t> ends_of_parts_;  // Of the last loop. Empty if that stays whole.
 };
 
 // Independent vectors hide the latency of a long chain. Four win even where they spill registers.
@@ -196,6 +231,16 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
       profile_of(nest.axes, nest.spatial, values_of(nest), targets_of(nest, false), targets_of(nest, true));
   const VectorChoice choice = with_shared_loads(nest, choose_vector_axis(profile, machine));
   const int lanes = lanes_of(profile, machine);
+  if (std::vector<FlatNest> tiles = sum_tiles_of(nest, choice.axis, lanes, machine); !tiles.empty()) {
+    constexpr int kSumsOfTwoMultipliers = 8;
+    Block block;
+    for (FlatNest& tile : tiles) {
+      const int unroll = std::clamp(kSumsOfTwoMultipliers / static_cast<int>(tile.assignments.size()), 1, 2);
+      std::ranges::move(LoopBuilder(std::move(tile), choice.axis, grid, lanes, unroll).peel_borders().build(),
+                        std::back_inserter(block));
+    }
+    return block;
+  }
   add_prefetches(nest, choice.axis, grid, machine);
   const bool has_a_sum_in_each_lane =
       choice.axis < nest.spatial && nest.assignments.size() == 1 && nest.assignments[0].value->op == Op::kTerm;

@@ -16,10 +16,10 @@ namespace {
 using ops::HostKernel;
 
 // A handle or a variant that an unknown op takes may be a queue's or a dataset's, or belong to one step. Names that
-// begin with an underscore are TensorFlow's internal ones.
+// begin with an underscore are TensorFlow's internal ones, such as its fused products.
 bool must_stay_outside(const tf::Node& node, ops::Effects effects) {
   const auto is_object = [](tf::DataType type) { return type == tf::DT_RESOURCE || type == tf::DT_VARIANT; };
-  if (node.type_string().starts_with('_')) return node.type_string() != kRandomStreamOp;
+  if (node.type_string().starts_with('_')) return node.type_string() != kRandomStreamOp && !is_heavy(node);
   if (!effects.has_any(ops::kIsUnknown)) return effects.has_any(ops::kNeedsExecutor);
   return std::ranges::any_of(node.input_types(), is_object) || std::ranges::any_of(node.output_types(), is_object);
 }
@@ -73,21 +73,28 @@ std::string fingerprint_of_attributes(const tf::Node& node) {
 
 }  // namespace
 
+bool is_heavy(const tf::Node& node) {
+  const ops::OpRule* rule = ops::rule_for(node.type_string());
+  return rule != nullptr && rule->work == ops::Work::kHeavy;
+}
+
+void mark_host_call(graph::Node& node, const std::string& reason, tf::Device& cpu, int graph_version, bool is_session) {
+  const tf::Node& origin = *static_cast<const tf::Node*>(node.origin);
+  const ops::Effects effects = ops::effects_of(node.op);
+  if (must_stay_outside(origin, effects) || !has_plain_signature(origin)) return;
+  const HostKernel kind = kind_of_kernel(origin, effects);
+  if ((is_session && kind != HostKernel::kPure) || !has_synchronous_kernel(origin, effects, cpu, graph_version)) return;
+  node.attributes[ops::kHostKernel] = static_cast<int64_t>(kind);
+  node.attributes["_host_attributes"] = fingerprint_of_attributes(origin);
+  node.attributes.erase(ops::kHostRefusal);
+  if (!reason.empty()) node.attributes[ops::kHostReason] = reason;
+}
+
 void mark_host_calls(graph::Graph& graph, tf::Device& cpu, int graph_version, bool is_session) {
   for (int id = 0; id < graph.size(); ++id) {
-    graph::Node& node = graph.nodes[id];
-    const tf::Node& origin = *static_cast<const tf::Node*>(node.origin);
     const std::string reason = ops::refusal_of(graph, id);
-    if (reason.empty() && !ops::rule_for(node.op)->may_call_kernel) continue;
-    const ops::Effects effects = ops::effects_of(node.op);
-    if (must_stay_outside(origin, effects) || !has_plain_signature(origin)) continue;
-    const HostKernel kind = kind_of_kernel(origin, effects);
-    if (is_session && kind != HostKernel::kPure) continue;
-    if (!has_synchronous_kernel(origin, effects, cpu, graph_version)) continue;
-    node.attributes[ops::kHostKernel] = static_cast<int64_t>(kind);
-    node.attributes["_host_attributes"] = fingerprint_of_attributes(origin);
-    node.attributes.erase(ops::kHostRefusal);
-    if (!reason.empty()) node.attributes[ops::kHostReason] = reason;
+    if (!reason.empty() || ops::rule_for(graph[id].op)->may_call_kernel)
+      mark_host_call(graph.nodes[id], reason, cpu, graph_version, is_session);
   }
 }
 

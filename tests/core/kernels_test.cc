@@ -102,8 +102,8 @@ TEST(Batches, RunIndependentChainsSideBySide) {
 
 TEST(MicroKernels, KeepSixRowsOfFourVectorsInNeonsRegisters) {
   for (const auto& [type, last_lane] : {std::pair(DType::kF32, ".s[3]"), {DType::kF64, ".d[1]"}}) {
-    const std::string assembly =
-        cpu::generate(runtime::TileShape{{type, type}, 4, true}, cpu::target_named("neon"), cpu::Format::kAssembly);
+    const std::string assembly = cpu::generate(runtime::TileShape{{type, type, type}, 4, true},
+                                               cpu::target_named("neon"), cpu::Format::kAssembly);
     EXPECT_THAT(assembly, AllOf(testing::HasSubstr("tiles_of_6_rows"), testing::HasSubstr(last_lane)));
     EXPECT_THAT(assembly, Not(testing::ContainsRegex("q[0-9]+, \\[(sp|x29)")));
   }

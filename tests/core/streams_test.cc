@@ -112,7 +112,7 @@ TEST_F(Streams, ProductsOfBytesAreExact) {
     std::vector<std::string> passes;
     rewrite::optimize(ir::parse(source).graph, target.machine,
                       [&](std::string_view pass, const ir::Graph&) { passes.emplace_back(pass); });
-    EXPECT_THAT(passes, testing::Contains(rows <= 8 ? "stream-products" : "pair-bytes")) << source;
+    EXPECT_THAT(passes, testing::Contains(rows <= 8 ? "stream-products" : "use-dot-instructions")) << source;
     EXPECT_EQ(Compiled(source, target).difference_from_interpreter(), "") << source;
   }
 }
@@ -135,7 +135,7 @@ TEST_F(Streams, ADeepProductIsSharedByItsDepth) {
     a   = input f32[20011, 5]
     b   = input f32[20011, 9]
     out = reduce add [i < 5, j < 9] [k < 20011] a[k, i] * b[k, j])";
-  const cpu::Target& target = cpu::host_target();
+  const cpu::Target target = cpu::with_cores(cpu::host_target(), 3);
   const ir::Plan plan = plan::make_plan(optimized(source, target), target.machine);
   EXPECT_TRUE(std::ranges::any_of(plan.launches, [](const ir::Launch& launch) { return example(launch.tasks) >= 9; }));
   EXPECT_EQ(Compiled(source).difference_from_interpreter(), "");

@@ -106,9 +106,6 @@ bool has_complex_values(const graph::Graph& graph, const graph::Node& node);
 // An attribute in which the plug-in says why a node must stay with this TensorFlow.
 inline constexpr char kHostRefusal[] = "_host_refusal";
 
-// The same for a node that we can compile, but that this TensorFlow runs faster.
-inline constexpr char kHostIsFaster[] = "_host_is_faster";
-
 // Whether the runtime does the op, between programs. It does host calls too.
 bool is_control_flow(const graph::Node& node);
 

@@ -104,9 +104,9 @@ XLALITE_EXPORT const char* xlalite_enable(const char* const* flags, int count) {
 }
 
 // For a bool flag of the latest enable().
-XLALITE_EXPORT bool xlalite_is_set(const char* name) {
+XLALITE_EXPORT const char* xlalite_flag_value(const char* name) {
   const auto flag = std::ranges::find(flags::table(), std::string_view(name), &flags::Flag::name);
-  return flag != flags::table().end() && flag->value_in(process().settings.latest_flags()) == "true";
+  return flag == flags::table().end() ? nullptr : for_caller(flag->value_in(process().settings.latest_flags()));
 }
 
 XLALITE_EXPORT bool xlalite_is_keras_workaround(const char* function) { return is_keras_workaround(function); }

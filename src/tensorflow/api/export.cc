@@ -24,6 +24,9 @@ std::vector<model::Port> ports_in(const nlohmann::json& list) {
 
 std::vector<std::string> export_captured(const CapturedGraph& captured, const nlohmann::json& given,
                                          const char* empty_library, const char* folder) {
+  flags::Flags flags = process().settings.latest_flags();
+  if (const nlohmann::json& precision = given.at("product_precision"); !precision.is_null())
+    flags::set(flags, "product_precision", precision.get<std::string>());
   exporter::Request request{captured.function.value(),
                             ports_in(given.at("inputs")),
                             ports_in(given.at("outputs")),
@@ -31,7 +34,8 @@ std::vector<std::string> export_captured(const CapturedGraph& captured, const nl
                             given.at("usual_shapes"),
                             given.at("target"),
                             given.at("name"),
-                            empty_library};
+                            empty_library,
+                            flags.product_precision == flags::Precision::kBFloat16};
   std::deque<Dims> shapes;
   for (const nlohmann::json& weight : given.at("weights")) {
     const auto* data = std::bit_cast<const void*>(weight.at("address").get<uintptr_t>());
@@ -45,7 +49,7 @@ std::vector<std::string> export_captured(const CapturedGraph& captured, const nl
 
 }  // namespace
 
-// The first call of the function fails with an AbortedError, before any op has run. No flag has a say in an export.
+// The first call of the function fails with an AbortedError, before any op has run. No flag has a say in its graph.
 XLALITE_EXPORT void xlalite_begin_capture(const char* function) {
   process().settings.set_own(
       function, {.flags = {.auto_jit = {2, 2}, .replace_xla = true}, .capture = std::make_shared<CapturedGraph>()});

@@ -1,17 +1,46 @@
 #include "tensorflow/kernels/host_calls.h"
 
 #include "tensorflow/core/framework/node_def_util.h"
+#include "tensorflow/core/graph/node_builder.h"
+#include "tensorflow/core/util/util.h"
+#include "tensorflow/host_candidates.h"
+#include "tensorflow/kernels/fallback_graph.h"
 #include "tsl/profiler/lib/traceme.h"
 
 namespace xlalite::plugin {
+namespace {
+
+// A product as TensorFlow would run it, which may be with an op of oneDNN's. Any other node stays as it is.
+std::shared_ptr<const tf::NodeProperties> as_it_runs(const tf::Node& node, tf::FunctionLibraryRuntime& runtime) {
+  if (!tf::IsMKLEnabled() || !is_heavy(node)) return node.properties();
+  auto graph = std::make_unique<tf::Graph>(tf::OpRegistry::Global());
+  tf::Node* copy = graph->CopyNode(&node);
+  for (int input = 0; input < node.num_inputs(); ++input) {
+    tf::Node* operand = nullptr;
+    tf::NodeBuilder builder(text("{}/operand{}", node.name(), input), "Placeholder");
+    if (!builder.Attr("dtype", node.input_type(input)).Finalize(graph.get(), &operand).ok()) return node.properties();
+    graph->AddEdge(operand, 0, copy, input);
+  }
+  tf::FunctionLibraryDefinition library(tf::OpRegistry::Global());
+  if (!prepare_to_run(graph, library, runtime).ok()) return node.properties();
+  for (const tf::Node* other : graph->op_nodes()) {
+    if (other->name() == node.name() && other->input_types() == node.input_types() &&
+        other->output_types() == node.output_types())
+      return other->properties();
+  }
+  return node.properties();
+}
+
+}  // namespace
 
 absl::StatusOr<tf::OpKernel*> HostKernels::kernel(int id, tf::OpKernelContext* context) {
   Entry& entry = kernels_.at(id);
   std::call_once(entry.is_made, [&] {
     tf::OpKernel* made = nullptr;
-    entry.status = tf::CreateOpKernel(tf::DEVICE_CPU, context->device(), context->device()->GetAllocator({}),
-                                      context->function_library(), context->resource_manager(),
-                                      node(id).node->properties(), origins_->graph_version, &made);
+    entry.status =
+        tf::CreateOpKernel(tf::DEVICE_CPU, context->device(), context->device()->GetAllocator({}),
+                           context->function_library(), context->resource_manager(),
+                           as_it_runs(*node(id).node, *context->function_library()), origins_->graph_version, &made);
     entry.kernel.reset(made);
   });
   if (!entry.status.ok()) return entry.status;

@@ -8,6 +8,7 @@
 #include "tensorflow/core/util/determinism.h"
 #include "tensorflow/core/util/env_var.h"
 #include "tensorflow/core/util/util.h"
+#include "tensorflow/host_candidates.h"
 #include "tensorflow/rewrite/passes.h"
 #include "tsl/platform/cpu_info.h"
 
@@ -34,12 +35,12 @@ bool has_few_rows(const graph::Graph& graph, const graph::Node& node) {
   return rows <= schedule::kMostStreamedRows;
 }
 
-// With matrix instructions for half types, oneDNN is ahead of a micro-kernel in f32, unless memory sets the pace.
+// With AMX, oneDNN is ahead of our micro-kernel on half types, unless memory sets the pace.
 bool is_faster_in_onednn(const graph::Graph& graph, const graph::Node& node) {
   const ops::OpRule* rule = ops::rule_for(node.op);
   if (rule == nullptr || rule->work != ops::Work::kHeavy || node.outputs.empty() || has_few_rows(graph, node))
     return false;
-  if (node.outputs[0].type == DType::kBF16) return TestCPUFeature(tsl::port::CPUFeature::AVX512_BF16);
+  if (node.outputs[0].type == DType::kBF16) return TestCPUFeature(tsl::port::CPUFeature::AMX_BF16);
   return node.outputs[0].type == DType::kF16 && TestCPUFeature(tsl::port::CPUFeature::AMX_FP16);
 }
 
@@ -94,7 +95,13 @@ void apply_host_policy(graph::Graph& graph, const Devices& devices) {
     }
     if (!tf::IsMKLEnabled()) continue;
     if (node.op == "MaxPool3DGrad") leave_onednn_pair(graph, node);
-    if (is_faster_in_onednn(graph, node)) node.attributes[ops::kHostIsFaster] = true;
+  }
+}
+
+void call_onednn_for_amx(graph::Graph& graph, tf::Device& cpu, int graph_version) {
+  for (int id = 0; id < graph.size() && tf::IsMKLEnabled(); ++id) {
+    if (!graph::is_gpu(graph[id].device) && is_faster_in_onednn(graph, graph[id]) && ops::refusal_of(graph, id).empty())
+      mark_host_call(graph.nodes[id], "oneDNN runs it on AMX, which is faster", cpu, graph_version, false);
   }
 }
 

@@ -64,9 +64,10 @@ void free_constants(tf::Graph& graph, bool also_on_gpus);
 // whole gets its large zeros from a Fill instead (ops/core/totals.h).
 void fill_large_zeros(tf::Graph& graph);
 
-// Marks what only the running TensorFlow can tell the bridge: the ops that must stay with it, and those that are faster
-// there (ops/core/table.h).
+// Marks what only the running TensorFlow can tell the bridge: the ops that must stay with it (ops/core/table.h).
 void apply_host_policy(graph::Graph& graph, const Devices& devices);
+// Makes host calls of the products that oneDNN runs faster.
+void call_onednn_for_amx(graph::Graph& graph, tf::Device& cpu, int graph_version);
 
 // Keeps TensorFlow's own auto-clustering from the ops that are ours. Those on a GPU are so only with xlalite_gpu.
 void keep_xla_off(tf::Graph& graph, const flags::Flags& flags);

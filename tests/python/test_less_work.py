@@ -1,0 +1,251 @@
+"""Products that leave out zeros and masked keys, take narrow instructions, or have thin shapes."""
+
+import keras
+import numpy as np
+import pytest
+import xlalite
+from support import EAGERLY, assert_same, counting, fresh, normal
+
+import tensorflow as tf
+
+
+@pytest.fixture
+def compare(tmp_path, monkeypatch):
+    """Compares the calls with TensorFlow's, and returns the text of the kernels."""
+    monkeypatch.setenv("TF_DUMP_GRAPH_PREFIX", str(tmp_path))
+
+    def compared(fn, *calls, tolerance=1e-4, open_sizes=False):
+        signature = [tf.TensorSpec([None] * a.ndim if open_sizes else a.shape, a.dtype) for a in calls[0]]
+        plain, ours = (tf.function(lambda *a: fn(*a), input_signature=signature) for _ in range(2))
+        expected = [plain(*call) for call in calls]
+        with counting(**EAGERLY, clustering_debug=True) as grown:
+            for call, wanted in zip(calls, expected, strict=True):
+                for a, e in zip(tf.nest.flatten(ours(*call)), tf.nest.flatten(wanted), strict=True):
+                    scale = max(np.nan_to_num(np.abs(e), posinf=0).mean(), 1)
+                    assert_same(a / scale, e / scale, tolerance)
+        assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, len(calls), 0)
+        return "".join(file.read_text() for file in tmp_path.glob("*_kernel.txt"))
+
+    return compared
+
+
+def with_element(array, place, value):
+    changed = array.copy()
+    changed[place] = value
+    return changed
+
+
+def sparse(share, *shape):
+    return normal(*shape) * (np.random.default_rng(5).random(shape) > share)
+
+
+@pytest.mark.parametrize("sizes", [(40, 64, 128), (150, 528, 200), (9, 400, 384), (70, 50, 256), (33, 96, 144)])
+def test_sparse_and_one_hot_rows(compare, sizes):
+    rows, depth, columns = sizes
+    weights = normal(depth, columns, seed=1)
+    one_hot = np.eye(depth, dtype=np.float32)[np.arange(rows) * 7 % depth]
+    half_dense = np.concatenate([sparse(0.9, rows, depth // 2), normal(rows, depth - depth // 2)], 1)
+    lefts = [sparse(share, rows, depth) for share in (0, 0.5, 0.8, 1)] + [one_hot, half_dense]
+    compare(tf.matmul, *[(left, weights) for left in lefts])
+
+
+@pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan])
+def test_what_is_not_finite_shows_through_a_zero(compare, odd):
+    left, weights = sparse(0.9, 48, 256), normal(256, 256, seed=1)
+    calls = [(left, with_element(weights, place, odd)) for place in [(0, 0), (255, 255), (63, 130), (200, 17)]]
+    compare(tf.matmul, *calls, (with_element(left, (3, 70), odd), weights))
+
+
+def test_each_result_of_a_badly_scaled_product_is_as_exact_as_its_own_terms():
+    scales = 10.0 ** np.random.default_rng(1).integers(-12, 12, 256)
+    left, right = np.float32(sparse(0.8, 64, 256) * scales), normal(256, 128, seed=1)
+    with counting(**EAGERLY) as grown:
+        actual = fresh(tf.matmul, left, right)(left, right).numpy()
+    assert grown.compiled_runs == 1
+    assert np.all(np.abs(actual - np.float64(left) @ right) <= 1e-6 * (np.abs(np.float64(left)) @ np.abs(right)))
+
+
+def test_a_strided_convolution_behind_a_relu_and_its_gradients(compare):
+    def fn(x, kernel):
+        y = tf.nn.relu(tf.nn.conv2d(tf.nn.relu(x - 0.8), kernel, 2, "SAME") - 3)
+        return y, *tf.gradients(y, [x, kernel])
+
+    compare(fn, (normal(2, 13, 12, 128), normal(3, 3, 128, 128, seed=1) / 4))
+
+
+KEYS = 300
+MASKS = {
+    "where": lambda scores, keep: tf.where(keep, scores, -1e9),
+    "minus_infinity": lambda scores, keep: tf.where(keep, scores, -np.inf),
+    "added": lambda scores, keep: scores + (1 - tf.cast(keep, tf.float32)) * -10_000,
+    "capped": lambda scores, keep: tf.where(keep, 30 * tf.tanh(scores / 30), -1e30),
+}
+
+
+def attention(mask):
+    def fn(queries, keys, values, keep):
+        return tf.nn.softmax(mask(tf.matmul(queries, keys, transpose_b=True) * 0.125, keep[:, None])) @ values
+
+    return fn
+
+
+def operands_of_attention(keys=KEYS):
+    return [normal(2, 2, keys, 16, seed=seed) for seed in range(3)]
+
+
+def causal(keys=KEYS):
+    return np.tile(np.tri(keys, dtype=bool), (2, 1, 1))
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_attention_skips_the_keys_that_any_mask_hides(compare, mask):
+    padded = np.broadcast_to(np.arange(KEYS) < np.array([5, 170])[:, None, None], (2, KEYS, KEYS))
+    scattered = np.random.default_rng(0).random((2, KEYS, KEYS)) < 0.01
+    keeps = [causal(), causal()[:, ::-1], padded, padded[..., ::-1], scattered | np.eye(KEYS, dtype=bool)]
+    if mask != "added":  # There, the scores of a row with no key lose their digits.
+        keeps += [scattered, np.zeros_like(scattered)]
+    kernels = compare(attention(MASKS[mask]), *[(*operands_of_attention(), keep) for keep in keeps])
+    assert "reduce max into" in kernels and "value(" in kernels
+
+
+@pytest.mark.parametrize("mask", ["where", "added"])
+@pytest.mark.parametrize("odd", [np.inf, np.nan, 3e6])
+def test_what_hides_behind_a_mask_shows_as_in_tensorflow(compare, mask, odd):
+    keep = np.broadcast_to(np.arange(KEYS) < 20, (2, KEYS, KEYS))
+    operands = operands_of_attention()
+    calls = [[*operands[:at], with_element(operands[at], (1, 0, 250, 3), odd), *operands[at + 1 :]] for at in (1, 2)]
+    compare(attention(MASKS[mask]), *[(*call, keep) for call in calls])
+
+
+@pytest.mark.parametrize("open_sizes", [False, True])
+def test_the_weights_and_gradients_of_causal_attention(compare, open_sizes):
+    def fn(queries, keys, values, keep):
+        scores = tf.matmul(queries, keys, transpose_b=True)
+        weights = tf.nn.softmax(tf.where(keep[:, None], scores, -1e9))
+        out = weights @ values
+        return out, weights, *tf.gradients(tf.reduce_sum(out**2), [queries, keys, values])
+
+    sizes = [KEYS, 270, 7, 333] if open_sizes else [KEYS]
+    compare(fn, *[(*operands_of_attention(keys), causal(keys)) for keys in sizes], open_sizes=open_sizes)
+
+
+def test_scores_that_are_a_result_are_whole(compare):
+    def fn(queries, keys, values, keep):
+        scores = tf.matmul(queries, keys, transpose_b=True)
+        return scores, tf.nn.softmax(tf.where(keep[:, None], scores, -1e9)) @ values
+
+    compare(fn, (*operands_of_attention(), causal()))
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+def test_the_causal_attention_of_keras(compare, policy):
+    layer = keras.layers.MultiHeadAttention(2, 16, dtype=policy)
+    x = normal(2, KEYS, 32)
+    layer(x, x)
+    tolerance = 1e-4 if policy == "float32" else 3e-2
+    assert "value(" in compare(
+        lambda x: tf.cast(layer(x, x, use_causal_mask=True), tf.float32), (x,), tolerance=tolerance
+    )
+
+
+@pytest.mark.parametrize(
+    "kernel", [(3, 39, 8, 8), (5, 5, 8, 1), (7, 3, 32, 1), (3, 3, 33, 3), (7, 7, 1, 32), (3, 3, 3, 20)]
+)
+@pytest.mark.parametrize("stride", [1, 3])
+def test_convolutions_with_few_channels_and_their_gradients(compare, kernel, stride):
+    def fn(x, kernel):
+        y = tf.nn.conv2d(x, kernel, [1, stride], "SAME")
+        return y, *tf.gradients(tf.reduce_sum(y**2), [x, kernel])
+
+    compare(fn, (normal(2, 11, 47, kernel[2]), normal(*kernel, seed=1)))
+
+
+@pytest.mark.parametrize(("window", "stride", "channels"), [(3, 1, 48), (3, 2, 20), (5, 1, 16), (7, 2, 35)])
+def test_the_gradient_of_a_depthwise_filter(compare, window, stride, channels):
+    def fn(x, kernel):
+        return tf.gradients(tf.nn.depthwise_conv2d(x, kernel, [1, stride, stride, 1], "SAME") ** 2, kernel)
+
+    compare(fn, (normal(3, 21, 26, channels), normal(window, window, channels, 1, seed=1)))
+
+
+@pytest.mark.parametrize("width", [4, 5, 8, 20, 33, 96])
+def test_narrow_layers_and_their_long_sums(compare, width):
+    def fn(x, first, second):
+        y = tf.tanh(x @ first) @ second
+        return y, *tf.gradients(y**2, [first, second])
+
+    compare(fn, (normal(3021, 130), normal(130, width, seed=1) / 10, normal(width, width, seed=2)))
+
+
+def test_a_mixed_bfloat16_model_is_one_cluster(compare):
+    def layer(kind, *args):
+        return kind(*args, dtype="mixed_bfloat16")
+
+    stack = [layer(keras.layers.Conv2D, 24, 3), layer(keras.layers.Conv2D, 32, 3, 2, "same")]
+    model = keras.Sequential([keras.Input((12, 12, 3)), *stack, layer(keras.layers.Dense, 17)])
+    compare(lambda x: tf.cast(model(x), tf.float32), (normal(6, 12, 12, 3),), tolerance=5e-2)
+
+
+@pytest.mark.parametrize(("batch", "channels", "stride"), [(4, 3, 1), (3, 24, 2), (1, 17, 1), (6, 64, 1)])
+def test_bfloat16_convolutions_and_their_gradients_sum_in_float32(batch, channels, stride):
+    """TensorFlow's own kernels round their partial sums, so the reference computes in float32."""
+
+    def fn(x, kernel, seed):
+        y = tf.nn.conv2d(x, kernel, stride, "SAME")
+        return y, *tf.gradients(y, [x, kernel], seed)
+
+    shapes = (batch, 12, 10, channels), (3, 3, channels, 40), (batch, 12 // stride, 10 // stride, 40)
+    narrow = [tf.cast(normal(*shape, seed=seed), tf.bfloat16) for seed, shape in enumerate(shapes)]
+    expected = tf.function(fn)(*(tf.cast(x, tf.float32) for x in narrow))
+    with counting(**EAGERLY) as grown:
+        actual = fresh(fn, *narrow)(*narrow)
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+    assert_same([tf.cast(x, tf.float32) for x in actual], list(expected), 2**-8)
+
+
+@pytest.mark.parametrize(("rows", "open_sizes"), [([9], False), ([70], False), ([2, 5, 40, 1], True)])
+def test_int4_weights_stay_packed_at_any_batch_size(compare, rows, open_sizes):
+    layer = keras.layers.Dense(1000)
+    layer.build((None, 1280))
+    layer.quantize("int4")
+    before = xlalite.stats().kept_bytes
+    kernels = compare(
+        lambda x: layer(tf.ensure_shape(x, [None, 1280])),
+        *[(normal(n, 1280),) for n in rows * 4],
+        open_sizes=open_sizes,
+    )
+    assert any("shift_right" in kernel and "multiply" in kernel for kernel in kernels.split("kernel of"))
+    assert xlalite.stats().kept_bytes - before < 1280 * 1000
+
+
+def rounded(array):
+    return np.float64(np.float32(array.astype(tf.bfloat16.as_numpy_dtype)))
+
+
+def test_product_precision_rounds_the_operands_of_large_products_and_nothing_else(tmp_path):
+    left, right = normal(64, 96), normal(96, 80, seed=1)
+
+    def fn(left, right):
+        return left @ right, left[:3, :12] @ right[:12, :4], tf.tanh(left)
+
+    with counting(**EAGERLY, product_precision="BFloat16") as grown:
+        large, *others = fresh(fn, left, right)(left, right)
+        verdict = xlalite.verify(fn, left, right)
+    assert grown.compiled_runs > 0 and verdict
+    assert_same(others, list(fn(tf.constant(left), tf.constant(right))[1:]), 1e-6)
+    gains = verdict.rounding["result 0"] > 0  # That depends on the processor.
+    assert_same(large, tf.constant(np.float32(rounded(left) @ rounded(right) if gains else left @ right)), 1e-5)
+    assert verdict.rounding["result 0"] < 1e-2 and verdict.rounding["result 2"] == 0
+    assert ("result 0 moves most" if gains else "nothing moves") in repr(verdict)
+    with pytest.raises(ValueError, match="did you mean 'bfloat16'"):
+        xlalite.enable(product_precision="bfloat")
+
+
+@pytest.mark.parametrize(("target", "precision"), [("znver4", "bfloat16"), ("znver4", None), ("znver3", "bfloat16")])
+def test_an_export_rounds_products_for_a_processor_that_gains(tmp_path, target, precision):
+    weights = tf.constant(normal(96, 80))
+    xlalite.export(
+        lambda x: x @ weights, tmp_path, [tf.TensorSpec([64, 96])], target=target, product_precision=precision
+    )
+    rounds = b"xlalite_tiles_f32_bf16_bf16" in (tmp_path / "libmodel.so").read_bytes()
+    assert rounds == (target == "znver4" and precision == "bfloat16")
