@@ -36,6 +36,8 @@ struct ForeignCaller {
 // One thread compiles. The other places are for tools that compile on several.
 std::array<ForeignCaller, 8> foreign_callers;
 
+int halting_signal() { return SIGRTMAX - 2; }  // Valgrind keeps the last for itself, and QEMU the last two.
+
 pid_t id_of_this_thread() { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
 // The segment of a loaded file that has this address.
@@ -79,7 +81,7 @@ void halt(ForeignCaller& caller) {
   sigfillset(&action.sa_mask);
   sigevent event = {};
   event.sigev_notify = SIGEV_THREAD_ID;
-  event.sigev_signo = SIGRTMAX - 1;  // Valgrind and QEMU keep the last for themselves.
+  event.sigev_signo = halting_signal();
   event.sigev_value.sival_ptr = &caller;
   event._sigev_un._tid = thread;
   const itimerspec times = {kInterval, kInterval};
@@ -108,7 +110,7 @@ ForeignCall::ForeignCall(const void* function) {
     // The thread has the mask of the one that made it, and servers block signals on most of theirs.
     sigset_t signals;
     sigemptyset(&signals);
-    sigaddset(&signals, SIGRTMAX - 1);
+    sigaddset(&signals, halting_signal());
     pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
     return;
   }

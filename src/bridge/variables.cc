@@ -152,7 +152,7 @@ std::set<int> written_arguments(const Graph& function) {
   return places;
 }
 
-std::set<int> sparsely_used_arguments(const Graph& function) {
+std::set<int> sparsely_used_arguments(const Graph& function, Certainty certainty) {
   std::set<int> places;
   const auto add = [&](Port input) {
     const Node& origin = function[origin_of(function, input).node];
@@ -162,7 +162,9 @@ std::set<int> sparsely_used_arguments(const Graph& function) {
     if (const ops::OpRule* rule = ops::rule_of(node); rule != nullptr && rule->is_sparse)
       std::ranges::for_each(node.inputs, add);
     for (const auto& inner : node.functions) {
-      for (const int argument : sparsely_used_arguments(*inner))
+      const bool always_runs = is_loop(node) ? inner == node.functions[0] : first_passed_input(node) == 0;
+      if (!always_runs && certainty == Certainty::kAlways) continue;
+      for (const int argument : sparsely_used_arguments(*inner, certainty))
         add(node.inputs.at(first_passed_input(node) + argument));
     }
   }

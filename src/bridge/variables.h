@@ -22,8 +22,9 @@ std::vector<bool> invariants_of(const graph::Graph& body);
 // The places of the arguments that are variables, and that the function may write.
 std::set<int> written_arguments(const graph::Graph& function);
 
-// The same for those of which it may gather or scatter a part.
-std::set<int> sparsely_used_arguments(const graph::Graph& function);
+// The same for those of which it gathers or scatters a part, in every call or only in some branch or iteration.
+enum class Certainty : uint8_t { kAlways, kPerhaps };
+std::set<int> sparsely_used_arguments(const graph::Graph& function, Certainty certainty);
 
 // Gives each argument the attribute `is_weight`.
 graph::Graph with_weights(graph::Graph function, const std::vector<bool>& weights);

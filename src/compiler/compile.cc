@@ -28,13 +28,15 @@ runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumpti
                   .is_for_gpu = machine.is_gpu,
                   .is_resumable = source.is_loop,
                   .host_shapes = options.host_shapes,
-                  .is_standalone = options.is_standalone});
+                  .is_standalone = options.is_standalone,
+                  .is_part = source.is_part});
   runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.output_types),
-                               std::move(lowered.written)};
+                               std::move(lowered.written), std::move(lowered.perhaps_sparse)};
   CodeOptions code{
       .on_stage = options.on_stage, .is_in_loop = source.is_in_loop, .rounds_products = options.rounds_products};
   // Each variable's new value may take the place of its old one.
-  for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size());
+  for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size() -
+                                      signature.perhaps_sparse.size());
        const int input : signature.written)
     code.alias_requests.push_back({output++, input});
   if (source.is_loop) std::ranges::copy(carried_by(source.function), std::back_inserter(code.alias_requests));

@@ -128,6 +128,15 @@ void mark_items_of_weights(Graph& graph) {
   }
 }
 
+Dims sparse_inputs_of(const Node& node) {
+  Dims places;
+  for (const auto& function : node.functions) {
+    for (const int argument : bridge::sparsely_used_arguments(*function, bridge::Certainty::kPerhaps))
+      places.push_back(bridge::first_passed_input(node) + argument);
+  }
+  return places;
+}
+
 }  // namespace
 
 void mark_sizes_from_data(Graph& function) {
@@ -171,6 +180,7 @@ Graph for_one_program(const Graph& function) {
   mark_sizes_from_data(graph);
   for (Node& node : graph.nodes) {
     if (!node.functions.empty()) node.attributes[ops::kChangedInputs] = changed_inputs_of(node);
+    if (!node.functions.empty()) node.attributes[ops::kSparseInputs] = sparse_inputs_of(node);
     for (auto& inner : node.functions) inner = std::make_shared<const Graph>(for_one_program(*inner));
   }
   return graph;

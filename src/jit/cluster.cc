@@ -136,7 +136,8 @@ Cluster::Cluster(Context& context, std::string name, graph::Graph function, flag
   for (compiler::SegmentSource& source : partition.segments)
     backlog_.add_segment(segments_.emplace_back(std::move(source)).source().parent);
   std::ranges::copy(bridge::written_arguments(function_), std::back_inserter(written_));
-  std::ranges::copy(bridge::sparsely_used_arguments(function_), std::back_inserter(sparsely_used_));
+  std::ranges::copy(bridge::sparsely_used_arguments(function_, bridge::Certainty::kAlways),
+                    std::back_inserter(sparsely_used_));
   const auto is_tensor = [&](int id) { return function_[id].outputs.at(0).kind == graph::ValueType::Kind::kTensor; };
   takes_only_tensors_ = control_flow_.is_one_segment && std::ranges::all_of(border_of(function_, "_Arg"), is_tensor);
   // The check runs a call twice, and once with other kernels.

@@ -77,7 +77,8 @@ ClusterDump interpreted(ClusterDump dump, bool is_for_gpu) {
   const std::vector<ir::Argument> arguments = arguments_of(dump);
   const std::vector<ir::Example> examples = examples_of(arguments);
   ops::Assumptions assumptions(examples, ops::Generality::kFixedSizes);
-  const auto [program, shapes, types, written] = ops::lower(dump.function, assumptions, {.is_for_gpu = is_for_gpu});
+  const auto [program, shapes, types, written, perhaps_sparse] =
+      ops::lower(dump.function, assumptions, {.is_for_gpu = is_for_gpu});
   const Dims symbols = assumptions.guards().bind(arguments).value();
   std::vector<Literal> inputs;
   for (int place = 0; place < std::ssize(dump.inputs); ++place) {

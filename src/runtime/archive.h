@@ -29,7 +29,7 @@ XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size
 XLALITE_FIELDS(ir::Machine, vector_bytes, vector_registers, l1_bytes, l2_bytes, cores, costs, is_gpu, repeats,
                dot_elements, rounds_products)
 XLALITE_FIELDS(ProgramLayout, plan, names, descriptions, costs)
-XLALITE_FIELDS(Signature, guards, output_shapes, output_types, written)
+XLALITE_FIELDS(Signature, guards, output_shapes, output_types, written, perhaps_sparse)
 
 void fields(auto& archive, ir::Launch& launch) {
   auto& [kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous, reads_base,

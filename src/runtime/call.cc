@@ -58,6 +58,8 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results) {
     arguments[input].variable->value = std::move(outputs_[output++]);
     arguments[input].variable->is_written = true;
   }
+  for (size_t output = results.size() + program->written.size(); const int input : program->perhaps_sparse)
+    arguments[input].variable->has_met_sparse_op |= *std::exchange(outputs_[output++], {}).data != 0;
   repeat_abandoned_iterations();
   call_.has_run_code = true;
   if (call_.on_run) call_.on_run(*program, kernel_seconds_);

@@ -11,7 +11,9 @@ struct Signature {
   ir::Guards guards;
   std::vector<ir::Shape> output_shapes;
   std::vector<DType> output_types;  // A complex one is stored as pairs of parts.
-  std::vector<int> written;         // The arguments whose new values are the last outputs.
+  std::vector<int> written;         // The arguments whose new values follow the results.
+  // The variables for which a bool follows those. It tells whether a sparse op has used the variable.
+  std::vector<int> perhaps_sparse = {};
 };
 
 struct Program : Signature {

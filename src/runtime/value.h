@@ -74,6 +74,7 @@ struct Variable {
   bool is_writable = false;
   bool is_copied_on_read = false;  // Others write to its memory without asking who else refers to it.
   bool is_written = false;
+  bool has_met_sparse_op = false;    // In a program. It must turn to copy-on-read mode, as it would in TensorFlow.
   int last_seen_at = 0;              // Finds two handles of one variable among a segment's arguments.
   std::weak_ptr<Storage> lent = {};  // Of the value that the caller gave it.
 };

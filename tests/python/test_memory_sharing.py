@@ -306,3 +306,31 @@ def test_a_sparse_op_parts_a_variable_from_the_array_that_it_was_assigned(in_a_l
     with counting(**EAGERLY) as grown:
         assert_same(sums(), expected)
     assert (grown.compiled_runs, grown.fallback_runs) == (4, 0)
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_a_sparse_op_that_does_not_run_leaves_the_variable_with_its_array(in_a_loop):
+    def sums():
+        array, table = aligned_array(SIZE, SIZE), tf.Variable(tf.zeros([SIZE, SIZE]))
+
+        def look_up(y):
+            return [y + tf.reduce_sum(tf.gather(table, [1, 2]) * 2)]
+
+        @tf.function
+        def function(count):
+            y = tf.reduce_sum(table * 2)
+            if in_a_loop:
+                return tf.while_loop(lambda _: True, look_up, [y], maximum_iterations=count)
+            return tf.cond(count > 0, lambda: look_up(y), lambda: [y + 1])
+
+        table.assign(lent(array))
+        seen = []
+        for value, count in enumerate([0, 0, 2, 0]):
+            array[:] = value
+            seen.append(function(tf.constant(count)))
+        return seen
+
+    expected = sums()
+    with counting(**EAGERLY) as grown:
+        assert_same(sums(), expected)
+    assert (grown.compiled_runs, grown.fallback_runs) == (4, 0)

@@ -126,6 +126,7 @@ class Lowerer {
       resources_.push_back(is_handle ? value : Value());
       arguments.push_back(is_handle ? Value{.resource = earlier < 0 ? input : earlier} : value);
     }
+    resources_.resize(2 * parameters.size());
     if (options_.is_resumable) take_lists(function, arguments);
     Values results = call(function, std::move(arguments));
     ir::Steps steps = steps_.take_steps();
@@ -146,10 +147,27 @@ class Lowerer {
     };
     for (const Value& result : results) add_output(numbers_in(result));
     for (const int input : written_) add_output(resources_[input]);
+    for (int input = 0; input < std::ssize(parameters); ++input) {
+      if (!resources_[sparse_mark_of(input)].tensor) continue;
+      lowered.perhaps_sparse.push_back(input);
+      add_output(resources_[sparse_mark_of(input)]);
+    }
     return lowered;
   }
 
  private:
+  int sparse_mark_of(int variable) const { return static_cast<int>(resources_.size()) / 2 + variable; }
+  bool marks_sparse_ops() const { return !options_.is_standalone && !options_.is_for_gpu; }
+
+  // A sparse op that not every call runs sets its variable's mark.
+  void mark_sparse_use(const Values& inputs) {
+    for (const Value& input : marks_sparse_ops() ? inputs : Values()) {
+      if (input.resource < 0 || input.opaque) continue;
+      Tensor& mark = resources_[sparse_mark_of(input.resource)].tensor;
+      if (mark || options_.is_part) mark = filled({}, ir::boolean(true));
+    }
+  }
+
   void take_lists(const graph::Graph& function, Values& arguments) {
     auto next = static_cast<int>(arguments.size());
     const auto next_input = [&](DType type) {
@@ -301,6 +319,7 @@ class Lowerer {
         if (options_.fold_constants) *result = lowering_.host.settled(*result);
       }
     }
+    if (rule_for(node.op)->is_sparse) mark_sparse_use(inputs);
     if (!rule_for(node.op)->writes) {
       ensure(std::ranges::equal(outputs, node.outputs, {}, type_of, &graph::ValueType::type), "wrong output types");
       return outputs;
@@ -331,6 +350,11 @@ class Lowerer {
       changes.at(place) = true;
       if (inputs[place].opaque) throw Unsupported("it changes what is no tensor of numbers");
       if (inputs[place].resource >= 0) written.insert(inputs[place].resource);
+    }
+    for (const int64_t place : marks_sparse_ops() ? node.attribute<Dims>(kSparseInputs) : Dims()) {
+      if (inputs.at(place).resource < 0 || inputs[place].opaque) continue;
+      Tensor& mark = resources_[*written.insert(sparse_mark_of(inputs[place].resource)).first].tensor;
+      if (!mark) mark = filled({}, ir::boolean(false));
     }
     const auto with_resources = [&](Values values) {
       for (const int resource : written) values.push_back(std::exchange(resources_[resource], {}));
@@ -386,7 +410,7 @@ class Lowerer {
   const LowerOptions& options_;
   Lowering lowering_;
   StepBuilder steps_{lowering_};
-  Values resources_;  // By input.
+  Values resources_;  // The value of each input that is a variable, and then for each its mark of a sparse op, if any.
   std::set<int> written_;
 };
 

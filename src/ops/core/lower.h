@@ -26,18 +26,22 @@ struct LowerOptions {
   const HostShapes* host_shapes = nullptr;
   // There is no fallback. So what TensorFlow would not run for these sizes is left out, since it may be invalid.
   bool is_standalone = false;
+  bool is_part = false;  // Of a cluster, whose calls may not all run it.
 };
 
 struct Lowered {
   ir::Program program;
   std::vector<ir::Shape> output_shapes;
   std::vector<DType> output_types;
-  std::vector<int> written;  // Variables among the inputs. Their new values are the last outputs.
+  std::vector<int> written;  // As in runtime::Signature.
+  std::vector<int> perhaps_sparse = {};
 };
 
 // The attributes that a function with control flow needs. On each node with functions: the places of the inputs that an
 // iteration changes, or that are variables which it may write.
 inline constexpr const char* kChangedInputs = "changed_inputs";
+// On the same nodes: the places of the variables of which it may gather or scatter a part.
+inline constexpr const char* kSparseInputs = "sparse_inputs";
 // On a node whose result sets a size or a place, though only a kernel can compute it.
 inline constexpr const char* kIsData = "is_data";
 // On an argument of a resumable loop: a list from which each iteration takes an item.

@@ -101,6 +101,15 @@ void Arguments::turn_to_copy_on_read(int input) {
   variable->copy_on_read_mode = true;
 }
 
+void Arguments::turn_after_sparse_ops(const std::deque<runtime::Variable>& variables) {
+  for (const runtime::Variable& variable : variables) {
+    if (!variable.has_met_sparse_op || handles_[variable.input].variable->copy_on_read_mode) continue;
+    locks_.clear();
+    snapshots_.clear();
+    turn_to_copy_on_read(variable.input);
+  }
+}
+
 tf::Tensor Arguments::copy_at(int input) const {
   const tf::Tensor& tensor = *tensors_[input];
   return copy_of(context_, tensor.dtype(), tensor.shape(), static_cast<const char*>(tensor.data()), is_on_gpu(input),

@@ -55,6 +55,8 @@ class Arguments : public runtime::CallInputs {
                                  const std::vector<bool>& are_views) const;
   // Gives each written variable its new value. The call's other values keep what they have read.
   void write_back(std::deque<runtime::Variable>& variables) const;
+  // Ends the call, and turns the variables that have met a sparse op to copy-on-read mode.
+  void turn_after_sparse_ops(const std::deque<runtime::Variable>& variables);
 
  protected:
   struct Handle {

@@ -230,6 +230,7 @@ Cluster::Outcome ClusterRunner::run_compiled(tf::OpKernelContext* context, const
       if (context->status().ok()) context->SetStatus(call->host_status());
       if (context->status().ok()) context->SetStatus(absl::CancelledError("Operation was cancelled"));
     }
+    call->turn_after_sparse_ops(variables);
     count(outcome, *call);
     return outcome;
   } catch (const std::bad_alloc&) {
