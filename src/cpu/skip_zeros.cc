@@ -56,26 +56,41 @@ class ZeroSkipper : TilesFunction {
     llvm::AllocaInst* nonzeros = variable(pointer(offsetof(Tiles, nonzeros)));
     llvm::AllocaInst* result = variable(pointer(offsetof(Tiles, result)));
     llvm::AllocaInst* ahead = variable(pointer(offsetof(Tiles, ahead)));
+    llvm::AllocaInst* partial_sums = variable(pointer(offsetof(Tiles, partial_sums)));
     repeat(number(offsetof(Tiles, tiles)), [&] {
       repeat(number(offsetof(Tiles, ahead_step)), [&] {
         Value* line = advance(ahead, b_.getInt64(runtime::kLineBytes));
         for (Value* offset : panel_offsets_) prefetch(b_.CreatePtrAdd(line, offset), 2);
       });
-      Value* start = advance(result, number(offsetof(Tiles, result_step)));
-      std::vector<Value*> places;
-      for (size_t at = 0; at < sums_.size() * vector_bytes_; at += vector_bytes_) {
-        places.push_back(plus(start, at));
-        if (at % runtime::kLineBytes == 0) prefetch(places.back(), 1);
-      }
+      const std::vector<Value*> places = places_from(advance(result, number(offsetof(Tiles, result_step))));
+      const std::vector<Value*> partial = places_from(advance(partial_sums, b_.getInt64(sums_.size() * vector_bytes_)));
+      Value* is_last = b_.CreateIsNotNull(number(offsetof(Tiles, is_last)));
+      instructions_.when(is_last, [&] {
+        for (size_t i = 0; i < places.size(); i += runtime::kLineBytes / vector_bytes_) prefetch(places[i], 1);
+      });
+      clear_sums();
+      instructions_.when(b_.CreateIsNotNull(number(offsetof(Tiles, resumes))), [&] {
+        for (size_t i = 0; i < sums_.size(); ++i)
+          b_.CreateStore(b_.CreateAlignedLoad(vector_, partial[i], alignment()), sums_[i]);
+      });
       Value* row = b_.CreateLoad(b_.getPtrTy(), advance(table, b_.getInt64(sizeof(char*))));
       Value* own = b_.CreateLoad(b_.getInt64Ty(), advance(nonzeros, b_.getInt64(sizeof(uint64_t))));
       sum_row(b_.CreatePtrAdd(row, number(offsetof(Tiles, left_offset))), b_.CreateOr(own, needed_anyway));
-      store_sums(sums_, places);
+      instructions_.when(is_last, [&] { store_sums(sums_, places); });
+      instructions_.when(b_.CreateNot(is_last), [&] {
+        for (size_t i = 0; i < sums_.size(); ++i) b_.CreateAlignedStore(get(sums_[i]), partial[i], alignment());
+      });
     });
     b_.CreateRetVoid();
   }
 
  private:
+  std::vector<Value*> places_from(Value* start) {
+    std::vector<Value*> places;
+    for (size_t at = 0; at < sums_.size() * vector_bytes_; at += vector_bytes_) places.push_back(plus(start, at));
+    return places;
+  }
+
   void clear_sums() {
     for (llvm::AllocaInst* sum : sums_) b_.CreateStore(llvm::Constant::getNullValue(vector_), sum);
   }
@@ -104,7 +119,6 @@ class ZeroSkipper : TilesFunction {
   }
 
   void sum_row(Value* row, Value* terms) {
-    clear_sums();
     llvm::AllocaInst* rest = variable(terms);
     const auto has_more = [&] { return b_.CreateIsNotNull(get(rest)); };
     const auto one_term = [&] {

@@ -70,7 +70,9 @@ struct Prefetch {
 struct Multiply {
   static constexpr int64_t kMostZeros = 16384;  // Bounds the depth where a start may be negative.
 
-  Indices sizes() const { return {rows, columns, blocks, depth, left_step, right_step, panel_step, result_step}; }
+  Indices sizes() const {
+    return {rows, columns, blocks, depth, live_depth, left_step, right_step, panel_step, result_step};
+  }
 
   Elements elements;
   Place left;
@@ -82,6 +84,7 @@ struct Multiply {
   Index columns;
   Index blocks;
   Index depth;
+  Index live_depth;  // Later terms add nothing. The order of the sum does not depend on it.
   Index left_step;
   Index right_step;
   Index panel_step;  // More than `panel` if `right` is packed. Its last panel is then whole.

@@ -13,6 +13,7 @@
 #include <cmath>
 #include <deque>
 #include <ranges>
+#include <set>
 
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
@@ -30,6 +31,8 @@ constexpr int64_t kLeastKeys = 256;
 // With the usual scale of 1/8, even a mask of -10,000 hides such a score.
 constexpr double kLargestScore = 1 << 15;
 constexpr double kLeastExponent = -128;  // Below it, the power of a float32 is 0.
+// A row ends with a whole step of the widest vector loop. Its sum then has the same order as if nothing were skipped.
+constexpr int kKeysOfABlock = 64;
 constexpr size_t kMostMapsBeforeSoftmax = 8;
 
 Indices own_axes(const Tensor& tensor) { return part(tensor->axes, 0, tensor.rank()); }
@@ -93,25 +96,28 @@ Expr count_hidden_keys(const Expr& logit, const Expr& score, const Indices& axes
   const Expr least_peak = along_keys(Op::kMax, lowest);
   const Expr is_a_number = (highest < INFINITY) & (abs(least_peak) < INFINITY);
   const Expr behind = cast(DType::kI32, index_value(keys - 1 - axes.back()));
-  const Expr if_hidden = cast(DType::kI32, index_value(keys - 1));
-  return along_keys(Op::kMin,
-                    select(is_a_number, select(highest - least_peak < kLeastExponent, if_hidden, behind), 0.0));
+  const Expr last = cast(DType::kI32, index_value(keys - 1));
+  const Expr hidden =
+      along_keys(Op::kMin, select(is_a_number, select(highest - least_peak < kLeastExponent, last, behind), 0.0));
+  return max(last - ((last - hidden) | (kKeysOfABlock - 1)), 0.0);
 }
 
 // Whether the logit has a mask, or some other bias that costs little to look through.
 bool may_hide_keys(const Expr& logit, const Expr& score, const Indices& axes) {
   constexpr double kMaskValue = -1000;
   AxisSet of_mask = 0;
-  bool is_cheap = true;
+  bool varies = false;
   bool has_mask_value = false;
   for (const Expr& node : nodes_in(logit)) {
     has_mask_value |= node.is_constant() && is_float(node.type()) && node->constant.as_double() <= kMaskValue;
     if (node == score || node->indices.empty()) continue;
     of_mask |= node->axes;
-    is_cheap &= node->op != Op::kLoad || node->source->varies != Varies::kWithCalls ||
-                2 * bytes_of(node->source) <= bytes_of(score->source);
+    varies |= node->op == Op::kLoad && node->source->varies == Varies::kWithCalls;
   }
-  return (of_mask & axes.back().axes()) != 0 && (has_mask_value || is_cheap);
+  const auto shares_it = [&](const Index& axis) {
+    return (axis.axes() & ~of_mask) != 0 && axis.as_atom()->extent() != 1;
+  };
+  return (of_mask & axes.back().axes()) != 0 && (has_mask_value || !varies || std::ranges::any_of(axes, shares_it));
 }
 
 class KeySkipper {
@@ -124,6 +130,12 @@ class KeySkipper {
       find_softmax(tensor);
       find_user_of_zeros(tensor);
     }
+    // Without a product of values, it is a loss or a classifier, whose mask hides little.
+    std::set<const Attention*> with_values;
+    for (const auto& [hash, member] : members_) {
+      if (member.role == Role::kOutput) with_values.insert(member.attention);
+    }
+    std::erase_if(members_, [&](const auto& entry) { return !with_values.contains(entry.second.attention); });
     note_full_readers();
   }
 
@@ -150,8 +162,12 @@ class KeySkipper {
   // A product with weights is a dense layer, from whose result a mask may well follow.
   static bool is_scores(const Tensor& tensor) {
     const auto is_data = [](const Tensor& operand) { return operand->varies == Varies::kWithCalls; };
-    return tensor.type() == DType::kF32 && tensor.rank() > 1 && typical(tensor.shape().back()) >= kLeastKeys &&
-           std::ranges::all_of(tensor->operands, is_data) && product_of(tensor);
+    if (tensor.type() != DType::kF32 || tensor.rank() < 2 || typical(tensor.shape().back()) < kLeastKeys ||
+        !std::ranges::all_of(tensor->operands, is_data))
+      return false;
+    // For a few queries, testing the keys and the values would take as long as the products.
+    const std::optional<Product> product = product_of(tensor);
+    return product && uses_each_often(*product, product->right);
   }
 
   const Member* member(const Tensor& tensor, Role role) const {

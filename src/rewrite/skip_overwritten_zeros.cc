@@ -17,7 +17,8 @@ Tensor value_of(const Assign& assign, const Tensor& variable) {
 // Whether the key is 0 in the first iteration, and one more in each next.
 bool counts_up(const Expr& key, const Assign& entry, const Assign& body) {
   const Expr& read = key->op == Op::kCast ? key->operands[0] : key;
-  if (read->op != Op::kLoad || read->source.rank() != 0 || !is_integer(read.type())) return false;
+  const auto never_wraps = [](const Expr& value) { return is_integer(value.type()) && size_of(value.type()) >= 4; };
+  if (read->op != Op::kLoad || read->source.rank() != 0 || !never_wraps(read) || !never_wraps(key)) return false;
   const Tensor first = value_of(entry, read->source);
   const Tensor next = value_of(body, read->source);
   if (!first || !next || next->kind != TensorKind::kMap || next->body != read + 1.0) return false;

@@ -33,15 +33,15 @@ Tensor before_widening(const Tensor& tensor) {
   return is_in_place ? stored->source : with_body(tensor, stored);
 }
 
-// An operand that is small, or whose elements are seldom used, would take longer to round than it saves.
+// Whether the operand is copied once for all calls, or its elements are used so often that a copy in each call pays.
+bool is_worth_a_copy(const Product& product, const Expr& read) {
+  return read->source->varies != Varies::kWithCalls || uses_each_often(product, read);
+}
+
 bool is_worth_rounding(const Product& product) {
   constexpr double kLeastWork = 1 << 17;
-  constexpr int64_t kLeastUses = 16;
-  const auto pays = [&](const Expr& read) {
-    const double elements = bytes_of(read->source) / size_of(read.type());
-    return read->source->varies != Varies::kWithCalls || iterations_of(product.tensor) >= kLeastUses * elements;
-  };
-  return iterations_of(product.tensor) >= kLeastWork && pays(product.left) && pays(product.right);
+  return iterations_of(product.tensor) >= kLeastWork && is_worth_a_copy(product, product.left) &&
+         is_worth_a_copy(product, product.right);
 }
 
 // The place of the one index of the load that is this axis, if the axis covers that side and nothing else has it.
@@ -169,7 +169,9 @@ Tensor with_dot_instruction(const Tensor& tensor, const Machine& machine) {
   if (!product || product->elements.terms > 1) return tensor;
   Tensor left = before_widening(product->left->source);
   Tensor right = before_widening(product->right->source);
-  if (machine.rounds_products && tensor.type() == DType::kF32 && is_worth_rounding(*product)) {
+  if (is_float(tensor.type()) && !is_worth_a_copy(*product, product->right)) return tensor;
+  const bool is_half = left.type() == DType::kF16 || right.type() == DType::kF16;
+  if (machine.rounds_products && tensor.type() == DType::kF32 && !is_half && is_worth_rounding(*product)) {
     left = with_type(left, DType::kBF16);
     right = with_type(right, DType::kBF16);
   }

@@ -32,7 +32,8 @@ int64_t pieces_of(int64_t total, int64_t most) { return quotient(total + most - 
 // The size of equal pieces, none above `most`.
 int64_t evened(int64_t total, int64_t most) { return total <= most ? total : pieces_of(total, pieces_of(total, most)); }
 
-// Some rows of a product. Each element is summed chunk by chunk, and the chunks depend on the depth alone.
+// Some rows of a product. Each element is summed chunk by chunk, and the chunks depend on the sizes alone.
+// Skipping zeros keeps that order, so that the other rows have no say in how a row is rounded.
 class RowGroup {
  public:
   // NOLINTNEXTLINE(*-member-init): the buffers are written before they are read.
@@ -56,9 +57,9 @@ class RowGroup {
     if (depth < product_.depth && may_skip_zeros()) depth = pieces_of(depth, kernels_.lanes) * kernels_.lanes;
     const int64_t blocks = depth < product_.depth ? 1 : evened(product_.blocks, quotient(kernels_.most_depth, depth));
     for (int64_t block = 0; block < product_.blocks; block += blocks) {
-      for (int64_t k = 0; k < product_.depth; k += depth) {
+      for (int64_t k = 0; k < product_.live_depth; k += depth) {
         run_.blocks = std::min(blocks, product_.blocks - block);
-        run_.depth = std::min(depth, product_.depth - k);
+        run_.depth = std::min(depth, product_.live_depth - k);
         run_chunk(block, k);
       }
     }
@@ -104,7 +105,7 @@ class RowGroup {
   bool has_zeros_enough(int64_t block, int64_t k) {
     constexpr int64_t kSampledRows = 4;
     const int64_t pieces = run_.blocks * pieces_of(run_.depth, kernels_.skipping_depth);
-    if (pieces > kMostSkippingPieces) return false;
+    if (pieces > kMostSkippingPieces || (run_.depth & (kernels_.lanes - 1)) != 0) return false;
     // The share of the time that those rows would take. The test of the weights counts as `extra_rows` full ones.
     const auto share_of_time = [&](int64_t rows, int64_t extra_rows) {
       int64_t count = 0;
@@ -132,7 +133,10 @@ class RowGroup {
         piece.panel_step = right_bytes(product_.panel_step);
         piece.result = result_ + panel * kernels_.panel_bytes;
         piece.result_step = bytes(product_.result_step);
-        piece.adds = term > 0 ? 1 : 0;
+        piece.adds = first_term > 0 ? 1 : 0;
+        piece.partial_sums = edge_right_.data();
+        piece.resumes = term > first_term ? 1 : 0;
+        piece.is_last = next_term == end_term ? 1 : 0;
         piece.ahead = next_term < end_term                 ? right_at(panel, next_term)
                       : panel + 2 * width <= whole_panels_ ? right_at(panel + width, first_term)
                                                            : right_at(0, end_term);
@@ -211,6 +215,7 @@ class RowGroup {
   std::array<uint64_t, kMostRows * kMostSkippingPieces> nonzeros_;
   alignas(kLineBytes) std::array<char, kMostRows * MicroKernels::kWidestPanelBytes> edge_result_;
   alignas(kLineBytes) std::array<char, MicroKernels::kDeepest * MicroKernels::kWidestPanelBytes> edge_right_;
+  static_assert(sizeof(edge_right_) >= kMostRows * 9 * kLineBytes, "It also holds the partial sums of three panels.");
 };
 
 // A narrow result needs no buffer for its partial panel: what a row stores too much, the next ones overwrite. That

@@ -44,6 +44,9 @@ struct Tiles {
   uint64_t* nonzeros;  // For each row, a bit for each term.
   int64_t* count;
   int64_t panel_step;
+  char* partial_sums;  // Each row has its own here between the pieces of a chunk.
+  int64_t resumes;     // The sums start with those, or else with zeros.
+  int64_t is_last;     // They go to the result.
 };
 inline constexpr int kTermsPerPrefetch = 4;
 inline constexpr int kLineBytes = 64;
@@ -86,6 +89,7 @@ struct Multiplication {
   int64_t columns;
   int64_t blocks;
   int64_t depth;
+  int64_t live_depth;
   int64_t left_step;
   int64_t right_step;
   int64_t panel_step;

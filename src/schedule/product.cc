@@ -143,6 +143,11 @@ int panel_of(const Product& product, const Machine& machine) {
   return lanes * (prefers_wide ? std::ranges::min({4, 3, 2, 1}, {}, cycles) : std::ranges::min({2, 3, 1}, {}, cycles));
 }
 
+bool uses_each_often(const Product& product, const Expr& operand) {
+  constexpr int kLeastUses = 16;
+  return iterations_of(product.tensor) >= kLeastUses * bytes_of(operand->source) / size_of(operand.type());
+}
+
 std::optional<RightSteps> right_steps(const Product& product, int panel) {
   const Indices terms = product.terms();
   const Indices group = product.group();

@@ -64,6 +64,9 @@ struct RightSteps {
 };
 std::optional<RightSteps> right_steps(const Product& product, int panel);
 
+// Whether each element of the operand is in so many terms that one more pass over it costs little.
+bool uses_each_often(const Product& product, const ir::Expr& operand);
+
 // For one task, in which the axes have these extents.
 double product_cycles(const Product& product, std::span<const int64_t> extents, const ir::Machine& machine);
 

@@ -65,6 +65,23 @@ def test_each_result_of_a_badly_scaled_product_is_as_exact_as_its_own_terms():
     assert np.all(np.abs(actual - np.float64(left) @ right) <= 1e-6 * (np.abs(np.float64(left)) @ np.abs(right)))
 
 
+def assert_the_first_example_keeps_its_bits(fn, *calls):
+    with counting(**EAGERLY) as grown:
+        function = fresh(fn, *calls[0])
+        first, *others = (function(*call)[0].numpy() for call in calls)
+    assert (grown.compiled_runs, grown.fallback_runs) == (len(calls), 0)
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+
+
+@pytest.mark.parametrize("sizes", [(128, 256, 512), (64, 1040, 200)])
+def test_the_zeros_of_other_rows_change_no_bit(sizes):
+    rows, depth, columns = sizes
+    left, weights = sparse(0.85, rows, depth), normal(depth, columns, seed=1)
+    dense = np.concatenate([left[:1], normal(rows - 1, depth)])
+    assert_the_first_example_keeps_its_bits(tf.matmul, (left, weights), (dense, weights))
+
+
 def test_a_strided_convolution_behind_a_relu_and_its_gradients(compare):
     def fn(x, kernel):
         y = tf.nn.relu(tf.nn.conv2d(tf.nn.relu(x - 0.8), kernel, 2, "SAME") - 3)
@@ -115,6 +132,13 @@ def test_what_hides_behind_a_mask_shows_as_in_tensorflow(compare, mask, odd):
     operands = operands_of_attention()
     calls = [[*operands[:at], with_element(operands[at], (1, 0, 250, 3), odd), *operands[at + 1 :]] for at in (1, 2)]
     compare(attention(MASKS[mask]), *[(*call, keep) for call in calls])
+
+
+@pytest.mark.parametrize("keys", [KEYS, 1000])
+def test_an_example_that_keeps_keys_from_being_skipped_changes_no_bit_of_another(keys):
+    queries, usual, values = operands_of_attention(keys)
+    calls = [(queries, one, values, causal(keys)) for one in (usual, with_element(usual, (1, 0, 0, 0), 1e4))]
+    assert_the_first_example_keeps_its_bits(attention(MASKS["where"]), *calls)
 
 
 @pytest.mark.parametrize("open_sizes", [False, True])
@@ -228,11 +252,16 @@ def test_product_precision_rounds_the_operands_of_large_products_and_nothing_els
     def fn(left, right):
         return left @ right, left[:3, :12] @ right[:12, :4], tf.tanh(left)
 
+    def in_halves(left, right):
+        return tf.cast(tf.cast(left, tf.float16) @ tf.cast(right, tf.float16), tf.float32)
+
     with counting(**EAGERLY, product_precision="BFloat16") as grown:
         large, *others = fresh(fn, left, right)(left, right)
+        halves = fresh(in_halves, left, right)(left, right)
         verdict = xlalite.verify(fn, left, right)
     assert grown.compiled_runs > 0 and verdict
     assert_same(others, list(fn(tf.constant(left), tf.constant(right))[1:]), 1e-6)
+    assert_same(halves, tf.constant(np.float32(np.float16(left)) @ np.float32(np.float16(right))), 1e-3)
     gains = verdict.rounding["result 0"] > 0  # That depends on the processor.
     assert_same(large, tf.constant(np.float32(rounded(left) @ rounded(right) if gains else left @ right)), 1e-5)
     assert verdict.rounding["result 0"] < 1e-2 and verdict.rounding["result 2"] == 0
