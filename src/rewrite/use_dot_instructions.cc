@@ -38,6 +38,16 @@ bool is_worth_a_copy(const Product& product, const Expr& read) {
   return read->source->varies != Varies::kWithCalls || uses_each_often(product, read);
 }
 
+// On Zen 5, transposing pairs from beyond the cache takes as long as 230 uses of them save.
+bool is_worth_packing_in_pairs(const Product& product, const Machine& machine) {
+  constexpr int64_t kLeastRows = 256;
+  const Tensor& right = product.right->source;
+  const bool is_slow = right->varies == Varies::kWithCalls && bytes_of(right) > static_cast<double>(machine.l2_bytes) &&
+                       stride_along(offset_of(product.right), product.terms().back()) == Index(1);
+  return is_slow ? points_of(product.axes(0, product.first_column)) >= kLeastRows
+                 : is_worth_a_copy(product, product.right);
+}
+
 bool is_worth_rounding(const Product& product) {
   constexpr double kLeastWork = 1 << 17;
   return iterations_of(product.tensor) >= kLeastWork && is_worth_a_copy(product, product.left) &&
@@ -169,7 +179,7 @@ Tensor with_dot_instruction(const Tensor& tensor, const Machine& machine) {
   if (!product || product->elements.terms > 1) return tensor;
   Tensor left = before_widening(product->left->source);
   Tensor right = before_widening(product->right->source);
-  if (is_float(tensor.type()) && !is_worth_a_copy(*product, product->right)) return tensor;
+  if (is_float(tensor.type()) && !is_worth_packing_in_pairs(*product, machine)) return tensor;
   const bool is_half = left.type() == DType::kF16 || right.type() == DType::kF16;
   if (machine.rounds_products && tensor.type() == DType::kF32 && !is_half && is_worth_rounding(*product)) {
     left = with_type(left, DType::kBF16);

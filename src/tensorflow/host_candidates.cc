@@ -13,6 +13,8 @@
 namespace xlalite::plugin {
 namespace {
 
+constexpr const char* kPreferredKernel = "_xlalite_host_reason";
+
 using ops::HostKernel;
 
 // A handle or a variant that an unknown op takes may be a queue's or a dataset's, or belong to one step. Names that
@@ -71,13 +73,7 @@ std::string fingerprint_of_attributes(const tf::Node& node) {
   return to_text(hash);
 }
 
-}  // namespace
-
-bool is_heavy(const tf::Node& node) {
-  const ops::OpRule* rule = ops::rule_for(node.type_string());
-  return rule != nullptr && rule->work == ops::Work::kHeavy;
-}
-
+// With no reason, its lowering decides whether the kernel runs.
 void mark_host_call(graph::Node& node, const std::string& reason, tf::Device& cpu, int graph_version, bool is_session) {
   const tf::Node& origin = *static_cast<const tf::Node*>(node.origin);
   const ops::Effects effects = ops::effects_of(node.op);
@@ -90,12 +86,26 @@ void mark_host_call(graph::Node& node, const std::string& reason, tf::Device& cp
   if (!reason.empty()) node.attributes[ops::kHostReason] = reason;
 }
 
+}  // namespace
+
+bool is_heavy(const tf::Node& node) {
+  const ops::OpRule* rule = ops::rule_for(node.type_string());
+  return rule != nullptr && rule->work == ops::Work::kHeavy;
+}
+
 void mark_host_calls(graph::Graph& graph, tf::Device& cpu, int graph_version, bool is_session) {
   for (int id = 0; id < graph.size(); ++id) {
-    const std::string reason = ops::refusal_of(graph, id);
+    const tf::AttrValue* preferred = static_cast<const tf::Node*>(graph[id].origin)->attrs().Find(kPreferredKernel);
+    const std::string reason = preferred != nullptr ? preferred->s() : ops::refusal_of(graph, id);
     if (!reason.empty() || ops::rule_for(graph[id].op)->may_call_kernel)
       mark_host_call(graph.nodes[id], reason, cpu, graph_version, is_session);
   }
+}
+
+void prefer_host_call(graph::Node& node, tf::Graph& source, const std::string& reason, tf::Device& cpu) {
+  mark_host_call(node, reason, cpu, source.versions().producer(), false);
+  if (ops::is_host_call(node))
+    source.FindNodeId(static_cast<const tf::Node*>(node.origin)->id())->AddAttr(kPreferredKernel, reason);
 }
 
 }  // namespace xlalite::plugin

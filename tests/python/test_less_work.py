@@ -1,10 +1,13 @@
 """Products that leave out zeros and masked keys, take narrow instructions, or have thin shapes."""
 
+import platform
+import subprocess
+
 import keras
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, counting, fresh, normal
+from support import EAGERLY, assert_same, counting, fresh, normal, run_script
 
 import tensorflow as tf
 
@@ -208,6 +211,46 @@ def test_a_mixed_bfloat16_model_is_one_cluster(compare):
     stack = [layer(keras.layers.Conv2D, 24, 3), layer(keras.layers.Conv2D, 32, 3, 2, "same")]
     model = keras.Sequential([keras.Input((12, 12, 3)), *stack, layer(keras.layers.Dense, 17)])
     compare(lambda x: tf.cast(model(x), tf.float32), (normal(6, 12, 12, 3),), tolerance=5e-2)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has AMX")
+def test_products_are_host_calls_of_one_cluster_on_a_processor_with_amx(tmp_path):
+    """TensorFlow is told that the processor has it. oneDNN looks for itself, and takes what is there."""
+    source = """
+        #include <dlfcn.h>
+        #include "tsl/platform/cpu_info.h"
+        bool tsl::port::TestCPUFeature(CPUFeature feature) {
+          void* real = dlsym(dlopen("libtensorflow_framework.so.2", RTLD_LAZY | RTLD_NOLOAD),
+                             "_ZN3tsl4port14TestCPUFeatureENS0_10CPUFeatureE");
+          return feature == AMX_BF16 || reinterpret_cast<bool (*)(CPUFeature)>(real)(feature);
+        }"""
+    command = [
+        "c++",
+        "-shared",
+        "-fPIC",
+        *tf.sysconfig.get_compile_flags(),
+        "-x",
+        "c++",
+        "-",
+        "-o",
+        tmp_path / "amx.so",
+    ]
+    subprocess.run(command, input=source, text=True, check=True)
+    script = """
+        import tensorflow as tf, xlalite
+        from support import EAGERLY, assert_same, counting, fresh, normal
+
+        def fn(x, y):
+            return tf.cast(tf.tanh(tf.cast(x, tf.bfloat16) @ tf.cast(y, tf.bfloat16)), tf.float32)
+
+        operands = normal(64, 48), normal(48, 32, seed=1) / 8
+        expected = tf.function(fn)(*operands)
+        with counting(**EAGERLY) as grown:
+            assert_same(fresh(fn, *operands)(*operands), expected, 1e-2)
+        assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, 1, 0)
+        print(xlalite.explain(fn, *operands))
+    """
+    assert "host call of MatMul" in run_script(script, LD_PRELOAD=str(tmp_path / "amx.so"), TF_ENABLE_ONEDNN_OPTS="1")
 
 
 @pytest.mark.parametrize(("batch", "channels", "stride"), [(4, 3, 1), (3, 24, 2), (1, 17, 1), (6, 64, 1)])

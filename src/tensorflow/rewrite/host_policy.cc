@@ -38,7 +38,8 @@ bool has_few_rows(const graph::Graph& graph, const graph::Node& node) {
 // With AMX, oneDNN is ahead of our micro-kernel on half types, unless memory sets the pace.
 bool is_faster_in_onednn(const graph::Graph& graph, const graph::Node& node) {
   const ops::OpRule* rule = ops::rule_for(node.op);
-  if (rule == nullptr || rule->work != ops::Work::kHeavy || node.outputs.empty() || has_few_rows(graph, node))
+  if (rule == nullptr || rule->work != ops::Work::kHeavy || node.outputs.empty() || has_few_rows(graph, node) ||
+      node.op.find("Depthwise") != std::string::npos)
     return false;
   if (node.outputs[0].type == DType::kBF16) return TestCPUFeature(tsl::port::CPUFeature::AMX_BF16);
   return node.outputs[0].type == DType::kF16 && TestCPUFeature(tsl::port::CPUFeature::AMX_FP16);
@@ -98,10 +99,10 @@ void apply_host_policy(graph::Graph& graph, const Devices& devices) {
   }
 }
 
-void call_onednn_for_amx(graph::Graph& graph, tf::Device& cpu, int graph_version) {
+void call_onednn_for_amx(graph::Graph& graph, tf::Graph& source, tf::Device& cpu) {
   for (int id = 0; id < graph.size() && tf::IsMKLEnabled(); ++id) {
     if (!graph::is_gpu(graph[id].device) && is_faster_in_onednn(graph, graph[id]) && ops::refusal_of(graph, id).empty())
-      mark_host_call(graph.nodes[id], "oneDNN runs it on AMX, which is faster", cpu, graph_version, false);
+      prefer_host_call(graph.nodes[id], source, "oneDNN runs it on AMX, which is faster", cpu);
   }
 }
 

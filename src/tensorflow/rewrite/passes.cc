@@ -115,7 +115,7 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   graph::Graph graph = import_graph(target, *options.flib_def, {Shapes::kInfer, devices.first_cpu(), is_session});
   apply_host_policy(graph, devices);
   if (devices.first_cpu() != nullptr && bridge::allows_host_calls(settings.flags))
-    call_onednn_for_amx(graph, *devices.first_cpu(), target.versions().producer());
+    call_onednn_for_amx(graph, target, *devices.first_cpu());
   graph = bridge::with_loops_last(std::move(graph), bridge::Runs::kInTensorFlow);
   bridge::leave_inexact_updates(graph, is_one_of_several_workers(options));
   PhaseClock::begin("cluster");

@@ -67,7 +67,7 @@ void fill_large_zeros(tf::Graph& graph);
 // Marks what only the running TensorFlow can tell the bridge: the ops that must stay with it (ops/core/table.h).
 void apply_host_policy(graph::Graph& graph, const Devices& devices);
 // Makes host calls of the products that oneDNN runs faster.
-void call_onednn_for_amx(graph::Graph& graph, tf::Device& cpu, int graph_version);
+void call_onednn_for_amx(graph::Graph& graph, tf::Graph& source, tf::Device& cpu);
 
 // Keeps TensorFlow's own auto-clustering from the ops that are ours. Those on a GPU are so only with xlalite_gpu.
 void keep_xla_off(tf::Graph& graph, const flags::Flags& flags);
