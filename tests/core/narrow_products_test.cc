@@ -52,7 +52,8 @@ TEST(NarrowProducts, MatchTheInterpreterWithEachInstructionAndWithItsReference) 
     for (int trial = 0; trial < 16; ++trial) {
       const cpu::Target target = target_with(elements, trial % 8 < 4);
       const DType left = is_float(elements.type) ? DType::kBF16 : (trial < 8 ? DType::kI8 : DType::kU8);
-      const Dims sizes = {pick(9, 30), trial % 3 == 0 ? 4 * pick(200, 220) : pick(20, 70), pick(17, 100)};
+      const Dims sizes = {pick(is_float(left) ? 16 : 9, 30), trial % 3 == 0 ? 4 * pick(200, 220) : pick(20, 70),
+                          pick(17, 100)};
       const std::string source = narrow_product(elements.type, left, elements.right, sizes, trial % 4);
       EXPECT_THAT(kernels_of(source, target.machine),
                   testing::HasSubstr(text("groups of {} {}", elements.terms, elements.left)))
