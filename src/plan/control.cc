@@ -9,6 +9,7 @@
 #include "plan/memory.h"
 #include "plan/moving_sizes.h"
 #include "plan/plan.h"
+#include "rewrite/loop_passes.h"
 
 namespace xlalite::plan {
 namespace {
@@ -109,10 +110,35 @@ class PlanJoiner {
     return controls;
   }
 
+  // Whether the key moves on with a scalar variable, and so is unlikely to name one row twice.
+  static bool follows_a_counter(const Expr& key) {
+    bool has_counter = false;
+    for (const Tensor& tensor : tensors_in_order({{map({}, [&](const Indices&) { return key; })}, {}})) {
+      if (element_count(tensor.shape()) != 1) return false;
+      has_counter |= tensor->kind == TensorKind::kInput;
+      for (const Expr& node : tensor->body ? nodes_in(tensor->body) : std::vector<Expr>()) {
+        if (node->op == Op::kRem || node->op == Op::kDiv || node->op == Op::kMin || node->op == Op::kMax) return false;
+      }
+    }
+    return has_counter;
+  }
+
+  static bool fills_each_row(const While& loop, const Tensor& list) {
+    if (loop.iterations != list.dim(0) && loop.iterations != max(list.dim(0), 0)) return false;
+    return std::ranges::any_of(loop.body, [&](const Step& step) {
+      const auto* assign = std::get_if<Assign>(&step.what);
+      const Tensor next = assign == nullptr ? Tensor() : rewrite::value_of(*assign, list);
+      if (!next) return false;
+      const Tensor write = viewed_by(next);
+      if (!scatter_base(write)) return write->is_computed();
+      return extents_of(write->axes)[2] != 1 || follows_a_counter(scatter_key(write));
+    });
+  }
+
   // Large zeros for a list that the loop may fill only in part. No kernel writes those, since it would touch every
   // page.
-  static bool is_mostly_zeros(const Tensor& value, const While& loop) {
-    if (value.rank() == 0 || loop.iterations == value.dim(0) || loop.iterations == max(value.dim(0), 0)) return false;
+  static bool is_mostly_zeros(const Tensor& variable, const Tensor& value, const While& loop) {
+    if (value.rank() == 0 || fills_each_row(loop, variable)) return false;
     const Tensor zeros = viewed_by(value);
     const Index bytes = element_count(value.shape()) * size_of(value.type());
     return zeros->kind == TensorKind::kMap && zeros->body.is_constant() && zeros->body->constant.bits() == 0 &&
@@ -124,7 +150,7 @@ class PlanJoiner {
     Controls clears;
     for (size_t output = 0; const Tensor& variable : all.variables) {
       const Tensor& value = all.graph.outputs[output++];
-      if (is_mostly_zeros(value, loop)) {
+      if (is_mostly_zeros(variable, value, loop)) {
         clears.push_back({Kind::kCopy, Control::kZeros, buffer_of(variable)});
       } else {
         computed.graph.outputs.push_back(value);

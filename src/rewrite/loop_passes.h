@@ -1,10 +1,18 @@
 // The passes over whole programs, which move work into and out of loops.
 #pragma once
 
+#include <algorithm>
+
 #include "ir/machine.h"
 #include "ir/program.h"
 
 namespace xlalite::rewrite {
+
+// Null if the step does not assign it.
+inline ir::Tensor value_of(const ir::Assign& assign, const ir::Tensor& variable) {
+  const auto at = std::ranges::find(assign.variables, variable);
+  return at == assign.variables.end() ? ir::Tensor() : assign.graph.outputs[at - assign.variables.begin()];
+}
 
 // Carries a value to the next iteration, if that would compute it again. A leapfrog step is the usual case:
 //

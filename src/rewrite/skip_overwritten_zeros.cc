@@ -8,12 +8,6 @@ namespace {
 
 using namespace ir;
 
-// Null if the step does not assign it.
-Tensor value_of(const Assign& assign, const Tensor& variable) {
-  const auto at = std::ranges::find(assign.variables, variable);
-  return at == assign.variables.end() ? Tensor() : assign.graph.outputs[at - assign.variables.begin()];
-}
-
 // Whether the key is 0 in the first iteration, and one more in each next.
 bool counts_up(const Expr& key, const Assign& entry, const Assign& body) {
   const Expr& read = key->op == Op::kCast ? key->operands[0] : key;

@@ -63,3 +63,35 @@ def test_an_item_that_no_iteration_writes_stays_unset(size, places):
     with counting(**EAGERLY) as grown:
         assert outcome_of(tf.function(lambda *a: in_chunks(*a), input_signature=signature), *arguments) == expected
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "write",
+    ["items.write(i % 2, x)", "items.write(1, x)", "tf.cond(i < 3, lambda: items.write(i, x), lambda: items)"],
+)
+def test_a_list_with_a_row_for_each_step_takes_only_the_rows_that_are_written(write):
+    printed = run_script(f"""
+        import tensorflow as tf
+        from loop_memory import megabytes
+        from support import *
+
+        def step(i, x, items):
+            return i + 1, tf.tanh(x + 1), {write}
+
+        def second(steps):
+            count = tf.shape(steps)[0]
+            start = 0, tf.ones([8192]), tf.TensorArray(tf.float32, count, element_shape=[8192])
+            return tf.while_loop(lambda i, *_: i < count, step, start)[2].read(1)
+
+        with counting(**EAGERLY) as grown:
+            function = tf.function(second, input_signature=[tf.TensorSpec([None])], autograph=False)
+            for count in 4, 5, 6:
+                function(tf.ones([count]))
+            before = megabytes("VmHWM")
+            result = function(tf.ones([8000]))
+        print(round(megabytes("VmHWM") - before), grown.compiled_runs, grown.fallback_runs)
+        assert_same(result, tf.function(second, autograph=False)(tf.ones([8000])), 1e-5)
+    """)
+    megabytes, compiled_runs, fallback_runs = map(int, printed.split())
+    assert megabytes < 64
+    assert (compiled_runs, fallback_runs) == (4, 0)

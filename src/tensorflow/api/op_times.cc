@@ -1,5 +1,7 @@
 #include "tensorflow/api/op_times.h"
 
+#include <chrono>
+
 #include "xla/tsl/profiler/backends/cpu/traceme_recorder.h"
 
 namespace xlalite::plugin {
@@ -21,6 +23,7 @@ std::map<std::string, double> end_timing_ops() {
   };
   std::map<std::string, double> seconds;
   std::map<std::string, Ends> asynchronous;
+  const int64_t now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
   for (const TraceMeRecorder::ThreadEvents& thread : TraceMeRecorder::Stop()) {
     for (const TraceMeRecorder::Event& event : thread.events) {
       if (!event.IsComplete()) continue;
@@ -36,8 +39,9 @@ std::map<std::string, double> end_timing_ops() {
       }
     }
   }
+  // The last op lets the call return before the mark of its end is written, so that mark may be missing.
   for (const auto& [name, ends] : asynchronous) {
-    if (ends.unfinished == 0) seconds[name] = 1e-9 * static_cast<double>(ends.nanoseconds);
+    if (ends.unfinished >= 0) seconds[name] = 1e-9 * static_cast<double>(ends.nanoseconds + ends.unfinished * now);
   }
   return seconds;
 }
