@@ -29,7 +29,9 @@ def pretrained_resnet50() -> Workload:
     from safetensors.numpy import load_file
 
     stored = load_file(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors"))
-    weights = {name: tf.Variable(w.transpose(2, 3, 1, 0) if w.ndim == 4 else w.T) for name, w in stored.items() if w.ndim}
+    weights = {
+        name: tf.Variable(w.transpose(2, 3, 1, 0) if w.ndim == 4 else w.T) for name, w in stored.items() if w.ndim
+    }
 
     def layer(x: Any, convolution: str, norm: str, stride: int = 1) -> Any:
         kernel = weights[f"{convolution}.weight"]
