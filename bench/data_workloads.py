@@ -21,7 +21,7 @@ def photograph() -> Any:
 
     image = tf.io.decode_jpeg(tf.io.read_file(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))))
     pixels = tf.image.resize(image[: image.shape[1]], [224, 224], antialias=True).numpy() / 255
-    return np.float32((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])[None]
+    return ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).astype(np.float32)[None]
 
 
 def pretrained_resnet50() -> Workload:
