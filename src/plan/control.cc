@@ -124,7 +124,7 @@ class PlanJoiner {
   }
 
   static bool fills_each_row(const While& loop, const Tensor& list) {
-    if (loop.iterations != list.dim(0) && loop.iterations != max(list.dim(0), 0)) return false;
+    if (!rewrite::iterates_once_for_each_row(loop, list)) return false;
     return std::ranges::any_of(loop.body, [&](const Step& step) {
       const auto* assign = std::get_if<Assign>(&step.what);
       const Tensor next = assign == nullptr ? Tensor() : rewrite::value_of(*assign, list);

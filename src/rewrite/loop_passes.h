@@ -14,6 +14,10 @@ inline ir::Tensor value_of(const ir::Assign& assign, const ir::Tensor& variable)
   return at == assign.variables.end() ? ir::Tensor() : assign.graph.outputs[at - assign.variables.begin()];
 }
 
+inline bool iterates_once_for_each_row(const ir::While& loop, const ir::Tensor& list) {
+  return loop.iterations == list.dim(0) || loop.iterations == max(list.dim(0), 0);
+}
+
 // Carries a value to the next iteration, if that would compute it again. A leapfrog step is the usual case:
 //
 //   while { p += f(q); q += p; p += f(q) }   becomes   g = f(q); while { p += g; q += p; g = f(q); p += g }

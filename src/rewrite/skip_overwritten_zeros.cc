@@ -23,8 +23,7 @@ bool is_overwritten(const Tensor& list, const Assign& entry, const While& loop, 
   const Tensor next = value_of(body, list);
   const Tensor write = next ? viewed_by(next) : next;
   if (!write || !scatter_base(write) || viewed_by(scatter_base(write)) != list || write->fold != Op::kPut ||
-      extents_of(write->axes)[2] != 1 || reads_its_base(write) ||
-      (loop.iterations != write.dim(0) && loop.iterations != max(write.dim(0), 0)))
+      extents_of(write->axes)[2] != 1 || reads_its_base(write) || !iterates_once_for_each_row(loop, write))
     return false;
   // The list goes through views to the write, and through views on to its variable. Nothing else may read those.
   HashMap<int> readers = count_readers(body.graph);

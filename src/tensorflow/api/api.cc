@@ -103,7 +103,7 @@ XLALITE_EXPORT const char* xlalite_enable(const char* const* flags, int count) {
   }
 }
 
-// For a bool flag of the latest enable().
+// The text of a flag's value in the latest enable(). Null if there is no such flag.
 XLALITE_EXPORT const char* xlalite_flag_value(const char* name) {
   const auto flag = std::ranges::find(flags::table(), std::string_view(name), &flags::Flag::name);
   return flag == flags::table().end() ? nullptr : for_caller(flag->value_in(process().settings.latest_flags()));
