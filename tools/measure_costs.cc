@@ -49,12 +49,12 @@ struct Results : runtime::OutputAllocator {
   char* memory = nullptr;
 };
 
-// One run of IR text with one input and one output, each of at most `bytes`, on one thread.
+// One run of IR text with one input and one output, and perhaps a weight, each of at most `bytes`, on one thread.
 double seconds_of(const std::string& source, size_t bytes) {
   const runtime::Executable executable = cpu::Backend().compile(ir::parse(source).graph);
   const runtime::Memory memory = runtime::allocate(2 * bytes + runtime::kAlignment);
-  std::memset(memory.get(), 0, 2 * bytes);
-  const std::array<const void*, 1> inputs = {memory.get()};
+  std::fill_n(reinterpret_cast<float*>(memory.get()), 2 * bytes / sizeof(float), 1);  // Products would skip zeros.
+  const std::array<const void*, 2> inputs = {memory.get(), memory.get()};
   Results results;
   results.memory = memory.get() + bytes;
   const runtime::ThreadPool pool;
@@ -71,6 +71,14 @@ double seconds_of(const std::string& source, size_t bytes) {
 double seconds_of_map(int64_t elements, const std::string& element, int64_t stride = 1) {
   return seconds_of(text("x = input f32[{}]  y = map [i < {}] {}", elements * stride, elements, element),
                     4 * elements * stride);
+}
+
+double seconds_of_product(int64_t rows, int64_t terms, int64_t columns) {
+  const std::string source = text(
+      "x = input f32[{0}, {1}]  w = weight f32[{1}, {2}]  y = reduce add [i < {0}, j < {2}] [k < {1}] x[i, k] * w[k, "
+      "j]",
+      rows, terms, columns);
+  return seconds_of(source, 4 * std::max({rows * terms, terms * columns, rows * columns}));
 }
 
 double seconds_to_wake_a_thread() {
@@ -123,6 +131,21 @@ void measure() {
   print("l2_byte", costs.l2_byte, seconds_of_map(in_l2, plain), 8 * in_l2);
   print("l3_byte", costs.l3_byte, seconds_of_map(8 * in_l2, plain), 64 * in_l2);
   print("memory_byte", costs.memory_byte, seconds_of_map(1 << 26, plain), 8 << 26);
+
+  // Each is what is left of a time when the one before it is taken away. All operands are in the first-level cache.
+  const int vectors = machine.vector_registers >= 32 ? 4 : 2;
+  const int64_t panel = vectors * lanes;
+  const int64_t rows = machine.tile_rows(vectors);
+  const auto without_terms = [&](int64_t tiles, int64_t panels) {
+    return 2 * seconds_of_product(tiles * rows, 16, panels * panel) -
+           seconds_of_product(tiles * rows, 32, panels * panel);
+  };
+  constexpr int64_t kMoreTiles = 4;
+  const double narrow = (without_terms(1 + kMoreTiles, 1) - without_terms(1, 1)) / kMoreTiles;
+  const double tile = (without_terms(1 + kMoreTiles, 3) - without_terms(1, 3)) / kMoreTiles / 2 - narrow / 2;
+  print("product_tile", costs.product_tile, tile, 1);
+  print("product_row", costs.product_row, narrow - tile, rows);
+  print("product_call", costs.product_call, without_terms(1, 1) - narrow - launch, 1);
   print("thread", costs.thread, seconds_to_wake_a_thread(), 1);
 }
 

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "bridge/candidates.h"
+#include "bridge/loops_last.h"
 #include "ops/core/effects.h"
 #include "ops/core/table.h"
 
@@ -120,12 +121,15 @@ std::vector<Stake> stakes_of(const graph::Graph& graph) {
 
 FailureLabels::FailureLabels(const graph::Graph& graph, const SizeFlow& sizes) : labels_(graph.size()) {
   const std::vector<Stake> stakes = stakes_of(graph);
-  for (int id = 0; id < graph.size(); ++id) {
-    if (stakes[id] != Stake::kNone) effects_.emplace_back(id, stakes[id]);
-  }
-  if (effects_.empty()) return;
+  for (const graph::Node& node : graph.nodes) may_never_end_.push_back(may_never_end(graph, node));
+  const bool has_an_open_loop = std::ranges::count(may_never_end_, true) > 0;
+  if (!has_an_open_loop && std::ranges::count(stakes, Stake::kNone) == graph.size()) return;
   risks_ = risks_of(graph, sizes);
-  for (int id = 0; id < graph.size(); ++id) sources_.push_back(dependencies(graph, id));
+  for (int id = 0; id < graph.size(); ++id) {
+    if (stakes[id] != Stake::kNone || (has_an_open_loop && risks_[id] == Risk::kValues))
+      effects_.emplace_back(id, stakes[id]);
+    sources_.push_back(dependencies(graph, id));
+  }
 }
 
 void FailureLabels::spread_backwards(std::vector<Mask>& masks) const {
@@ -144,18 +148,20 @@ bool FailureLabels::part(const std::vector<std::vector<int>>& clusters) {
     std::vector<Mask> needed_by(labels_.size());
     std::vector<Mask> of_group(labels_.size());
     std::map<Risk, Mask> threatened_by;
+    Mask cancels_loops = 0;
     for (size_t place = 0; const auto& [id, stake] : batch) {
       const Mask bit = Mask{1} << place++;
       needed_by[id] |= bit;
       of_group[contraction.group_of[id]] |= bit;
+      cancels_loops |= risks_[id] == Risk::kValues ? bit : 0;
       for (const Risk risk : {Risk::kShapes, Risk::kValues}) threatened_by[risk] |= threatens(risk, stake) ? bit : 0;
     }
     spread_backwards(needed_by);
     const std::vector<Mask> waiting = contraction.behind(of_group);
     std::vector<std::vector<int>> threats(batch.size());
     for (int id = 0; id < std::ssize(labels_); ++id) {
-      for (Mask lost = waiting[contraction.group_of[id]] & ~needed_by[id] & threatened_by[risks_[id]]; lost != 0;
-           lost &= lost - 1)
+      const Mask threatened = threatened_by[risks_[id]] | (may_never_end_[id] ? cancels_loops : 0);
+      for (Mask lost = waiting[contraction.group_of[id]] & ~needed_by[id] & threatened; lost != 0; lost &= lost - 1)
         threats[std::countr_zero(lost)].push_back(id);
     }
     for (size_t place = 0; place < batch.size(); ++place) {

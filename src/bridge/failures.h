@@ -34,6 +34,8 @@ std::vector<Stake> stakes_of(const graph::Graph& graph);
 //   ids = Cast(x)   print(ids)   rows = Gather(table, ids)
 //
 // In one cluster with `rows`, `ids` would not reach the print after a bad index. So it gets another label.
+//
+// An op that may fail by a value is kept from a loop that may never end in the same way, since it would cancel that.
 class FailureLabels {
  public:
   FailureLabels(const graph::Graph& graph, const SizeFlow& sizes);
@@ -53,6 +55,7 @@ class FailureLabels {
 
   std::vector<std::vector<int>> sources_;
   std::vector<Risk> risks_;
+  std::vector<bool> may_never_end_;
   std::vector<std::pair<int, Stake>> effects_;
   std::vector<Hash> labels_;
 };

@@ -106,6 +106,10 @@ graph::Graph with_last(graph::Graph graph, Loops least, Runs runs) {
 
 }  // namespace
 
+bool may_never_end(const graph::Graph& graph, const graph::Node& node) {
+  return loops_in(graph, node) == Loops::kMayNeverEnd;
+}
+
 // A loop that may never end also waits for the counted loops beside it, and for what follows from those.
 graph::Graph with_loops_last(graph::Graph graph, Runs runs) {
   return with_last(with_last(std::move(graph), Loops::kMayNeverEnd, runs), Loops::kCounted, runs);

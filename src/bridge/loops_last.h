@@ -20,6 +20,9 @@ enum class Runs : uint8_t {
   kAsSteps,  // Each op goes first that may fail or has an effect.
 };
 
+// Whether the node is such a loop, or has one inside.
+bool may_never_end(const graph::Graph& graph, const graph::Node& node);
+
 graph::Graph with_loops_last(graph::Graph graph, Runs runs);
 
 }  // namespace xlalite::bridge

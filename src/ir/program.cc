@@ -162,6 +162,10 @@ void for_each_assign(std::span<const Step> steps, const std::function<void(const
   });
 }
 
+void change_assigns(Steps& steps, const std::function<void(Assign&)>& change) {
+  for_each_assign(steps, [&](const Assign& assign) { change(const_cast<Assign&>(assign)); });
+}
+
 std::set<int> assigned_in(std::span<const Step> steps) {
   std::set<int> ids;
   const auto add = [&](const auto& what) {

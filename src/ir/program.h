@@ -64,6 +64,7 @@ struct Program {
 // At any depth.
 void for_each_step(std::span<const Step> steps, const std::function<void(const Step&)>& visit);
 void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit);
+void change_assigns(Steps& steps, const std::function<void(Assign&)>& change);
 std::set<int> assigned_in(std::span<const Step> steps);
 int first_unused_variable(const Program& program);
 // Calls `rewrite` for each loop, inner ones first. `before` has the steps in front of it, and `after` starts empty.

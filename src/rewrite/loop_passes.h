@@ -34,9 +34,17 @@ ir::Program skip_overwritten_zeros(ir::Program program);
 // iteration, so the program gets a limit on its sizes.
 ir::Program batch_iterations(ir::Program program, const ir::Machine& machine);
 
+// Ends the attention of a step of generation at the last key that can count, so that the unused part of a key-value
+// cache is never read. That needs bounds on the keys and the values, which the loop keeps (rewrite/magnitudes.h):
+//
+//   scores = reduce add [j] [d] q * keys            select(live, reduce add only_where(live, q * keys), 0)
+//   out    = reduce add [d] [j] weights * values    reduce add only_where(before the last zeros, weights * values)
+ir::Program skip_unused_cache(ir::Program program);
+
 // All of the above.
 inline ir::Program optimize_loops(ir::Program program, const ir::Machine& machine) {
-  return batch_iterations(carry_repeated_values(skip_overwritten_zeros(std::move(program))), machine);
+  return skip_unused_cache(
+      batch_iterations(carry_repeated_values(skip_overwritten_zeros(std::move(program))), machine));
 }
 
 }  // namespace xlalite::rewrite

@@ -6,8 +6,8 @@
 //   powers = map [i, j] exp(logits - peak)             select(live, ..., 0)
 //   out    = reduce add [i, d] [j] weights * v         only_where(live, weights * v)
 //
-// A key cannot count if its power is 0 for any scores within a bound. That follows from the mask alone, so it is
-// computed once for a constant mask. Each call tests that its scores are within the bound and that its values are
+// The bound on the scores is fixed. The hidden keys then follow from the mask alone, and are
+// counted once for a constant mask. Each call tests that its scores are within the bound and that its values are
 // finite. Otherwise all keys are live, and a NaN behind the mask shows as it does in TensorFlow.
 #include <algorithm>
 #include <cmath>
@@ -16,6 +16,7 @@
 #include <set>
 
 #include "ir/rewrite.h"
+#include "rewrite/masked_softmax.h"
 #include "rewrite/passes.h"
 #include "schedule/cost.h"
 #include "schedule/product.h"
@@ -26,99 +27,11 @@ namespace {
 using namespace ir;
 using namespace schedule;
 
-// Fewer keys are only a few panels, and would not pay for the tests.
-constexpr int64_t kLeastKeys = 256;
 // With the usual scale of 1/8, even a mask of -10,000 hides such a score.
 constexpr double kLargestScore = 1 << 15;
-constexpr double kLeastExponent = -128;  // Below it, the power of a float32 is 0.
-// A row ends with a whole step of the widest vector loop. Its sum then has the same order as if nothing were skipped.
-constexpr int kKeysOfABlock = 64;
-constexpr size_t kMostMapsBeforeSoftmax = 8;
-
-Indices own_axes(const Tensor& tensor) { return part(tensor->axes, 0, tensor.rank()); }
-
-Expr largest_magnitude(const Tensor& tensor) {
-  return reduce(Op::kMax, {}, tensor.shape(),
-                [&](const Indices&, const Indices& k) { return abs(cast(DType::kF32, tensor(k))); })({});
-}
-
-// Whether each element of `value` only rises, or only falls, with that of `score`.
-bool is_monotonic(const Expr& value, const Expr& score) {
-  HashSet followers;
-  followers.insert(score.hash());
-  for (const Expr& node : nodes_in(value)) {
-    const auto follows = [&](const Expr& operand) { return followers.contains(operand.hash()); };
-    const auto count = std::ranges::count_if(node->operands, follows);
-    if (count == 0) continue;
-    constexpr Op kMonotonic[] = {Op::kCast, Op::kNeg, Op::kTanh, Op::kAdd, Op::kSub, Op::kMul, Op::kMax, Op::kMin};
-    const bool is_kept = node->op == Op::kSelect ? !follows(node->operands[0])
-                         : node->op == Op::kDiv  ? !follows(node->operands[1])
-                                                 : count == 1 && std::ranges::count(kMonotonic, node->op) > 0;
-    if (!is_kept || !is_float(node.type())) return false;
-    followers.insert(node.hash());
-  }
-  return true;
-}
-
-// A softmax of masked scores. Its keys are the last axis.
-struct Attention {
-  // For the axes of `powers` at this position.
-  Expr is_live(const Expr& skipped_keys, const Indices& position) const {
-    const Index skipped = Index::of_value(Rewriter({.leaf = replacing(powers->axes, position)})(skipped_keys));
-    return holds(powers.shape().back() - 1 - skipped - position.back());
-  }
-
-  Tensor scores;
-  Tensor powers;
-  Expr hidden_keys;        // At the end of the row, if the scores are within the bound.
-  Expr skipped_keys = {};  // The same, or 0 if they are not.
+struct Attention : MaskedSoftmax {
+  Expr skipped_keys = {};  // The hidden ones, or 0 if the scores are not within the bound.
 };
-
-// The keys at the end of each row whose logit is too far below the row's peak.
-Expr count_hidden_keys(const Expr& logit, const Expr& score, const Indices& axes) {
-  const auto with_score = [&](double value) {
-    const auto read = [&](const Tensor& source, const Indices& position, const Expr& guard) {
-      return source == score->source ? constant(score.type(), value) : load(source, position, guard);
-    };
-    return Rewriter({.load = read})(logit);
-  };
-  const Expr lowest = min(with_score(-kLargestScore), with_score(kLargestScore));
-  const Expr highest = max(with_score(-kLargestScore), with_score(kLargestScore));
-  Indices rows;
-  std::ranges::copy_if(std::span(axes).first(axes.size() - 1), std::back_inserter(rows),
-                       [&](const Index& axis) { return depends_on(highest, axis); });
-  const Index& keys = axes.back().as_atom()->extent();
-  const auto along_keys = [&](Op fold, const Expr& body) {
-    return reduce(fold, extents_of(rows), {keys}, [&](const Indices& i, const Indices& k) {
-      return Rewriter({.leaf = replacing(joined({rows, {axes.back()}}), joined({i, k}))})(body);
-    })(rows);
-  };
-  const Expr least_peak = along_keys(Op::kMax, lowest);
-  const Expr is_a_number = (highest < INFINITY) & (abs(least_peak) < INFINITY);
-  const Expr behind = cast(DType::kI32, index_value(keys - 1 - axes.back()));
-  const Expr last = cast(DType::kI32, index_value(keys - 1));
-  const Expr hidden =
-      along_keys(Op::kMin, select(is_a_number, select(highest - least_peak < kLeastExponent, last, behind), 0.0));
-  return max(last - ((last - hidden) | (kKeysOfABlock - 1)), 0.0);
-}
-
-// Whether the logit has a mask, or some other bias that costs little to look through.
-bool may_hide_keys(const Expr& logit, const Expr& score, const Indices& axes) {
-  constexpr double kMaskValue = -1000;
-  AxisSet of_mask = 0;
-  bool varies = false;
-  bool has_mask_value = false;
-  for (const Expr& node : nodes_in(logit)) {
-    has_mask_value |= node.is_constant() && is_float(node.type()) && node->constant.as_double() <= kMaskValue;
-    if (node == score || node->indices.empty()) continue;
-    of_mask |= node->axes;
-    varies |= node->op == Op::kLoad && node->source->varies == Varies::kWithCalls;
-  }
-  const auto shares_it = [&](const Index& axis) {
-    return (axis.axes() & ~of_mask) != 0 && axis.as_atom()->extent() != 1;
-  };
-  return (of_mask & axes.back().axes()) != 0 && (has_mask_value || !varies || std::ranges::any_of(axes, shares_it));
-}
 
 class KeySkipper {
  public:
@@ -176,38 +89,12 @@ class KeySkipper {
   }
 
   void find_softmax(const Tensor& powers) {
-    if (powers->kind != TensorKind::kMap || powers.type() != DType::kF32 || powers->body->op != Op::kExp ||
-        powers.rank() < 2 || powers->body->operands[0]->op != Op::kSub)
-      return;
-    const Indices& axes = powers->axes;
-    Expr logit = powers->body->operands[0]->operands[0];
-    const Expr& peak = powers->body->operands[0]->operands[1];
-    if (peak->op != Op::kLoad || peak->indices != part(axes, 0, powers.rank() - 1) || peak->source->axes != axes ||
-        peak->source->body != logit || (peak->source->fold != Op::kMax && peak->source->fold != Op::kMaxNumber))
-      return;
-    std::vector<Tensor> chain;
-    Expr score;
-    while (!score) {
-      std::vector<Expr> reads = loads_in(logit);
-      std::erase_if(reads, [&](const Expr& read) { return !behind_scores_.contains(read->source.hash()); });
-      if (reads.size() != 1 || reads[0]->indices != axes || own_axes(reads[0]->source) != axes ||
-          members_.contains(reads[0]->source.hash()) || chain.size() > kMostMapsBeforeSoftmax)
-        return;
-      const Tensor& source = chain.emplace_back(reads[0]->source);
-      if (is_scores(source)) {
-        score = reads[0];
-      } else if (source->kind == TensorKind::kMap) {
-        logit = Rewriter({.load = [&](const Tensor& from, const Indices& at, const Expr& guard) {
-          return from == source ? source->body : load(from, at, guard);
-        }})(logit);
-      } else {
-        return;
-      }
-    }
-    if (!is_monotonic(logit, score) || !may_hide_keys(logit, score, axes)) return;
-    Attention* attention = &attentions_.emplace_back(score->source, powers, count_hidden_keys(logit, score, axes));
-    for (const Tensor& tensor : chain) members_[tensor.hash()] = {attention, Role::kLogits};
-    members_[peak->source.hash()] = {attention, Role::kFold};
+    std::optional<MaskedSoftmax> softmax = masked_softmax_of(powers, behind_scores_, is_scores);
+    const auto is_taken = [&](const Tensor& tensor) { return members_.contains(tensor.hash()); };
+    if (!softmax || std::ranges::any_of(softmax->logits, is_taken)) return;
+    Attention* attention = &attentions_.emplace_back(*std::move(softmax));
+    for (const Tensor& tensor : attention->logits) members_[tensor.hash()] = {attention, Role::kLogits};
+    members_[attention->peak.hash()] = {attention, Role::kFold};
     members_[powers.hash()] = {attention, Role::kWeights};
   }
 
@@ -215,7 +102,7 @@ class KeySkipper {
   bool is_total(const Expr& value, const Attention& attention) const {
     const Expr powers = attention.powers(attention.powers->axes);
     return value->op == Op::kLoad && member(value->source, Role::kFold) != nullptr && value->source->body == powers &&
-           value->source->fold == Op::kAdd && value->indices == own_axes(value->source);
+           value->source->fold == Op::kAdd && value->indices == axes_of(value->source.shape());
   }
 
   bool is_finite(const Expr& value, const Attention& attention) const {
@@ -290,12 +177,12 @@ class KeySkipper {
   Tensor bounded(const Tensor& tensor, const Tensor& original, const Member& member) {
     Attention& attention = *member.attention;
     const Expr& body = tensor->body;
-    if (original == attention.scores) {
+    if (original == attention.scores()) {
       const Product product = product_of(tensor).value();
       const Expr terms = cast(DType::kF32, index_value(element_count(extents_of(reduced_axes(tensor)))));
       const Expr bound = largest_magnitude(product.left->source) * largest_magnitude(product.right->source) * terms;
       const Tensor is_within = map({}, [&](const Indices&) { return bound < 0.9 * kLargestScore; });
-      attention.skipped_keys = select(is_within({}), attention.hidden_keys, 0.0);
+      attention.skipped_keys = select(is_within({}), attention.hidden_keys(constant(DType::kF32, kLargestScore)), 0.0);
     }
     if (member.role == Role::kOutput) {
       const Product product = product_of(tensor).value();

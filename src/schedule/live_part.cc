@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/cost.h"
 #include "schedule/vectorize.h"
 
 namespace xlalite::schedule {
@@ -17,11 +18,11 @@ bool may_end_early(const Assignment& assignment) {
                          : beyond.is_constant();
 }
 
-// The nest with `count` iterations of its last loop, from `first` on.
-FlatNest with_last_loop(FlatNest nest, const Index& first, const Index& count) {
-  const Indices old = {nest.axes.back()};
-  nest.axes.back() = Index::axis(old[0].as_atom()->id, count);
-  nest.assignments = rewritten(nest.assignments, Rewriter({.leaf = replacing(old, {first + nest.axes.back()})}));
+// The nest with `count` iterations of one loop, from `first` on.
+FlatNest with_part_of_loop(FlatNest nest, size_t place, const Index& first, const Index& count) {
+  const Indices old = {nest.axes[place]};
+  nest.axes[place] = Index::axis(old[0].as_atom()->id, count);
+  nest.assignments = rewritten(nest.assignments, Rewriter({.leaf = replacing(old, {first + nest.axes[place]})}));
   nest.prefetches.clear();
   return nest;
 }
@@ -40,9 +41,15 @@ std::optional<Block> schedule_live_part(const FlatNest& nest, const Indices& gri
   if (nest.axes.empty() || nest.assignments.empty() || !std::ranges::all_of(nest.assignments, may_end_early))
     return std::nullopt;
   const Expr condition = nest.assignments[0].value->operands[0];
-  const std::optional<Index> count = live_count(condition, nest.axes.back());
+  const bool is_product = nest.assignments[0].fold && nest.assignments[0].value->op == Op::kOnlyWhere;
+  size_t place = nest.axes.size() - 1;
+  while (is_product && place > 0 && (condition->axes & nest.axes[place].axes()) == 0) --place;
+  const std::optional<Index> count = live_count(condition, nest.axes[place]);
   const auto has_condition = [&](const Assignment& one) { return one.value->operands[0] == condition; };
-  if (!count || !std::ranges::all_of(nest.assignments, has_condition)) return std::nullopt;
+  if (!count || (count->axes() & nest.axes[place].axes()) != 0 ||
+      !std::ranges::all_of(nest.assignments, has_condition) ||
+      (is_product && (nest.assignments.size() > 1 || (bounding_axes(nest.axes) & nest.axes[place].axes()) != 0)))
+    return std::nullopt;
 
   FlatNest live = nest;
   FlatNest rest{nest.axes, static_cast<int>(nest.axes.size()), {}};
@@ -54,9 +61,11 @@ std::optional<Block> schedule_live_part(const FlatNest& nest, const Indices& gri
     assignment.value = while_live(assignment.value);
   }
   constexpr int kUnrolled = 4;
-  Block block = vectorize_last(with_last_loop(std::move(live), 0, *count), grid, machine, kUnrolled);
+  live = with_part_of_loop(std::move(live), place, 0, *count);
+  if (is_product) return vectorize(std::move(live), grid, machine);
+  Block block = vectorize_last(std::move(live), grid, machine, kUnrolled);
   if (rest.assignments.empty()) return block;
-  rest = with_last_loop(std::move(rest), *count, extent_of(nest.axes.back()) - *count);
+  rest = with_part_of_loop(std::move(rest), place, *count, extent_of(nest.axes.back()) - *count);
   std::ranges::move(vectorize_last(std::move(rest), grid, machine, 1), std::back_inserter(block));
   return block;
 }

@@ -2,7 +2,7 @@
 
 import pytest
 import xlalite
-from support import EAGERLY, counting, outcome_of
+from support import EAGERLY, counting, outcome_of, run_script
 
 import tensorflow as tf
 
@@ -58,6 +58,30 @@ def test_a_loop_waits_for_an_assertion_outside_its_cluster():
         with pytest.raises(tf.errors.InvalidArgumentError, match="the step must be large"):
             next(ends)
     assert grown.compiled_runs >= 50
+
+
+def test_an_endless_loop_holds_back_nothing_that_leads_to_its_assertion():
+    code = """
+        from support import EAGERLY, counting, outcome_of
+        import tensorflow as tf
+
+        tf.config.threading.set_inter_op_parallelism_threads(4)
+
+        def integrate(x):
+            dt = tf.abs(x) * 0.25
+            end = tf.while_loop(lambda t: t < 1.0, lambda t: [t + dt], [0.0])[0]
+            with tf.xla.experimental.jit_scope(compile_ops=False):
+                tripled = tf.while_loop(lambda i, _: i < 3, lambda i, total: (i + 1, total + dt), (0, 0.0))[1]
+            with tf.control_dependencies([tf.debugging.Assert(tripled > 0, ["the step is 0"])]):
+                return end * 2
+
+        with counting(**EAGERLY) as grown:
+            function = tf.function(integrate, autograph=False)
+            assert function(tf.constant(1.0)) == 2
+            assert outcome_of(function, tf.constant(0.0)) is tf.errors.InvalidArgumentError
+        assert grown.compiled_runs > 0
+    """
+    run_script(code, timeout=60)
 
 
 @pytest.mark.parametrize("wrap", [tf.function, xlalite.function])

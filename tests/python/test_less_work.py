@@ -321,3 +321,71 @@ def test_an_export_rounds_products_for_a_processor_that_gains(tmp_path, target, 
     )
     rounds = b"xlalite_tiles_f32_bf16_bf16" in (tmp_path / "libmodel.so").read_bytes()
     assert rounds == (target == "znver4" and precision == "bfloat16")
+
+
+CACHE_KEYS = 320
+
+
+def cached_attention(*, adds_mask=False, key_heads=4, groups=False, prints=False):
+    """Three steps of generation. Each writes a row of the cache, and attends to the rows up to it."""
+
+    def fn(queries, cache, start):
+        def step(i, cache, total):
+            q, at = queries[:, i][:, None], start + i
+            row = tf.tanh(q[:, :, :key_heads] + total[:, :, :key_heads])
+            keys, values = (keras.ops.slice_update(cache[k], [0, at, 0, 0], row * (k + 1)) for k in range(2))
+            updated, seen = tf.stack([keys, values]), tf.range(CACHE_KEYS) <= at
+            if groups:
+                q = tf.reshape(q, [-1, 1, key_heads, 4 // key_heads, 32])
+                equations = "bqhgd,bkhd->bhgqk", "bhgqk,bkhd->bqhgd"
+            else:
+                keys, values = (tf.repeat(t, 4 // key_heads, 2) for t in (keys, values))
+                equations = "bqhd,bkhd->bhqk", "bhqk,bkhd->bqhd"
+            scores = tf.cast(tf.einsum(equations[0], q, keys), tf.float32) / 4
+            logits = scores + tf.cast(~seen, tf.float32) * -1e9 if adds_mask else tf.where(seen, scores, -1e9)
+            mixed = tf.einsum(equations[1], tf.cast(tf.nn.softmax(logits), q.dtype), values)
+            with tf.control_dependencies([tf.print(end="")] if prints else []):
+                return i + 1, tf.ensure_shape(updated, cache.shape), total + tf.reshape(mixed, tf.shape(total))
+
+        return tf.while_loop(lambda i, *_: i < 3, step, (0, cache, tf.zeros_like(queries[:, :1])))[2]
+
+    return fn
+
+
+def skips_of_a_cache(folder):
+    return max(file.read_text().count("only_where") for file in folder.glob("*_optimize-loops.txt"))
+
+
+@pytest.mark.parametrize(
+    "form", [{}, {"adds_mask": True}, {"key_heads": 2}, {"key_heads": 1, "groups": True}, {"prints": True}], ids=str
+)
+def test_generation_skips_the_unused_part_of_its_cache_unless_that_would_show(compare, tmp_path, form):
+    queries, cache = normal(2, 3, 4, 32), normal(2, 2, CACHE_KEYS, form.get("key_heads", 4), 32)
+    caches = [cache]
+    for value in (np.nan, np.inf, 1e12):
+        caches += [with_element(cache, (side, 1, 300, 0, 5), value) for side in range(2)]
+    calls = [(queries, each, np.int32(start)) for each in caches for start in (0, 62, CACHE_KEYS - 3)]
+    calls.append((with_element(queries, (0, 1, 0, 0), np.nan), cache, np.int32(9)))
+    compare(cached_attention(**form), *calls)
+    assert skips_of_a_cache(tmp_path) == 2
+
+
+def test_a_row_that_a_step_writes_behind_the_mask_still_shows(compare, tmp_path):
+    def fn(q, keys, values, row):
+        def step(i, values, total):
+            values = keras.ops.slice_update(values, [0, CACHE_KEYS - 1 - i, 0], row / tf.cast(i - 1, tf.float32))
+            weights = tf.nn.softmax(tf.where(tf.range(CACHE_KEYS) <= i, tf.einsum("hd,hkd->hk", q + total, keys), -1e9))
+            return i + 1, values, tf.einsum("hk,hkd->hd", weights, values)
+
+        return tf.while_loop(lambda i, *_: i < 3, step, (0, values, tf.zeros_like(q)))[2]
+
+    cache = normal(8, CACHE_KEYS, 32)
+    compare(fn, (normal(8, 32), cache, cache + 1, normal(8, 1, 32)))
+    assert skips_of_a_cache(tmp_path) == 2
+
+
+def test_a_cache_of_bfloat16_is_skipped_too(compare, tmp_path):
+    half = tf.bfloat16.as_numpy_dtype
+    call = normal(2, 3, 4, 32).astype(half), normal(2, 2, CACHE_KEYS, 4, 32).astype(half), np.int32(70)
+    compare(lambda *call: tf.cast(cached_attention()(*call), tf.float32), call, tolerance=0.05)
+    assert skips_of_a_cache(tmp_path) == 2
