@@ -8,6 +8,7 @@
 #include <span>
 
 #include "bridge/candidates.h"
+#include "bridge/frames.h"
 #include "bridge/loops_last.h"
 #include "ops/core/effects.h"
 #include "ops/core/table.h"
@@ -128,12 +129,16 @@ FailureLabels::FailureLabels(const graph::Graph& graph, const SizeFlow& sizes) :
   for (int id = 0; id < graph.size(); ++id) {
     if (stakes[id] != Stake::kNone || (has_an_open_loop && risks_[id] == Risk::kValues))
       effects_.emplace_back(id, stakes[id]);
-    sources_.push_back(dependencies(graph, id));
   }
+  sources_ = sources_of(graph, Frames(graph));
+  users_first_ = graph::topological_order(sources_);
+  labels_.resize(sources_.size());
+  risks_.resize(sources_.size());
+  may_never_end_.resize(sources_.size());
 }
 
 void FailureLabels::spread_backwards(std::vector<Mask>& masks) const {
-  for (size_t id = masks.size(); id-- > 0;) {
+  for (const int id : users_first_) {
     for (const int from : sources_[id]) masks[from] |= masks[id];
   }
 }

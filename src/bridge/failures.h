@@ -54,6 +54,7 @@ class FailureLabels {
   void spread_backwards(std::vector<Mask>& masks) const;
 
   std::vector<std::vector<int>> sources_;
+  std::vector<int> users_first_;
   std::vector<Risk> risks_;
   std::vector<bool> may_never_end_;
   std::vector<std::pair<int, Stake>> effects_;

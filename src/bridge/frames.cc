@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "bridge/candidates.h"
+
 namespace xlalite::bridge {
 
 Frames::Frames(const graph::Graph& graph) : of_results(graph.size()) {
@@ -18,6 +20,16 @@ Frames::Frames(const graph::Graph& graph) : of_results(graph.size()) {
     }
     of_results[id] = is_op(node, "Exit") ? parent[frame] : frame;
   }
+}
+
+std::vector<std::vector<int>> sources_of(const graph::Graph& graph, const Frames& frames) {
+  std::vector<std::vector<int>> sources(graph.size() + frames.parent.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    sources[id] = dependencies(graph, id);
+    if (is_op(graph[id], "Enter")) sources[graph.size() + frames.of_results[id]].push_back(id);
+    if (is_op(graph[id], "Exit")) sources[id].push_back(graph.size() + frames.of_results[graph[id].inputs.at(0).node]);
+  }
+  return sources;
 }
 
 int back_edge_of(const graph::Graph& graph, int id) {

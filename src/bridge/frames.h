@@ -21,6 +21,11 @@ struct Frames {
   std::vector<int> parent = {0};
 };
 
+// For each node, those that it depends on. A frame is a unit, since a back edge may carry any of its inputs to any of
+// its results. So behind the nodes there is an entry for each frame, which depends on its Enters. Its Exits depend on
+// it.
+std::vector<std::vector<int>> sources_of(const graph::Graph& graph, const Frames& frames);
+
 // The input of a loop's Merge that comes from the iteration before; -1 for any other node.
 int back_edge_of(const graph::Graph& graph, int id);
 

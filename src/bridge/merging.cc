@@ -25,11 +25,10 @@ std::vector<std::pair<int, int>> cuts_on_gpus(const graph::Graph& graph, const s
 class Order {
  public:
   Order(const graph::Graph& graph, const Frames& frames, const std::vector<std::pair<int, int>>& cuts) {
-    std::vector<std::vector<int>> users(graph.size() + frames.parent.size());
-    for (int id = 0; id < graph.size(); ++id) {
-      for (const int from : dependencies(graph, id)) users[from].push_back(id);
-      if (is_op(graph[id], "Enter")) users[id].push_back(graph.size() + frames.of_results[id]);
-      if (is_op(graph[id], "Exit")) users[graph.size() + frames.of_results[graph[id].inputs.at(0).node]].push_back(id);
+    const std::vector<std::vector<int>> sources = sources_of(graph, frames);
+    std::vector<std::vector<int>> users(sources.size());
+    for (int id = 0; id < std::ssize(sources); ++id) {
+      for (const int from : sources[id]) users[from].push_back(id);
     }
     for (const auto& [from, to] : cuts) {
       users[from].push_back(static_cast<int>(users.size()));

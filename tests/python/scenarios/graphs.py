@@ -112,7 +112,8 @@ class Scope:
         count = tf.shape(x)[0] // 2
         with tf.xla.experimental.jit_scope(compile_ops=False):
             first = -x[:count]
-        return tf.concat([first, tf.reshape(tf.reshape(x, [-1]), tf.shape(y))[count:]], 0)
+        # If only its shape were used, Grappler would decide whether y's ops run, and so whether they may fail.
+        return tf.concat([first, tf.reshape(tf.reshape(x, [-1]), tf.shape(y))[count:]], 0) - y
 
     def read(self, step, x, y):
         if step.choice % 3 == 2:
