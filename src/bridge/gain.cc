@@ -27,6 +27,7 @@ bool is_in(std::span<const ops::OpRule> family, const graph::Node& node) {
 // What a lowering gains with no other op to fuse with.
 double cycles_saved_per_element(const graph::Node& node, const ir::Costs& costs) {
   if (is_in(ops::linear_algebra_ops(), node)) return costs.small_matrix_gain;
+  if (is_in(ops::fourier_ops(), node) || is_in(ops::warp_ops(), node)) return costs.fourier_gain;
   const bool is_rectifier = node.op.find("Relu") != std::string::npos;
   const bool has_math = is_in(ops::math_ops(), node) || is_in(ops::softmax_ops(), node) ||
                         is_in(ops::colour_ops(), node) || (is_in(ops::activation_ops(), node) && !is_rectifier);
@@ -62,7 +63,8 @@ bool runs_tensorflows_kernel(const graph::Graph& graph, int id) {
   const graph::Node& node = graph[id];
   if (ops::is_host_call(node) || !is_in(ops::linear_algebra_ops(), node)) return ops::is_host_call(node);
   const std::optional<Dims>& shape = graph[node.inputs.at(0)].shape;
-  return shape && !shape->empty() && shape->back() > ops::kMostSmallOrder;
+  return shape && !shape->empty() &&
+         std::min(shape->back(), shape->end()[shape->size() > 1 ? -2 : -1]) > ops::most_order_of(node.op);
 }
 
 double estimated_gain(const graph::Graph& graph, const std::vector<int>& members) {

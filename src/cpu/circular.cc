@@ -24,6 +24,10 @@ constexpr double kAtanF64[] = {
     0x1.3b13669a2a047p-4,  -0x1.110e5126fd02dp-4, 0x1.e1bba66c1a4b8p-5,  -0x1.ae5e72c0e6984p-5,  0x1.82dad79d1736p-5,
     -0x1.59a3ff2ac6667p-5, 0x1.2c2e5ccfd4e26p-5,  -0x1.e9fa0da6643e9p-6, 0x1.683cc98472e13p-6,   -0x1.c78fcd542af16p-7,
     0x1.d7b927bbdceedp-8,  -0x1.7a399ad4364a2p-9, 0x1.b3facbcd7bb8ap-11, -0x1.3f364d4b9695cp-13, 0x1.bbed9f7b04237p-17};
+constexpr double kAsinF64[] = {0x1.5555555555556p-3, 0x1.3333333332ecap-4, 0x1.6db6db6e31f13p-5, 0x1.f1c71c1db0623p-6,
+                               0x1.6e8bb1c8209a2p-6, 0x1.1c4d35cf95421p-6, 0x1.c9cf07674736ap-7, 0x1.782651caa6547p-7,
+                               0x1.52420b04b37bep-7, 0x1.65a9c4dfcf8b2p-8, 0x1.1d189408314eep-6, -0x1.e6aaa8a0a04ccp-7,
+                               0x1.d72b2bc8155f8p-6};
 
 struct CircularTerms {
   std::array<double, 3> pi;  // In parts.
@@ -64,10 +68,21 @@ Expr sine_of(const Expr& node) {
 
 Expr tangent_of(const Expr& node) {
   const Expr& x = node->operands[0];
-  const Expr shifted = mul_add(abs(x), 2 * std::numbers::inv_pi, like(x, kCircularSingle.shifter));
-  const Expr near = odd_series(minus_multiple_of_pi(abs(x), (shifted - kCircularSingle.shifter) * 0.5), kTanF32);
-  const Expr tangent = select(equal(bits(shifted) & 1, 0.0), near, -1.0 / near);
-  return select(abs(x) > kCircularSingle.largest, node, flip_sign(tangent, sign_bit(x)));
+  const CircularTerms& format = circular_terms_of(x);
+  const Expr shifted = mul_add(abs(x), 2 * std::numbers::inv_pi, like(x, format.shifter));
+  const Expr angle = minus_multiple_of_pi(abs(x), (shifted - format.shifter) * 0.5);
+  const Expr is_even = equal(bits(shifted) & 1, 0.0);
+  Expr tangent;
+  if (is_single(x)) {
+    const Expr near = odd_series(angle, kTanF32);
+    tangent = select(is_even, near, -1.0 / near);
+  } else {
+    const Expr sine = odd_series(angle, kSinF64);
+    const Expr half = odd_series(angle * 0.5, kSinF64);
+    const Expr cosine = mul_add(half * -2.0, half, like(x, 1));
+    tangent = select(is_even, sine, -cosine) / select(is_even, cosine, sine);
+  }
+  return select(abs(x) > format.largest, node, flip_sign(tangent, sign_bit(x)));
 }
 
 Expr arc_tangent_of(const Expr& x) {
@@ -87,7 +102,9 @@ Expr arc_tangent_of(const Expr& y, const Expr& x) {
 }
 
 // Up to 1/2 this is asin(a). Beyond, it is half of acos(a).
-Expr reduced_arc_sine(const Expr& a) { return odd_series(select(a > 0.5, square_root((1.0 - a) * 0.5), a), kAsinF32); }
+Expr reduced_arc_sine(const Expr& a) {
+  return odd_series(select(a > 0.5, square_root((1.0 - a) * 0.5), a), is_single(a) ? Coefficients(kAsinF32) : kAsinF64);
+}
 
 Expr arc_sine_of(const Expr& x) {
   const Expr angle = reduced_arc_sine(abs(x));
@@ -106,9 +123,9 @@ Expr expand_circular(const Expr& node) {
   switch (node->op) {
     case Op::kSin:
     case Op::kCos: return sine_of(node);
-    case Op::kTan: return is_single(node) ? tangent_of(node) : node;
-    case Op::kAsin: return is_single(node) ? arc_sine_of(node->operands[0]) : node;
-    case Op::kAcos: return is_single(node) ? arc_cosine_of(node->operands[0]) : node;
+    case Op::kTan: return tangent_of(node);
+    case Op::kAsin: return arc_sine_of(node->operands[0]);
+    case Op::kAcos: return arc_cosine_of(node->operands[0]);
     case Op::kAtan: return arc_tangent_of(node->operands[0]);
     case Op::kAtan2: return arc_tangent_of(node->operands[0], node->operands[1]);
     default: return node;

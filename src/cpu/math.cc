@@ -54,6 +54,11 @@ constexpr double kErfinvCentreF32[] = {1.5014094,      0.24664028,     -0.004177
 constexpr double kErfinvTailF32[] = {0.9599459, -0.19818458, 0.08065333, 0.5631415,  -0.5817382, 6.472375,
                                      38.573177, 9.834796,    -935.8229,  -423.78317, 9370.18,    -7557.867};
 
+constexpr double kFirstTermsOfLog1p[] = {1, -1.0 / 2, 1.0 / 3, -1.0 / 4};
+// 2 atanh(s) = 2 s + 2 s^3 / 3 + s^5 P(s^2) for |s| <= 0.1716, to 2^-64.
+constexpr double kAtanhTail[] = {2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11, 2.0 / 13,
+                                 2.0 / 15, 2.0 / 17, 2.0 / 19, 2.0 / 21, 2.0 / 23};
+
 struct Precision {
   int fraction_bits;
   int bias;
@@ -127,10 +132,15 @@ Expr expm1_of(const Expr& x) {
   return select(equal(x, 0.0), x, Exponential(within_exp_range(x), precision_of(x).bias).expm1());
 }
 
-Expr log_of(const Expr& x) {
+// x = 2^exponent * (1 + f), with 1 + f between the roots of 1/2 and 2.
+std::pair<Expr, Expr> exponent_and_fraction(const Expr& x) {
   const int fraction_bits = precision_of(x).fraction_bits;
   const Expr exponent = (bits(x) - bits(like(x, std::sqrt(0.5)))) >> fraction_bits;
-  const Expr f = bitcast(x.type(), bits(x) - (exponent << fraction_bits)) - 1.0;
+  return {cast(x.type(), cast(DType::kI32, exponent)), bitcast(x.type(), bits(x) - (exponent << fraction_bits)) - 1.0};
+}
+
+Expr log_of(const Expr& x) {
+  const auto [exponent, f] = exponent_and_fraction(x);
   Expr near_one;
   if (is_single(x)) {
     near_one = mul_add(f * f, polynomial(f, kLog1pF32), f);
@@ -139,7 +149,7 @@ Expr log_of(const Expr& x) {
     const Expr s = f / (f + 2.0);
     near_one = mul_add(s, mul_add(s * s * 2.0, polynomial(s * s, kAtanhF64), -f), f);
   }
-  const Expr finite = mul_add(cast(x.type(), cast(DType::kI32, exponent)), std::numbers::ln2, near_one);
+  const Expr finite = mul_add(exponent, std::numbers::ln2, near_one);
   return select(x > 0.0, select(x < kInfinity, finite, x), select(equal(x, 0.0), -kInfinity, like(x, kNan)));
 }
 
@@ -185,6 +195,33 @@ Expr inverse_erf_of(const Expr& y, const Expr& rest) {
   return y * select(w < 5.0, polynomial(w - 2.5, kErfinvCentreF32), tail);
 }
 
+// One step of Halley's method triples the digits of the estimate for float32, or of the asymptotic one beyond that. In
+// the tail it works on the logarithm of erfc, which is close to a parabola.
+Expr double_inverse_erf_of(const Expr& y, const Expr& rest, const Target& target) {
+  constexpr double kLastNormal = 26.54;  // Beyond it erfc is denormal, which counts as zero.
+  const Expr w = -log_of(rest);
+  const Expr first = w - 0.5 * log_of(w * std::numbers::pi);
+  const Expr far = square_root(w - 0.5 * log_of(first * std::numbers::pi) - 0.5 / first);
+  const Expr x = select(w < 80.0, inverse_erf_of(abs(y), rest), at_most(far, kLastNormal));
+  const Expr slope = exp_of(-(x * x), target) * (2 * std::numbers::inv_sqrtpi);
+  const Expr beyond = erfc_of(x, target);
+  const Expr is_tail = rest < 0.5;
+  constexpr double kAwayFromDenormals = 0x1p100;
+  const Expr excess = mul_add(beyond, kAwayFromDenormals, rest * -kAwayFromDenormals) / (rest * kAwayFromDenormals);
+  const Expr log_ratio = excess * polynomial(excess, kFirstTermsOfLog1p);
+  const Expr newton =
+      select(is_tail, log_ratio * (beyond / slope), mul_add(-x, polynomial(x * x, kErfF64), abs(y)) / slope);
+  const Expr bend = select(is_tail, slope / beyond * 0.5 - x, -x);
+  const Expr refined = x + newton / mul_add(newton, bend, like(x, 1));
+  return flip_sign(select(rest > 0.0, select(abs(y) < 1e-30, abs(y) * (0.5 / std::numbers::inv_sqrtpi), refined),
+                          select(equal(rest, 0.0), kInfinity, like(x, kNan))),
+                   sign_bit(y));
+}
+
+Expr erfinv_of(const Expr& y, const Expr& rest, const Target& target) {
+  return is_single(y) ? inverse_erf_of(y, rest) : double_inverse_erf_of(y, rest, target);
+}
+
 // exp(a) overflows just before half of it does. From `kLarge` on, exp(-a) no longer counts either.
 constexpr double kLarge = 64;
 Expr half_exp_of(const Expr& a, const Target& target) {
@@ -224,6 +261,54 @@ Expr atanh_of(const Expr& x) {
   return flip_sign(log1p_of((a + a) / (1.0 - a)) * 0.5, sign_bit(x));
 }
 
+// A number in two parts, of which the second is what rounding has taken from the first.
+struct Exact {
+  Expr high;
+  Expr low;
+};
+
+// `a` must be 0, or no smaller than `b`.
+Exact exact_sum(const Expr& a, const Expr& b) { return {a + b, (a - (a + b)) + b}; }
+Exact exact_product(const Exact& a, const Exact& b) {
+  const Expr high = a.high * b.high;
+  return {high, mul_add(a.low, b.high, mul_add(a.high, b.low, mul_add(a.high, b.high, -high)))};
+}
+
+// To 2^-63, for a finite x above 0.
+Exact exact_log_of(const Expr& x) {
+  const auto [exponent, f] = exponent_and_fraction(x);
+  const Exact divisor = exact_sum(like(x, 2), f);
+  const Expr inverse = 1.0 / divisor.high;
+  const Expr quotient = f * inverse;
+  const Exact s = {quotient, mul_add(-quotient, divisor.low, mul_add(-quotient, divisor.high, f)) * inverse};
+  const Exact square = exact_product(s, s);
+  const Exact cube = exact_product(square, s);
+  const Exact second = exact_product(cube, {like(x, 2.0 / 3), like(x, 0x1.5555555555555p-55)});
+  const Exact start = exact_sum(exponent * kDouble.ln2_high, s.high + s.high);
+  const Exact sum = exact_sum(start.high, second.high);
+  const Expr small = mul_add(exponent, kDouble.ln2_low, mul_add(s.low, 2, start.low + sum.low + second.low));
+  return exact_sum(sum.high, mul_add(cube.high * square.high, polynomial(square.high, kAtanhTail), small));
+}
+
+// a^y for an a that is not negative. Before its last rounding it is within half a unit, so 10^2 is 100.
+Expr double_power_of(const Expr& a, const Expr& y) {
+  constexpr double kBeyondRange = 750;
+  constexpr double kShifter = 0x1.8p52 + kDouble.bias;
+  const Exact logarithm = exact_log_of(a);
+  const Expr high = select(equal(a, 0.0), -kInfinity, select(a < kInfinity, logarithm.high, a));
+  const Expr whole = y * high;
+  const Expr lost = select(abs(whole) < kBeyondRange, mul_add(y, logarithm.low, mul_add(y, high, -whole)), 0.0);
+  const Expr exponent = at_most(at_least(whole, -kBeyondRange), kBeyondRange);
+  const Expr n = apply(Op::kRint, {exponent * std::numbers::log2e});
+  const Exact r = exact_sum(mul_add(n, -kDouble.ln2_high, exponent), mul_add(n, -kDouble.ln2_low, lost));
+  const Exact start = exact_sum(like(a, 1), r.high);
+  const Expr rest = mul_add(r.high * r.high, polynomial(r.high, kExpm1F64), mul_add(r.low, start.high, start.low));
+  // 2^n itself may be out of range.
+  const auto two_to = [&](const Expr& k) { return bitcast(DType::kF64, bits(k + kShifter) << kDouble.fraction_bits); };
+  const Expr half = apply(Op::kRint, {n * 0.5});
+  return (start.high + rest) * two_to(half) * two_to(n - half);
+}
+
 Expr pow_of(const Expr& node, const Target& target) {
   const Expr& x = node->operands[0];
   const Expr& y = node->operands[1];
@@ -236,8 +321,10 @@ Expr pow_of(const Expr& node, const Target& target) {
     if (exponent == -1) return 1.0 / x;
     if (exponent == 0.5) return select(equal(x, -kInfinity), kInfinity, apply(Op::kSqrt, {x + 0.0}));
   }
-  if (!is_single(x)) return node;
-  const Expr magnitude = cast(DType::kF32, exp_of(cast(DType::kF64, y) * log_of(cast(DType::kF64, abs(x))), target));
+  if (!is_single(x) && !target.has_fma()) return node;
+  const Expr magnitude =
+      is_single(x) ? cast(DType::kF32, exp_of(cast(DType::kF64, y) * log_of(cast(DType::kF64, abs(x))), target))
+                   : double_power_of(abs(x), y);
   const auto is_whole = [](const Expr& value) { return equal(apply(Op::kFloor, {value}), value); };
   const Expr power = flip_sign(magnitude, select(is_whole(y) & ~is_whole(y * 0.5), sign_bit(x), 0.0));
   const Expr is_one = equal(y, 0.0) | equal(x, 1.0) | (equal(x, -1.0) & equal(abs(y), kInfinity));
@@ -317,9 +404,12 @@ Expr expand_math(const Expr& node, const Target& target) {
       if (is_single(x)) return erf_of(x);
       return target.has_fma() ? double_erf_of(x, target) : node;
     case Op::kErfc: return target.has_fma() ? erfc_of(x, target) : node;
-    case Op::kErfinv: return is_single(x) ? inverse_erf_of(x, 1.0 - abs(x)) : node;
+    case Op::kErfinv: return is_single(x) || target.has_fma() ? erfinv_of(x, 1.0 - abs(x), target) : node;
     case Op::kNdtri:
-      return is_single(x) ? inverse_erf_of(x + x - 1.0, min(x, 1.0 - x) * 2.0) * std::numbers::sqrt2 : node;
+      if (!is_single(x) && !target.has_fma()) return node;
+      return erfinv_of(x + x - 1.0, min(x, 1.0 - x) * 2.0, target) * std::numbers::sqrt2;
+    case Op::kLgamma:
+    case Op::kDigamma: return target.has_fma() ? expand_gamma(node, target) : node;
     case Op::kSinh: return sinh_of(x);
     case Op::kCosh: return cosh_of(x, target);
     case Op::kAsinh: return asinh_of(x);

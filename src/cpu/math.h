@@ -12,5 +12,7 @@ ir::Expr expand_math(const ir::Expr& node, const Target& target);
 
 // Any other node is returned as it is.
 ir::Expr expand_circular(const ir::Expr& node);
+// The same for lgamma and digamma.
+ir::Expr expand_gamma(const ir::Expr& node, const Target& target);
 
 }  // namespace xlalite::cpu

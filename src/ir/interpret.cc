@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <numeric>
 
 #include "base/denormals.h"
 #include "base/error.h"
@@ -27,8 +26,11 @@ class Interpreter {
       if (!fits) throw InvalidInput("input {} is missing, or is no {}", tensor->id, tensor.type());
       return inputs_[tensor->id].reshaped(result.dims());
     }
-    if (tensor->kind == TensorKind::kCall)
-      return (tensor->routine == Routine::kTopK ? top_k : normals)((*this)[tensor->operands[0]], std::move(result));
+    if (tensor->kind == TensorKind::kCall) {
+      std::vector<Literal> operands;
+      for (const Tensor& operand : tensor->operands) operands.push_back((*this)[operand]);
+      return row_of(tensor->routine).reference(operands, std::move(result));
+    }
     if (tensor->kind == TensorKind::kScatter) find_updates(tensor);
     Dims position(tensor.rank());
     for (int64_t offset = 0; offset < result.size(); ++offset, next_position(position, result.dims())) {
@@ -41,31 +43,6 @@ class Interpreter {
       result.set(offset, running->constant);
     }
     return result;
-  }
-
-  static Literal normals(const Literal& uniforms, Literal result) {
-    for (int64_t at = 0; at < result.size(); at += 2) {
-      std::array pair = {static_cast<float>(uniforms.at(at).as_double()),
-                         static_cast<float>(uniforms.at(at + 1).as_double())};
-      box_muller(pair[0], pair[1]);
-      for (const int which : {0, 1}) result.set(at + which, Scalar::from_double(DType::kF32, pair[which]));
-    }
-    return result;
-  }
-
-  static Literal top_k(const Literal& rows, Literal places) {
-    const int64_t k = places.dims()[1];
-    for (int64_t row = 0; row < places.dims()[0]; ++row) {
-      const int64_t length = rows.size() / places.dims()[0];
-      Dims order(length);
-      std::iota(order.begin(), order.end(), 0);
-      std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
-        return compute(Op::kLess, DType::kBool, std::array{rows.at(row * length + b), rows.at(row * length + a)})
-            .as_bool();
-      });
-      for (int64_t j = 0; j < k; ++j) places.set(row * k + j, Scalar::from_int(DType::kI32, order.at(j)));
-    }
-    return places;
   }
 
   Scalar scattered_element(const Tensor& tensor) {

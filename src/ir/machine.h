@@ -34,7 +34,7 @@ struct Costs {
 
   double copied_byte = 0.03;    // A byte that is copied within the first-level cache. Core.
   double l2_byte = 0.03;        // A byte that a kernel passes through the second-level cache. Timed.
-  double l3_byte = 0.15;        // The same for the third. Guessed.
+  double l3_byte = 0.075;       // The same for the third. Timed.
   double memory_byte = 0.2;     // The same for memory, at about 10 GB/s. Timed.
   double reread_byte = 0.06;    // A byte that a matrix product prefetches again from beyond the second level. Guessed.
   double streamed_byte = 0.25;  // A byte of a filter that comes from memory for a few rows only. Guessed.
@@ -49,9 +49,9 @@ struct Costs {
   double awake_thread = 4000;  // The least work for a thread that still spins. Guessed.
   double chunk = 20000;        // The work that a thread takes at a time, with one atomic exchange. Guessed.
 
-  double product_call = 150;  // A call of `multiply`. Guessed.
-  double product_tile = 15;   // Loading and storing a register tile. Guessed.
-  double product_row = 5;     // Finding the address of a row. Guessed.
+  double product_call = 150;  // A call of `multiply`. Timed.
+  double product_tile = 15;   // Loading and storing a register tile, which a wide core hides. Counted.
+  double product_row = 5;     // Finding the address of a row. Timed.
   // Winograd's transform of one tile, for a vector of channels. Guessed.
   double winograd_input = 60;
   double winograd_output = 50;
@@ -60,6 +60,7 @@ struct Costs {
   double tensorflow_op = 2000;    // An op in TensorFlow's executor. Timed.
   double cluster = 8000;          // A cluster's two ops, and a run of an empty program. Timed.
   double math_gain = 0.5;         // What an element of a math function takes less than in TensorFlow. Timed.
+  double fourier_gain = 2;        // The same for an element of a Fourier transform or a warp. Timed.
   double small_matrix_gain = 50;  // The same for an element of a small factorisation. Timed.
 };
 

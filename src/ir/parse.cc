@@ -165,10 +165,9 @@ class Parser {
       const Shape shape = loops();
       return scan(fold, shape, [&](const Indices&) { return expression(); });
     }
-    if (const auto* row = std::ranges::find(kRoutines, kind, &RoutineRow::name); row != std::end(kRoutines)) {
+    if (const std::optional<Routine> routine = routine_named(kind)) {
       const Shape shape = indices("[", "]");
-      return ir::call(row->routine, row->result_type, shape,
-                      in_.list("(", ")", [&] { return tensor_named(in_.name()); }));
+      return ir::call(*routine, shape, in_.list("(", ")", [&] { return tensor_named(in_.name()); }));
     }
     if (kind == "reduce" || kind == "scatter") {
       const Op fold = operation(in_.name());

@@ -201,7 +201,7 @@ Expr body_at(const Tensor& tensor, const Indices& position, const Expr& guard) {
 Tensor with_arguments(const Tensor& tensor, const std::function<Tensor(const Tensor&)>& replace) {
   std::vector<Tensor> operands;
   std::ranges::transform(tensor->operands, std::back_inserter(operands), replace);
-  return call(tensor->routine, tensor.type(), tensor.shape(), std::move(operands));
+  return call(tensor->routine, tensor.shape(), std::move(operands));
 }
 
 namespace {

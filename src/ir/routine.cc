@@ -1,16 +1,41 @@
 #include "ir/routine.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
+
+#include "ir/routines/rows.h"
 
 namespace xlalite::ir {
+namespace {
 
-void box_muller(float& first, float& second) {
-  const float radius = std::sqrt(-2 * std::log(std::max(first, 1e-7F)));
-  sincosf(static_cast<float>(2 * std::numbers::pi * second), &first, &second);
-  first *= radius;
-  second *= radius;
+// In the order of the enumeration.
+constexpr const RoutineRow* kRoutines[] = {&kTopKRow, &kBoxMullerRow, &kTridiagonalRow, &kCholeskyRow, &kSubstituteRow};
+
+}  // namespace
+
+const RoutineRow& row_of(Routine routine) { return *kRoutines[static_cast<int>(routine)]; }
+
+std::optional<Routine> routine_named(std::string_view name) {
+  const auto* row = std::ranges::find(kRoutines, name, &RoutineRow::name);
+  return row == std::end(kRoutines) ? std::nullopt : std::optional(static_cast<Routine>(row - std::begin(kRoutines)));
+}
+
+Literal in_double_precision(const RoutineRow& row, std::span<const Literal> operands, Literal result) {
+  const auto converted = [](const Literal& from, DType type) {
+    Literal to(type, from.dims());
+    for (int64_t at = 0; at < from.size(); ++at) to.set(at, from.at(at).cast(type));
+    return to;
+  };
+  std::vector<Literal> wide;
+  for (const Literal& operand : operands.first(row.tensors)) wide.push_back(converted(operand, DType::kF64));
+  Indices sizes;
+  for (int64_t at = 0; at < operands.back().size(); ++at) sizes.emplace_back(operands.back().at(at).as_int());
+  wide.push_back(operands.back());
+  wide.emplace_back(DType::kF64, result.dims());
+  wide.emplace_back(DType::kU8, Dims{row.scratch_bytes(sizes).constant_term()});
+  std::vector<void*> buffers;
+  for (Literal& buffer : wide) buffers.push_back(buffer.data());
+  row.function(DType::kF64)(buffers.data(), nullptr, 0, result.dims()[0]);
+  return converted(wide.end()[-2], result.type());
 }
 
 }  // namespace xlalite::ir

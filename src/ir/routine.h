@@ -1,40 +1,59 @@
-// The routines of the runtime that the tensor IR can call.
+// Routines: the few kernels that are written in C++, since their loops depend on data or must run in order. Each has
+// a file in ir/routines, which ends with its row.
 #pragma once
 
+#include <span>
 #include <string_view>
 
-#include "base/dtype.h"
+#include "base/literal.h"
 #include "ir/index.h"
 
 namespace xlalite::ir {
 
 enum class Routine : uint8_t {
   // The places of the k largest in each row, the first of equals first. It takes the rows, the maxima of their blocks
-  // of kTopKBlock, and the sizes {length of a row, k}. The order among NaNs is arbitrary.
+  // of kTopKBlock, and the sizes {length of a row, k}. On a CPU, NaN has the place that it has in TensorFlow.
   kTopK,
   // Four normal floats from each row of four uniform ones, by the C library's functions, which TensorFlow calls too.
   kBoxMuller,
+
+  // In the rest, a number has one part or two, which lie together.
+
+  // Solves a tridiagonal system for each row. It takes the rows, the diagonals [systems, 3, order], and the sizes
+  // {parts, order, rows for each system, whether it pivots, all rows}. A pivot of 0 makes a real row NaN, and a complex
+  // one 0.
+  kTridiagonal,
+  // Factors each matrix as L * adjoint(L). It takes the matrices, and the sizes {parts, order}. Where a matrix is not
+  // positive definite, its diagonal gets a 0.
+  kCholesky,
+  // Solves a * x = b. It takes each b [order, columns], each triangular a, and the sizes {parts, order, columns,
+  // whether the triangle is the lower one}.
+  kSubstitute,
 };
 inline constexpr int64_t kTopKBlock = 256;
 
+// Runs the rows [begin, end) of the result. The buffers are the operands, the result and scratch space. Like a
+// kernel, it allocates nothing.
+using RoutineFunction = void(void* const* buffers, const int64_t* symbols, int64_t begin, int64_t end);
+
 struct RoutineRow {
-  Routine routine;
+  static constexpr DType kSame = DType::kOpaque;  // As the first operand's type.
+
+  DType type_of_result(DType first) const { return result_type == kSame ? first : result_type; }
+
   std::string_view name;
+  TypeSet types;   // Of the first operand. All others have its type, except for sizes.
+  size_t tensors;  // The operands before the sizes.
+  size_t sizes;
   DType result_type;
-  double cycles;                                 // For each element of its first operand.
-  Index (*scratch_bytes)(const Indices& sizes);  // From the routine's last operand.
+  double cycles;  // For each element of the first operand.
+  Index (*scratch_bytes)(const Indices& sizes);
+  RoutineFunction* (*function)(DType first);
+  // For the interpreter. It gets a result of the right shape to fill.
+  Literal (*reference)(std::span<const Literal> operands, Literal result);
 };
 
-// In the order of the enumeration.
-inline constexpr RoutineRow kRoutines[] = {
-    // A whole row may qualify, and sorting the best needs room for them twice. A candidate has up to 16 bytes.
-    {Routine::kTopK, "top_k", DType::kI32, 0.25, [](const Indices& sizes) { return (sizes.at(0) + sizes.at(1)) * 16; }},
-    {Routine::kBoxMuller, "box_muller", DType::kF32, 25, [](const Indices&) { return Index(0); }},
-};
-
-inline const RoutineRow& row_of(Routine routine) { return kRoutines[static_cast<int>(routine)]; }
-
-// Turns two uniform numbers into two normal ones.
-void box_muller(float& first, float& second);
+const RoutineRow& row_of(Routine routine);
+std::optional<Routine> routine_named(std::string_view name);
 
 }  // namespace xlalite::ir

@@ -35,7 +35,7 @@ double inverse_erf(double y, double rest) {
 
 double log_gamma(double x) {
   int sign = 0;
-  return lgamma_r(x, &sign);
+  return x == 0 ? INFINITY : lgamma_r(x, &sign);  // The library does not count a denormal as zero.
 }
 
 double digamma(double x) {

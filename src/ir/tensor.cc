@@ -160,13 +160,16 @@ Tensor scatter(Op fold, const Shape& extents, const std::function<Expr(const Ind
       {.kind = TensorKind::kScatter, .type = put.type(), .shape = shape, .axes = axes, .body = put, .fold = fold});
 }
 
-Tensor call(Routine routine, DType type, const Shape& shape, std::vector<Tensor> operands) {
-  const bool fits = routine == Routine::kTopK
-                        ? operands.size() == 3 && size_of(operands[0].type()) >= 4 &&
-                              operands[1].type() == operands[0].type() && operands[2].type() == DType::kI64
-                        : operands.size() == 1 && operands[0].type() == type && shape.size() == 2 && shape[1] == 4;
-  ensure(fits && type == row_of(routine).result_type && shape.size() == 2, "{} has the wrong types",
-         row_of(routine).name);
+Tensor call(Routine routine, const Shape& shape, std::vector<Tensor> operands) {
+  const RoutineRow& row = row_of(routine);
+  ensure(operands.size() == row.tensors + (row.sizes > 0 ? 1 : 0) && shape.size() == 2, "{} has the wrong operands",
+         row.name);
+  const DType first = operands[0].type();
+  const auto has_that_type = [&](const Tensor& operand) { return operand.type() == first; };
+  ensure(row.types.contains(first) && std::ranges::all_of(std::span(operands).first(row.tensors), has_that_type) &&
+             (row.sizes == 0 || operands.back().type() == DType::kI64),
+         "{} has the wrong types", row.name);
+  const DType type = row.type_of_result(first);
   return finish(
       {.kind = TensorKind::kCall, .type = type, .shape = shape, .operands = std::move(operands), .routine = routine});
 }

@@ -92,7 +92,7 @@ inline Expr scattered(Op fold, const Expr& before, const Expr& value) {
   return fold == Op::kPut ? value : apply(fold, {before, value});
 }
 // The routine runs once for each place of the first axis.
-Tensor call(Routine routine, DType type, const Shape& shape, std::vector<Tensor> operands);
+Tensor call(Routine routine, const Shape& shape, std::vector<Tensor> operands);
 
 // The same loops around another body.
 Tensor with_body(const Tensor& tensor, const Expr& body);

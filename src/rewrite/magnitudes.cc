@@ -21,8 +21,12 @@ Tensor as_scalar(const Expr& value) {
 
 }  // namespace
 
-Magnitudes::Magnitudes(While& loop, Steps& before, int& next_variable)
-    : loop_(loop), before_(before), next_variable_(next_variable), assigned_(assigned_in(loop.body)) {}
+Magnitudes::Magnitudes(While& loop, Steps& before, int& next_variable, double most_elements)
+    : loop_(loop),
+      before_(before),
+      next_variable_(next_variable),
+      most_elements_(most_elements),
+      assigned_(assigned_in(loop.body)) {}
 
 Expr Magnitudes::bound_of(const Tensor& tensor) {
   constexpr double kSmallPart = 1.0 / 16;
@@ -36,7 +40,9 @@ Expr Magnitudes::bound_of(const Tensor& tensor) {
 Expr Magnitudes::find(const Tensor& tensor) {
   constexpr int kDeepest = 256;
   if (const auto known = state_.bounds.find(tensor.hash()); known != state_.bounds.end()) return known->second;
-  if (depth_ == kDeepest || !is_float(tensor.type()) || tensor.type() == DType::kF64) return {};
+  if (depth_ == kDeepest || elements_of(tensor) > most_elements_ || !is_float(tensor.type()) ||
+      tensor.type() == DType::kF64)
+    return {};
   ++depth_;
   Expr bound;
   if (elements_of(tensor) <= few_elements_) {

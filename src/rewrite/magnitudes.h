@@ -12,8 +12,9 @@ namespace xlalite::rewrite {
 
 class Magnitudes {
  public:
-  // `before` has the steps in front of the loop. The scalars take their ids from `next_variable`.
-  Magnitudes(ir::While& loop, ir::Steps& before, int& next_variable);
+  // `before` has the steps in front of the loop. The scalars take their ids from `next_variable`. No tensor of
+  // over `most_elements` is read for a first bound.
+  Magnitudes(ir::While& loop, ir::Steps& before, int& next_variable, double most_elements);
 
   // An f32 scalar that no element's magnitude exceeds, and that is NaN if any element is. Null if the loop computes
   // much of the tensor anew in each iteration.
@@ -40,6 +41,7 @@ class Magnitudes {
   ir::While& loop_;
   ir::Steps& before_;
   int& next_variable_;
+  double most_elements_;
   std::set<int> assigned_;
   double few_elements_ = 0;  // A tensor of up to this many is simply read.
   int depth_ = 0;

@@ -30,7 +30,7 @@ Tensor with_axes(const Tensor& tensor, const std::vector<Shape>& parts) {
 }  // namespace
 
 Tensor with_simple_axes(Tensor tensor) {
-  constexpr size_t kMostAxes = 16;  // Leaves ids for the axes that tiling adds.
+  constexpr size_t kMostAxes = kMaxAxes - 16;  // Leaves ids for the axes that tiling adds.
   for (bool changed = tensor->has_free_loops() && !schedule::is_stream(tensor); changed;) {
     changed = false;
     std::vector<Shape> parts;

@@ -7,10 +7,8 @@
 #include "rewrite/loop_passes.h"
 #include "rewrite/magnitudes.h"
 #include "rewrite/masked_softmax.h"
-#include "rewrite/passes.h"
 #include "schedule/cost.h"
 #include "schedule/product.h"
-#include "schedule/stream.h"
 
 namespace xlalite::rewrite {
 namespace {
@@ -18,7 +16,8 @@ namespace {
 using namespace ir;
 using namespace schedule;
 
-// A contraction of a few rows with a large right factor, such as a step of generation has with its cache.
+// A contraction of one row with a large right factor for each head, as a step of generation has with its cache. With
+// more rows, the micro-kernel on a whole cache can be faster than plain loops on a part.
 std::optional<Contraction> with_a_cache(const Tensor& tensor) {
   constexpr int64_t kLeastTerms = 1 << 15;  // These take as long as the small kernels that find the unused part.
   const std::optional<Contraction> found = contraction_of(tensor);
@@ -27,8 +26,9 @@ std::optional<Contraction> with_a_cache(const Tensor& tensor) {
     return std::nullopt;
   const Contraction product =
       bytes_of(found->left->source) < bytes_of(found->right->source) ? *found : found->transposed();
-  const bool has_few_rows = points_of(product.axes(Contraction::Role::kRow)) <= kMostStreamedRows;
-  return has_few_rows && product.left->operands[0].is_true() ? std::optional(product) : std::nullopt;
+  const bool is_for_heads =
+      product.axes(Contraction::Role::kRow).empty() && !product.axes(Contraction::Role::kBatch).empty();
+  return is_for_heads && product.left->operands[0].is_true() ? std::optional(product) : std::nullopt;
 }
 
 bool has_many_keys(const Contraction& product, const Index& axis) {
@@ -40,28 +40,18 @@ bool is_step_of_scores(const Tensor& tensor) {
   return product && tensor.rank() > 1 && has_many_keys(*product, tensor->axes[tensor.rank() - 1]);
 }
 
-// Whether it follows from a power through a few maps, as the weights of attention do.
-bool may_underflow(const Tensor& tensor, int most_maps = 6) {
-  if (tensor->kind != TensorKind::kMap || most_maps == 0) return false;
-  const auto does_so = [&](const Tensor& operand) { return may_underflow(operand, most_maps - 1); };
-  return tensor->body->op == Op::kExp ||
-         (tensor->operands.size() <= 3 && std::ranges::any_of(tensor->operands, does_so));
+Tensor only_live_terms(const Contraction& product, const Expr& is_live) {
+  return with_body(product.tensor, only_where(is_live, apply(Op::kTerm, {product.left, product.right})));
 }
 
-// The product without its terms where the condition fails. It reads the cache through the views and the choice of the
-// new row, since the micro-kernel would need a copy. Null if it is still a product for that.
-Tensor only_live_terms(const Contraction& product, const Expr& is_live) {
-  const std::function<Expr(const Expr&)> in_place = [&](const Expr& value) {
-    if (value->op == Op::kCast) return cast(value.type(), in_place(value->operands[0]));
-    constexpr size_t kMostAtoms = 64;
-    const bool is_map = value->op == Op::kLoad && value->source->kind == TensorKind::kMap;
-    return is_map && count_atoms(value) <= kMostAtoms
-               ? in_place(body_at(value->source, value->indices, value->operands[0]))
-               : value;
-  };
-  const Expr term = apply(Op::kTerm, {product.left, in_place(product.right)});
-  const Tensor result = with_body(product.tensor, only_where(is_live, term));
-  return has_own_schedule(with_simple_axes(result)) ? Tensor() : result;
+// What one iteration reads of caches, if it skips nothing.
+double elements_of_caches(const While& loop) {
+  double elements = 0;
+  for_each_assign(loop.body, [&](const Assign& assign) {
+    for (const Tensor& tensor : tensors_in_order(assign.graph))
+      elements += with_a_cache(tensor) ? iterations_of(tensor) : 0;
+  });
+  return elements;
 }
 
 class CacheSkipper {
@@ -72,8 +62,11 @@ class CacheSkipper {
       const auto follows = [&](const Tensor& operand) { return behind_scores.contains(operand.hash()); };
       if (is_step_of_scores(tensor) || std::ranges::any_of(tensor->operands, follows))
         behind_scores.insert(tensor.hash());
-      if (const std::optional<MaskedSoftmax> softmax = masked_softmax_of(tensor, behind_scores, is_step_of_scores))
-        skip_keys(*softmax);
+      const std::optional<MaskedSoftmax> softmax = masked_softmax_of(tensor, behind_scores, is_step_of_scores);
+      if (softmax) skip_keys(*softmax);
+      const auto has_weights = [&](const Tensor& operand) { return weights_.contains(operand.hash()); };
+      if (softmax || (tensor->kind == TensorKind::kMap && std::ranges::any_of(tensor->operands, has_weights)))
+        weights_.insert(tensor.hash());
       if (const std::optional<Contraction> product = with_a_cache(tensor)) skip_values(*product);
     }
   }
@@ -98,10 +91,11 @@ class CacheSkipper {
     const Tensor bound = map({}, [&](const Indices&) {
       return largest_magnitude(product.left->source) * largest_key * terms * kRoomForRounding;
     });
-    const Expr is_live = softmax.is_live(softmax.hidden_keys(bound({})), softmax.powers->axes);
-    if (const Tensor live = only_live_terms(product, is_live))
-      replacements_[product.tensor.hash()] =
-          map(live.shape(), [&](const Indices& i) { return select(is_live, live(i), 0.0); });
+    const Expr is_live =
+        softmax.is_live(select(bound({}) < INFINITY, softmax.hidden_keys(bound({})), 0.0), softmax.powers->axes);
+    const Tensor live = only_live_terms(product, is_live);
+    replacements_[product.tensor.hash()] =
+        map(live.shape(), [&](const Indices& i) { return select(is_live, live(i), 0.0); });
   }
 
   // Finite values add nothing behind a row's last weight that is not 0.
@@ -112,7 +106,7 @@ class CacheSkipper {
     if (depth.size() != 1 || !has_many_keys(product, depth[0]) || position.empty() || position.back() != depth[0] ||
         std::ranges::count_if(position, [&](const Index& index) { return (index.axes() & depth[0].axes()) != 0; }) !=
             1 ||
-        !may_underflow(weights))
+        !weights_.contains(weights.hash()))
       return;
     const Expr largest_value = magnitudes_.bound_of(product.right->source);
     if (!largest_value) return;
@@ -124,12 +118,12 @@ class CacheSkipper {
           return select(not_equal(weights(joined({i, k})), 0.0), count(keys - 1 - k[0]), count(keys));
         });
     const Index skipped = Index::of_value(select(largest_value < INFINITY, unused(part(position, 0, last)), 0.0));
-    if (const Tensor live = only_live_terms(product, holds(keys - 1 - skipped - depth[0])))
-      replacements_[product.tensor.hash()] = live;
+    replacements_[product.tensor.hash()] = only_live_terms(product, holds(keys - 1 - skipped - depth[0]));
   }
 
   Magnitudes& magnitudes_;
   HashMap<int> readers_;
+  HashSet weights_;  // The powers of each masked softmax, and the maps behind them.
   HashMap<Tensor> replacements_;
 };
 
@@ -160,7 +154,7 @@ Graph with_replacements(Graph graph, const HashMap<Tensor>& replacements) {
 Program skip_unused_cache(Program program) {
   int next_variable = first_unused_variable(program);
   rewrite_loops(program.steps, [&](While& loop, Steps& before, Steps& /*after*/) {
-    Magnitudes magnitudes(loop, before, next_variable);
+    Magnitudes magnitudes(loop, before, next_variable, 2 * elements_of_caches(loop));
     std::vector<std::pair<Assign*, HashMap<Tensor>>> changes;
     change_assigns(loop.body, [&](Assign& assign) {
       changes.emplace_back(&assign, CacheSkipper(assign.graph, magnitudes).replacements());

@@ -181,7 +181,9 @@ Tensor with_dot_instruction(const Tensor& tensor, const Machine& machine) {
   Tensor right = before_widening(product->right->source);
   if (is_float(tensor.type()) && !is_worth_packing_in_pairs(*product, machine)) return tensor;
   const bool is_half = left.type() == DType::kF16 || right.type() == DType::kF16;
-  if (machine.rounds_products && tensor.type() == DType::kF32 && !is_half && is_worth_rounding(*product)) {
+  // A lowering writes `term` for the products inside an op that is no product itself, such as a factorisation.
+  const bool may_round = machine.rounds_products && tensor->body->op == Op::kMul;
+  if (may_round && tensor.type() == DType::kF32 && !is_half && is_worth_rounding(*product)) {
     left = with_type(left, DType::kBF16);
     right = with_type(right, DType::kBF16);
   }

@@ -159,7 +159,7 @@ AxisSet bounding_axes(const Indices& axes) {
 }
 
 std::vector<int> branching_axes(const Indices& axes, const std::vector<Expr>& values) {
-  constexpr int64_t kLongest = 4;
+  constexpr int64_t kLongest = 8;
   constexpr int64_t kMostCopies = 16;
   AxisSet choosing = 0;
   for (const Expr& node : nodes_in(values)) {
@@ -231,11 +231,14 @@ Profile collapsed(Profile profile) {
   return profile;
 }
 
-int lanes_of(const Profile& profile, const Machine& machine) { return machine.vector_bytes / profile.element_bytes; }
+int lanes_of(const Profile& profile, int axis, const Machine& machine) {
+  const int widest = machine.vector_bytes / profile.element_bytes;
+  const int64_t extent = axis < 0 ? widest : profile.extents[axis];
+  return extent < widest && (extent == 4 || extent == 8) ? static_cast<int>(extent) : widest;
+}
 
 VectorChoice choose_vector_axis(const Profile& profile, const Machine& machine) {
   const auto loops = static_cast<int>(profile.extents.size());
-  const int lanes = lanes_of(profile, machine);
   const Costs& costs = machine.costs;
   double per_element = profile.operations * costs.operation + static_cast<double>(profile.accesses.size());
   if (profile.spatial < loops) per_element = std::max(per_element, costs.latency);
@@ -247,7 +250,7 @@ VectorChoice choose_vector_axis(const Profile& profile, const Machine& machine) 
              (access.strides[choice.axis] != 0 || (choice.jam > 1 && access.strides[choice.jam_axis] != 0));
     };
     if (std::ranges::any_of(profile.accesses, varies_a_bound)) return;
-    choice.cycles = vector_cycles(profile, choice, lanes, costs);
+    choice.cycles = vector_cycles(profile, choice, lanes_of(profile, choice.axis, machine), costs);
     // Unrolling costs compile time, so it must clearly win.
     if (choice.cycles < best.cycles * (choice.jam > 1 ? 0.8 : 1)) best = choice;
   };

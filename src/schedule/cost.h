@@ -75,7 +75,8 @@ struct VectorChoice {
   bool shares_loads = false;  // That is what the unrolled iterations do, and not cover blocks.
 };
 
-int lanes_of(const Profile& profile, const ir::Machine& machine);
+// For vectors along that loop. A short one gets a narrower vector if it fills that, since shuffles need whole vectors.
+int lanes_of(const Profile& profile, int axis, const ir::Machine& machine);
 VectorChoice choose_vector_axis(const Profile& profile, const ir::Machine& machine);
 
 }  // namespace xlalite::schedule

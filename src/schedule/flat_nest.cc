@@ -145,6 +145,46 @@ std::optional<FlatNest> with_short_loops_unrolled(const FlatNest& nest, const Ma
   return blocks;
 }
 
+std::optional<FlatNest> with_lines_unrolled(const FlatNest& nest) {
+  constexpr int kLeastShortLoops = 3;
+  constexpr int64_t kShort = 4;
+  constexpr int64_t kLine = 16;
+  constexpr int64_t kMostMoves = 128;
+  const auto is_short = [](const Index& axis) {
+    return extent_of(axis).is_constant() && is_within(extent_of(axis) - 1, kShort);
+  };
+  const std::vector<Expr> values = values_of(nest);
+  if (nest.spatial != std::ssize(nest.axes) || nest.spatial <= kLeastShortLoops || bounding_axes(nest.axes) != 0 ||
+      !std::ranges::all_of(std::span(nest.axes).last(kLeastShortLoops), is_short) ||
+      cost_of(values) > kShort * std::ssize(values))
+    return std::nullopt;
+  Indices offsets = targets_of(nest, false);
+  for (const Expr& node : nodes_in(values)) {
+    if (node->op == Op::kLoad) offsets.push_back(node->indices[0]);
+  }
+  std::vector<int> places;
+  FlatNest rolled;
+  auto moves = std::ssize(values);
+  for (int place = nest.spatial - 1; place >= 0; --place) {
+    const Index& axis = nest.axes[place];
+    const auto stays_in_a_line = [&](const Index& offset) {
+      return is_within(stride_along(offset, axis).value_or(0) - 1, kLine - 1);
+    };
+    if (is_short(axis) && std::ranges::any_of(offsets, stays_in_a_line) &&
+        moves * typical(extent_of(axis)) <= kMostMoves) {
+      moves *= typical(extent_of(axis));
+      places.insert(places.begin(), place);
+    } else {
+      rolled.axes.insert(rolled.axes.begin(), axis);
+    }
+  }
+  rolled.spatial = static_cast<int>(rolled.axes.size());
+  for (const Indices& position : unrolled_positions(nest.axes, places))
+    std::ranges::move(rewritten(nest.assignments, Rewriter({.leaf = replacing(nest.axes, position)})),
+                      std::back_inserter(rolled.assignments));
+  return rolled;
+}
+
 FlatNest jammed(const FlatNest& nest, int place, const Index& first, const Index& count, int jam) {
   FlatNest result{nest.axes, nest.spatial, {}};
   result.axes[place] = with_extent(nest.axes[place], count);

@@ -41,6 +41,10 @@ void split_last_loop(FlatNest& nest);
 // memory. Shuffles take those apart.
 std::optional<FlatNest> with_short_loops_unrolled(const FlatNest& nest, const ir::Machine& machine);
 
+// A copy that has nothing but short last loops, as any transpose of qubits has, moves one element at a time. The loops
+// that walk within a line of its result or of its operand are unrolled, since they would cost more than the moves.
+std::optional<FlatNest> with_lines_unrolled(const FlatNest& nest);
+
 // The part of the nest in which axis `place` covers `count` blocks of `jam` iterations from `first` on, with each
 // block unrolled. The copies of an assignment stay together, so that their stores can become one.
 FlatNest jammed(const FlatNest& nest, int place, const ir::Index& first, const ir::Index& count, int jam);

@@ -102,8 +102,13 @@ std::optional<Product> product_of(const Tensor& tensor) {
         !is_zero_padded(factor, product.left) || !has_whole_groups(product) || !find_spatial_runs(product) ||
         !find_depth(product))
       continue;
-    if (points_of(product.rows()) * points_of(product.columns()) >= kLeastWork / points_of(reduced_axes(tensor)))
-      return product;
+    const int64_t results = points_of(product.rows()) * points_of(product.columns());
+    const int64_t terms = points_of(reduced_axes(tensor));
+    // Such results fit the registers of a plain loop, whose blocks of terms threads can share.
+    constexpr int64_t kFewResults = 16;
+    constexpr int64_t kLongSum = 2048;
+    if (results <= kFewResults && terms >= kLongSum && product.elements.terms == 1) break;
+    if (results >= kLeastWork / terms) return product;
   }
   return std::nullopt;
 }

@@ -36,7 +36,8 @@ std::vector<FlatNest> sum_tiles_of(const FlatNest& nest, int vector_axis, int la
   // Many vectors along a spatial loop are sums enough.
   if (term->op != Op::kTerm || cost_of(std::span(&term, 1)) > kMostOperationsOfATerm ||
       terms < kLeastStepsOfATile * (folds_lanes ? lanes : 1) ||
-      (!folds_lanes && std::ranges::any_of(term->operands, [&](const Expr& x) { return !depends_on(x, along); })))
+      (!folds_lanes && typical(extent_of(along)) > lanes &&
+       std::ranges::any_of(term->operands, [&](const Expr& x) { return !depends_on(x, along); })))
     return {};
 
   std::vector<int> places;

@@ -217,7 +217,7 @@ int most_unrolled(const Profile& profile, const Indices& grid, bool has_a_sum_in
 
 Block vectorize_last(FlatNest nest, const Indices& grid, const Machine& machine, int most_unrolled) {
   const int axis = static_cast<int>(nest.axes.size()) - 1;
-  const int lanes = lanes_of(profile_of(nest.axes, nest.spatial, values_of(nest), {}, {}), machine);
+  const int lanes = lanes_of(profile_of(nest.axes, nest.spatial, values_of(nest), {}, {}), -1, machine);
   return LoopBuilder(std::move(nest), axis, grid, lanes, most_unrolled).build();
 }
 
@@ -230,7 +230,16 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   const Profile profile =
       profile_of(nest.axes, nest.spatial, values_of(nest), targets_of(nest, false), targets_of(nest, true));
   const VectorChoice choice = with_shared_loads(nest, choose_vector_axis(profile, machine));
-  const int lanes = lanes_of(profile, machine);
+  // A vector of whole runs, or of 8 lanes or more, beats single moves.
+  const auto is_gathered = [&](const Access& access) {
+    return access.strides[choice.axis] != 0 && access.strides[choice.axis] != 1;
+  };
+  if (choice.axis < 0 || profile.extents[choice.axis] < 4 ||
+      (profile.extents[choice.axis] < 8 && std::ranges::any_of(profile.accesses, is_gathered))) {
+    if (std::optional<FlatNest> moves = with_lines_unrolled(nest))
+      return LoopBuilder(*std::move(moves), -1, grid, 1, 1).build();
+  }
+  const int lanes = lanes_of(profile, choice.axis, machine);
   if (std::vector<FlatNest> tiles = sum_tiles_of(nest, choice.axis, lanes, machine); !tiles.empty()) {
     constexpr int kSumsOfTwoMultipliers = 8;
     Block block;

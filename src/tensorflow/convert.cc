@@ -56,6 +56,7 @@ std::optional<graph::Attribute> import_attribute(const tf::AttrValue& value) {
     case tf::AttrValue::kShape: return known_rank_dims(value.shape());
     case tf::AttrValue::kList:
       if (value.list().s_size() > 0) return std::vector<std::string>(value.list().s().begin(), value.list().s().end());
+      if (value.list().f_size() > 0) return Literal(DType::kF32, {value.list().f_size()}, value.list().f().data());
       if (value.list().i_size() == 0 && value.list().ByteSizeLong() > 0) return std::nullopt;
       return Dims(value.list().i().begin(), value.list().i().end());
     default: return std::nullopt;

@@ -55,7 +55,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Combine(testing::Values(Op::kExp, Op::kExpm1, Op::kLog, Op::kLog1p, Op::kTanh, Op::kSigmoid, Op::kErf,
                                      Op::kErfc, Op::kSin, Op::kCos, Op::kTan, Op::kRsqrt, Op::kAsin, Op::kAcos,
                                      Op::kAtan, Op::kSinh, Op::kCosh, Op::kAsinh, Op::kAcosh, Op::kAtanh, Op::kErfinv,
-                                     Op::kNdtri),
+                                     Op::kNdtri, Op::kLgamma),
                      testing::Values(DType::kF32, DType::kF64)),
     [](const auto& test) { return text("{}_{}", std::get<0>(test.param), std::get<1>(test.param)); });
 

@@ -26,7 +26,7 @@ INPUT = re.compile(r'^(input (?:handle )?(\w+)\[([\d, ]*)\]) "(\w*)"$', re.MULTI
 # Loops, lists, sizes from data and host calls are beyond the interpreter. Such dumps keep TensorFlow's results.
 NEEDS_STEPS = re.compile(
     r" = (\w*(While|If|Case|Determinant|Solve)|\w*TensorList\w*|Optional\w+|OnesLike"
-    r"|Cholesky|DenseBincount|MatrixInverse|Polygamma)\("
+    r"|\w*FFT\w*|MatrixSolveLs|Cholesky|DenseBincount|MatrixInverse|Polygamma)\("
 )
 # The first size of these arguments is open, and starts at this length.
 WORKLOADS = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_all_compiled, compare, normal
+from support import EAGERLY, assert_all_compiled, compare, counting, fresh, normal
 
 import tensorflow as tf
 
@@ -15,10 +15,31 @@ def parts_of(z):
     return tf.math.real(z), tf.math.imag(z)
 
 
-@pytest.mark.parametrize("op", [tf.exp, tf.math.log, tf.math.reciprocal, lambda z: z / z[::-1]])
-def test_results_that_are_not_finite_are_tensorflows(op):
-    assert compare(lambda z: parts_of(op(z)), SPECIAL, tolerance=0).fallback_runs == 1
-    assert_all_compiled(compare(op, Z))
+FUNCTIONS = {
+    "exp": tf.exp,
+    "log": tf.math.log,
+    "sqrt": tf.sqrt,
+    "sin": tf.sin,
+    "cos": tf.cos,
+    "reciprocal": tf.math.reciprocal,
+    "dividend": lambda z: z / tf.fill(tf.shape(z), np.complex64(1 + 2j)),
+    "divisor": lambda z: np.complex64(1 + 2j) / z,
+    "power": lambda z: z ** np.complex64(0.25),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_results_that_are_not_finite_are_those_of_tensorflows_vector_loop_or_of_its_tail(name):
+    def fn(z):
+        return tf.stack(parts_of(FUNCTIONS[name](z)), -1)
+
+    plain = fresh(fn, SPECIAL, open_sizes=True)
+    choices = plain(SPECIAL), np.concatenate([plain(z[None]) for z in SPECIAL])
+    with counting(**EAGERLY) as grown:
+        actual = fresh(fn, SPECIAL)(SPECIAL)
+    assert_all_compiled(grown)
+    agrees = np.any([np.isclose(actual, one, 1e-5, 1e-30, equal_nan=True).all(-1) for one in choices], 0)
+    assert [(SPECIAL[at], actual[at].numpy(), choices[1][at]) for at in np.flatnonzero(~agrees)] == []
 
 
 def test_a_running_sum_of_negative_numbers_has_the_phase_pi():

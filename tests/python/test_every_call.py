@@ -193,21 +193,21 @@ def test_the_flag_leaves_all_calls_to_tensorflow():
 
 
 def test_calls_that_are_handed_back_do_not_retire_the_code():
-    def volumes(a):
-        return tf.abs(tf.linalg.det(a * a))
+    def largest(a):
+        return tf.abs(tf.math.top_k(a * a + 1).values)
 
-    sound = tf.constant(normal(5000, 3, 3) * 0.1 + np.eye(3, dtype=np.float32))
-    flat = tf.concat([sound[1:], tf.zeros([1, 3, 3])], 0)
-    function = warm(tf.function(volumes), flat)
-    with counting() as on_flat:
+    sound = tf.constant(normal(5000, 9))
+    broken = tf.concat([sound[1:], tf.fill([1, 9], np.nan)], 0)
+    function = warm(tf.function(largest), broken)
+    with counting() as on_broken:
         for _ in range(100):
-            function(flat)
+            function(broken)
     for _ in range(32):
         function(sound)
     with counting() as on_sound:
         for _ in range(10):
             function(sound)
-    assert (on_flat.compiled_runs, on_flat.clusters_returned) == (0, 0)
+    assert (on_broken.compiled_runs, on_broken.clusters_returned) == (0, 0)
     assert on_sound.compiled_runs >= 5  # The speed check may ask for some.
 
 

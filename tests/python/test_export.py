@@ -79,6 +79,11 @@ PROGRAMS = {
     "map": (lambda: lambda x: tf.map_fn(tf.cumsum, x), MATRIX),
     "scan": (lambda: lambda x: tf.scan(lambda total, row: total / 2 + row, x, tf.zeros([4])), Spec([None, 4])),
     "bags": (lambda: pooled, Spec([5, None]), IDS),
+    "large_factors": (
+        lambda: lambda x: tf.linalg.cholesky(x @ tf.linalg.adjoint(x) + 9 * tf.eye(20)),
+        Spec([None, 20, 3]),
+    ),
+    "spectra": (lambda: lambda x: tf.abs(tf.signal.rfft2d(x)), Spec([None, 17, 12])),
     "factors": (lambda: lambda x: tf.linalg.cholesky(x @ tf.linalg.adjoint(x) + tf.eye(3)), Spec([None, 3, 3])),
     "complex": (lambda: lambda x: (tf.complex(x, 2 * x), x, tf.shape(x)), VECTOR),
     "convnet": (convnet, Spec([None, None, None, 3])),

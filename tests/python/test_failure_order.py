@@ -119,3 +119,17 @@ def test_a_loop_behind_an_op_that_may_block_waits_for_an_assertion(in_a_branch):
         with pytest.raises(tf.errors.InvalidArgumentError, match="the stride is short"):
             next(ends)
     assert grown.compiled_runs >= 50
+
+
+def test_a_session_keeps_an_assertion_that_an_unused_input_of_a_loop_follows_too():
+    with tf.Graph().as_default(), counting(**EAGERLY), tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32, [])
+        asserted = tf.debugging.Assert(x > 0, ["x must be positive"])
+        with tf.control_dependencies([asserted]):
+            unused = tf.sqrt(x)
+        end = tf.while_loop(lambda i, *_: i < 3, lambda i, a, b: (i + 1, a * x, b + 1), (0, x, unused))[1]
+        with tf.control_dependencies([asserted]):
+            result = tf.tanh(end) + 1
+        assert session.run(result, {x: 1}) > 1
+        with pytest.raises(tf.errors.InvalidArgumentError, match="x must be positive"):
+            session.run(result, {x: -1})

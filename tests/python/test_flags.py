@@ -108,13 +108,13 @@ def test_lazy_compilation_runs_in_tensorflow_until_the_code_is_ready():
 
 @pytest.mark.parametrize("is_lazy", [True, False])
 def test_a_failure_to_compile_is_a_hand_back_and_without_lazy_compilation_one_warning(is_lazy, capfd):
-    past_the_rank_limit = np.ones([1] * 16 + [3], np.float32)
+    past_the_rank_limit = tf.ones([1] * 48 + [3])
     with counting(**EAGERLY | {"enable_lazy_compilation": is_lazy}) as grown:
         function = fresh(tf.exp, past_the_rank_limit)
         for _ in range(3):
-            np.testing.assert_allclose(function(past_the_rank_limit), np.e, rtol=1e-6)
+            np.testing.assert_allclose(tf.squeeze(function(past_the_rank_limit)), np.e, rtol=1e-6)
     assert (grown.fallback_runs, grown.compiled_runs) == (3, 0)
-    assert capfd.readouterr().err.count("more than 16 axes") == (0 if is_lazy else 1)
+    assert capfd.readouterr().err.count("more than 48 axes") == (0 if is_lazy else 1)
 
 
 def test_deferred_clusters_never_compile():

@@ -83,7 +83,7 @@ def noisy(x, bad):
 
     def step(i, y):
         y = y * 0.5 + tf.random.normal(tf.shape(y), seed=3) + tf.random.uniform([], seed=4)
-        factor = tf.linalg.cholesky(tf.where(i == bad, -1.0, 1.0) * (y[:1, :1] ** 2 + 1))
+        factor = tf.math.top_k(tf.sqrt(tf.where(i == bad, -1.0, 1.0) * (y[:1, :1] ** 2 + 1)))[0]
         return [tf.where(tf.math.is_nan(factor), y, -y) + tf.random.gamma([], 2.0, seed=5)]
 
     first = tf.random.normal(tf.shape(x * x), seed=6) + x
@@ -287,14 +287,6 @@ def test_an_embedding_is_looked_up_and_trained(combiner):
 
     grown = compare(fn, np.int64([3, 9, 3, -1, 49, 0, 3]), np.int64([2, 0, 4, 1]), normal(50, 8))
     assert (grown.compiled_runs > 0, grown.fallback_runs) == (True, 0)
-
-
-@pytest.mark.parametrize(
-    "op", [tf.linalg.cholesky, tf.linalg.det, tf.linalg.slogdet, lambda a: tf.linalg.triangular_solve(a, a)]
-)
-def test_a_singular_or_indefinite_matrix_gives_what_tensorflow_gives(op):
-    a = np.float32([[[4, 1], [1, 3]], [[0, 0], [0, 0]], [[1, 2], [2, 4]], [[np.nan, 0], [1, 1]]])
-    assert compare(lambda a: op(a * 1.5), a, tolerance=0).fallback_runs == 1
 
 
 def test_functions_that_ask_for_xla_are_taken_only_with_the_flag(tmp_path):

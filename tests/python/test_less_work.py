@@ -326,7 +326,7 @@ def test_an_export_rounds_products_for_a_processor_that_gains(tmp_path, target, 
 CACHE_KEYS = 320
 
 
-def cached_attention(*, adds_mask=False, key_heads=4, groups=False, prints=False):
+def cached_attention(*, adds_mask=False, key_heads=4, caps=False, prints=False):
     """Three steps of generation. Each writes a row of the cache, and attends to the rows up to it."""
 
     def fn(queries, cache, start):
@@ -335,15 +335,11 @@ def cached_attention(*, adds_mask=False, key_heads=4, groups=False, prints=False
             row = tf.tanh(q[:, :, :key_heads] + total[:, :, :key_heads])
             keys, values = (keras.ops.slice_update(cache[k], [0, at, 0, 0], row * (k + 1)) for k in range(2))
             updated, seen = tf.stack([keys, values]), tf.range(CACHE_KEYS) <= at
-            if groups:
-                q = tf.reshape(q, [-1, 1, key_heads, 4 // key_heads, 32])
-                equations = "bqhgd,bkhd->bhgqk", "bhgqk,bkhd->bqhgd"
-            else:
-                keys, values = (tf.repeat(t, 4 // key_heads, 2) for t in (keys, values))
-                equations = "bqhd,bkhd->bhqk", "bhqk,bkhd->bqhd"
-            scores = tf.cast(tf.einsum(equations[0], q, keys), tf.float32) / 4
+            keys, values = (tf.repeat(t, 4 // key_heads, 2) for t in (keys, values))
+            scores = tf.cast(tf.einsum("bqhd,bkhd->bhqk", q, keys), tf.float32) / 4
+            scores = 30 * tf.tanh(scores / 30) if caps else scores
             logits = scores + tf.cast(~seen, tf.float32) * -1e9 if adds_mask else tf.where(seen, scores, -1e9)
-            mixed = tf.einsum(equations[1], tf.cast(tf.nn.softmax(logits), q.dtype), values)
+            mixed = tf.einsum("bhqk,bkhd->bqhd", tf.cast(tf.nn.softmax(logits), q.dtype), values)
             with tf.control_dependencies([tf.print(end="")] if prints else []):
                 return i + 1, tf.ensure_shape(updated, cache.shape), total + tf.reshape(mixed, tf.shape(total))
 
@@ -357,13 +353,14 @@ def skips_of_a_cache(folder):
 
 
 @pytest.mark.parametrize(
-    "form", [{}, {"adds_mask": True}, {"key_heads": 2}, {"key_heads": 1, "groups": True}, {"prints": True}], ids=str
+    "form", [{}, {"adds_mask": True}, {"key_heads": 2}, {"adds_mask": True, "caps": True}, {"prints": True}], ids=str
 )
 def test_generation_skips_the_unused_part_of_its_cache_unless_that_would_show(compare, tmp_path, form):
     queries, cache = normal(2, 3, 4, 32), normal(2, 2, CACHE_KEYS, form.get("key_heads", 4), 32)
     caches = [cache]
     for value in (np.nan, np.inf, 1e12):
         caches += [with_element(cache, (side, 1, 300, 0, 5), value) for side in range(2)]
+    caches.append(with_element(cache, (0, 1, 300), np.inf))
     calls = [(queries, each, np.int32(start)) for each in caches for start in (0, 62, CACHE_KEYS - 3)]
     calls.append((with_element(queries, (0, 1, 0, 0), np.nan), cache, np.int32(9)))
     compare(cached_attention(**form), *calls)
@@ -389,3 +386,15 @@ def test_a_cache_of_bfloat16_is_skipped_too(compare, tmp_path):
     call = normal(2, 3, 4, 32).astype(half), normal(2, 2, CACHE_KEYS, 4, 32).astype(half), np.int32(70)
     compare(lambda *call: tf.cast(cached_attention()(*call), tf.float32), call, tolerance=0.05)
     assert skips_of_a_cache(tmp_path) == 2
+
+
+def test_a_loop_over_windows_of_a_large_tensor_never_reads_all_of_it(compare, tmp_path):
+    def fn(q, table):
+        def step(i, q):
+            window = table[:, i : i + CACHE_KEYS]
+            scores = tf.where(tf.range(CACHE_KEYS) <= i, tf.einsum("hd,hkd->hk", q, window), -1e9)
+            return i + 1, tf.ensure_shape(tf.einsum("hk,hkd->hd", tf.nn.softmax(scores), window), q.shape)
+
+        return tf.while_loop(lambda i, _: i < 3, step, (0, q))[1]
+
+    assert "abs" not in compare(fn, (normal(4, 32), normal(4, 8 * CACHE_KEYS, 32)))

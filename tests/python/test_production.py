@@ -208,9 +208,9 @@ def test_graphs_past_the_limits_stay_with_tensorflow():
 
     assert_all_compiled(compare(lambda x: nested(x, 16), normal(3)))
     assert compare(lambda x: nested(x, 17), normal(3)).ops_left > 0
-    x = normal(*[2] * 17)
+    x = tf.reshape(normal(3), [1] * 48 + [3])
     with counting(auto_jit=2, min_cluster_size=1) as grown:
-        assert_same(call_often(fresh(lambda x: x * x), x), x * x)
+        assert_same(tf.squeeze(call_often(fresh(lambda x: x * x), x)), tf.squeeze(x * x))
     assert (grown.clusters, grown.compiled_runs) == (1, 0)
 
 

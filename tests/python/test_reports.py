@@ -121,8 +121,8 @@ def test_a_report_says_why_a_cluster_was_cut_or_handed_back():
     xlalite.enable(min_cluster_size=1, host_calls=False)
     cuts = xlalite.explain(lambda x: tf.math.bessel_i0e(y := tf.exp(x)) + y, normal(9)).cuts
     assert {cut.reason for cut in cuts} == {"another path between the ops leaves the cluster"}
-    (cluster,) = xlalite.explain(tf.exp, np.ones([1] * 17, np.float32)).clusters
-    assert "more than 16 axes" in cluster.hand_backs[0]
+    (cluster,) = xlalite.explain(tf.exp, tf.ones([1] * 49)).clusters
+    assert "more than 48 axes" in cluster.hand_backs[0]
 
 
 def in_browser(report, folder, script):

@@ -128,7 +128,7 @@ Program top_two(int64_t rows, int64_t length) {
   kernel.scratch_bytes = {row_of(ir::Routine::kTopK).scratch_bytes(sizes)};
   plan.launches = {{.kernel = kernel, .buffers = {1, 2, 3, 0}, .tasks = rows, .work = rows, .cycles_per_work = 1e5}};
   const std::vector<Hash> names(1);
-  const auto code = std::make_shared<const Code>(routine_for(ir::Routine::kTopK, DType::kF32));
+  const auto code = std::make_shared<const Code>(row_of(ir::Routine::kTopK).function(DType::kF32));
   return {{{}, {{rows, 2}}, {DType::kI32}, {}},
           {{.plan = plan, .names = names}, {code}, std::make_unique<WeightCache>(plan, names)}};
 }

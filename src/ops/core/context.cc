@@ -115,8 +115,8 @@ Results OpContext::lower(const graph::Node& node, std::string_view name, std::ve
 }
 
 Results OpContext::lower_complex(const graph::Node& node, std::vector<Tensor> parts, Lowering& lowering) {
-  const ComplexRule* rule = complex_rule_for(node.op);
-  if (rule == nullptr) throw Unsupported("{} is not supported for complex numbers", node.op);
+  const std::optional<ComplexRule> rule = complex_rule_for(node.op);
+  if (!rule) throw Unsupported("{} is not supported for complex numbers", node.op);
   const auto middle = parts.begin() + std::ssize(parts) / 2;
   OpContext op(node, *rule_for(node.op), {parts.begin(), middle}, lowering);
   op.imaginaries_.assign(middle, parts.end());

@@ -66,7 +66,7 @@ class OpContext {
   const std::vector<Tensor>& inputs() const { return inputs_; }
   const Tensor& input(int place) const { return inputs_.at(place); }
   // Null for a real input.
-  const Tensor& imaginary(int place) const { return imaginaries_.at(place); }
+  Tensor imaginary(int place) const { return imaginaries_.empty() ? Tensor() : imaginaries_.at(place); }
   // The input, which must have this rank.
   const Tensor& input(int place, int rank) const;
 

@@ -18,21 +18,21 @@ constexpr EffectsRow kEffectsRows[] = {
     // Compiled ops that reject a value: an index, an integer divisor, a matrix or a claim.
     {kRejectsValues,
      "Assert Bincount CheckNumerics CheckNumericsV2 CropAndResize DenseBincount Div DynamicStitch FloorDiv "
-     "FloorMod Gather GatherNd GatherV2 InvertPermutation MatrixInverse MatrixSolve MatrixTriangularSolve Mod "
-     "OptionalGetValue Pow ResourceGather ResourceGatherNd ResourceScatterAdd ResourceScatterDiv "
-     "ResourceScatterMax ResourceScatterMin ResourceScatterMul ResourceScatterNdAdd ResourceScatterNdMax "
-     "ResourceScatterNdMin ResourceScatterNdSub ResourceScatterNdUpdate ResourceScatterSub ResourceScatterUpdate "
-     "ResourceSparseApplyAdadelta ResourceSparseApplyAdagrad ResourceSparseApplyAdagradDA "
-     "ResourceSparseApplyAdagradV2 ResourceSparseApplyCenteredRMSProp ResourceSparseApplyFtrl "
-     "ResourceSparseApplyFtrlV2 ResourceSparseApplyKerasMomentum ResourceSparseApplyMomentum "
-     "ResourceSparseApplyProximalAdagrad ResourceSparseApplyProximalGradientDescent ResourceSparseApplyRMSProp "
-     "ReverseSequence ScatterNd SegmentMean SegmentSum SparseSegmentMean SparseSegmentMeanGrad "
-     "SparseSegmentMeanWithNumSegments SparseSegmentSqrtN SparseSegmentSqrtNGrad SparseSegmentSqrtNWithNumSegments "
-     "SparseSegmentSum SparseSegmentSumGrad SparseSegmentSumWithNumSegments SparseSoftmaxCrossEntropyWithLogits "
-     "TensorListGather TensorListGetItem TensorListPopBack TensorListScatterIntoExistingList TensorListScatterV2 "
-     "TensorListSetItem TensorListStack TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub "
-     "TensorScatterUpdate TruncateDiv TruncateMod UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd "
-     "UnsortedSegmentSum"},
+     "FloorMod Gather GatherNd GatherV2 InvertPermutation MatrixInverse MatrixSolve MatrixSolveLs Mod "
+     "OptionalGetValue Pow QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 ResourceGather "
+     "ResourceGatherNd ResourceScatterAdd ResourceScatterDiv ResourceScatterMax ResourceScatterMin "
+     "ResourceScatterMul ResourceScatterNdAdd ResourceScatterNdMax ResourceScatterNdMin ResourceScatterNdSub "
+     "ResourceScatterNdUpdate ResourceScatterSub ResourceScatterUpdate ResourceSparseApplyAdadelta "
+     "ResourceSparseApplyAdagrad ResourceSparseApplyAdagradDA ResourceSparseApplyAdagradV2 "
+     "ResourceSparseApplyCenteredRMSProp ResourceSparseApplyFtrl ResourceSparseApplyFtrlV2 "
+     "ResourceSparseApplyKerasMomentum ResourceSparseApplyMomentum ResourceSparseApplyProximalAdagrad "
+     "ResourceSparseApplyProximalGradientDescent ResourceSparseApplyRMSProp ReverseSequence ScatterNd SegmentMean "
+     "SegmentSum SparseSegmentMean SparseSegmentMeanGrad SparseSegmentMeanWithNumSegments SparseSegmentSqrtN "
+     "SparseSegmentSqrtNGrad SparseSegmentSqrtNWithNumSegments SparseSegmentSum SparseSegmentSumGrad "
+     "SparseSegmentSumWithNumSegments SparseSoftmaxCrossEntropyWithLogits TensorListGather TensorListGetItem "
+     "TensorListPopBack TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem TensorListStack "
+     "TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate TruncateDiv "
+     "TruncateMod UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum"},
     // Compiled ops whose kernels in TensorFlow give a part of their operand, or all, with no copy if they can.
     {kMayShareInput,
      "Bitcast Slice Split SplitV StridedSlice Unpack"},
@@ -179,8 +179,8 @@ constexpr EffectsRow kEffectsRows[] = {
      "BandedTriangularSolve BatchCholesky BatchCholeskyGrad BatchMatrixBandPart BatchMatrixDeterminant "
      "BatchMatrixDiag BatchMatrixDiagPart BatchMatrixInverse BatchMatrixSetDiag BatchMatrixSolve "
      "BatchMatrixSolveLs BatchMatrixTriangularSolve BatchSelfAdjointEig BatchSelfAdjointEigV2 BatchSvd "
-     "CholeskyGrad Eig Lu MatrixExponential MatrixLogarithm MatrixSolveLs MatrixSquareRoot Qr SelfAdjointEig "
-     "SelfAdjointEigV2 Svd TridiagonalMatMul TridiagonalSolve XlaSelfAdjointEig XlaSvd"},
+     "CholeskyGrad Eig Lu MatrixExponential MatrixLogarithm MatrixSquareRoot Qr SelfAdjointEig SelfAdjointEigV2 "
+     "Svd XlaSelfAdjointEig XlaSvd"},
     // Ops on images that take boxes, scales or places.
     {kRejectsValues,
      "CombinedNonMaxSuppression CropAndResizeGradBoxes CropAndResizeGradImage ExtractGlimpse ExtractGlimpseV2 "
@@ -189,10 +189,7 @@ constexpr EffectsRow kEffectsRows[] = {
      "NonMaxSuppressionWithOverlaps NthElement ScaleAndTranslate ScaleAndTranslateGrad"},
     // Quantised ops.
     {0,
-     "Dequantize FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars "
-     "FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannel FakeQuantWithMinMaxVarsPerChannelGradient "
-     "QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 "
-     "QuantizeAndDequantizeV4Grad QuantizeDownAndShrinkRange QuantizeV2 QuantizedAdd QuantizedAvgPool "
+     "Dequantize QuantizeAndDequantize QuantizeDownAndShrinkRange QuantizeV2 QuantizedAdd QuantizedAvgPool "
      "QuantizedBatchNormWithGlobalNormalization QuantizedBiasAdd QuantizedConcat QuantizedConcatV2 QuantizedConv2D "
      "QuantizedConv2DAndRelu QuantizedConv2DAndReluAndRequantize QuantizedConv2DAndRequantize "
      "QuantizedConv2DPerChannel QuantizedConv2DWithBias QuantizedConv2DWithBiasAndRelu "
@@ -207,25 +204,24 @@ constexpr EffectsRow kEffectsRows[] = {
      "RequantizePerChannel UniformDequantize UniformQuantize UniformQuantizedAdd UniformQuantizedClipByValue "
      "UniformQuantizedConvolution UniformQuantizedConvolutionHybrid UniformQuantizedDot UniformQuantizedDotHybrid "
      "UniformRequantize"},
-    // Fourier transforms, sound and special functions.
+    // Sound and special functions.
     {0,
      "AudioSpectrogram BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 "
-     "BesselK1e BesselY0 BesselY1 Betainc Dawsn Expint FFT FFT2D FFT3D FresnelCos FresnelSin IFFT IFFT2D IFFT3D "
-     "IRFFT IRFFT2D IRFFT3D Igamma IgammaGradA Igammac Mfcc RFFT RFFT2D RFFT3D RandomGammaGrad Spence"},
+     "BesselK1e BesselY0 BesselY1 Betainc Dawsn Expint FresnelCos FresnelSin Igamma IgammaGradA Igammac Mfcc "
+     "RandomGammaGrad Spence"},
     // The rest: other ops on images, recurrent cells, searches, and XLA's own ops.
     {0,
      "AdjustContrast BatchNormWithGlobalNormalization BatchNormWithGlobalNormalizationGrad BatchToSpace BiasAddV1 "
-     "BlockLSTM BlockLSTMGrad BlockLSTMGradV2 BlockLSTMV2 Bucketize Conv Conv3DBackpropFilter Conv3DBackpropInput "
+     "BlockLSTM BlockLSTMGrad BlockLSTMGradV2 BlockLSTMV2 Conv Conv3DBackpropFilter Conv3DBackpropInput "
      "CumulativeLogsumexp DataFormatDimMap DataFormatVecPermute Dilation2D Dilation2DBackpropFilter "
      "Dilation2DBackpropInput DrawBoundingBoxes DrawBoundingBoxesV2 EuclideanNorm ExtractImagePatches "
      "ExtractVolumePatches Fact FusedPadConv2D FusedResizeAndPadConv2D GRUBlockCell GRUBlockCellGrad HostConst "
-     "ImageProjectiveTransformV2 ImageProjectiveTransformV3 IsotonicRegression KMC2ChainInitialization "
-     "KmeansPlusPlusInitialization LSTMBlockCell LSTMBlockCellGrad LinSpace ListDiff MaxPool3DGradGrad "
-     "MaxPoolGradGrad MaxPoolGradGradV2 NearestNeighbors OptionalHasValue ParallelConcat PopulationCount "
-     "ResizeBicubicGrad ResizeBilinearGrad ResizeNearestNeighborGrad SdcaFprint SdcaOptimizer SdcaOptimizerV2 "
-     "SobolSample SpaceToBatch StochasticCastToInt TileGrad ToBool Unique UniqueV2 UniqueWithCounts "
-     "UniqueWithCountsV2 Where XlaBroadcastHelper XlaConv XlaConvV2 XlaDot XlaDotV2 XlaEinsum XlaGather "
-     "XlaKeyValueSort XlaOptimizationBarrier XlaPad XlaReducePrecision XlaRngBitGenerator XlaSharding XlaSort "
+     "IsotonicRegression KMC2ChainInitialization KmeansPlusPlusInitialization LSTMBlockCell LSTMBlockCellGrad "
+     "LinSpace ListDiff MaxPool3DGradGrad MaxPoolGradGrad MaxPoolGradGradV2 NearestNeighbors OptionalHasValue "
+     "ParallelConcat PopulationCount SdcaFprint SdcaOptimizer SdcaOptimizerV2 SobolSample SpaceToBatch "
+     "StochasticCastToInt TileGrad ToBool Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2 Where "
+     "XlaBroadcastHelper XlaConv XlaConvV2 XlaDot XlaDotV2 XlaEinsum XlaGather XlaKeyValueSort "
+     "XlaOptimizationBarrier XlaPad XlaReducePrecision XlaRngBitGenerator XlaSharding XlaSort "
      "XlaSpmdShardToFullShape"},
 };
 // clang-format on

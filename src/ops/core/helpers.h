@@ -37,6 +37,13 @@ using ir::part;
 using ir::tail;
 
 inline Expr like(const Expr& x, double value) { return ir::constant(x.type(), value); }
+inline Expr floor(const Expr& x) { return ir::apply(Op::kFloor, {x}); }
+inline Expr ceil(const Expr& x) { return ir::apply(Op::kCeil, {x}); }
+// To the nearest whole number, and from a half away from 0.
+inline Expr round_half_away(const Expr& x) {
+  const Expr part = x - floor(x);
+  return select((part < 0.5) | (equal(part, 0.5) & (x < 0.0)), floor(x), ceil(x));
+}
 // A size as a number of any type.
 inline Expr number(DType type, const Index& size) { return cast(type, index_value(size)); }
 

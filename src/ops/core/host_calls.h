@@ -29,7 +29,10 @@ inline bool is_host_call(const graph::Node& node) { return node.attributes.conta
 bool has_host_effects(const graph::Node& node);
 
 // A lowering throws it for sizes at which TensorFlow's kernel is the better one.
-struct KernelIsBetter {};
+struct KernelIsBetter {
+  // Of the results, if the lowering knows them. TensorFlow's shape functions can compute with no open size.
+  std::vector<ir::Shape> shapes = {};
+};
 
 // Knows the shapes of a kernel's results before it runs.
 class HostShapes {

@@ -14,7 +14,7 @@
 namespace xlalite::ops {
 namespace {
 
-constexpr int kMostRank = 16;
+constexpr int kMostRank = ir::kMaxAxes - 16;  // Leaves ids for the axes that lowerings and tiling add.
 constexpr int kMostMapsInAPlace = 16;
 
 Value argument(const graph::Node& node, Assumptions& assumptions, const Layout& layout, bool may_be_kept) {
@@ -264,8 +264,8 @@ class Lowerer {
   Values lower_node(const graph::Node& node, Values inputs, bool is_complex, std::span<const int> readers) {
     if (node.op.ends_with("PartitionedCall")) return call(*node.functions.at(0), std::move(inputs));
     if (!node.functions.empty()) return lower_control(node, std::move(inputs));
-    const auto call_kernel = [&] {
-      return lower_host_call(node, inputs, readers, options_.host_shapes, steps_, lowering_);
+    const auto call_kernel = [&](const std::vector<Shape>& known = {}) {
+      return lower_host_call(node, inputs, readers, options_.host_shapes, steps_, lowering_, known);
     };
     if (is_host_call(node) && node.op == "Const" && node.outputs.at(0).type == DType::kOpaque &&
         node.outputs[0].shape == Dims())
@@ -280,9 +280,9 @@ class Lowerer {
     if (node.op == "Assert") inputs.resize(1);  // Only TensorFlow's error needs the others.
     try {
       return lower_op(node, inputs, is_complex);
-    } catch (const KernelIsBetter&) {
+    } catch (const KernelIsBetter& better) {
       if (options_.is_standalone) throw Unsupported("only TensorFlow has a kernel for this size");
-      return call_kernel();
+      return call_kernel(better.shapes);
     }
   }
 

@@ -61,7 +61,7 @@ bool has_host_effects(const graph::Node& node) {
 }
 
 Values lower_host_call(const graph::Node& node, Values inputs, std::span<const int> readers, const HostShapes* shapes,
-                       StepBuilder& steps, Lowering& lowering) {
+                       StepBuilder& steps, Lowering& lowering, const std::vector<Shape>& known) {
   const auto is_plain = [](const Value& value) { return (value.tensor && !value.is_optional) || value.opaque; };
   const auto is_variant = [](const graph::ValueType& value) { return value.kind == graph::ValueType::Kind::kVariant; };
   if (shapes == nullptr || host_kernel_of(node) == HostKernel::kUnlocked || !node.attributes.contains(kHostId) ||
@@ -69,7 +69,8 @@ Values lower_host_call(const graph::Node& node, Values inputs, std::span<const i
     throw Unsupported("it runs as a step");
 
   ir::Host host{{static_cast<int>(node.attribute<int64_t>(kHostId))}};
-  const std::vector<Shape> results = result_shapes(host.call.id, inputs, readers, *shapes, lowering);
+  const std::vector<Shape> results =
+      known.empty() ? result_shapes(host.call.id, inputs, readers, *shapes, lowering) : known;
   Values operands;
   for (Value& input : inputs) {
     if (input.unmade != nullptr)

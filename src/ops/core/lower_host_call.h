@@ -7,8 +7,8 @@
 namespace xlalite::ops {
 
 // `readers` counts those of each result. Throws Unsupported where the call is better, or only possible, as a step
-// between programs.
+// between programs. `known` is empty, or has the shapes of the results.
 Values lower_host_call(const graph::Node& node, Values inputs, std::span<const int> readers, const HostShapes* shapes,
-                       StepBuilder& steps, Lowering& lowering);
+                       StepBuilder& steps, Lowering& lowering, const std::vector<Shape>& known = {});
 
 }  // namespace xlalite::ops

@@ -52,6 +52,7 @@ const std::vector<const OpRule*>& all_rules() {
              convolution_gradient_ops(),
              einsum_ops(),
              control_flow_ops(),
+             fourier_ops(),
              fused_product_ops(),
              gather_ops(),
              gradient_ops(),
@@ -68,8 +69,10 @@ const std::vector<const OpRule*>& all_rules() {
              pooling_ops(),
              pooling_gradient_ops(),
              product_ops(),
+             quantisation_ops(),
              random_ops(),
              reduction_ops(),
+             resize_gradient_ops(),
              scan_ops(),
              scatter_ops(),
              shape_ops(),
@@ -79,7 +82,9 @@ const std::vector<const OpRule*>& all_rules() {
              sort_ops(),
              sparse_segment_ops(),
              spread_ops(),
+             tridiagonal_ops(),
              variable_ops(),
+             warp_ops(),
          }) {
       for (const OpRule& rule : family) rules->push_back(&rule);
     }
@@ -99,9 +104,11 @@ const OpRule* rule_of(const graph::Node& node) {
   return is_host_call(node) ? &kHostCall : rule_for(node.op);
 }
 
-const ComplexRule* complex_rule_for(std::string_view op) {
+std::optional<ComplexRule> complex_rule_for(std::string_view op) {
+  if (const OpRule* rule = rule_for(op); rule != nullptr && rule->takes_complex)
+    return ComplexRule{rule->name, rule->lower};
   const auto found = std::ranges::find(complex_rules(), op, &ComplexRule::name);
-  return found == complex_rules().end() ? nullptr : &*found;
+  return found == complex_rules().end() ? std::nullopt : std::optional(*found);
 }
 
 bool has_complex_values(const graph::Graph& graph, const graph::Node& node) {
@@ -123,9 +130,9 @@ std::string refusal_of(const graph::Graph& graph, int id) {
   if (rule == nullptr) return "the op is not supported";
   if (node.attributes.contains(kHostRefusal)) return node.attribute<std::string>(kHostRefusal);
   if (is_host_call(node)) return "";
-  if (has_complex_values(graph, node) && !is_control_flow(node) && complex_rule_for(node.op) == nullptr)
+  if (has_complex_values(graph, node) && !is_control_flow(node) && !complex_rule_for(node.op))
     return "the op is not supported for complex numbers";
-  if (rule->lower == nullptr && complex_rule_for(node.op) != nullptr && !has_complex_values(graph, node))
+  if (rule->lower == nullptr && complex_rule_for(node.op) && !has_complex_values(graph, node))
     return "the op is not supported for real numbers";
   std::vector<const graph::ValueType*> values;
   for (int place = 0; const graph::Port input : node.inputs) {

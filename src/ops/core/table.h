@@ -87,6 +87,7 @@ struct OpRule {
   bool writes = false;           // To those.
   bool may_call_kernel = false;  // Its lowering may throw KernelIsBetter.
   bool is_sparse = false;        // TensorFlow's kernel puts its variables in copy-on-read mode.
+  bool takes_complex = false;    // Its lowering does, and needs no ComplexRule.
 };
 
 // How an op is lowered where it has a complex input or output. It gives both parts of each complex result, in turn.
@@ -100,7 +101,7 @@ const std::vector<const OpRule*>& all_rules();
 const OpRule* rule_for(std::string_view op);
 // The same, but a host call has a rule of its own.
 const OpRule* rule_of(const graph::Node& node);
-const ComplexRule* complex_rule_for(std::string_view op);
+std::optional<ComplexRule> complex_rule_for(std::string_view op);
 bool has_complex_values(const graph::Graph& graph, const graph::Node& node);
 
 // An attribute in which the plug-in says why a node must stay with this TensorFlow.
@@ -112,8 +113,8 @@ bool is_control_flow(const graph::Node& node);
 // Why the node cannot be compiled; empty if it can.
 std::string refusal_of(const graph::Graph& graph, int id);
 
-// No factorisation of a matrix with more rows is compiled.
-inline constexpr int64_t kMostSmallOrder = 12;
+// A factorisation of a matrix with more rows is left to TensorFlow's kernel.
+int64_t most_order_of(std::string_view op);
 
 // The rows of each family.
 std::span<const OpRule> activation_ops();
@@ -128,6 +129,7 @@ std::span<const OpRule> convolution_ops();
 std::span<const OpRule> convolution_gradient_ops();
 std::span<const OpRule> einsum_ops();
 std::span<const OpRule> control_flow_ops();
+std::span<const OpRule> fourier_ops();
 std::span<const OpRule> fused_product_ops();
 std::span<const OpRule> gather_ops();
 std::span<const OpRule> gradient_ops();
@@ -144,8 +146,10 @@ std::span<const OpRule> pad_ops();
 std::span<const OpRule> pooling_ops();
 std::span<const OpRule> pooling_gradient_ops();
 std::span<const OpRule> product_ops();
+std::span<const OpRule> quantisation_ops();
 std::span<const OpRule> random_ops();
 std::span<const OpRule> reduction_ops();
+std::span<const OpRule> resize_gradient_ops();
 std::span<const OpRule> scan_ops();
 std::span<const OpRule> scatter_ops();
 std::span<const OpRule> shape_ops();
@@ -155,6 +159,8 @@ std::span<const OpRule> softmax_ops();
 std::span<const OpRule> sort_ops();
 std::span<const OpRule> sparse_segment_ops();
 std::span<const OpRule> spread_ops();
+std::span<const OpRule> tridiagonal_ops();
 std::span<const OpRule> variable_ops();
+std::span<const OpRule> warp_ops();
 
 }  // namespace xlalite::ops

@@ -1,5 +1,7 @@
 // Point-wise arithmetic, which gives TensorFlow's bits.
+#include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "ir/rewrite.h"
 #include "ops/core/totals.h"
@@ -92,8 +94,28 @@ Expr integer_power(const Expr& base, const Expr& exponent) {
   return result;
 }
 
+constexpr int kMostFactors = 4;
+
+// As those of polynomial features are.
+bool has_only_small_whole_numbers(const Tensor& exponent) {
+  const Tensor known = ir::viewed_by(exponent);
+  if (known->kind != ir::TensorKind::kConstant || known->is_splat) return false;
+  return std::ranges::all_of(std::views::iota(int64_t{0}, known->literal->size()), [&](int64_t at) {
+    const double value = known->literal->at(at).as_double();
+    return value >= 0 && value <= kMostFactors && value == std::floor(value);
+  });
+}
+
+Expr small_power(const Expr& base, const Expr& exponent) {
+  Expr result = like(base, 1);
+  for (int factors = 1; factors <= kMostFactors; ++factors)
+    result = select(equal(exponent, factors), ir::apply(Op::kPow, {base, like(base, factors)}), result);
+  return result;
+}
+
 Results power(OpContext& op) {
   const Tensor& exponent = op.input(1);
+  if (is_float(exponent.type()) && has_only_small_whole_numbers(exponent)) return binary<small_power>(op);
   if (is_float(exponent.type())) return primitive<Op::kPow>(op);
   Results result = binary<integer_power>(op);
   if (!op.is_for_gpu() && !ir::is_empty(result[0].shape()))

@@ -23,7 +23,6 @@ Tensor each_colour(OpContext& op, int least_rank, const std::function<Colour(con
 
 Expr greater_of(const Expr& a, const Expr& b) { return select(a < b, b, a); }
 Expr lesser_of(const Expr& a, const Expr& b) { return select(b < a, b, a); }
-Expr whole_part(const Expr& x) { return ir::apply(Op::kFloor, {x}); }
 
 // The hue is a share of the circle.
 Colour hsv_of(const Colour& rgb) {
@@ -57,8 +56,8 @@ Results adjust_saturation(OpContext& op) {
     const Expr zero = like(value, 0);
     const Expr chroma = lesser_of(like(value, 1), greater_of(zero, saturation * factor)) * value;
     const Expr place = hue * kSectors;  // A hue just below 0 may have been rounded to 1. TensorFlow gives grey then.
-    const Expr middle = chroma * (1.0 - abs(place - 2.0 * whole_part(place * 0.5) - 1.0));
-    Colour colour = in_sector(whole_part(place), chroma, middle, zero, {zero, zero, zero});
+    const Expr middle = chroma * (1.0 - abs(place - 2.0 * floor(place * 0.5) - 1.0));
+    Colour colour = in_sector(floor(place), chroma, middle, zero, {zero, zero, zero});
     for (Expr& channel : colour) channel = channel + (value - chroma);
     return colour;
   });
@@ -67,7 +66,8 @@ Results adjust_saturation(OpContext& op) {
 Results adjust_hue(OpContext& op) {
   if (op.is_for_arm()) check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
   const Expr delta = op.input(1, 0)({});
-  op.check(kOnlyTensorFlowKnows, {}, [&](const Indices&) { return abs(delta) <= 1.0; });
+  constexpr double kMostTurns = 1 << 20;  // TensorFlow takes one at a time, and with more may never end.
+  check_below(op, kOnlyTensorFlowKnows, op.input(1), kMostTurns);
   return each_colour(op, 3, [&](const Colour& rgb) {
     const auto& [r, g, b] = rgb;
     const Expr upper = select(r < g, g, r);
@@ -83,14 +83,15 @@ Results adjust_hue(OpContext& op) {
     const Expr sector = by_blue(either(1, 0), either(2, 5), either(3, 4));
     // The middle channel rises through the even sectors, and falls through the odd ones.
     const auto directed = [](const Expr& of_sector, const Expr& share) {
-      return select(equal(whole_part(of_sector * 0.5) * 2.0, of_sector), share, 1.0 - share);
+      return select(equal(floor(of_sector * 0.5) * 2.0, of_sector), share, 1.0 - share);
     };
     const Expr share = (by_blue(lower, b, upper) - low) / (high - low);
     Expr place = select(equal(high, low), 0.0, sector + directed(sector, share)) + delta * kSectors;
+    place = place - floor(place / kSectors) * kSectors;
     place = select(place < 0.0, place + kSectors, place);
-    for (int turns = 0; turns < 2; ++turns) place = select(place >= kSectors, place - kSectors, place);
-    const Expr middle = low + directed(whole_part(place), place - whole_part(place)) * (high - low);
-    return in_sector(whole_part(place), high, middle, low, {high, low, middle});
+    place = select(place >= kSectors, place - kSectors, place);
+    const Expr middle = low + directed(floor(place), place - floor(place)) * (high - low);
+    return in_sector(floor(place), high, middle, low, {high, low, middle});
   });
 }
 

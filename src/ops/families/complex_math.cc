@@ -2,65 +2,83 @@
 #include <cmath>
 
 #include "ops/core/complex.h"
-#include "ops/core/helpers.h"
+#include "ops/families/numbers.h"
 
 namespace xlalite::ops {
 namespace {
 
-struct Complex {
-  Expr re;
-  Expr im;
-};
-
-Complex operator*(const Complex& a, const Complex& b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
-Complex conjugate(const Complex& z) { return {z.re, -z.im}; }
-Expr is_zero(const Complex& z) { return equal(z.re, 0.0) & equal(z.im, 0.0); }
 Expr root(const Expr& x) { return ir::apply(Op::kSqrt, {x}); }
-Expr angle(const Complex& z) { return ir::apply(Op::kAtan2, {z.im, z.re}); }
+Expr angle(const Number& z) { return ir::apply(Op::kAtan2, {z.im, z.re}); }
+Expr is_finite_part(const Expr& x) { return abs(x) < INFINITY; }
+Number unless_zero(const Number& test, const Number& z) { return choose(is_zero(test), of_kind(z, 0), z); }
 
-// A power of two brings the parts to where their squares neither overflow nor vanish.
-Expr magnitude(const Complex& z) {
-  const double edge = z.re.type() == DType::kF32 ? 0x1p50 : 0x1p500;
-  const double shift = z.re.type() == DType::kF32 ? 0x1p80 : 0x1p600;
-  const Expr larger = max(abs(z.re), abs(z.im));
-  const auto factor = [&](double if_large) {
-    return select(larger > edge, if_large, select(larger < 1 / edge, 1 / if_large, like(larger, 1)));
-  };
-  const Expr re = z.re * factor(1 / shift);
-  const Expr im = z.im * factor(1 / shift);
-  return select(equal(abs(z.re), INFINITY) | equal(abs(z.im), INFINITY), INFINITY,
-                root(re * re + im * im) * factor(shift));
+Expr with_sign_of(const Expr& sign, const Expr& x) {
+  return select(bitcast(signed_type(sign.type()), sign) < 0.0, -x, x);
 }
 
-Complex quotient(const Complex& a, const Complex& b) {
-  const Expr larger = max(abs(b.re), abs(b.im));
-  const Complex unit{b.re / larger, b.im / larger};
-  const Complex top = a * conjugate(unit);
-  const Expr bottom = unit.re * unit.re + unit.im * unit.im;
-  return {top.re / bottom / larger, top.im / bottom / larger};
+// Where a part is infinite or NaN, these follow the C library, as TensorFlow does.
+
+Number exponential_of(const Number& z) {
+  // A result may be finite although its magnitude is not.
+  const Expr is_large = z.re > (z.re.type() == DType::kF32 ? 88 : 709);
+  const Expr radius = exp(select(is_large, z.re * 0.5, z.re));
+  const Number turned =
+      Number{ir::apply(Op::kCos, {z.im}), ir::apply(Op::kSin, {z.im})} * radius * select(is_large, radius, 1.0);
+  const Expr has_no_angle = ~is_finite_part(z.im) & equal(abs(z.re), INFINITY);
+  return {select(has_no_angle, radius, turned.re),
+          select(equal(z.im, 0.0), z.im, select(has_no_angle & (z.re < 0.0), 0.0, turned.im))};
 }
 
-Complex unless_zero(const Complex& test, const Complex& z) {
-  return {select(is_zero(test), 0.0, z.re), select(is_zero(test), 0.0, z.im)};
+Number logarithm_of(const Number& z) { return {log(magnitude(z)), angle(z)}; }
+
+// The sine has `first` = sin(re) and `second` = cos(re), and the cosine has cos(re) and -sin(re).
+Number circular(const Number& z, const Expr& first, const Expr& second, bool is_sine) {
+  const Expr re = select(equal(first, 0.0), first, first * ir::apply(Op::kCosh, {z.im}));
+  const Expr im = select(equal(z.im, 0.0) | equal(second, 0.0), with_sign_of(second, with_sign_of(z.im, like(re, 0))),
+                         second * ir::apply(Op::kSinh, {z.im}));
+  const Expr has_no_angle = ~is_finite_part(z.re) & equal(abs(z.im), INFINITY);
+  return is_sine ? Number{re, select(has_no_angle, INFINITY, im)} : Number{select(has_no_angle, INFINITY, re), im};
 }
 
-using Operands = std::span<const Complex>;
+using Operands = std::span<const Number>;
 
-Complex times(Operands z) { return z[0] * z[1]; }
-Complex times_no_nan(Operands z) { return unless_zero(z[1], z[0] * z[1]); }
-Complex squared(Operands z) { return z[0] * z[0]; }
-Complex conjugated(Operands z) { return conjugate(z[0]); }
-Complex over(Operands z) { return quotient(z[0], z[1]); }
-Complex inverse(Operands z) { return quotient({like(z[0].re, 1), like(z[0].re, 0)}, z[0]); }
-Complex logarithm(Operands z) { return {log(magnitude(z[0])), angle(z[0])}; }
-
-Complex exponential(Operands z) {
-  const Expr radius = exp(z[0].re);
-  return {radius * ir::apply(Op::kCos, {z[0].im}), radius * ir::apply(Op::kSin, {z[0].im})};
+Number times(Operands z) { return z[0] * z[1]; }
+Number times_no_nan(Operands z) { return unless_zero(z[1], z[0] * z[1]); }
+Number squared(Operands z) { return z[0] * z[0]; }
+Number conjugated(Operands z) { return conjugate(z[0]); }
+Number over(Operands z) { return z[0] / z[1]; }
+// TensorFlow tests the two products of the schoolbook quotient, which may vanish where the numbers do not.
+Number over_no_nan(Operands z) {
+  return unless_zero(z[1] * conjugate(z[1]), unless_zero(z[0] * conjugate(z[1]), z[0] / z[1]));
+}
+Number inverse(Operands z) { return of_kind(z[0], 1) / z[0]; }
+Number logarithm(Operands z) { return logarithm_of(z[0]); }
+Number exponential(Operands z) { return exponential_of(z[0]); }
+Number complex_power(Operands z) {
+  const Number base = logarithm_of(z[0]);
+  const Number exponent = base * z[1];
+  // The C library finds the infinity again that a product with both parts NaN has lost.
+  const Expr is_lost = ~equal(exponent.re, exponent.re) & ~equal(exponent.im, exponent.im) & equal(z[1].im, 0.0);
+  return exponential_of(choose(is_lost, base * z[1].re, exponent));
+}
+Number sine(Operands z) { return circular(z[0], ir::apply(Op::kSin, {z[0].re}), ir::apply(Op::kCos, {z[0].re}), true); }
+Number cosine(Operands z) {
+  return circular(z[0], ir::apply(Op::kCos, {z[0].re}), -ir::apply(Op::kSin, {z[0].re}), false);
 }
 
-Complex squared_distance(Operands z) {
-  const Complex difference{z[0].re - z[1].re, z[0].im - z[1].im};
+// The larger part comes first, so that nothing cancels.
+Number square_root(Operands operands) {
+  const auto& [re, im] = operands[0];
+  const Expr larger = root(abs(re) * 0.5 + magnitude(operands[0] * like(re, 0.5)));
+  const Expr smaller =
+      select(equal(abs(im), INFINITY), INFINITY, select(equal(larger, 0.0), 0.0, abs(im) / larger * 0.5));
+  const Expr first = select(equal(abs(im), INFINITY), INFINITY, larger);
+  return {select(re < 0.0, smaller, first),
+          with_sign_of(select(re > -INFINITY, im, im + 0.0), select(re < 0.0, first, smaller))};
+}
+
+Number squared_distance(Operands z) {
+  const Number difference = z[0] - z[1];
   return conjugate(difference) * difference;
 }
 
@@ -70,25 +88,16 @@ Tensor from_parts(OpContext& op, const std::function<Expr(Operands)>& body) {
   if (count == 2) require_few_runs(op, parts[0].shape(), parts[1].shape());
   for (size_t place = 0; place < count; ++place) parts.push_back(op.imaginary(static_cast<int>(place)));
   return elementwise(op, parts, [&](std::span<const Expr> x) {
-    std::vector<Complex> operands;
+    std::vector<Number> operands;
     for (size_t place = 0; place < count; ++place) operands.push_back({x[place], x[count + place]});
     return body(operands);
   });
 }
 
-template <Complex (*kBody)(Operands)>
+template <Number (*kBody)(Operands)>
 Results pointwise(OpContext& op) {
   return {from_parts(op, [](Operands z) { return kBody(z).re; }),
           from_parts(op, [](Operands z) { return kBody(z).im; })};
-}
-
-// Which parts are infinite and which are NaN depends on the formula, so TensorFlow gives those results.
-template <Complex (*kBody)(Operands)>
-Results where_finite(OpContext& op) {
-  Results z = pointwise<kBody>(op);
-  op.check(kOnlyTensorFlowKnows, z[0].shape(),
-           [&](const Indices& i) { return (abs(z[0](i)) < INFINITY) & (abs(z[1](i)) < INFINITY); });
-  return z;
 }
 
 Results absolute(OpContext& op) {
@@ -131,7 +140,7 @@ Results on_real_parts(OpContext& op) { return op.lower_as(op.node().op, op.input
 Results by_parts_as(OpContext& op, std::string_view name) {
   std::vector<Tensor> inputs = op.inputs();
   for (int place = 0; Tensor & input : inputs) {
-    if (const Tensor& imaginary = op.imaginary(place++)) input = imaginary;
+    if (const Tensor imaginary = op.imaginary(place++)) input = imaginary;
   }
   const Results imaginaries = op.lower_as(name, inputs);
   Results results;
@@ -189,7 +198,9 @@ constexpr ComplexRule kComplexRules[] = {
     {"AddN", by_parts},
     {"AddV2", by_parts},
     {"Angle", argument},
+    {"BatchMatMul", bilinear},
     {"BatchMatMulV2", bilinear},
+    {"BiasAdd", by_parts},
     {"BroadcastTo", by_parts},
     {"Cast", complex_cast},
     {"Complex", pair_of_parts},
@@ -198,26 +209,36 @@ constexpr ComplexRule kComplexRules[] = {
     {"Conj", pointwise<conjugated>},
     {"ConjugateTranspose", adjoint},
     {"Const", complex_literal},
+    {"Cos", pointwise<cosine>},
     {"Cumsum", by_parts},
+    {"Diag", by_parts},
     {"DiagPart", by_parts},
+    {"Div", pointwise<over>},
+    {"DivNoNan", pointwise<over_no_nan>},
     {"Einsum", bilinear},
     {"EnsureShape", by_parts},
     {"Equal", comparison<true>},
-    {"Exp", where_finite<exponential>},
+    {"Exp", pointwise<exponential>},
     {"ExpandDims", by_parts},
     {"Fill", by_parts},
+    {"Gather", by_parts},
     {"GatherNd", by_parts},
     {"GatherV2", by_parts},
     {"Identity", by_parts},
     {"IdentityN", by_parts},
     {"Imag", imaginary_part},
-    {"Log", where_finite<logarithm>},
+    {"Inv", pointwise<inverse>},
+    {"Log", pointwise<logarithm>},
     {"MatMul", bilinear},
     {"MatrixBandPart", by_parts},
+    {"MatrixDiag", by_parts},
+    {"MatrixDiagPart", by_parts},
     {"MatrixDiagPartV3", by_parts},
     {"MatrixDiagV3", by_parts},
+    {"MatrixSetDiag", by_parts},
     {"MatrixSetDiagV3", by_parts},
     {"Mean", complex_mean},
+    {"MirrorPad", by_parts},
     {"Mul", pointwise<times>},
     {"MulNoNan", pointwise<times_no_nan>},
     {"Neg", by_parts},
@@ -227,22 +248,27 @@ constexpr ComplexRule kComplexRules[] = {
     {"Pad", by_parts},
     {"PadV2", by_parts},
     {"PlaceholderWithDefault", by_parts},
+    {"Pow", pointwise<complex_power>},
     {"Rank", on_real_parts},
     {"Real", real_part},
-    {"RealDiv", where_finite<over>},
-    {"Reciprocal", where_finite<inverse>},
+    {"RealDiv", pointwise<over>},
+    {"Reciprocal", pointwise<inverse>},
     {"Reshape", by_parts},
     {"ReverseV2", by_parts},
     {"Roll", by_parts},
+    {"ScatterNd", by_parts},
+    {"SegmentSum", by_parts},
     {"Select", by_parts},
     {"SelectV2", by_parts},
     {"Shape", on_real_parts},
     {"ShapeN", on_real_parts},
+    {"Sin", pointwise<sine>},
     {"Size", on_real_parts},
     {"Slice", by_parts},
     {"Snapshot", by_parts},
     {"Split", by_parts},
     {"SplitV", by_parts},
+    {"Sqrt", pointwise<square_root>},
     {"Square", pointwise<squared>},
     {"SquaredDifference", pointwise<squared_distance>},
     {"Squeeze", by_parts},
@@ -251,9 +277,13 @@ constexpr ComplexRule kComplexRules[] = {
     {"StridedSliceGrad", by_parts},
     {"Sub", by_parts},
     {"Sum", by_parts},
+    {"TensorScatterAdd", by_parts},
+    {"TensorScatterSub", by_parts},
+    {"TensorScatterUpdate", by_parts},
     {"Tile", by_parts},
     {"Transpose", by_parts},
     {"Unpack", by_parts},
+    {"UnsortedSegmentSum", by_parts},
     {"ZerosLike", by_parts},
 };
 

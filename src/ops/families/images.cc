@@ -1,72 +1,26 @@
-// Resizing images. Coordinates are computed in f32, step by step as TensorFlow does, since they choose the pixels.
-#include <array>
+// Resizing images.
 #include <cmath>
 
-#include "ops/core/helpers.h"
+#include "ops/families/stretch.h"
 
 namespace xlalite::ops {
 namespace {
 
-constexpr int kRows = 1;
-constexpr int kColumns = 2;
-
-Expr floor(const Expr& x) { return ir::apply(Op::kFloor, {x}); }
-Expr ceil(const Expr& x) { return ir::apply(Op::kCeil, {x}); }
-
-// How one axis of the result lies over that of the images.
-struct Stretch {
-  Stretch(OpContext& op, int axis) : axis(axis), has_half_pixels(op.attribute<bool>("half_pixel_centers", false)) {
-    const Tensor& images = op.input(0, 4);
-    const Shape size = op.shape(1);
-    op.require(size.size() == 2, "the size {} must have two elements", size);
-    from = images.dim(axis);
-    to = size[axis - kRows];
-    op.require(from != 0 && to != 0 && images.dim(3) != 0, "cannot resize the shape {} to {}", images.shape(), size);
-    constexpr int64_t kLastExact = (1 << 24) - 1;
-    if (!op.is_non_negative(kLastExact - max(from, to))) throw Unsupported("the coordinates do not fit f32");
-    const bool aligns_corners = op.attribute<bool>("align_corners");
-    op.require(!aligns_corners || !has_half_pixels, "it both aligns corners and has half-pixel centres");
-    ends = aligns_corners ? min(min(from, to) - 1, 1) : 0;
-    scale = number(DType::kF32, from - ends) / number(DType::kF32, to - ends);
-  }
-
-  Index change() const { return max(from, to) - min(from, to); }
-  // A table with one entry for each pixel of the result.
-  Tensor table(const std::function<Expr(const Expr& pixel)>& entry) const {
-    return ir::map({to}, [&](const Indices& i) { return entry(number(DType::kF32, i[0])); });
-  }
-  Expr center(const Expr& pixel) const { return has_half_pixels ? (pixel + 0.5) * scale - 0.5 : pixel * scale; }
-  Expr clamped(const Expr& source) const { return min(max(source, 0.0), number(DType::kF32, from - 1)); }
-  Tensor sources(const std::function<Expr(const Expr& pixel)>& source) const {
-    return table([&](const Expr& pixel) { return cast(DType::kI32, clamped(source(pixel))); });
-  }
-  // `position`, moved along the axis to its entry in `sources`.
-  Indices moved(const Indices& position, const Tensor& sources) const {
-    return with(position, axis, Index::of_value(sources({position[axis]})));
-  }
-
-  int axis;
-  bool has_half_pixels;
-  Index from;
-  Index to;
-  Index ends;  // 1 if the first and the last pixels are aligned, else 0.
-  Expr scale;
-};
+Stretch stretch_of(OpContext& op, int axis) {
+  const Shape size = op.shape(1);
+  op.require(size.size() == 2, "the size {} must have two elements", size);
+  op.require(op.input(0, 4).dim(3) != 0, "the images have no channels");
+  return {op, axis, op.input(0).dim(axis), size[axis - kRowAxis]};
+}
 
 Shape resized_shape(const Tensor& images, const Stretch& rows, const Stretch& columns) {
   return {images.dim(0), rows.to, columns.to, images.dim(3)};
 }
 
 Results resize_nearest(OpContext& op) {
-  const Stretch rows(op, kRows);
-  const Stretch columns(op, kColumns);
-  const auto nearest = [&](const Stretch& stretch) {
-    return stretch.sources([&](const Expr& pixel) {
-      const Expr source = (stretch.has_half_pixels ? pixel + 0.5 : pixel) * stretch.scale;
-      if (!op.attribute<bool>("align_corners")) return floor(source);
-      return select(source - floor(source) < 0.5, floor(source), ceil(source));
-    });
-  };
+  const Stretch rows = stretch_of(op, kRowAxis);
+  const Stretch columns = stretch_of(op, kColumnAxis);
+  const auto nearest = [](const Stretch& stretch) { return stretch.nearest_taps()[0].sources; };
   return ir::map(resized_shape(op.input(0), rows, columns), [&](const Indices& i) {
     return op.input(0)(columns.moved(rows.moved(i, nearest(rows)), nearest(columns)));
   });
@@ -75,17 +29,14 @@ Results resize_nearest(OpContext& op) {
 using Pixels = std::function<Expr(const Indices&)>;
 
 Expr linear(const Stretch& stretch, const Pixels& element, const Indices& position) {
-  const Tensor lower = stretch.sources([&](const Expr& pixel) { return floor(stretch.center(pixel)); });
-  const Tensor upper = stretch.sources([&](const Expr& pixel) { return ceil(stretch.center(pixel)); });
-  const Tensor weight =
-      stretch.table([&](const Expr& pixel) { return stretch.center(pixel) - floor(stretch.center(pixel)); });
-  const Expr low = element(stretch.moved(position, lower));
-  return low + (element(stretch.moved(position, upper)) - low) * weight({position[stretch.axis]});
+  const std::vector<Tap> taps = stretch.linear_taps();
+  const Expr low = element(stretch.moved(position, taps[0].sources));
+  return low + (element(stretch.moved(position, taps[1].sources)) - low) * taps[1].weights({position[stretch.axis]});
 }
 
 Results resize_bilinear(OpContext& op) {
-  const Stretch rows(op, kRows);
-  const Stretch columns(op, kColumns);
+  const Stretch rows = stretch_of(op, kRowAxis);
+  const Stretch columns = stretch_of(op, kColumnAxis);
   const Pixels pixel = [&](const Indices& i) { return cast(DType::kF32, op.input(0)(i)); };
   const Shape shape = resized_shape(op.input(0), rows, columns);
   // TensorFlow then only converts, so an infinity does not turn into NaN.
@@ -94,36 +45,10 @@ Results resize_bilinear(OpContext& op) {
   return ir::map(shape, [&](const Indices& i) { return linear(rows, along_row, i); });
 }
 
-constexpr int kCubicTaps = 4;
-
-// Keys's cubic at the two pixels on each side of `center`, which TensorFlow rounds to 1/1024.
-std::array<Expr, kCubicTaps> cubic_weights(const Stretch& stretch, const Expr& center) {
-  constexpr double kSteps = 1024;
-  const double a = stretch.has_half_pixels ? -0.5 : -0.75;
-  const Expr t = cast(DType::kF64, ir::apply(Op::kRint, {(center - floor(center)) * kSteps})) / kSteps;
-  const auto near = [&](const Expr& d) { return cast(DType::kF32, ((a + 2) * d - (a + 3)) * d * d + 1.0); };
-  const auto far = [&](const Expr& d) { return cast(DType::kF32, ((a * d - 5 * a) * d + 8 * a) * d - 4 * a); };
-  std::array weights = {far(t + 1.0), near(t), near(1.0 - t), far(2.0 - t)};
-  if (!stretch.has_half_pixels) return weights;
-
-  // Pixels beyond the border count for nothing, and the others make up for them.
-  for (int tap = 0; tap < kCubicTaps; ++tap) {
-    const Expr source = floor(center) + (tap - 1.0);
-    weights[tap] = select(equal(source, stretch.clamped(source)), weights[tap], 0.0);
-  }
-  const Expr correction = 1.0 / (weights[0] + weights[1] + weights[2] + weights[3]);
-  for (Expr& weight : weights) weight = weight * correction;
-  return weights;
-}
-
 Tensor cubic(const Stretch& stretch, const Tensor& images) {
   return ir::map(with(images.shape(), stretch.axis, stretch.to), [&](const Indices& i) {
     Expr total;
-    for (int tap = 0; tap < kCubicTaps; ++tap) {
-      const Tensor sources =
-          stretch.sources([&](const Expr& pixel) { return floor(stretch.center(pixel)) + (tap - 1.0); });
-      const Tensor weights =
-          stretch.table([&](const Expr& pixel) { return cubic_weights(stretch, stretch.center(pixel))[tap]; });
+    for (const auto& [sources, weights] : stretch.cubic_taps()) {
       const Expr term = cast(DType::kF32, images(stretch.moved(i, sources))) * weights({i[stretch.axis]});
       total = total ? total + term : term;
     }
@@ -131,7 +56,9 @@ Tensor cubic(const Stretch& stretch, const Tensor& images) {
   });
 }
 
-Results resize_bicubic(OpContext& op) { return cubic(Stretch(op, kColumns), cubic(Stretch(op, kRows), op.input(0))); }
+Results resize_bicubic(OpContext& op) {
+  return cubic(stretch_of(op, kColumnAxis), cubic(stretch_of(op, kRowAxis), op.input(0)));
+}
 
 // Sums the pixels under each pixel of the result, each weighted by how much of it is covered.
 Tensor covered_sum(const Stretch& stretch, const Tensor& images) {
@@ -154,8 +81,8 @@ Tensor covered_sum(const Stretch& stretch, const Tensor& images) {
 }
 
 Results resize_area(OpContext& op) {
-  const Stretch rows(op, kRows);
-  const Stretch columns(op, kColumns);
+  const Stretch rows = stretch_of(op, kRowAxis);
+  const Stretch columns = stretch_of(op, kColumnAxis);
   const Tensor total = covered_sum(columns, covered_sum(rows, op.input(0)));
   return ir::map(total.shape(), [&](const Indices& i) { return total(i) * (1.0 / (rows.scale * columns.scale)); });
 }
@@ -195,17 +122,16 @@ Results crop_and_resize(OpContext& op) {
       return images({clamped(owners({i[0]}), images.dim(0)), clamped(cast(DType::kI32, row), images.dim(1)),
                      clamped(cast(DType::kI32, column), images.dim(2)), i[3]});
     };
-    const auto nearest = [](const Expr& place) {
-      return select(place - floor(place) < 0.5, floor(place), ceil(place));
-    };
     const auto between = [](const Expr& place, const Expr& before, const Expr& after) {
       return before + (after - before) * (place - floor(place));
     };
     const auto along = [&](const Expr& row) { return between(x, pixel(row, floor(x)), pixel(row, ceil(x))); };
     const Expr is_inside = (y >= 0.0) & (y <= number(DType::kF32, images.dim(1) - 1)) & (x >= 0.0) &
                            (x <= number(DType::kF32, images.dim(2) - 1));
-    return select(is_inside, is_nearest ? pixel(nearest(y), nearest(x)) : between(y, along(floor(y)), along(ceil(y))),
-                  op.attribute<double>("extrapolation_value", 0));
+    return select(
+        is_inside,
+        is_nearest ? pixel(round_half_away(y), round_half_away(x)) : between(y, along(floor(y)), along(ceil(y))),
+        op.attribute<double>("extrapolation_value", 0));
   });
 }
 

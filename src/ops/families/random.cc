@@ -105,7 +105,7 @@ Results random_normal(OpContext& op) {
   const DType wide = accumulation_type(op.output_type());
   const Tensor blocks = blocks_for(op, [&](const Block& block) { return uniforms(wide, block); });
   if (op.attribute<bool>(kNeedsExactBits, false) && !ir::is_empty(blocks.shape()))
-    return first_samples(op, ir::call(ir::Routine::kBoxMuller, wide, blocks.shape(), {blocks}));
+    return first_samples(op, ir::call(ir::Routine::kBoxMuller, blocks.shape(), {blocks}));
   const Tensor pairs = reshaped(blocks, {floor_div(element_count(blocks.shape()), 2), 2});
   // As if the product with 2 pi were made in f64.
   constexpr double kTurn = 2 * std::numbers::pi;

@@ -32,12 +32,12 @@ Results top_k(OpContext& op) {
                            ? keys
                            : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
                                         [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
-  // TensorFlow's order among NaNs comes from the steps of its heap.
-  if (is_float(x.type()) && !op.is_for_gpu())
+  // For a single result TensorFlow takes a maximum, in which the lanes of its vectors decide what a NaN does.
+  if (is_float(x.type()) && !op.is_for_gpu() && !op.is_standalone() && !op.is_non_negative(k - 2))
     op.check("a number is NaN", blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
 
   const Tensor places =
-      ir::call(ir::Routine::kTopK, DType::kI32, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
+      ir::call(ir::Routine::kTopK, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
   const Tensor values =
       ir::map(places.shape(), [&](const Indices& i) { return rows({i[0], Index::of_value(places(i))}); });
   return {reshaped(values, shape), converted(reshaped(places, shape), op.output_type(1))};
@@ -96,11 +96,44 @@ Results sorted_search(OpContext& op) {
   return converted(first, op.output_type());
 }
 
+Literal boundaries_of(const graph::Node& node) {
+  const auto found = node.attributes.find("boundaries");
+  const auto* given = found == node.attributes.end() ? nullptr : std::get_if<Literal>(&found->second);
+  return given == nullptr ? Literal(DType::kF32, {0}) : *given;
+}
+
+// Counts the boundaries that a value is not below. An integer is compared as a float.
+Results bucketize(OpContext& op) {
+  constexpr int64_t kMostComparisons = 64;  // They take as long as the gathers of a search.
+  const Tensor x = converted(op.input(0), op.input(0).type() == DType::kF64 ? DType::kF64 : DType::kF32);
+  const Literal boundaries = boundaries_of(op.node());
+  if (boundaries.size() > kMostComparisons) {
+    const Tensor row = converted(ir::constant(boundaries.reshaped({1, boundaries.size()})), x.type());
+    return reshaped(op.lower_as("UpperBound", {row, reshaped(x, {1, element_count(x.shape())})})[0], x.shape());
+  }
+  return ir::map(x.shape(), [&](const Indices& i) {
+    Expr bucket = ir::constant(DType::kI32, 0);
+    for (int64_t at = 0; at < boundaries.size(); ++at)
+      bucket = select(x(i) < boundaries.at(at).as_double(), bucket, static_cast<double>(at + 1));
+    return bucket;
+  });
+}
+
+std::string refuse_unsorted_boundaries(const graph::Node& node) {
+  const Literal boundaries = boundaries_of(node);
+  for (int64_t at = 0; at < boundaries.size(); ++at) {
+    if (!(boundaries.at(std::max<int64_t>(at - 1, 0)).as_double() <= boundaries.at(at).as_double()))
+      return "its boundaries do not ascend";
+  }
+  return "";
+}
+
 std::string refuse_unsorted(const graph::Node& node) {
   return node.attribute<bool>("sorted", true) ? "" : "only TensorFlow knows the order that sorted=False gives";
 }
 
 constexpr OpRule kSortOps[] = {
+    {"Bucketize", kNoCategory, kNumbers, bucketize, Work::kData, {}, {}, refuse_unsorted_boundaries},
     {"InTopKV2", kNoCategory, kSizeTypes, in_top_k},
     {"LowerBound", kNoCategory, kNumbers, sorted_search<false>},
     {"TopKV2", kSort, kNumbers, top_k, Work::kData, {1}, {}, refuse_unsorted},

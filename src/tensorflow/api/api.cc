@@ -45,8 +45,8 @@ Json json_of(const ops::OpRule* rule) {
   for (size_t type = 0; type < std::size(kTypeNames); ++type) {
     if (rule->types.contains(static_cast<DType>(type))) types.push_back(kTypeNames[type]);
   }
-  if (rule->lower == nullptr && ops::complex_rule_for(rule->name) != nullptr) types.clear();
-  if (ops::complex_rule_for(rule->name) != nullptr) types.insert(types.end(), {"complex64", "complex128"});
+  if (rule->lower == nullptr && ops::complex_rule_for(rule->name)) types.clear();
+  if (ops::complex_rule_for(rule->name)) types.insert(types.end(), {"complex64", "complex128"});
   return {{"name", rule->name}, {"categories", rule->categories == 0 ? Json() : Json(categories)}, {"types", types}};
 }
 

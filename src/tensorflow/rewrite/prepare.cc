@@ -109,9 +109,9 @@ bool always_runs_its_effects(const tf::FunctionDef& function, const tf::Function
 
 // What is known of a tensor before placement.
 struct Origin {
-  std::string device = {};       // For a handle, the CPU of its variable. Empty if that is unknown or not ours.
-  bool is_carried_list = false;  // A loop that TensorFlow runs passes it from one iteration to the next.
-  bool follows_a_write = false;  // In a session, where a run may ask for that write by itself.
+  std::string device = {};         // For a handle, the CPU of its variable. Empty if that is unknown or not ours.
+  bool is_carried_list = false;    // A loop that TensorFlow runs passes it from one iteration to the next.
+  bool follows_an_effect = false;  // In a session, where a run may ask for that write by itself.
   auto operator<=>(const Origin&) const = default;
 };
 
@@ -226,12 +226,17 @@ class Chooser {
                                  const Origins& origins) const {
     const bool changes_a_reference =
         node.num_inputs() > 1 && node.num_outputs() == 1 && tf::IsRefType(node.output_type(0)) && !node.IsControlFlow();
-    bool follows_a_write = surroundings_.is_session && (writes_a_variable(node.def()) || changes_a_reference);
+    const auto only_waits = [](const tf::Edge* edge) { return edge->IsControlEdge() && edge->dst()->IsOp(); };
+    const bool does_work = node.IsOp() && !node.IsIdentity() && !node.IsConstant() && !node.IsControlFlow() &&
+                           node.type_string() != "NoOp";
+    const bool is_awaited = does_work && std::any_of(node.out_edges().begin(), node.out_edges().end(), only_waits);
+    bool follows_an_effect =
+        surroundings_.is_session && (writes_a_variable(node.def()) || changes_a_reference || is_awaited);
     for (const tf::Node* source : node.in_nodes())
-      follows_a_write |= !origins[source->id()].empty() && origins[source->id()].back().follows_a_write;
+      follows_an_effect |= !origins[source->id()].empty() && origins[source->id()].back().follows_an_effect;
 
     const bool takes_a_list = node.IsEnter() || std::ranges::any_of(inputs, &Origin::is_carried_list);
-    std::vector<Origin> outputs(node.num_outputs() + 1, {.follows_a_write = follows_a_write});
+    std::vector<Origin> outputs(node.num_outputs() + 1, {.follows_an_effect = follows_an_effect});
     for (int index = 0; index < node.num_outputs(); ++index) {
       if (node.output_type(index) == tf::DT_VARIANT) {
         const bool is_item =
@@ -251,8 +256,9 @@ class Chooser {
   bool may_stay_whole(const tf::Node& node, const std::vector<Origin>& inputs) const {
     // A list is converted as a whole at a cluster's border, which in each iteration would take quadratic time.
     if (std::ranges::any_of(inputs, &Origin::is_carried_list)) return false;
-    // The bridge cannot tell a write that a session was asked for from one that only an unused input needs.
-    if (std::ranges::any_of(inputs, &Origin::follows_a_write)) return false;
+    // The bridge cannot tell a write or an assertion that a session was asked for from one that only an unused input
+    // needs. Grappler drops a control edge wherever a path through such an input repeats it.
+    if (std::ranges::any_of(inputs, &Origin::follows_an_effect)) return false;
 
     bool may = true;
     for_each_inner_function(node.def(), library_, [&](const tf::FunctionDef& function) {

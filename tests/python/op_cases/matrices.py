@@ -93,12 +93,20 @@ def regular(draw, *batch, order):
 
 def definite(draw, *batch, order):
     x = regular(draw, *batch, order=order)
-    return np.tril(x @ x.swapaxes(-1, -2)) + np.triu(np.full_like(x, np.nan), 1)
+    return np.tril(x @ x.swapaxes(-1, -2).conj()) + np.triu(np.full_like(x, np.nan), 1)
 
 
 @case("Cholesky", epsilons=16)
 def cholesky(draw):
-    for batch, order in (((), 1), ((draw.tail(),), 4), ((2, draw.small()), 3), ((2,), 12), ((2,), 20), ((0,), 3)):
+    for batch, order in (
+        ((), 1),
+        ((draw.tail(),), 4),
+        ((2, draw.small()), 3),
+        ((2,), 12),
+        ((2,), 20),
+        ((), 75),
+        ((0,), 3),
+    ):
         yield (definite(draw, *batch, order=order),)
     yield (draw.ordinary(2, 3),)
 
@@ -130,4 +138,53 @@ def triangular_solve(draw):
     yield lower(2, 1, order=5).swapaxes(-1, -2), draw.ordinary(3, 5, 2), False
     yield lower(order=2).T, draw.ordinary(2, 2), False, True
     yield lower(order=17), draw.ordinary(17, 3)
+    yield lower(2, order=50), draw.ordinary(50, draw.tail()), True, True
+    yield lower(order=150).T, draw.ordinary(150, 1), False
     yield lower(order=3), draw.ordinary(2, 1)
+
+
+@case("MatrixSolveLs", epsilons=256)
+def least_squares(draw):
+    def call(*batch, rows, columns, penalty=0.0):
+        a = regular(draw, *batch, order=max(rows, columns))
+        a = a[..., :columns] if rows >= columns else a[..., :rows, :]
+        return a, draw.ordinary(*batch, rows, 2), np.array(penalty)
+
+    yield call(draw.small(), rows=draw.tail(), columns=4)
+    yield call(rows=3, columns=9, penalty=0.5)
+    yield call(2, rows=40, columns=20, penalty=0.1)
+    yield call(rows=3, columns=2, penalty=-1.0)
+    yield np.zeros((3, 2), draw.dtype.as_numpy_dtype), draw.ordinary(3, 1), np.array(0.0)
+
+
+def diagonals(draw, *batch, order):
+    return draw.ordinary(*batch, 3, order, low=-1, high=1) + np.array([[0], [4], [0]], draw.dtype.as_numpy_dtype)
+
+
+@case("TridiagonalSolve", epsilons=64)
+def tridiagonal_solve(draw):
+    for pivots in (False, True):
+        for batch, order, columns in (
+            ((draw.small() + 9,), draw.tail(), 1),
+            ((2, 2), 2, 3),
+            ((), 1, 1),
+            ((), 9, 7),
+            ((0,), 3, 1),
+        ):
+            yield diagonals(draw, *batch, order=order), draw.ordinary(*batch, order, columns), pivots
+        singular = diagonals(draw, 11, order=5)
+        singular[3, :, 2] = singular[10, :, 0] = singular[10, 2, 1] = 0
+        yield singular, draw.ordinary(11, 5, 1), pivots
+    swapping = diagonals(draw, 9, order=4)
+    swapping[:, 0], swapping[:, 1], swapping[:, 2] = swapping[:, 1] + 1, swapping[:, 0].copy(), swapping[:, 1] - 1
+    yield swapping, draw.ordinary(9, 4, 2)
+    yield diagonals(draw, 2, order=4), draw.ordinary(2, 3, 1)
+
+
+@case("TridiagonalMatMul", epsilons=16)
+def tridiagonal_product(draw):
+    for batch, order, columns in (((draw.small(),), draw.tail(), 1), ((), 3, draw.tail()), ((2, 1), 1, 2)):
+        upper, main, lower = draw.ordinary(3, *batch, 1, order)
+        upper[..., -1] = lower[..., 0] = np.nan
+        yield upper, main, lower, draw.ordinary(*batch, order, columns)
+    yield *draw.ordinary(3, 1, 4), draw.ordinary(3, 1)

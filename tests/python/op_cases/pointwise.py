@@ -57,7 +57,7 @@ def division(draw):
     yield from broadcast_pairs(draw, divisors)
     values = draw.special_values()
     # The lowest integer over -1 ends TensorFlow's process.
-    usable = values if draw.dtype.is_floating else values[(values != 0) & (values.astype(float) != -1)]
+    usable = values if draw.dtype.is_floating else values[(values != 0) & (values.real.astype(float) != -1)]
     yield np.repeat(values, len(usable)), np.tile(usable, len(values))
     yield draw.ordinary(draw.tail()), tf.constant(3, draw.dtype)
     if not draw.dtype.is_complex:
@@ -66,10 +66,15 @@ def division(draw):
 
 @case("Pow", epsilons=8)
 def power(draw):
+    if draw.dtype.is_complex:  # The error grows with the logarithm of the result.
+        yield from broadcast_pairs(draw, lambda *shape: draw.ordinary(*shape, low=-1, high=1))
+        return
     yield from broadcast_pairs(draw, lambda *shape: draw.ordinary(*shape, low=0))
     yield draw.special(draw.tail()), draw.special(draw.tail())
     for exponent in (3, 0.5) if draw.dtype.is_floating else (3,):
         yield draw.ordinary(draw.tail(), low=0), tf.constant(exponent, draw.dtype)
+    if draw.dtype.is_floating:
+        yield draw.special(draw.tail(), 1), tf.constant([0, 1, 2, 3, 4], draw.dtype)
 
 
 @case("AddN", epsilons=8)

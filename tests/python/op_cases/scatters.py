@@ -63,6 +63,8 @@ def top_k(draw):
     yield draw.ordinary(20 * draw.tail()), int32(20 * draw.tail())
     yield np.resize(draw.special_values()[1:], (2, 10 * draw.tail())), 300
     yield np.resize(draw.special_values()[1:], (3, 9)), 2
+    for length, k in ((9, 2), (9, 8), (9, 9), (draw.tail(), 7), (600, 40), (600, 600)):
+        yield draw.special(draw.small(), length), k
     yield draw.ordinary(3, 4), 0
     yield draw.ordinary(3, 4), int32(5)
 

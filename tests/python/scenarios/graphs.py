@@ -98,6 +98,47 @@ class Scope:
         matrix = self.matrix_for(step)[:3]
         return tf.stop_gradient(tf.math.top_k(x, 3).values @ (matrix - tf.reduce_max(matrix)))
 
+    def spectrum(self, step, x, y):
+        """A circular convolution. Whole numbers survive its rounding."""
+        if step.choice % 2:
+            z = tf.signal.ifft(tf.signal.fft(tf.complex(x, y)) * tf.signal.fft(tf.complex(y % 2, x * 0)))
+            mixed = tf.math.real(z) - tf.math.imag(z)
+        else:
+            mixed = tf.signal.irfft(tf.signal.rfft(x) * tf.signal.rfft(y % 2), [self.width])
+        return x + tf.stop_gradient(tf.round(mixed) % 5)
+
+    def solve_again(self, step, x, y):
+        """Each finds x again, from its product with a matrix that y fills."""
+        ones, columns = tf.ones_like(y), x[:, :, None]
+        if step.choice % 3 == 0:
+            diagonals = tf.stack([y % 2, 4 * ones, ones - y % 2], 1)
+            right = tf.linalg.tridiagonal_matmul(diagonals, columns)
+            found = tf.linalg.tridiagonal_solve(diagonals, right, partial_pivoting=step.choice % 2 == 0)[..., 0]
+        elif step.choice % 3 == 1:
+            row = tf.reduce_sum(y, 0) % 2
+            matrix = row * row[:, None] + 2 * tf.eye(self.width)
+            found = tf.transpose(tf.linalg.cholesky_solve(tf.linalg.cholesky(matrix), matrix @ tf.transpose(x)))
+        else:
+            found = x + tf.linalg.det(tf.stack([x[:, :2], y[:, :2]], 1))[:, None]
+        return y + tf.stop_gradient(tf.round(found) % 5)
+
+    def quantise(self, step, x, y):
+        if step.choice % 2:
+            return tf.quantization.fake_quant_with_min_max_args(x + y, -6.0, 8.0, num_bits=3)
+        return x + tf.cast(tf.raw_ops.Bucketize(input=y, boundaries=[-3.0, 0.0, 0.5, 4.0]), tf.float32)
+
+    def warp(self, step, x, y):
+        shift = tf.concat([[1.0, 0.0], [tf.reduce_sum(y) % 5], [0.0, 1.0, 0.0, 0.0, 0.0]], 0)
+        moved = tf.raw_ops.ImageProjectiveTransformV3(
+            images=x[:, None, :, None],
+            transforms=shift[None],
+            output_shape=[1, self.width],
+            fill_value=1.0,
+            interpolation="BILINEAR",
+            fill_mode=["CONSTANT", "REFLECT", "WRAP"][step.choice % 3],
+        )
+        return y + tf.stop_gradient(moved[:, 0, :, 0])
+
     def gather(self, step, x, y):
         """Some variants fail on some data."""
         places = tf.cast(tf.abs(y[:, 0]), tf.int32)

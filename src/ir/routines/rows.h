@@ -1,0 +1,36 @@
+// What the files of the routines share.
+#pragma once
+
+#include <complex>
+
+#include "ir/routine.h"
+
+namespace xlalite::ir {
+
+extern const RoutineRow kBoxMullerRow;
+extern const RoutineRow kCholeskyRow;
+extern const RoutineRow kSubstituteRow;
+extern const RoutineRow kTopKRow;
+extern const RoutineRow kTridiagonalRow;
+
+inline Index no_scratch(const Indices& /*sizes*/) { return 0; }
+
+// The reference of a routine that is the textbook's method anyway.
+Literal in_double_precision(const RoutineRow& row, std::span<const Literal> operands, Literal result);
+
+// The row of a routine on real or complex numbers. Solver<Number>::run takes the buffers, the sizes and the rows.
+template <template <typename> typename Solver, const RoutineRow& kRow>
+struct OnNumbers {
+  static RoutineFunction* function(DType type) { return type == DType::kF32 ? run<float> : run<double>; }
+  static Literal reference(std::span<const Literal> operands, Literal result) {
+    return in_double_precision(kRow, operands, std::move(result));
+  }
+
+  template <typename Real>
+  static void run(void* const* buffers, const int64_t* /*symbols*/, int64_t begin, int64_t end) {
+    const auto* sizes = static_cast<const int64_t*>(buffers[kRow.tensors]);
+    (sizes[0] == 1 ? Solver<Real>::run : Solver<std::complex<Real>>::run)(buffers, sizes + 1, begin, end);
+  }
+};
+
+}  // namespace xlalite::ir
