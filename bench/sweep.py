@@ -19,18 +19,24 @@ from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/python"))
 
 import numpy as np
-import tensorflow as tf
 import xlalite
 from op_cases import CASES, Draw, Variable, case
 from tensorflow.python.framework import kernels, op_def_registry
 from test_ops import TABLE, Call, Inputs, types_of
 
+import tensorflow as tf
+
 TYPES = ("float32", "float64", "bfloat16", "complex64", "int32")
 # The ranges of the short and of the long sizes, and what each is a multiple of.
-SIZES = {"small": ((2, 8, 1), (16, 64, 8)), "large": ((32, 64, 16), (1024, 4096, 256)), "awkward": ((3, 7, 1), (5000, 20_000, 1))}
+SIZES = {
+    "small": ((2, 8, 1), (16, 64, 8)),
+    "large": ((32, 64, 16), (1024, 4096, 256)),
+    "awkward": ((3, 7, 1), (5000, 20_000, 1)),
+}
 MOST_ELEMENTS = 1 << 22
 LEAST_LEAD = 0.95
 
@@ -45,7 +51,9 @@ class SweptDraw(Draw):
     def __init__(self, op: str, dtype: tf.DType, size: str, seed: int) -> None:
         super().__init__(op, dtype, 0)
         self.random = np.random.default_rng([seed, *op.encode(), *size.encode()])
-        self.short, self.long = (int(self.random.integers(low // step, high // step + 1)) * step for low, high, step in SIZES[size])
+        self.short, self.long = (
+            int(self.random.integers(low // step, high // step + 1)) * step for low, high, step in SIZES[size]
+        )
 
     def small(self) -> int:
         return self.short
@@ -69,10 +77,19 @@ def ops_of_xla_alone() -> list[str]:
     found = []
     for name in sorted(names):
         definition = op_def_registry.get(name)
-        is_plain = all(a.name == "T" or a.HasField("default_value") for a in definition.attr) and not definition.is_stateful
-        if is_plain and definition.input_arg and all(a.type_attr == "T" for a in definition.input_arg) and hasattr(tf.raw_ops, name):
+        is_plain = (
+            all(a.name == "T" or a.HasField("default_value") for a in definition.attr) and not definition.is_stateful
+        )
+        if (
+            is_plain
+            and definition.input_arg
+            and all(a.type_attr == "T" for a in definition.input_arg)
+            and hasattr(tf.raw_ops, name)
+        ):
             count = len(definition.input_arg)
-            case(name)(lambda draw, count=count: [[draw.ordinary(draw.small(), draw.tail(), low=0) for _ in range(count)]])
+            case(name)(
+                lambda draw, count=count: [[draw.ordinary(draw.small(), draw.tail(), low=0) for _ in range(count)]]
+            )
             found.append(name)
     return found
 
@@ -102,8 +119,10 @@ def between_neighbours(call: Call, dtype: tf.DType) -> tuple[Callable[..., Any],
             return x * one if x.dtype == dtype else x
 
         rest = iter(arguments)
-        given = [neighbour(next(rest)) if flag else tensor if isinstance(array, Variable) else tf.constant(array)
-                 for flag, tensor, array in zip(is_data, inputs.tensors, call.inputs, strict=True)]
+        given = [
+            neighbour(next(rest)) if flag else tensor if isinstance(array, Variable) else tf.constant(array)
+            for flag, tensor, array in zip(is_data, inputs.tensors, call.inputs, strict=True)
+        ]
         return tf.nest.map_structure(neighbour, call(given))
 
     return fn, [tf.ones([], dtype), *(tensor for flag, tensor in zip(is_data, inputs.tensors, strict=True) if flag)]
@@ -178,8 +197,9 @@ def main() -> int:
     rows = []
     for row in sweep({op: ops[op] for op in options.ops or ops}, sizes, options.seed, options.seconds):
         rows.append(row)
-        if options.json:
-            options.json.write_text(json.dumps(rows, indent=1))
+        print(f"{row['op']} {row['type']} {row['shapes']} {row['lead']:.2f}x", file=sys.stderr)
+    if options.json:
+        options.json.write_text(json.dumps(rows, indent=1))
     if not rows:
         parser.error("no op takes these types")
     print(f"{'op':42}{'type':10}{'tf us':>9}{'xla us':>9}{'xlalite':>9}{'lead':>8}  shapes")
@@ -188,7 +208,9 @@ def main() -> int:
         print(f"{row['op']:42}{row['type']:10}{times}{row['lead']:7.2f}x  {row['shapes']}")
     leads = [row["lead"] for row in rows]
     losers = sum(lead < LEAST_LEAD for lead in leads)
-    print(f"{len(rows)} cases, of which {losers} lose. Geometric mean of the leads: {statistics.geometric_mean(leads):.2f}x")
+    print(
+        f"{len(rows)} cases, of which {losers} lose. Geometric mean of the leads: {statistics.geometric_mean(leads):.2f}x"
+    )
     return int(losers > 0)
 
 

@@ -79,6 +79,8 @@ class Policy {
     if (std::string reason = general_reason(node); !reason.empty()) return reason;
     if (std::string reason = ops::refusal_of(graph, id); !reason.empty()) return reason;
     if (ops::is_host_call(node)) return allows_host_call(node) ? "" : node.attribute<std::string>(ops::kHostReason);
+    if (node.attributes.contains(ops::kStoredType) && !allows_host_call(node))
+      return "a quantised tensor needs host calls";
     if (!flags_.dump_directory.empty() && !can_be_dumped(graph, node)) return "a dump holds only real numbers";
     if (std::string reason = graph::is_gpu(node.device) ? reason_on_gpu(graph, id) : ""; !reason.empty()) return reason;
     if (!allowed_.contains(node.op)) return "tf_xla_ops_to_cluster or tf_xla_cluster_exclude_ops leaves it out";

@@ -17,7 +17,9 @@ std::vector<ir::Alias> carried_by(const graph::Graph& function) {
 
 }  // namespace
 
-Hash SegmentSource::hash() const { return Hash::of(graph::hash_of_work(function), is_part, is_in_loop, is_loop); }
+Hash SegmentSource::hash() const {
+  return Hash::of(graph::hash_of_work(function), is_part, is_in_loop, is_loop, is_for_rare_values);
+}
 
 runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options) {
   PhaseClock::begin("lower");
@@ -29,7 +31,8 @@ runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumpti
                   .is_resumable = source.is_loop,
                   .host_shapes = options.host_shapes,
                   .is_standalone = options.is_standalone,
-                  .is_part = source.is_part});
+                  .is_part = source.is_part,
+                  .is_for_rare_values = source.is_for_rare_values});
   runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.output_types),
                                std::move(lowered.written), std::move(lowered.perhaps_sparse)};
   CodeOptions code{

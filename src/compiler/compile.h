@@ -15,9 +15,10 @@ struct SegmentSource {
   graph::Graph function;
   bool is_part = false;  // The cluster has more than this.
   bool is_in_loop = false;
-  bool is_loop = false;           // Its function is one loop, which commits.
-  bool has_control_flow = false;  // If it cannot be compiled, the runtime does that, around smaller segments.
-  int parent = -1;                // The segment whose program would do the work of this one too.
+  bool is_loop = false;             // Its function is one loop, which commits.
+  bool has_control_flow = false;    // If it cannot be compiled, the runtime does that, around smaller segments.
+  int parent = -1;                  // The segment whose program would do the work of this one too.
+  bool is_for_rare_values = false;  // See ops/core/host_calls.h.
 };
 
 struct Options {

@@ -15,6 +15,7 @@
 #include "compiler/partition.h"
 #include "jit/budget.h"
 #include "jit/pace.h"
+#include "ops/core/table.h"
 #include "report/debug_files.h"
 
 namespace xlalite::jit {
@@ -43,27 +44,27 @@ class Cluster::CallPrograms : public runtime::ProgramSource {
     for (const int id : hurried_) cluster_.backlog_.add_long_runs(id, -1);
   }
 
+  // Rare values tend to stay, as a NaN in a weight does. So the next runs do not try the usual program first.
   const Program* find(int id, Arguments arguments, Dims& symbols) override {
-    const SegmentPrograms& segment = cluster_.segments_[id];
-    for (int round = 0; !cluster_.proofs_.has_failed(); ++round) {
-      const Program* program = segment.find(arguments, symbols);
-      if (program != nullptr && lacks_proof(*program)) {
-        unproven = program->number;
-        break;
+    RareValues& rare = cluster_.rare_values_[id];
+    if (rare.runs_left.load(std::memory_order_relaxed) > 0 && environment_ != nullptr &&
+        !environment_->is_deterministic) {
+      --rare.runs_left;
+      if (const Program* program = cluster_.segments_[rare.segment].find(arguments, symbols)) {
+        has_met_rare_values = true;
+        return program;
       }
-      if (program != nullptr && !awaited_.empty()) awaited_.erase(id);
-      if (program != nullptr || environment_ == nullptr) return program;
-      if (round == kMostWaits || !cluster_.ask_for_program(id, arguments, *environment_, is_needed(id))) break;
     }
-    const bool has_parts = segment.source().has_control_flow;
-    if (has_parts && !segment.may_compile(arguments)) {
-      awaited_.erase(id);
-      return nullptr;
-    }
-    if (has_parts) awaited_.insert(id);
-    lacked_code = true;
-    if (cluster_.record_ && refusal.empty()) refusal = cluster_.why_no_program(segment, arguments);
-    return nullptr;
+    return find_or_ask_for(id, arguments, symbols);
+  }
+
+  const Program* find_for_rare_values(int id, Arguments arguments, Dims& symbols) override {
+    constexpr int kRunsThatFollow = 15;
+    RareValues& rare = cluster_.rare_values_[id];
+    if (rare.segment < 0) return nullptr;
+    has_met_rare_values = true;
+    rare.runs_left = kRunsThatFollow;
+    return find_or_ask_for(rare.segment, arguments, symbols);
   }
 
   int count(int id) const override {
@@ -100,10 +101,34 @@ class Cluster::CallPrograms : public runtime::ProgramSource {
   }
 
   bool lacked_code = false;
+  bool has_met_rare_values = false;
   std::optional<int> unproven;
   std::string refusal;
 
  private:
+  const Program* find_or_ask_for(int id, Arguments arguments, Dims& symbols) {
+    const SegmentPrograms& segment = cluster_.segments_[id];
+    for (int round = 0; !cluster_.proofs_.has_failed(); ++round) {
+      const Program* program = segment.find(arguments, symbols);
+      if (program != nullptr && lacks_proof(*program)) {
+        unproven = program->number;
+        break;
+      }
+      if (program != nullptr && !awaited_.empty()) awaited_.erase(id);
+      if (program != nullptr || environment_ == nullptr) return program;
+      if (round == kMostWaits || !cluster_.ask_for_program(id, arguments, *environment_, is_needed(id))) break;
+    }
+    const bool has_parts = segment.source().has_control_flow;
+    if (has_parts && !segment.may_compile(arguments)) {
+      awaited_.erase(id);
+      return nullptr;
+    }
+    if (has_parts) awaited_.insert(id);
+    lacked_code = true;
+    if (cluster_.record_ && refusal.empty()) refusal = cluster_.why_no_program(segment, arguments);
+    return nullptr;
+  }
+
   bool lacks_proof(const Program& program) const {
     return environment_ != nullptr && environment_->needs_proofs && !cluster_.proofs_.is_proven(program.number);
   }
@@ -135,6 +160,7 @@ Cluster::Cluster(Context& context, std::string name, graph::Graph function, flag
   single_ops_ = std::move(partition.single_ops);
   for (compiler::SegmentSource& source : partition.segments)
     backlog_.add_segment(segments_.emplace_back(std::move(source)).source().parent);
+  add_segments_for_rare_values();
   std::ranges::copy(bridge::written_arguments(function_), std::back_inserter(written_));
   std::ranges::copy(bridge::sparsely_used_arguments(function_, bridge::Certainty::kAlways),
                     std::back_inserter(sparsely_used_));
@@ -148,6 +174,24 @@ Cluster::Cluster(Context& context, std::string name, graph::Graph function, flag
       std::ranges::none_of(function_.nodes, forbids_check))
     speed_check_ = std::make_unique<SpeedCheck>(std::ranges::count_if(function_.nodes, bridge::is_counted),
                                                 std::bind_front(&Cluster::note_loss, this));
+}
+
+// A program with loops or branches has none. If it fails, the call goes on in steps, whose segments have.
+void Cluster::add_segments_for_rare_values() {
+  const auto may_call_kernel = [](const graph::Node& node) {
+    return node.attributes.contains(ops::kHostId) && ops::meets_rare_values(node);
+  };
+  for (size_t id = 0, count = segments_.size(); id < count; ++id) {
+    RareValues& rare = rare_values_.emplace_back();
+    const compiler::SegmentSource& usual = segments_[id].source();
+    if (usual.has_control_flow || !bridge::allows_host_calls(flags_) ||
+        std::ranges::none_of(usual.function.nodes, may_call_kernel))
+      continue;
+    compiler::SegmentSource source = usual;
+    source.is_for_rare_values = true;
+    rare.segment = static_cast<int>(segments_.size());
+    backlog_.add_segment(segments_.emplace_back(std::move(source)).source().parent);
+  }
 }
 
 // With fixed shapes and no loops, each call that any graph will make of this function does the work that was timed.
@@ -189,12 +233,8 @@ Cluster::Outcome Cluster::run(CallInputs& inputs, const Environment& environment
   if (const std::optional<Clock::Time> until = call.turns.contended_until()) contended_until_ = *until;
   if (record_ && (!is_done || call.has_run_in_tensorflow)) record_->note_fallback(programs.refusal);
   const Ending failure = control_flow_.is_one_segment ? Ending::kFallsBack : Ending::kStopped;
-  return {is_done ? Ending::kDone : failure,
-          call.has_run_code,
-          call.has_run_in_tensorflow,
-          programs.lacked_code,
-          programs.unproven,
-          std::move(programs.refusal)};
+  return {is_done ? Ending::kDone : failure, call.has_run_code, call.has_run_in_tensorflow, programs.lacked_code,
+          programs.has_met_rare_values,      programs.unproven, std::move(programs.refusal)};
 }
 
 bool Cluster::run_dry(CallInputs& inputs, const runtime::ThreadPool& pool) {

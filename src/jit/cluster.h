@@ -42,6 +42,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
     bool has_run_code = false;
     bool has_run_in_tensorflow = false;  // Some of its steps.
     bool lacked_code = true;
+    bool has_met_rare_values = false;            // Its time then says nothing of other calls.
     std::optional<int> unproven = std::nullopt;  // The program that fits the call, if it lacks only its proof.
     std::string refusal = {};                    // Why a program has failed, if one has.
   };
@@ -99,6 +100,13 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
  private:
   class CallPrograms;
 
+  // How a segment takes the values that its usual programs do not. See ops/core/host_calls.h.
+  struct RareValues {
+    int segment = -1;
+    std::atomic<int> runs_left = 0;  // That go straight to that segment.
+  };
+
+  void add_segments_for_rare_values();
   void note_loss(const std::string& reason);
   bool ask_for_program(int id, std::span<const ir::Argument> arguments, const Environment& environment, bool is_needed);
   void note_urgency(int64_t nanoseconds);
@@ -120,6 +128,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   std::shared_ptr<report::ClusterRecord> record_;
   runtime::ControlFlow control_flow_;
   std::deque<SegmentPrograms> segments_;
+  std::deque<RareValues> rare_values_;
   std::vector<graph::Graph> single_ops_;
   std::shared_ptr<const ops::HostShapes> origins_;
   std::vector<int> written_;

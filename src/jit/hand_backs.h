@@ -1,7 +1,8 @@
 // While a cluster's code hands one call after another back to TensorFlow, most calls skip the code.
 //
-// Valid data may fail a check, as a NaN in a pool does. Such a call takes the time of both paths, which says nothing
-// of the code's speed on other data. So the speed check leaves it out, and this bounds what it costs.
+// Valid data may fail a check, as a NaN in a 3-D pool does where host calls are off. Such a call takes the time of both
+// paths, which says nothing of the code's speed on other data. So the speed check leaves it out, and this bounds what
+// it costs.
 #pragma once
 
 #include <algorithm>

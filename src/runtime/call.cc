@@ -25,25 +25,10 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results) {
   if (segment_.writes) call_.turns.prepare_to_write();
   values_ = arguments;
   note_arguments();
-  const Program* program = call_.programs.find(segment_.id, arguments_, symbols_);
-  if (program == nullptr) return false;
-  if (std::exchange(program_, program) != program) cpu_run_.reset();
-  const auto is_variable = [](const Value& value) { return value.variable != nullptr; };
-  const int64_t releases = call_.inputs.releases();
-  if (std::exchange(releases_, releases) != releases && cpu_run_ && std::ranges::any_of(arguments, is_variable))
-    cpu_run_->forget_packed_inputs();
-  overwrites_ = has_committed_ = false;
-
-  outputs_.resize(program->output_shapes.size());
-  if (call_.on_run) kernel_seconds_.assign(program->executable.kernel_count(), 0);
-  const bool has_results = run_program();
-  if (host_values_)
-    has_results&& ending() != Launcher::Ending::kInterrupted ? commit_host_calls() : call_.inputs.rewind_host_calls();
-  if (!has_results) {
-    outputs_.clear();
-    repeat_abandoned_iterations();
+  if (!try_program(call_.programs.find(segment_.id, arguments_, symbols_)) &&
+      !(has_failed_check_ && try_program(call_.programs.find_for_rare_values(segment_.id, arguments_, symbols_))))
     return false;
-  }
+  const Program* const program = program_;
   for (int output = 0; output < std::ssize(outputs_); ++output) {
     if (outputs_[output].type == program->output_types[output]) continue;
     // Pairs of parts are a real tensor and a complex one at once, but TensorFlow needs a tensor for each.
@@ -66,6 +51,28 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results) {
   return true;
 }
 
+bool SegmentRun::try_program(const Program* program) {
+  has_failed_check_ = false;
+  if (program == nullptr) return false;
+  if (std::exchange(program_, program) != program) cpu_run_.reset();
+  const auto is_variable = [](const Value& value) { return value.variable != nullptr; };
+  const int64_t releases = call_.inputs.releases();
+  if (std::exchange(releases_, releases) != releases && cpu_run_ && std::ranges::any_of(values_, is_variable))
+    cpu_run_->forget_packed_inputs();
+  overwrites_ = has_committed_ = false;
+
+  outputs_.resize(program->output_shapes.size());
+  if (call_.on_run) kernel_seconds_.assign(program->executable.kernel_count(), 0);
+  const bool has_results = run_program();
+  if (host_values_)
+    has_results&& ending() != Launcher::Ending::kInterrupted ? commit_host_calls() : call_.inputs.rewind_host_calls();
+  if (!has_results) {
+    outputs_.clear();
+    repeat_abandoned_iterations();
+  }
+  return has_results;
+}
+
 bool SegmentRun::run_program() {
   try {
     if (const Gpu* device = call_.inputs.device()) {
@@ -75,6 +82,7 @@ bool SegmentRun::run_program() {
     if (!cpu_run_) cpu_run_.emplace(program_->executable, call_.team, call_.weights);
     const bool has_results = cpu_run_->run(addresses_, symbols_, *this);
     call_.turns.count(cpu_run_->kept_iterations());
+    has_failed_check_ = !has_results && !cpu_run_->abandoned_iterations() && !is_cancelled();
     if (!cpu_run_->abandoned_iterations() && (!has_results || ending() == Launcher::Ending::kInterrupted))
       call_.programs.note_failure(
           segment_.id, is_cancelled() ? "the step was cancelled"

@@ -54,6 +54,11 @@ class ProgramSource {
   virtual ~ProgramSource() = default;
   // A program whose guards hold, and the values of its symbols; or null.
   virtual const Program* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) = 0;
+  // The same after a check has failed: one that takes rare values too.
+  virtual const Program* find_for_rare_values(int /*segment*/, std::span<const ir::Argument> /*arguments*/,
+                                              Dims& /*symbols*/) {
+    return nullptr;
+  }
   // The segment's programs so far, or kNever.
   virtual int count(int /*segment*/) const { return 0; }
   // A loop has run for long without its program. If its lists do not fit one, it needs those of its parts.
@@ -97,6 +102,7 @@ class SegmentRun : private OutputAllocator {
   const Value& value_of(int input) const;
   void note_arguments();
   Dims dims_of(int output) const;
+  bool try_program(const Program* program);
   bool run_program();
   void repeat_abandoned_iterations();
   bool is_lent_by_copied_variable(const Value& value) const;
@@ -135,6 +141,7 @@ class SegmentRun : private OutputAllocator {
   int64_t releases_ = 0;  // Of the variables, before the last run.
   bool overwrites_ = false;
   bool has_committed_ = false;
+  bool has_failed_check_ = false;
 };
 
 }  // namespace xlalite::runtime

@@ -23,6 +23,12 @@ constexpr std::pair<tf::DataType, DType> kTypes[] = {
     {tf::DT_UINT8, DType::kU8},   {tf::DT_UINT16, DType::kU16},    {tf::DT_UINT32, DType::kU32},
     {tf::DT_UINT64, DType::kU64}, {tf::DT_COMPLEX64, DType::kC64}, {tf::DT_COMPLEX128, DType::kC128}};
 
+constexpr std::pair<tf::DataType, DType> kQuantisedTypes[] = {{tf::DT_QINT8, DType::kI8},
+                                                              {tf::DT_QUINT8, DType::kU8},
+                                                              {tf::DT_QINT16, DType::kI16},
+                                                              {tf::DT_QUINT16, DType::kU16},
+                                                              {tf::DT_QINT32, DType::kI32}};
+
 std::optional<graph::Attribute> small_literal(const tf::TensorProto& proto,
                                               int64_t most_elements = kMostCopiedElements) {
   tf::TensorShape shape;
@@ -95,6 +101,10 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
   if (const tf::AttrValue* items = source.attrs().Find("element_dtype");
       items != nullptr && items->type() != tf::DT_VARIANT && dtype_of(items->type()) == DType::kOpaque)
     node.attributes[ops::kHostRefusal] = std::string("its list holds no numbers or booleans");
+  for (const auto& [quantised, stored] : kQuantisedTypes) {
+    if (node.op == "Dequantize" && source.input_type(0) == quantised)
+      node.attributes["T"] = node.attributes[ops::kStoredType] = stored;
+  }
   return node;
 }
 

@@ -192,25 +192,6 @@ def test_the_flag_leaves_all_calls_to_tensorflow():
     assert (grown.direct_calls, grown.compiled_runs) == (0, 2)
 
 
-def test_calls_that_are_handed_back_do_not_retire_the_code():
-    def largest(a):
-        return tf.abs(tf.math.top_k(a * a + 1).values)
-
-    sound = tf.constant(normal(5000, 9))
-    broken = tf.concat([sound[1:], tf.fill([1, 9], np.nan)], 0)
-    function = warm(tf.function(largest), broken)
-    with counting() as on_broken:
-        for _ in range(100):
-            function(broken)
-    for _ in range(32):
-        function(sound)
-    with counting() as on_sound:
-        for _ in range(10):
-            function(sound)
-    assert (on_broken.compiled_runs, on_broken.clusters_returned) == (0, 0)
-    assert on_sound.compiled_runs >= 5  # The speed check may ask for some.
-
-
 def test_a_recurrent_layer_of_keras_2_and_its_gradient():
     import tf_keras
 

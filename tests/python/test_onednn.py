@@ -8,6 +8,7 @@ import xlalite
 from exported_model import ExportedModel, ModelError
 from op_cases import batch_norm, fused_products, grappler
 from support import EAGERLY, assert_all_compiled, compare, counting, fresh, normal, outcome_of, run_python
+from test_op_limits import RARE_VALUES, compared
 
 import tensorflow as tf
 
@@ -130,3 +131,10 @@ def test_a_softmax_of_six_axes_has_tensorflows_outcome():
     with counting(**EAGERLY) as grown:
         assert outcome_of(fresh(tf.nn.softmax, x), x) == expected
     assert grown.clusters == 1
+
+
+@pytest.mark.skipif(not IS_ON, reason="test_op_limits.py has these without oneDNN")
+@pytest.mark.parametrize("name", RARE_VALUES)
+def test_a_rare_value_goes_to_the_kernel_that_tensorflow_would_run(name):
+    grown = compared(*RARE_VALUES[name])
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)

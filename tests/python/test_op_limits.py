@@ -4,7 +4,6 @@ import os
 
 import numpy as np
 import pytest
-from op_cases import IS_ARM
 from support import EAGERLY, assert_same, compare, counting, normal
 
 import tensorflow as tf
@@ -128,7 +127,7 @@ REJECTED = {
 }
 
 # TensorFlow's values here come from the steps of its kernels.
-HANDED_BACK = {
+RARE_VALUES = {
     "Conv2DBackpropInput": (input_gradient(tf.nn.conv2d, [1, 4, 4, 1], 1), first_is(INF, 3, 3, 1, 1)),
     "Conv3DBackpropInputV2": (input_gradient(tf.nn.conv3d, [1, 2, 2, 2, 1], 2), first_is(INF, 1, 1, 1, 1, 1)),
     "DepthwiseConv2dNativeBackpropInput": (
@@ -137,6 +136,21 @@ HANDED_BACK = {
     ),
     "Conv3DBackpropFilterV2, input": (volume_filter_gradient, first_is(INF, 1, 1, 1, 5, 1), normal(1, 1, 1, 3, 1)),
     "Conv3DBackpropFilterV2, gradient": (volume_filter_gradient, normal(1, 1, 1, 5, 1), first_is(INF, 1, 1, 1, 3, 1)),
+    "AvgPool3D, NaN": (lambda x: volume(R.AvgPool3D, x, 3, 2), first_is(NAN, 1, 1, 1, 5, 11)),
+    "LRN, an infinity": (lambda x: tf.nn.lrn(x, 1), first_is(INF, 1, 1, 2, 5)),
+    "LRNGrad, an infinity": (response_gradient, first_is(INF, 1, 1, 2, 5)),
+    "MaxPool3D, NaN": (lambda x: volume(R.MaxPool3D, x, 3, 2), first_is(NAN, 1, 1, 1, 5, 11)),
+    "TopKV2, NaN": (lambda x: tf.math.top_k(x), first_is(NAN, 3, 21)),
+    "RGBToHSV, NaN": (tf.image.rgb_to_hsv, first_is(NAN, 21, 3)),
+    "HSVToRGB, an infinity": (tf.image.hsv_to_rgb, first_is(INF, 21, 3)),
+    "Zeta, a negative offset": (lambda q: tf.math.zeta(2.0, q), first_is(-1.5, 21)),
+    "Polygamma, a pole": (lambda x: tf.math.polygamma(1.0, x), first_is(0, 21)),
+    "Cast to uint8, a large image": (lambda x: tf.cast(x * 300, tf.uint8), normal(300, 301)),
+    "Cast to uint32, a negative number": (lambda x: tf.cast(x * 300, tf.uint32), normal(37)),
+    "MatrixInverse, a small complex pivot": (tf.linalg.inv, np.complex64([[1, 1j], [1, 1j + 2e-7]])),
+}
+
+HANDED_BACK = {
     "Conv3D, a long stride": (
         lambda x: tf.nn.conv3d(x, normal(1, 1, 1, 1, 2), [1, 1, 1, 5, 1], "SAME"),
         normal(1, 1, 1, 5, 1),
@@ -148,9 +162,6 @@ HANDED_BACK = {
         normal(1, 2, 2, 1),
     ),
     "MaxPool3D, a long stride": (lambda x: volume(R.MaxPool3D, x, 1, 5), normal(1, 1, 1, 5, 1)),
-    "AvgPool3D, NaN": (lambda x: volume(R.AvgPool3D, x, 3, 2), first_is(NAN, 1, 1, 1, 5, 11)),
-    "LRN, an infinity": (lambda x: tf.nn.lrn(x, 1), first_is(INF, 1, 1, 2, 5)),
-    "LRNGrad, an infinity": (response_gradient, first_is(INF, 1, 1, 2, 5)),
 }
 
 COMPILED = {
@@ -204,10 +215,10 @@ def outcome(function, *args):
         return type(error)
 
 
-def compared(fn, *args, is_error=False):
+def compared(fn, *args, is_error=False, **flags):
     expected = outcome(traced(fn, *args), *args)
     assert isinstance(expected, type) == is_error
-    with counting(**EAGERLY) as grown:
+    with counting(**EAGERLY, **flags) as grown:
         actual = outcome(traced(fn, *args), *args)
     if is_error:
         assert actual is expected
@@ -228,6 +239,13 @@ def test_a_call_at_the_limit_compiles_and_one_past_it_fails(name):
 @pytest.mark.parametrize("name", REJECTED)
 def test_the_error_is_that_of_tensorflow(name):
     compared(*REJECTED[name], is_error=True)
+
+
+@pytest.mark.parametrize("name", RARE_VALUES)
+def test_only_the_op_that_meets_a_rare_value_goes_to_tensorflows_kernel(name):
+    grown = compared(*RARE_VALUES[name])
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+    assert compared(*RARE_VALUES[name], host_calls=False).fallback_runs == 1
 
 
 @pytest.mark.parametrize("name", HANDED_BACK)
@@ -284,7 +302,6 @@ def test_values_that_processors_treat_differently_get_tensorflows_answer():
     functions = [lambda x, to=to: tf.cast(x, to) for to in (tf.int32, tf.int64)]
     functions += [lambda x: tf.cast(tf.cast(x, tf.float64), tf.int32), lambda x: tf.nn.max_pool2d(x, 2, 1, "VALID")]
     functions += [lambda x: tf.raw_ops.AdjustHue(images=x[..., :3], delta=0.3)]
-    for place, function in enumerate(functions):
+    for function in functions:
         grown = compare(function, values)
-        assert grown.fallback_runs == (IS_ARM and place >= 2)
-        assert grown.compiled_runs == 1 - grown.fallback_runs
+        assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)

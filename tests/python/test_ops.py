@@ -16,8 +16,10 @@ from xlalite import _plugin
 
 import tensorflow as tf
 
-# Collectives need peers, and are in test_distribute.py.
-TABLE = [op for op in json.loads(_plugin.library().xlalite_ops()) if not op["name"].startswith("Collective")]
+# Collectives need peers, and are in test_distribute.py. Dequantize needs host calls, and is in test_dequantize.py.
+TABLE = [
+    op for op in json.loads(_plugin.library().xlalite_ops()) if not op["name"].startswith(("Collective", "Dequantize"))
+]
 ALL_OPS = EAGERLY | {"ops_to_cluster": [op["name"] for op in TABLE]}
 HALVES = (np.float16, ml_dtypes.bfloat16)
 ROUNDS = 3  # The first program has fixed sizes, the second open ones, and the third round meets that one anew.

@@ -81,16 +81,12 @@ def test_floats_that_an_integer_cannot_hold_are_cast_as_tensorflow_does(source):
     for count in (5, 37, 8191):
         assert_all_compiled(compare(narrow, ramp(-16_000, 16_000, count)))
         assert_all_compiled(compare(lambda x: narrow(x)[2:], ramp(-32_000, 32_000, count)))
-    # Where TensorFlow may use several threads, only it knows the answer.
+    # Where TensorFlow may use several threads, only its kernel knows the answer.
     assert_all_compiled(compare(narrow, ramp(0, 63, 9000)))
-    assert compare(narrow, ramp(-90, 300, 9000)).fallback_runs == 1
+    assert_all_compiled(compare(narrow, ramp(-90, 300, 9000)))
 
 
 def test_pooling_that_only_tensorflow_can_answer_is_handed_back():
-    volume = normal(1, 2, 2, 4, 11)
-    volume[0, 1, 1, 1] = np.nan
-    assert compare(lambda x: tf.nn.max_pool3d(x, 2, 1, "VALID"), volume).fallback_runs == 1
-
     def gradient(dy):
         window = {"ksize": [1, 11, 1, 1], "strides": [1] * 4, "padding": "SAME"}
         return tf.raw_ops.AvgPoolGrad(orig_input_shape=dy.shape, grad=dy, **window)

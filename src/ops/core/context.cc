@@ -155,6 +155,12 @@ void OpContext::pin_sizes() {
   }
 }
 
+void OpContext::check_ordinary(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
+  if (lowering_.is_for_rare_values && node_.attributes.contains(kHostId)) throw KernelIsBetter();
+  check("a number is not finite or out of range, and only TensorFlow's own kernel has a result for that", extents,
+        holds);
+}
+
 void Lowering::check(std::string_view problem, const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
   const Tensor all = ir::reduce(Op::kAnd, {}, extents, [&](const Indices&, const Indices& at) { return holds(at); });
   if (ir::is_empty(extents) || all->body.is_true() || host.settled(all)({}).is_true()) return;

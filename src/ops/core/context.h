@@ -19,8 +19,6 @@ using ir::Tensor;
 
 // What a failed check may say.
 inline constexpr std::string_view kBadIndex = "an index is out of range";
-inline constexpr std::string_view kOnlyTensorFlowKnows =
-    "a number is not finite or out of range, and only TensorFlow's own kernel has a result for that";
 
 // What all nodes of one cluster share.
 struct Lowering {
@@ -31,6 +29,7 @@ struct Lowering {
   Assumptions& assumptions;
   bool is_for_gpu = false;
   bool is_standalone = false;
+  bool is_for_rare_values = false;
   const graph::Node* node = nullptr;  // The latest one to begin, and its label.
   std::shared_ptr<ir::Label> label = nullptr;
   HostValues host{assumptions};
@@ -104,6 +103,9 @@ class OpContext {
   void check(std::string_view problem, const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
     lowering_.check(problem, extents, holds);
   }
+  // For valid values of which only TensorFlow's kernel knows the result, mostly since that depends on the element's
+  // lane and thread. The op's row must have `meets_rare_values`. See ops/core/host_calls.h.
+  void check_ordinary(const Shape& extents, const std::function<Expr(const Indices&)>& holds);
 
   // The results of another op with this node's attributes, for ops that Grappler has put together.
   Results lower_as(std::string_view name, std::vector<Tensor> inputs) {

@@ -101,6 +101,10 @@ void check_below(OpContext& op, std::string_view problem, const Tensor& tensor, 
   op.check(problem, tensor.shape(), [&](const Indices& i) { return abs(tensor(i)) < bound; });
 }
 
+void check_ordinary_below(OpContext& op, const Tensor& tensor, double bound) {
+  op.check_ordinary(tensor.shape(), [&](const Indices& i) { return abs(tensor(i)) < bound; });
+}
+
 Tensor one_hot(const Tensor& labels, const Index& depth, int axis, const Expr& on, const Expr& off) {
   const DType type = size_of(labels.type()) < 4 ? DType::kI32 : labels.type();
   return ir::map(inserted(labels.shape(), axis, depth), [&](const Indices& i) {

@@ -66,6 +66,8 @@ void require_countable(OpContext& op, const Index& size, DType type);
 void require_few_runs(OpContext& op, const Shape& a, const Shape& b);
 // Falls back unless each element is a number of less magnitude than `bound`.
 void check_below(OpContext& op, std::string_view problem, const Tensor& tensor, double bound);
+// The same where other elements are rare values.
+void check_ordinary_below(OpContext& op, const Tensor& tensor, double bound);
 
 // A failed check stops no other kernel, so a bad index must still read inside the tensor. Unlike a guard, this needs
 // no masked loads along a row.

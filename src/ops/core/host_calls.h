@@ -1,4 +1,8 @@
 // Ops that TensorFlow's own kernels run within a cluster.
+//
+// Some lowerings do not take *rare values*: valid ones whose result only TensorFlow's kernel knows, such as a NaN in a
+// 3-D pool. A check finds those. The call then runs the segment's program for rare values, in which such ops are host
+// calls, and all others are still compiled.
 #pragma once
 
 #include <functional>
@@ -13,6 +17,8 @@ namespace xlalite::ops {
 inline constexpr char kHostKernel[] = "_host_kernel";  // A HostKernel.
 inline constexpr char kHostReason[] = "_host_reason";  // Why it is not compiled. Absent if its lowering decides that.
 inline constexpr char kHostId[] = "_host_id";          // Its place among those of its cluster.
+// On a node whose first input has a quantised type, which is opaque: the integer type with the same bits.
+inline constexpr char kStoredType[] = "_stored_type";
 
 enum class HostKernel : uint8_t {
   kNone,

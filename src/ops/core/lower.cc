@@ -110,6 +110,7 @@ class Lowerer {
         lowering_{.assumptions = assumptions,
                   .is_for_gpu = options.is_for_gpu,
                   .is_standalone = options.is_standalone,
+                  .is_for_rare_values = options.is_for_rare_values,
                   .sets_sizes = sets_sizes} {}
 
   Lowered run(const graph::Graph& function) {
@@ -297,9 +298,18 @@ class Lowerer {
     }
   }
 
+  // A program can read the bytes of its inputs, and not those of a host call's opaque result.
+  Value integers_in(const Value& quantised, DType type) const {
+    if (!quantised.opaque || quantised.resource < 0 || quantised.resource >= lowering_.assumptions.input_count())
+      throw KernelIsBetter();
+    return {ir::input(quantised.resource, type, *quantised.opaque)};
+  }
+
   Values lower_op(const graph::Node& node, const Values& inputs, bool is_complex) {
     Values operands;
-    for (const Value& input : inputs) operands.push_back(numbers_in(input));
+    if (node.attributes.contains(kStoredType))
+      operands.push_back(integers_in(inputs.at(0), node.attribute<DType>(kStoredType)));
+    for (const Value& input : std::span(inputs).subspan(operands.size())) operands.push_back(numbers_in(input));
     Values outputs;
     if (is_complex) {
       outputs = lower_complex_op(node, operands, lowering_);

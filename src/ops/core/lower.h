@@ -27,6 +27,7 @@ struct LowerOptions {
   // There is no fallback. So what TensorFlow would not run for these sizes is left out, since it may be invalid.
   bool is_standalone = false;
   bool is_part = false;  // Of a cluster, whose calls may not all run it.
+  bool is_for_rare_values = false;
 };
 
 struct Lowered {

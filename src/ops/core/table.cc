@@ -124,6 +124,11 @@ bool is_control_flow(const graph::Node& node) {
   return kind == graph::ValueType::Kind::kVariant && (node.op == "AddN" || node.op == "ZerosLike");
 }
 
+bool meets_rare_values(const graph::Node& node) {
+  const OpRule* rule = rule_of(node);
+  return rule != nullptr && rule->meets_rare_values != nullptr && rule->meets_rare_values(node);
+}
+
 std::string refusal_of(const graph::Graph& graph, int id) {
   const graph::Node& node = graph[id];
   const OpRule* rule = rule_of(node);
@@ -136,7 +141,8 @@ std::string refusal_of(const graph::Graph& graph, int id) {
     return "the op is not supported for real numbers";
   std::vector<const graph::ValueType*> values;
   for (int place = 0; const graph::Port input : node.inputs) {
-    if (!rule->handles.contains(place++, node.inputs.size())) values.push_back(&graph[input]);
+    const bool is_quantised = place == 0 && node.attributes.contains(kStoredType);
+    if (!rule->handles.contains(place++, node.inputs.size()) && !is_quantised) values.push_back(&graph[input]);
   }
   for (const graph::ValueType& output : node.outputs) values.push_back(&output);
   for (const graph::ValueType* value : values) {

@@ -88,7 +88,16 @@ struct OpRule {
   bool may_call_kernel = false;  // Its lowering may throw KernelIsBetter.
   bool is_sparse = false;        // TensorFlow's kernel puts its variables in copy-on-read mode.
   bool takes_complex = false;    // Its lowering does, and needs no ComplexRule.
+  // Whether the lowering of such a node may call OpContext::check_ordinary.
+  bool (*meets_rare_values)(const graph::Node&) = nullptr;
 };
+
+inline bool always(const graph::Node& /*node*/) { return true; }
+
+constexpr OpRule with_rare_values(OpRule rule, bool (*applies)(const graph::Node&) = always) {
+  rule.meets_rare_values = applies;
+  return rule;
+}
 
 // How an op is lowered where it has a complex input or output. It gives both parts of each complex result, in turn.
 struct ComplexRule {
@@ -112,6 +121,8 @@ bool is_control_flow(const graph::Node& node);
 
 // Why the node cannot be compiled; empty if it can.
 std::string refusal_of(const graph::Graph& graph, int id);
+
+bool meets_rare_values(const graph::Node& node);
 
 // A factorisation of a matrix with more rows is left to TensorFlow's kernel.
 int64_t most_order_of(std::string_view op);

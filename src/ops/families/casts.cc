@@ -37,7 +37,7 @@ Tensor narrowed(OpContext& op, DType to) {
     });
   }
   const DType range = knows_shares ? wider : to;
-  op.check(kOnlyTensorFlowKnows, x.shape(), [&](const Indices& i) {
+  op.check_ordinary(x.shape(), [&](const Indices& i) {
     return (x(i) > Scalar::lowest(range).as_double() - 1) & (x(i) < Scalar::highest(range).as_double() + 1);
   });
   if (!knows_shares || lanes == 0) return converted(x, to);
@@ -56,7 +56,7 @@ Tensor saturated(OpContext& op, DType to) {
   const bool is_nan_zero = !op.is_for_gpu() || (x.type() == DType::kF32 && to == DType::kI32);
   // TensorFlow's vector loop goes through an int64, and wraps.
   if (x.type() == DType::kF64 && to == DType::kI32 && !op.is_for_gpu() && !op.is_standalone())
-    op.check(kOnlyTensorFlowKnows, x.shape(), [&](const Indices& i) { return is_nan(x(i)) | (abs(x(i)) < 0x1p31); });
+    op.check_ordinary(x.shape(), [&](const Indices& i) { return is_nan(x(i)) | (abs(x(i)) < 0x1p31); });
   return ir::map(x.shape(), [&](const Indices& i) {
     const Expr whole =
         select(x(i) >= highest.as_double(), ir::constant(highest), cast(to, is_signed(to) ? x(i) : max(x(i), 0.0)));
@@ -114,9 +114,17 @@ std::string refuse_complex_truncation(const graph::Node& node) {
   return has_parts && node.attribute<bool>("Truncate", false) ? "it truncates a complex number" : "";
 }
 
+bool may_overflow(const graph::Node& node) {
+  const DType from = part_type(node.attribute<DType>("SrcT", DType::kOpaque));
+  const DType to = node.outputs.at(0).type;
+  return is_float(from) && is_integer(to) &&
+         (size_of(to) < 4 || to == DType::kU32 || (from == DType::kF64 && to == DType::kI32));
+}
+
 constexpr OpRule kCastOps[] = {
     {"Bitcast", kPointwise, kNumbers, reinterpret},
-    {"Cast", kPointwise, kAnyType, convert, Work::kSizeMath, {}, {}, refuse_complex_truncation},
+    with_rare_values({"Cast", kPointwise, kAnyType, convert, Work::kSizeMath, {}, {}, refuse_complex_truncation},
+                     may_overflow),
 };
 
 }  // namespace

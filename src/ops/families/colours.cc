@@ -49,7 +49,7 @@ Colour in_sector(const Expr& sector, const Expr& high, const Expr& middle, const
 }
 
 Results adjust_saturation(OpContext& op) {
-  if (op.is_for_arm()) check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
+  if (op.is_for_arm()) check_ordinary_below(op, op.input(0), INFINITY);
   const Expr factor = op.input(1, 0)({});
   return each_colour(op, 3, [&](const Colour& rgb) {
     const auto [hue, saturation, value] = hsv_of(rgb);
@@ -64,10 +64,10 @@ Results adjust_saturation(OpContext& op) {
 }
 
 Results adjust_hue(OpContext& op) {
-  if (op.is_for_arm()) check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
+  if (op.is_for_arm()) check_ordinary_below(op, op.input(0), INFINITY);
   const Expr delta = op.input(1, 0)({});
   constexpr double kMostTurns = 1 << 20;  // TensorFlow takes one at a time, and with more may never end.
-  check_below(op, kOnlyTensorFlowKnows, op.input(1), kMostTurns);
+  check_ordinary_below(op, op.input(1), kMostTurns);
   return each_colour(op, 3, [&](const Colour& rgb) {
     const auto& [r, g, b] = rgb;
     const Expr upper = select(r < g, g, r);
@@ -97,12 +97,12 @@ Results adjust_hue(OpContext& op) {
 
 // Eigen's maximum treats NaN in one way in a vector, and in another in the tail.
 Results rgb_to_hsv(OpContext& op) {
-  check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
+  check_ordinary_below(op, op.input(0), INFINITY);
   return each_colour(op, 1, hsv_of);
 }
 
 Results hsv_to_rgb(OpContext& op) {
-  check_below(op, kOnlyTensorFlowKnows, op.input(0), INFINITY);
+  check_ordinary_below(op, op.input(0), INFINITY);
   return each_colour(op, 1, [](const Colour& hsv) {
     const auto& [hue, saturation, value] = hsv;
     const Expr place = hue * kSectors;
@@ -128,10 +128,10 @@ Results adjust_contrast(OpContext& op) {
 
 constexpr OpRule kColourOps[] = {
     {"AdjustContrastv2", kNoCategory, {DType::kF32}, adjust_contrast},
-    {"AdjustHue", kNoCategory, {DType::kF32}, adjust_hue},
-    {"AdjustSaturation", kNoCategory, {DType::kF32}, adjust_saturation},
-    {"HSVToRGB", kNoCategory, {DType::kF32, DType::kF64}, hsv_to_rgb},
-    {"RGBToHSV", kNoCategory, {DType::kF32, DType::kF64}, rgb_to_hsv},
+    with_rare_values({"AdjustHue", kNoCategory, {DType::kF32}, adjust_hue}),
+    with_rare_values({"AdjustSaturation", kNoCategory, {DType::kF32}, adjust_saturation}),
+    with_rare_values({"HSVToRGB", kNoCategory, {DType::kF32, DType::kF64}, hsv_to_rgb}),
+    with_rare_values({"RGBToHSV", kNoCategory, {DType::kF32, DType::kF64}, rgb_to_hsv}),
 };
 
 }  // namespace

@@ -103,7 +103,7 @@ Tensor gradient_for(OpContext& op, const Convolution& conv) {
 // finite can show.
 void check_factor(OpContext& op, const Convolution& conv, const Tensor& factor) {
   if (std::ranges::max(conv.taps) > 1 || std::ranges::max(conv.window.strides) > 1)
-    check_below(op, kOnlyTensorFlowKnows, factor, INFINITY);
+    check_ordinary_below(op, factor, INFINITY);
 }
 
 Results input_gradient(OpContext& op) {
@@ -141,11 +141,11 @@ Results filter_gradient(OpContext& op) {
 
 constexpr OpRule kConvolutionGradientOps[] = {
     convolution_rule("Conv2DBackpropFilter", filter_gradient, {1}),
-    convolution_rule("Conv2DBackpropInput", input_gradient, {0}),
-    convolution_rule("Conv3DBackpropFilterV2", filter_gradient, {1}),
-    convolution_rule("Conv3DBackpropInputV2", input_gradient, {0}),
+    with_rare_values(convolution_rule("Conv2DBackpropInput", input_gradient, {0})),
+    with_rare_values(convolution_rule("Conv3DBackpropFilterV2", filter_gradient, {1})),
+    with_rare_values(convolution_rule("Conv3DBackpropInputV2", input_gradient, {0})),
     convolution_rule("DepthwiseConv2dNativeBackpropFilter", filter_gradient, {1}),
-    convolution_rule("DepthwiseConv2dNativeBackpropInput", input_gradient, {0}),
+    with_rare_values(convolution_rule("DepthwiseConv2dNativeBackpropInput", input_gradient, {0})),
 };
 
 }  // namespace

@@ -105,7 +105,7 @@ Results solved(OpContext& op, const Numbers& a, const Numbers& right_sides) {
   const Shape batch = batch_shape(a);
   const int order = static_cast<int>(a.dim(-1).constant_term());
   const bool rounds_otherwise = (a.im || op.is_for_arm()) && !op.is_standalone();
-  op.check("a matrix is singular", {element_count(batch)}, [&](const Indices& b) {
+  const auto has_sound_pivots = [&](const Indices& b) {
     Expr is_regular = magnitude(elimination.pivot(0, b[0])) > 0.0;
     for (int k = 1; k < order; ++k) {
       Expr noise = ir::constant(a.re.type(), 0);
@@ -115,7 +115,12 @@ Results solved(OpContext& op, const Numbers& a, const Numbers& right_sides) {
       is_regular = is_regular & ~(magnitude(elimination.pivot(k, b[0])) <= noise);
     }
     return is_regular;
-  });
+  };
+  if (rounds_otherwise) {
+    op.check_ordinary({element_count(batch)}, has_sound_pivots);
+  } else {
+    op.check("a matrix is singular", {element_count(batch)}, has_sound_pivots);
+  }
   return elimination.solution().results();
 }
 
@@ -188,8 +193,8 @@ constexpr OpRule kLinearAlgebraOps[] = {
     factorisation("Cholesky", cholesky),
     factorisation("LogMatrixDeterminant", log_determinant),
     factorisation("MatrixDeterminant", determinant),
-    factorisation("MatrixInverse", invert),
-    factorisation("MatrixSolve", solve),
+    with_rare_values(factorisation("MatrixInverse", invert)),
+    with_rare_values(factorisation("MatrixSolve", solve)),
     factorisation("MatrixSolveLs", least_squares, refuse_orthogonal_decomposition),
     factorisation("MatrixTriangularSolve", triangular_solve),
 };

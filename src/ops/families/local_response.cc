@@ -32,7 +32,7 @@ Tensor moderate_input(OpContext& op, int place) {
   const Shape rows = part(x.shape(), 0, 2);
   const Tensor total = ir::reduce(Op::kAdd, rows, part(x.shape(), 2, 4),
                                   [&](const Indices& i, const Indices& r) { return abs(x(joined({i, r}))); });
-  check_below(op, kOnlyTensorFlowKnows, total, kCubeIsFinite);
+  check_ordinary_below(op, total, kCubeIsFinite);
   return x;
 }
 
@@ -78,8 +78,8 @@ Results local_response_gradient(OpContext& op) {
 constexpr TypeSet kResponseTypes = {DType::kF16, DType::kF32};
 
 constexpr OpRule kLocalResponseOps[] = {
-    {"LRN", kWindowPointwise, kResponseTypes, local_response},
-    {"LRNGrad", kWindowPointwise, kResponseTypes, local_response_gradient},
+    with_rare_values({"LRN", kWindowPointwise, kResponseTypes, local_response}),
+    with_rare_values({"LRNGrad", kWindowPointwise, kResponseTypes, local_response_gradient}),
 };
 
 }  // namespace

@@ -50,13 +50,13 @@ Expr hurwitz_sum(const Expr& s, const Expr& q, const std::function<Expr(const Ex
 
 // Elsewhere TensorFlow gives the poles and the NaNs.
 Tensor where_positive_and_finite(OpContext& op, const Tensor& result) {
-  op.check(kOnlyTensorFlowKnows, op.input(1).shape(), [&](const Indices& i) { return op.input(1)(i) > 0.0; });
-  check_below(op, kOnlyTensorFlowKnows, result, INFINITY);
+  op.check_ordinary(op.input(1).shape(), [&](const Indices& i) { return op.input(1)(i) > 0.0; });
+  check_ordinary_below(op, result, INFINITY);
   return result;
 }
 
 Results zeta(OpContext& op) {
-  op.check(kOnlyTensorFlowKnows, op.input(0).shape(), [&](const Indices& i) { return op.input(0)(i) > 1.0; });
+  op.check_ordinary(op.input(0).shape(), [&](const Indices& i) { return op.input(0)(i) > 1.0; });
   return where_positive_and_finite(
       op, elementwise(op, op.inputs(), [](std::span<const Expr> x) {
         return hurwitz_sum(x[0], x[1], [&](const Expr& base) { return ir::apply(Op::kPow, {base, -x[0]}); });
@@ -106,7 +106,8 @@ constexpr OpRule kMathOps[] = {
      .categories = kNoCategory,
      .types = {DType::kF32, DType::kF64},
      .lower = polygamma,
-     .may_call_kernel = true},
+     .may_call_kernel = true,
+     .meets_rare_values = always},
     {"Rsqrt", kPointwise, kFloats, primitive<Op::kRsqrt>},
     {"Sigmoid", kPointwise, kFloats, primitive<Op::kSigmoid>},
     {"Sin", kPointwise, kFloats, primitive<Op::kSin>},
@@ -116,7 +117,7 @@ constexpr OpRule kMathOps[] = {
     {"Tanh", kPointwise, kFloats, primitive<Op::kTanh>},
     {"Xlog1py", kPointwise, kFloats, binary<times_log<Op::kLog1p>>},
     {"Xlogy", kPointwise, kFloats, binary<times_log<Op::kLog>>},
-    {"Zeta", kNoCategory, {DType::kF32, DType::kF64}, zeta},
+    with_rare_values({"Zeta", kNoCategory, {DType::kF32, DType::kF64}, zeta}),
     {"_UnaryOpsComposition", kPointwise, kFloats, composition, Work::kData, {}, {}, refuse_unknown_steps},
 };
 

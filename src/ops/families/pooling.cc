@@ -46,7 +46,7 @@ Results max_pool(OpContext& op) {
   // On Arm, TensorFlow's vector loop passes a NaN on.
   const bool needs_numbers = op.is_for_arm() && is_float(type) && !op.is_standalone();
   const Tensor peak = window.folded(needs_numbers ? Op::kMax : Op::kMaxNumber, x, least);
-  if (needs_numbers) op.check(kOnlyTensorFlowKnows, window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
+  if (needs_numbers) op.check_ordinary(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
   return ir::map(window.output,
                  [&](const Indices& i) { return cast(type, ir::apply(Op::kMaxNumber, {least, peak(i)})); });
 }
@@ -58,8 +58,8 @@ Results avg_pool(OpContext& op) {
   const Tensor total = window.folded(Op::kAdd, x, ir::constant(x.type(), 0));
   // In three dimensions TensorFlow takes the lowest finite number for padding, and in some channels NaN too.
   if (x.rank() == 5 && !op.is_for_gpu())
-    op.check(kOnlyTensorFlowKnows, window.output,
-             [&](const Indices& i) { return total(i) > Scalar::largest_finite(type).as_double() / -2; });
+    op.check_ordinary(window.output,
+                      [&](const Indices& i) { return total(i) > Scalar::largest_finite(type).as_double() / -2; });
   return ir::map(window.output,
                  [&](const Indices& i) { return cast(type, total(i) / number(x.type(), window.cells_inside(i))); });
 }
@@ -72,16 +72,22 @@ Results max_pool_3d(OpContext& op) {
   require_room_for_a_window(op, window);
   const Expr padding = -cast(x.type(), ir::constant(Scalar::largest_finite(op.output_type())));
   const Tensor peak = window.folded(Op::kMax, x, padding);
-  op.check(kOnlyTensorFlowKnows, window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
+  op.check_ordinary(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
   return converted(peak, op.output_type());
 }
 
+bool is_for_arm(const graph::Node& node) { return node.attribute<bool>(kIsForArm, false); }
+
 constexpr OpRule kPoolingOps[] = {
     {"AvgPool", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows},
-    {"AvgPool3D", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows},
-    {"MaxPool", kWindow, kNumbers, max_pool<pooling_window>, Work::kData, {}, {}, refuse_other_windows},
-    {"MaxPool3D", kWindow, kFloats, max_pool_3d, Work::kData, {}, {}, refuse_other_windows},
-    {"MaxPoolV2", kWindow, kNumbers, max_pool<pooling_window_v2>, Work::kData, {}, {1, 2}, refuse_other_windows},
+    with_rare_values({"AvgPool3D", kWindow, kFloats, avg_pool, Work::kData, {}, {}, refuse_other_windows}),
+    with_rare_values(
+        {"MaxPool", kWindow, kNumbers, max_pool<pooling_window>, Work::kData, {}, {}, refuse_other_windows},
+        is_for_arm),
+    with_rare_values({"MaxPool3D", kWindow, kFloats, max_pool_3d, Work::kData, {}, {}, refuse_other_windows}),
+    with_rare_values(
+        {"MaxPoolV2", kWindow, kNumbers, max_pool<pooling_window_v2>, Work::kData, {}, {1, 2}, refuse_other_windows},
+        is_for_arm),
 };
 
 }  // namespace

@@ -187,6 +187,39 @@ Results quantise_and_dequantise_gradient(OpContext& op) {
   return {passed, zeros, zeros};
 }
 
+// Each mode is `(x + shift) * step + start`, with its own rounding.
+Results dequantise(OpContext& op) {
+  const Tensor& x = op.input(0);
+  const Ends ends = ends_from(op, 1, x, static_cast<int>(op.attribute<int64_t>("axis", -1)));
+  const auto mode = op.attribute<std::string>("mode");
+  const double first = Scalar::lowest(x.type()).as_double();
+  const double last = Scalar::highest(x.type()).as_double();
+  const auto step_of = [&](const Expr& low, const Expr& high) {
+    if (mode == "MIN_COMBINED") return (high - low) / (last - first);
+    if (mode == "MIN_FIRST") return cast(DType::kF32, cast(DType::kF64, high - low) / (last - first));
+    if (first == 0) return high / last;
+    const Expr from_low = low / (op.attribute<bool>("narrow_range", false) ? first + 1 : first);
+    return select(from_low < high / last, high / last, from_low);
+  };
+  const auto start_of = [&](const Expr& low, const Expr& high) {
+    if (mode == "MIN_COMBINED") return low;
+    const Expr step = step_of(low, high);
+    return select(equal(low, high), low, round_half_away(low / step) * step) - first * step;
+  };
+  return ir::map(x.shape(), [&](const Indices& i) {
+    const Expr whole = cast(DType::kF32, x(i));
+    const Expr scaled = (mode == "MIN_COMBINED" ? whole + -first : whole) * ends.for_channel(i, step_of);
+    return cast(op.output_type(), mode == "SCALED" ? scaled : scaled + ends.for_channel(i, start_of));
+  });
+}
+
+std::string refuse_bad_mode(const graph::Node& node) {
+  const auto mode = node.attribute<std::string>("mode");
+  const bool is_valid = (mode == "MIN_COMBINED" || node.outputs.at(0).type == DType::kF32) &&
+                        (mode != "MIN_FIRST" || node.attribute<int64_t>("axis", -1) == -1);
+  return is_valid ? "" : "its mode takes no axis, or not this type";
+}
+
 std::string refuse_bad_grid(const graph::Node& node) {
   if (node.attribute<bool>("range_given", false) && node.attribute<int64_t>("axis", -1) != -1 &&
       !node.op.ends_with("V3"))
@@ -208,6 +241,12 @@ constexpr OpRule on_a_nudged_grid(std::string_view name, Results (*lower)(OpCont
 }
 
 constexpr OpRule kQuantisationOps[] = {
+    {.name = "Dequantize",
+     .categories = kNoCategory,
+     .types = {DType::kI8, DType::kU8, DType::kI16, DType::kU16, DType::kI32},
+     .lower = dequantise,
+     .refusal = refuse_bad_mode,
+     .may_call_kernel = true},
     on_a_nudged_grid("FakeQuantWithMinMaxArgs", fake_quantise<false>),
     on_a_nudged_grid("FakeQuantWithMinMaxArgsGradient", fake_quantise_gradient),
     on_a_nudged_grid("FakeQuantWithMinMaxVars", fake_quantise<true>),

@@ -34,7 +34,7 @@ Results top_k(OpContext& op) {
                                         [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
   // For a single result TensorFlow takes a maximum, in which the lanes of its vectors decide what a NaN does.
   if (is_float(x.type()) && !op.is_for_gpu() && !op.is_standalone() && !op.is_non_negative(k - 2))
-    op.check("a number is NaN", blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
+    op.check_ordinary(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
 
   const Tensor places =
       ir::call(ir::Routine::kTopK, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
@@ -136,7 +136,7 @@ constexpr OpRule kSortOps[] = {
     {"Bucketize", kNoCategory, kNumbers, bucketize, Work::kData, {}, {}, refuse_unsorted_boundaries},
     {"InTopKV2", kNoCategory, kSizeTypes, in_top_k},
     {"LowerBound", kNoCategory, kNumbers, sorted_search<false>},
-    {"TopKV2", kSort, kNumbers, top_k, Work::kData, {1}, {}, refuse_unsorted},
+    with_rare_values({"TopKV2", kSort, kNumbers, top_k, Work::kData, {1}, {}, refuse_unsorted}),
     {"UpperBound", kNoCategory, kNumbers, sorted_search<true>},
 };
 

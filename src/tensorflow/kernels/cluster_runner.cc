@@ -96,7 +96,8 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   const bool is_handed_back =
       has_had_code && (outcome.ending == Cluster::Ending::kFallsBack || outcome.has_run_in_tensorflow);
   if (has_had_code) hand_backs_.note(is_handed_back);
-  if (timing.is_timed && !is_handed_back) note_time(context, timing, std::move(start), outcome.lacked_code);
+  if (timing.is_timed && !is_handed_back && !outcome.has_met_rare_values)
+    note_time(context, timing, std::move(start), outcome.lacked_code);
   return true;
 }
 

@@ -32,7 +32,7 @@ class ClusterRunner {
   bool run(tf::OpKernelContext* context, const Inputs& inputs, Caller caller, std::vector<tf::Tensor>& results);
 
   jit::Cluster* cluster() const { return cluster_.get(); }
-  bool has_host_calls() const { return resources_.kernels.size() > 0; }
+  bool has_host_calls() const { return resources_.kernels.has_usual_ones(); }
 
  private:
   // What the speed check wants of a call.

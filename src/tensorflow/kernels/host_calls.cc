@@ -10,9 +10,12 @@
 namespace xlalite::plugin {
 namespace {
 
-// A product as TensorFlow would run it, which may be with an op of oneDNN's. Any other node stays as it is.
-std::shared_ptr<const tf::NodeProperties> as_it_runs(const tf::Node& node, tf::FunctionLibraryRuntime& runtime) {
-  if (!tf::IsMKLEnabled() || !is_heavy(node)) return node.properties();
+// A product or an op with rare values as TensorFlow would run it, which may be with an op of oneDNN's. That may have a
+// workspace as a further result. Any other node stays as it is.
+std::shared_ptr<const tf::NodeProperties> as_it_runs(const Origins::HostNode& host,
+                                                     tf::FunctionLibraryRuntime& runtime) {
+  const tf::Node& node = *host.node;
+  if (!tf::IsMKLEnabled() || !(is_heavy(node) || host.meets_rare_values)) return node.properties();
   auto graph = std::make_unique<tf::Graph>(tf::OpRegistry::Global());
   tf::Node* copy = graph->CopyNode(&node);
   for (int input = 0; input < node.num_inputs(); ++input) {
@@ -25,7 +28,7 @@ std::shared_ptr<const tf::NodeProperties> as_it_runs(const tf::Node& node, tf::F
   if (!prepare_to_run(graph, library, runtime).ok()) return node.properties();
   for (const tf::Node* other : graph->op_nodes()) {
     if (other->name() == node.name() && other->input_types() == node.input_types() &&
-        other->output_types() == node.output_types())
+        other->num_outputs() >= node.num_outputs())
       return other->properties();
   }
   return node.properties();
@@ -40,7 +43,7 @@ absl::StatusOr<tf::OpKernel*> HostKernels::kernel(int id, tf::OpKernelContext* c
     entry.status =
         tf::CreateOpKernel(tf::DEVICE_CPU, context->device(), context->device()->GetAllocator({}),
                            context->function_library(), context->resource_manager(),
-                           as_it_runs(*node(id).node, *context->function_library()), origins_->graph_version, &made);
+                           as_it_runs(node(id), *context->function_library()), origins_->graph_version, &made);
     entry.kernel.reset(made);
   });
   if (!entry.status.ok()) return entry.status;
@@ -97,12 +100,13 @@ absl::Status HostCalls::compute(int id, Tensors& operands, Tensors& results) {
   const tsl::profiler::TraceMe event([&] { return text("{}:{}", kernels_.node(id).path, node.type_string()); });
   absl::InlinedVector<tf::TensorValue, 4> inputs;
   for (tf::Tensor& operand : operands) inputs.emplace_back(&operand);
-  attributes_.resize(std::max<size_t>({attributes_.size(), inputs.size(), static_cast<size_t>(node.num_outputs())}));
+  attributes_.resize(
+      std::max<size_t>({attributes_.size(), inputs.size(), static_cast<size_t>((*kernel)->num_outputs())}));
   parameters_.op_kernel = *kernel;
   parameters_.inputs = inputs;
   parameters_.input_alloc_attrs = absl::MakeSpan(attributes_).first(inputs.size());
   parameters_.output_attr_array = attributes_.data();
-  tf::OpKernelContext own(&parameters_, node.num_outputs());
+  tf::OpKernelContext own(&parameters_, (*kernel)->num_outputs());
   (*kernel)->Compute(&own);
   if (!own.status().ok()) return tf::AttachDef(own.status(), node.def());
   for (int output = 0; output < node.num_outputs(); ++output) {

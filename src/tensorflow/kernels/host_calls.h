@@ -19,6 +19,7 @@ class HostKernels {
       : origins_(origins), kernels_(origins == nullptr ? 0 : origins->host_nodes.size()) {}
 
   size_t size() const { return kernels_.size(); }
+  bool has_usual_ones() const { return origins_ != nullptr && origins_->has_usual_host_calls; }
   const Origins::HostNode& node(int id) const { return origins_->host_nodes.at(id); }
   // Makes it at the first call.
   absl::StatusOr<tf::OpKernel*> kernel(int id, tf::OpKernelContext* context);

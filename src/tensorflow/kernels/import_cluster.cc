@@ -41,11 +41,11 @@ std::shared_ptr<Cluster> make_cluster(const tf::NodeDef& op, tf::DeviceBase* dev
     options.kept = &origins->bodies;
     split_off_random_streams(body);
     function = import_graph(body, origins->library, options);
-    origins->number_host_calls(function);
     if (has_sizes_from_data) compiler::mark_sizes_from_data(function);
     ops::mark_totals(function, true);
   }
   note_kernel_behaviour(function, is_gpu(device));
+  if (!is_gpu(device)) origins->number_host_calls(function);
 
   const auto tensors = attribute<std::vector<std::string>>(op, "tensors");
   const auto weights = attribute<std::vector<int64_t>>(op, "weights");

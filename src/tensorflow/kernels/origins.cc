@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/core/table.h"
 #include "tensorflow/core/framework/shape_inference.h"
 
 namespace xlalite::plugin {
@@ -96,10 +97,17 @@ void Origins::number_host_calls(graph::Graph& function, const std::string& prefi
       number_host_calls(numbered, text("{}{}/{}", prefix, node.name, scope_of_function(node, place++)));
       inner = std::make_shared<const graph::Graph>(std::move(numbered));
     }
-    if (ops::host_kernel_of(node) == ops::HostKernel::kNone) continue;
+    const ops::HostKernel kind = ops::host_kernel_of(node);
+    const bool is_usual = kind != ops::HostKernel::kNone;
+    if (!is_usual && !ops::meets_rare_values(node)) continue;
+    has_usual_host_calls |= is_usual;
     node.attributes[ops::kHostId] = std::ssize(host_nodes);
-    host_nodes.push_back({static_cast<const tf::Node*>(node.origin), ops::host_kernel_of(node), prefix + node.name,
-                          node.attribute<std::string>(ops::kHostReason, "TensorFlow's kernel is faster at this size")});
+    host_nodes.push_back(
+        {static_cast<const tf::Node*>(node.origin), is_usual ? kind : ops::HostKernel::kPure, prefix + node.name,
+         node.attribute<std::string>(ops::kHostReason,
+                                     is_usual ? "TensorFlow's kernel is faster at this size"
+                                              : "only TensorFlow's kernel has a result for some of its values"),
+         ops::meets_rare_values(node)});
   }
 }
 

@@ -12,6 +12,7 @@ struct Origins : ops::HostShapes {
     ops::HostKernel kind;
     std::string path;  // As TensorFlow would name it after inlining.
     std::string reason;
+    bool meets_rare_values;
   };
 
   // Gives each node that a kernel may run its id. Each use of a function has nodes of its own, as it has in TensorFlow.
@@ -24,6 +25,7 @@ struct Origins : ops::HostShapes {
   std::unique_ptr<tf::Graph> graph;
   FunctionBodies bodies;
   std::vector<HostNode> host_nodes;
+  bool has_usual_host_calls = false;  // Those that are not only for rare values.
 };
 
 }  // namespace xlalite::plugin

@@ -25,7 +25,7 @@ class ResumableCall : public Arguments {
                 std::span<const int64_t> weights, Resources& resources)
       : Arguments(context, inputs,
                   {cluster.written(), cluster.sparsely_used(), weights, &resources.cleared_weights,
-                   resources.kernels.size() > 0}),
+                   resources.kernels.has_usual_ones()}),
         context_(context),
         record_(cluster.record()),
         resources_(resources) {}
