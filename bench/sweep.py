@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/python"))
 
 import numpy as np
 import xlalite
-from op_cases import CASES, Draw, Variable, case
+from op_cases import CASES, Draw, Variable, case, flow
 from tensorflow.python.framework import kernels, op_def_registry
 from test_ops import TABLE, Call, Inputs, types_of
 
@@ -71,7 +71,7 @@ class SweptDraw(Draw):
 
 
 def ops_of_xla_alone() -> list[str]:
-    """Those that take nothing but tensors of one type. They get a case here."""
+    """Those that take nothing but tensors of one type. They get a case here: a batch of square matrices."""
     tf.function(tf.negative, jit_compile=True)(1.0)  # Registers XLA's kernels.
     names = {k.op for k in kernels.get_all_registered_kernels().kernel if k.device_type == "XLA_CPU_JIT"} - set(CASES)
     found = []
@@ -88,7 +88,9 @@ def ops_of_xla_alone() -> list[str]:
         ):
             count = len(definition.input_arg)
             case(name)(
-                lambda draw, count=count: [[draw.ordinary(draw.small(), draw.tail(), low=0) for _ in range(count)]]
+                lambda draw, count=count: [
+                    [draw.ordinary(draw.tail() // 64 + 1, draw.small(), draw.small(), low=0) for _ in range(count)]
+                ]
             )
             found.append(name)
     return found
@@ -110,9 +112,15 @@ def valid_calls(draw: SweptDraw) -> Iterator[Call]:
 
 
 def between_neighbours(call: Call, dtype: tf.DType) -> tuple[Callable[..., Any], list[Any]]:
-    """Each neighbour multiplies by an argument that is 1. Few integers stay constants, since they may be sizes."""
+    """Each neighbour multiplies by an argument that is 1. Few integers stay constants, since they may be sizes.
+
+    The index of a branch is data, or the branch would be gone before any engine sees it.
+    """
     inputs = Inputs(call.inputs)
-    is_data = [not isinstance(a, Variable) and (a.dtype.kind != "i" or a.size > 8) for a in call.inputs]
+    is_data = [
+        not isinstance(a, Variable) and (a.dtype.kind != "i" or a.size > 8 or call.apply is flow.branches)
+        for a in call.inputs
+    ]
 
     def fn(one: Any, *arguments: Any) -> Any:
         def neighbour(x: Any) -> Any:

@@ -60,6 +60,9 @@ Emitter::Values Emitter::load(const Expr& load) {
   for (int part = 0; part < vectors_.parts; ++part) {
     Value* mask = guard.is_true() ? vectors_.mask : vectors(guard)[part];
     if (!guard.is_true() && vectors_.mask != nullptr) mask = b_.CreateAnd(mask, vectors_.mask);
+    // In the arm of a branch, the guard is known to hold.
+    if (const auto* known = llvm::dyn_cast_or_null<llvm::Constant>(mask); known != nullptr && known->isAllOnesValue())
+      mask = nullptr;
     values.push_back(from_memory(load.type(), load_vector(place, part, mask)));
   }
   return values;

@@ -57,11 +57,9 @@ Expr positive_log_gamma(const Expr& x, const Target& target) {
 Expr log_gamma_of(const Expr& node, const Target& target) {
   const Expr x = cast(DType::kF64, node->operands[0]);
   const Expr positive = positive_log_gamma(abs(x), target);
-  // The reflection cancels near the roots, which only float32 has the digits to spare for.
-  if (!is_single(node)) return select(x < 0.0, node, positive);
   const Expr sine = expanded(Op::kSin, angle_from_whole(x), target);
   const Expr reflected = -expanded(Op::kLog, abs(x * sine) * std::numbers::inv_pi, target) - positive;
-  return cast(DType::kF32, select((x < 0.0) & (x > -kInfinity), reflected, positive));
+  return cast(node.type(), select(x < -0x1p-60, select(x > -0x1p52, reflected, kInfinity), positive));
 }
 
 Expr digamma_of(const Expr& node, const Target& target) {

@@ -350,6 +350,19 @@ Expr integer_division(const Expr& node) {
   return select(equal(b, 0.0), 0.0, node->op == Op::kDiv ? quotient : a - quotient * b);
 }
 
+// The rounded quotient is the true one or one more, and a fused multiply-add then leaves the exact rest. The library
+// takes quotients with too many digits for that, and divisors whose rest may be denormal.
+Expr remainder_of(const Expr& node) {
+  const Expr& x = node->operands[0];
+  const Expr a = abs(x);
+  const Expr b = abs(node->operands[1]);
+  const Expr quotient = apply(Op::kFloor, {a / b});
+  const Expr rest = mul_add(-quotient, b, a);
+  const Expr needs_library = is_nan(quotient) | (quotient > (is_single(x) ? 0x1p23 : 0x1p52)) |
+                             (b < (is_single(x) ? 0x1p-100 : 0x1p-960)) | equal(b, kInfinity);
+  return select(needs_library, node, select(a < b, x, flip_sign(select(rest < 0.0, rest + b, rest), sign_bit(x))));
+}
+
 Expr widen_half(const Expr& x) {
   const Expr half = cast(DType::kU32, bitcast(DType::kU16, x));
   if (x.type() == DType::kBF16) return bitcast(DType::kF32, half << 16);
@@ -391,8 +404,10 @@ Expr expand_math(const Expr& node, const Target& target) {
   switch (node->op) {
     case Op::kOnlyWhere: return node->operands[1];
     case Op::kCast: return cast_of(node, target);
-    case Op::kDiv:
-    case Op::kRem: return is_integer(x.type()) ? integer_division(node) : node;
+    case Op::kDiv: return is_integer(x.type()) ? integer_division(node) : node;
+    case Op::kRem:
+      if (is_integer(x.type())) return integer_division(node);
+      return target.has_fma() ? remainder_of(node) : node;
     case Op::kRsqrt: return rsqrt_of(x, target);
     case Op::kExp: return exp_of(x, target);
     case Op::kExpm1: return expm1_of(x);

@@ -32,8 +32,10 @@ double access_cycles(const Access& access, const VectorChoice& choice, int lanes
   const bool writes = access.kind != Kind::kLoad;
   if (stride == 1) return writes ? costs.store : costs.load;
   if (stride == -1 && !writes) return costs.shuffled_load;
-  const bool in_block = choice.jam_axis >= 0 && access.strides[choice.jam_axis] == 1;
-  if (in_block && (stride == choice.jam || (!writes && choice.jam == kWidestShuffle))) return costs.transposed;
+  const bool in_block = choice.jam_axis >= 0 && access.strides[choice.jam_axis] == choice.parts;
+  const int block = choice.jam * choice.parts;
+  if (in_block && (stride == block || (!writes && block == kWidestShuffle))) return costs.transposed;
+  if (writes && stride == choice.parts && access.strides.back() == 1) return costs.transposed;
   if (!writes && stride > 0 && stride <= kWidestShuffle) return costs.shuffled_load * static_cast<double>(stride);
   return (writes ? costs.scattered_lane : costs.gathered_lane) * lanes;
 }
@@ -261,6 +263,13 @@ VectorChoice choose_vector_axis(const Profile& profile, const Machine& machine) 
     if (jam < 2 || jam * profile.operations > kMostJammedOperations) continue;
     for (int axis = loops - 1; axis >= 0; --axis) {
       if (axis != jam_axis) consider({.axis = axis, .jam_axis = jam_axis, .jam = jam});
+    }
+  }
+  if (loops >= 3 && profile.spatial == loops && profile.extents.back() == 2 &&
+      kWidestShuffle * profile.operations <= kMostJammedOperations) {
+    for (int jam_axis = 0; jam_axis < loops - 2; ++jam_axis) {
+      if (profile.extents[jam_axis] >= kWidestShuffle / 2)
+        consider({.axis = loops - 2, .jam_axis = jam_axis, .jam = kWidestShuffle / 2, .parts = 2});
     }
   }
   return best;

@@ -71,6 +71,7 @@ struct VectorChoice {
   // A spatial loop of which `jam` iterations are unrolled into the body, so that strided accesses cover whole blocks.
   int jam_axis = -1;
   int jam = 1;
+  int parts = 1;  // A last loop of this length, such as that of a complex number's parts, is unrolled into each block.
   double cycles = 0;
   bool shares_loads = false;  // That is what the unrolled iterations do, and not cover blocks.
 };

@@ -106,7 +106,7 @@ std::optional<Product> product_of(const Tensor& tensor) {
     const int64_t terms = points_of(reduced_axes(tensor));
     // Such results fit the registers of a plain loop, whose blocks of terms threads can share.
     constexpr int64_t kFewResults = 16;
-    constexpr int64_t kLongSum = 2048;
+    constexpr int64_t kLongSum = 256;
     if (results <= kFewResults && terms >= kLongSum && product.elements.terms == 1) break;
     if (results >= kLeastWork / terms) return product;
   }

@@ -31,6 +31,18 @@ std::vector<Read> reads_of(const Tensor& tensor) {
   return reads;
 }
 
+// Many short axes make vectors only once they are merged, and a nest can merge only those that all its members walk
+// through as one.
+bool merge_alike(const Stage& a, const Stage& b) {
+  constexpr int kShortAxes = 4;
+  constexpr int64_t kShort = 4;
+  constexpr int64_t kLongRun = 64;
+  const std::vector<int64_t>& extents = a.profile.extents;
+  if (std::ssize(extents) <= kShortAxes || std::ranges::max(std::span(extents).last(kShortAxes)) > kShort) return true;
+  const auto run_of = [&](const Stage& stage) { return std::min(collapsed(stage.profile).extents.back(), kLongRun); };
+  return run_of(a) == run_of(b);
+}
+
 bool can_share_loops(const std::vector<Stage>& stages, const Stage& stage, const Members& nest) {
   const auto splits_alike = [&](int id) {
     const Tensor& other = stages[id].tensor;
@@ -43,7 +55,8 @@ bool can_share_loops(const std::vector<Stage>& stages, const Stage& stage, const
   };
   return !stage.product && !stage.is_stream && !stages[nest[0]].product && stages[nest[0]].domain == stage.domain &&
          !rare_sum_of(stage.tensor) && !rare_sum_of(stages[nest[0]].tensor) &&
-         std::ranges::all_of(nest, splits_alike) && std::ranges::all_of(stage.reads, stays_in_registers);
+         std::ranges::all_of(nest, splits_alike) && std::ranges::all_of(stage.reads, stays_in_registers) &&
+         merge_alike(stages[nest[0]], stage);
 }
 
 bool is_window(const Tensor& tensor) {

@@ -85,7 +85,10 @@ class Tiler {
   int64_t tile_of_whole_lines(int axis) const {
     constexpr int64_t kLongTile = 4 * kCacheLineTile;
     const auto is_transposed = [&](const Access& access) {
-      return access.kind == Access::Kind::kLoad && access.strides[axis] == 1 && access.strides.back() > kLongTile;
+      const bool has_parts =
+          access.strides[axis] == 2 && first_.profile.extents.back() == 2 && access.strides.size() > 2;
+      return access.kind == Access::Kind::kLoad && (access.strides[axis] == 1 || has_parts) &&
+             access.strides.end()[has_parts ? -2 : -1] > kLongTile;
     };
     const bool has_tasks_enough = extent(axis) >= 4 * kLongTile * machine_.cores;
     return nests_.size() == 1 && has_tasks_enough && std::ranges::any_of(first_.profile.accesses, is_transposed)

@@ -262,6 +262,8 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   const auto add_part = [&](const Index& first, const Index& count, int jam) {
     if (count == 0) return;
     FlatNest part = jammed(nest, choice.jam_axis, first, count, jam);
+    if (const Index& parts = extent_of(nest.axes.back()); parts == choice.parts && choice.parts > 1)
+      part = jammed(part, part.spatial - 1, 0, 1, choice.parts);
     int vector_axis = choice.axis;
     // The few blocks of a tile share cache lines, so they run inside the vector loop.
     constexpr int64_t kMostInside = 64;

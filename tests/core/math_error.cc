@@ -35,7 +35,12 @@ std::pair<double, double> worst_of(ir::Op op, const Literal& inputs, const Liter
     // The library's erfc is itself several units off in the precision that it is asked for.
     const Exact<Float> exact =
         op == ir::Op::kErfc ? std::erfc(Exact<Float>{flushed}) : ir::compute_float(op, flushed, 0, 0);
-    const double error = units_off(result, exact);
+    // Between the negative roots of lgamma, two logarithms cancel. The error is then in units of theirs.
+    const bool cancels = op == ir::Op::kLgamma && sizeof(Float) == 8 && flushed < 0 && std::isfinite(exact);
+    const double error =
+        cancels ? static_cast<double>(std::fabs(result - exact) /
+                                      (std::fabs(exact) + 2 * std::fabs(std::lgamma(-flushed)) + 1) / 0x1p-53)
+                : units_off(result, exact);
     if (error > worst.first) worst = {error, x[i]};
   }
   return worst;

@@ -351,7 +351,7 @@ def test_a_size_that_python_code_needs_stays_fixed_with_a_warning(fn, shape, tmp
 
 def in_a_loop(x):
     for _ in tf.range(3):
-        x = tf.math.bessel_i0(x)  # In a loop.
+        x = tf.math.special.bessel_j0(x)  # In a loop.
     return x
 
 
@@ -359,7 +359,7 @@ def in_a_loop(x):
     ("fn", "cause"),
     [
         (lambda x: tf.unique(x).y, r"Unique.*test_export.py:\d+: .*tf.unique"),
-        (in_a_loop, r"BesselI0.*test_export.py:\d+: .*# In a loop"),
+        (in_a_loop, r"BesselJ0.*test_export.py:\d+: .*# In a loop"),
         (lambda x: x + tf.random.uniform([]), "RandomUniform"),
         (lambda x: tf.range(tf.cast(tf.reduce_max(x), tf.int32)), r"Range.*size comes from data.*tf.range"),
         (lambda x: x[: tf.cast(tf.cast(tf.size(x), tf.float32) / 3, tf.int32)], "code of its own for each size"),

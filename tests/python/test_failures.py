@@ -69,7 +69,7 @@ def look_up_in_a_loop(x, ids):
 
 
 def look_up_behind_a_host_call(x, ids):
-    return tf.math.bessel_i0e(look_up(x, ids)) * 2
+    return tf.math.special.bessel_j0(look_up(x, ids)) * 2
 
 
 def effects_of(make_effect, failing, wrap, folder):
@@ -137,7 +137,7 @@ def test_a_counter_counts_a_call_with_a_bad_shape(host_calls):
 
     @tf.function(input_signature=[tf.TensorSpec([None, None])])
     def fn(x):
-        return tf.math.bessel_i0e(tf.tanh(x @ TABLE)) * count.assign_add(1.0)
+        return tf.math.special.bessel_j0(tf.tanh(x @ TABLE)) * count.assign_add(1.0)
 
     with counting(**EAGERLY, host_calls=host_calls) as grown:
         fn(tf.zeros([2, 10]))

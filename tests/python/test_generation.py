@@ -124,7 +124,7 @@ def test_a_step_writes_one_row_of_the_cache(has_host_call):
             rows = [ops.slice_update(cache[k], [i, 0], cache[k, i - 1][None] + k) for k in range(4)]
             last = tf.reduce_sum([row[i, 0] for row in rows])
             if has_host_call:
-                last = tf.math.bessel_i0e(last)
+                last = tf.math.special.bessel_j0(last)
             return i + 1 + tf.cast(last < -1, tf.int32), tf.stack(rows)
 
         return tf.while_loop(lambda i, _: i <= steps, step, (1, cache))[1]

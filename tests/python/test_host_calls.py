@@ -36,7 +36,7 @@ def digits(x):
 
 
 @pytest.mark.parametrize(
-    "host", [tf.math.bessel_i0e, digits, lambda x: tf.linalg.svd(x, compute_uv=False)[:, None] * x[:, :1]]
+    "host", [tf.math.special.bessel_j0, digits, lambda x: tf.linalg.svd(x, compute_uv=False)[:, None] * x[:, :1]]
 )
 @pytest.mark.parametrize("open_sizes", [False, True])
 def test_a_loop_with_a_host_call_is_one_program(programs, host, open_sizes):
@@ -54,12 +54,12 @@ def test_a_loop_with_a_host_call_is_one_program(programs, host, open_sizes):
 
 @pytest.mark.parametrize("size", [8, 100_000])
 def test_a_host_call_between_compiled_ops_ends_no_cluster(size):
-    assert_one_cluster(compare(lambda x: tf.math.bessel_i0e(y := tf.exp(x) * 2) * y + 1, normal(size)))
+    assert_one_cluster(compare(lambda x: tf.math.special.bessel_j0(y := tf.exp(x) * 2) * y + 1, normal(size)))
 
 
 def test_a_host_call_at_the_edge_stays_outside_and_a_flag_keeps_all_out():
-    assert compare(lambda x: tf.math.bessel_i0e(tf.exp(x) * 2), X, direct_calls=False).ops_left == 1
-    assert compare(lambda x: tf.math.bessel_i0e(tf.exp(x)) * 2, X, host_calls=False).clusters == 2
+    assert compare(lambda x: tf.math.special.bessel_j0(tf.exp(x) * 2), X, direct_calls=False).ops_left == 1
+    assert compare(lambda x: tf.math.special.bessel_j0(tf.exp(x)) * 2, X, host_calls=False).clusters == 2
 
 
 def test_a_host_call_raises_tensorflows_error_with_its_name():

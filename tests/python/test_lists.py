@@ -69,7 +69,7 @@ def test_a_list_passes_from_a_loop_of_tensorflow_to_a_compiled_one():
     def sampled_then_summed(x, steps):
         rewards = tf.TensorArray(tf.float32, steps, clear_after_read=False)
         _, rewards = tf.while_loop(
-            lambda t, _: t < steps, lambda t, r: (t + 1, r.write(t, tf.math.bessel_i0e(x))), (0, rewards)
+            lambda t, _: t < steps, lambda t, r: (t + 1, r.write(t, tf.math.special.bessel_j0(x))), (0, rewards)
         )
         return tf.while_loop(lambda t, _: t < steps, lambda t, y: (t + 1, 0.9 * y + rewards.read(t)), (0, x))[1]
 

@@ -24,7 +24,7 @@ def layer(x, w):
     h = (h - mean) * tf.math.rsqrt(variance + 1e-5)
     kinds, _ = tf.unique(tf.argmax(h[:4], 1))  # </code><script>document.title = 1</script>
     if tf.size(kinds) > 0:
-        h = tf.math.bessel_i0e(h)
+        h = tf.math.special.bessel_j0(h)
     return h, kinds
 
 
@@ -56,11 +56,11 @@ def test_each_op_left_has_its_reason_and_line_the_costliest_first(report):
         "the op is not supported",
         "test_reports.py",
     )
-    assert left["BesselI0e"].source.text == "h = tf.math.bessel_i0e(h)"
+    assert left["BesselJ0"].source.text == "h = tf.math.special.bessel_j0(h)"
     assert "would save too little time" in left["Greater"].reason
     times = [op.seconds or 0 for op in report.left]
     assert times == sorted(times, reverse=True)
-    assert left["BesselI0e"].seconds > 0
+    assert left["BesselJ0"].seconds > 0
 
 
 def iterate(x):
@@ -119,7 +119,7 @@ def test_explain_uses_the_latest_flags_and_switches_nothing_on():
 
 def test_a_report_says_why_a_cluster_was_cut_or_handed_back():
     xlalite.enable(min_cluster_size=1, host_calls=False)
-    cuts = xlalite.explain(lambda x: tf.math.bessel_i0e(y := tf.exp(x)) + y, normal(9)).cuts
+    cuts = xlalite.explain(lambda x: tf.math.special.bessel_j0(y := tf.exp(x)) + y, normal(9)).cuts
     assert {cut.reason for cut in cuts} == {"another path between the ops leaves the cluster"}
     (cluster,) = xlalite.explain(tf.exp, tf.ones([1] * 49)).clusters
     assert "more than 48 axes" in cluster.hand_backs[0]

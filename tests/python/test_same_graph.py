@@ -266,7 +266,7 @@ def test_a_loop_that_can_set_its_own_flag_sees_another_thread_set_it():
 def test_a_list_is_not_converted_in_each_iteration_of_a_loop_that_tensorflow_runs():
     def record(x):
         def body(i, y, kept):
-            y = tf.math.bessel_i0e(y)
+            y = tf.math.special.bessel_j0(y)
             return i + 1, y, tf.cond(i % 2 == 0, lambda: kept.write(i, step(y)), lambda: kept)
 
         return tf.while_loop(lambda i, *_: i < 6, body, (0, x, tf.TensorArray(tf.float32, 6)))[2].stack()
@@ -308,7 +308,7 @@ def test_loops_and_branches_over_two_devices():
                 with tf.device("CPU:1"):
                     return tf.tanh(x @ x) + x
 
-            return tf.math.bessel_i0e(tf.cond(x[0, 0] >= 0, elsewhere, lambda: x))[0, 0]
+            return tf.math.special.bessel_j0(tf.cond(x[0, 0] >= 0, elsewhere, lambda: x))[0, 0]
 
         rows = tf.ones([400, 64, 64]) * tf.range(400.0)[:, None, None]
         flags = {"always_defer_compilation": True, "host_calls": False}

@@ -21,7 +21,12 @@ Literal in_double_precision(const RoutineRow& row, std::span<const Literal> oper
 // The row of a routine on real or complex numbers. Solver<Number>::run takes the buffers, the sizes and the rows.
 template <template <typename> typename Solver, const RoutineRow& kRow>
 struct OnNumbers {
-  static RoutineFunction* function(DType type) { return type == DType::kF32 ? run<float> : run<double>; }
+  static RoutineFunction* function(DType type) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) return type == DType::kF32 ? run_with_avx2<float> : run_with_avx2<double>;
+#endif
+    return type == DType::kF32 ? run<float> : run<double>;
+  }
   static Literal reference(std::span<const Literal> operands, Literal result) {
     return in_double_precision(kRow, operands, std::move(result));
   }
@@ -31,6 +36,15 @@ struct OnNumbers {
     const auto* sizes = static_cast<const int64_t*>(buffers[kRow.tensors]);
     (sizes[0] == 1 ? Solver<Real>::run : Solver<std::complex<Real>>::run)(buffers, sizes + 1, begin, end);
   }
+
+#ifdef __x86_64__
+  // The same steps on wider vectors, and so the same bits.
+  template <typename Real>
+  [[gnu::target("avx2"), gnu::flatten]] static void run_with_avx2(void* const* buffers, const int64_t* symbols,
+                                                                  int64_t begin, int64_t end) {
+    run<Real>(buffers, symbols, begin, end);
+  }
+#endif
 };
 
 }  // namespace xlalite::ir

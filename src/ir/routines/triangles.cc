@@ -52,7 +52,6 @@ struct CholeskyBlock {
 template <typename Number>
 struct Substitution {
   static void run(void* const* buffers, const int64_t* sizes, int64_t begin, int64_t end) {
-    constexpr int64_t kCachedColumns = 256;
     const int64_t order = sizes[0];
     const int64_t columns = sizes[1];
     for (int64_t member = begin; member < end; ++member) {
@@ -62,38 +61,55 @@ struct Substitution {
                                 .order = order,
                                 .columns = columns,
                                 .is_lower = sizes[2] != 0};
-      for (int64_t first = 0; first < columns; first += kCachedColumns)
-        system.solve(first, std::min(first + kCachedColumns, columns));
-    }
-  }
-
-  void solve(int64_t begin, int64_t end) const {
-    constexpr int kStrip = 64 / sizeof(Number);
-    for (int64_t step = 0; step < order; ++step) {
-      const int64_t row = is_lower ? step : order - 1 - step;
-      int64_t first = begin;
-      for (; first + kStrip <= end; first += kStrip) solve_strip<kStrip>(row, first);
-      for (; first < end; ++first) solve_strip<1>(row, first);
+      // A strip of all rows stays in the first-level cache. Four vectors at a time hide the wait for each sum.
+      constexpr int kVector = 64 / sizeof(Number);
+      int64_t first = 0;
+      for (; first + 4 * kVector <= columns; first += 4 * kVector) system.solve_strip<4 * kVector>(first);
+      for (; first + kVector <= columns; first += kVector) system.solve_strip<kVector>(first);
+      for (; first < columns; ++first) system.solve_strip<1>(first);
     }
   }
 
   template <int kColumns>
-  void solve_strip(int64_t row, int64_t first) const {
+  void solve_strip(int64_t first) const {
+    for (int64_t step = 0; step < order; ++step) {
+      const int64_t row = is_lower ? step : order - 1 - step;
+      const int64_t start = row * columns + first;
+      for (int ahead = kColumns; ahead < 2 * kColumns && first + ahead < columns; ahead += 64 / sizeof(Number)) {
+        __builtin_prefetch(b + start + ahead, 0, 2);
+        __builtin_prefetch(x + start + ahead, 1, 2);
+      }
+      solve_row<kColumns>(row, first);
+    }
+  }
+
+  // A complex factor's two parts each multiply all parts of a row, which needs no shuffle until the end.
+  template <int kColumns>
+  void solve_row(int64_t row, int64_t first) const {
+    using Real = decltype(std::real(Number{}));
+    constexpr int kReals = kColumns * sizeof(Number) / sizeof(Real);
+    constexpr bool kIsComplex = kReals > kColumns;
     const Number* factors = a + row * order;
-    std::array<Number, kColumns> rest;  // NOLINT(*-member-init)
-    std::copy_n(b + row * columns + first, kColumns, rest.begin());
+    std::array<Real, kReals> rest;  // NOLINT(*-member-init)
+    std::array<Real, kReals> turned = {};
+    std::copy_n(reinterpret_cast<const Real*>(b + row * columns + first), kReals, rest.begin());
     for (int64_t done = is_lower ? 0 : row + 1; done < (is_lower ? row : order); ++done) {
-#pragma GCC unroll 16
-      for (int column = 0; column < kColumns; ++column)
-        rest[column] -= product_of_two(factors[done], x[done * columns + first + column]);
+      const auto* known = reinterpret_cast<const Real*>(x + done * columns + first);
+#pragma GCC unroll 64
+      for (int i = 0; i < kReals; ++i) {
+        rest[i] -= std::real(factors[done]) * known[i];
+        if constexpr (kIsComplex) turned[i] += std::imag(factors[done]) * known[i];
+      }
     }
-    if constexpr (std::is_floating_point_v<Number>) {
-      for (Number& number : rest) number /= factors[row];
-    } else {
+    Number* result = x + row * columns + first;
+    if constexpr (kIsComplex) {
       const Number inverse = Number{1} / factors[row];
-      for (Number& number : rest) number = product_of_two(number, inverse);
+      for (int i = 0; i < kReals; i += 2)
+        result[i / 2] = product_of_two(Number{rest[i] + turned[i + 1], rest[i + 1] - turned[i]}, inverse);
+    } else {
+      const Number pivot = factors[row];
+      for (int i = 0; i < kReals; ++i) result[i] = rest[i] / pivot;
     }
-    std::ranges::copy(rest, x + row * columns + first);
   }
 
   const Number* a;

@@ -206,19 +206,19 @@ constexpr EffectsRow kEffectsRows[] = {
      "UniformRequantize"},
     // Sound and special functions.
     {0,
-     "AudioSpectrogram BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 "
+     "AudioSpectrogram BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 "
      "BesselK1e BesselY0 BesselY1 Betainc Dawsn Expint FresnelCos FresnelSin Igamma IgammaGradA Igammac Mfcc "
      "RandomGammaGrad Spence"},
     // The rest: other ops on images, recurrent cells, searches, and XLA's own ops.
     {0,
      "AdjustContrast BatchNormWithGlobalNormalization BatchNormWithGlobalNormalizationGrad BatchToSpace BiasAddV1 "
      "BlockLSTM BlockLSTMGrad BlockLSTMGradV2 BlockLSTMV2 Conv Conv3DBackpropFilter Conv3DBackpropInput "
-     "CumulativeLogsumexp DataFormatDimMap DataFormatVecPermute Dilation2D Dilation2DBackpropFilter "
+     "CumulativeLogsumexp DataFormatVecPermute Dilation2D Dilation2DBackpropFilter "
      "Dilation2DBackpropInput DrawBoundingBoxes DrawBoundingBoxesV2 EuclideanNorm ExtractImagePatches "
      "ExtractVolumePatches Fact FusedPadConv2D FusedResizeAndPadConv2D GRUBlockCell GRUBlockCellGrad HostConst "
      "IsotonicRegression KMC2ChainInitialization KmeansPlusPlusInitialization LSTMBlockCell LSTMBlockCellGrad "
      "LinSpace ListDiff MaxPool3DGradGrad MaxPoolGradGrad MaxPoolGradGradV2 NearestNeighbors OptionalHasValue "
-     "ParallelConcat PopulationCount SdcaFprint SdcaOptimizer SdcaOptimizerV2 SobolSample SpaceToBatch "
+     "ParallelConcat SdcaFprint SdcaOptimizer SdcaOptimizerV2 SobolSample SpaceToBatch "
      "StochasticCastToInt TileGrad ToBool Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2 Where "
      "XlaBroadcastHelper XlaConv XlaConvV2 XlaDot XlaDotV2 XlaEinsum XlaGather XlaKeyValueSort "
      "XlaOptimizationBarrier XlaPad XlaReducePrecision XlaRngBitGenerator XlaSharding XlaSort "

@@ -100,8 +100,11 @@ Numbers cholesky_factor(const Numbers& a) {
 
 Numbers triangular_solution(const Numbers& a, const Numbers& b, bool is_lower) {
   const int64_t order = a.dim(-1).constant_term();
-  return order <= kMostUnrolledOrder ? small_triangular_solve(a, b, is_lower)
-                                     : blocked_solution(a, b, is_lower, block_for(order));
+  if (order <= kMostUnrolledOrder) return small_triangular_solve(a, b, is_lower);
+  // Each level of blocks is another pass over the right sides, which is dear once they outgrow the cache.
+  constexpr int64_t kCachedElements = 1 << 18;
+  const bool is_wide = ir::example(element_count(b.shape())) > kCachedElements && ir::example(b.dim(-1)) > 16 * order;
+  return blocked_solution(a, b, is_lower, is_wide ? 64 : block_for(order));
 }
 
 }  // namespace xlalite::ops

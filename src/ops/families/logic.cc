@@ -24,6 +24,18 @@ Results shift(OpContext& op) {
   return eigen_or_generated<primitive<kShift>, binary<generated_shift<kShift>>>(op);
 }
 
+// Adds neighbouring fields of bits, which are twice as wide in each round.
+Expr set_bits(const Expr& x) {
+  const DType type = size_of(x.type()) == 8 ? DType::kU64 : DType::kU32;
+  Expr sum = cast(type, x);
+  for (int width = 1; width < bits_of(x.type()); width *= 2) {
+    const uint64_t low_fields = ~uint64_t{0} / ((uint64_t{1} << width) + 1);
+    const Expr mask = ir::constant(Scalar::from_bits(type, low_fields & (~uint64_t{0} >> (64 - bits_of(x.type())))));
+    sum = (sum & mask) + ((sum >> width) & mask);
+  }
+  return cast(DType::kU8, sum);
+}
+
 // The condition is a scalar, has the shape of the values, or chooses whole rows.
 Results select_v1(OpContext& op) {
   const Tensor& condition = op.input(0);
@@ -87,6 +99,29 @@ Results assertion(OpContext& op) {
   return {};
 }
 
+// The place in one layout of an axis of another, where a negative one counts from the end.
+Results map_axes(OpContext& op) {
+  const auto from = op.attribute<std::string>("src_format");
+  const auto to = op.attribute<std::string>("dst_format");
+  const auto rank = static_cast<double>(from.size());
+  const Tensor& axes = op.input(0);
+  op.check_ordinary(axes.shape(), [&](const Indices& i) { return (axes(i) >= -rank) & (axes(i) < rank); });
+  return ir::map(axes.shape(), [&](const Indices& i) {
+    const Expr axis = select(axes(i) < 0.0, axes(i) + rank, axes(i));
+    Expr place = axis;
+    for (size_t k = 0; k < from.size(); ++k)
+      place = select(equal(axis, static_cast<double>(k)), static_cast<double>(to.find(from[k])), place);
+    return place;
+  });
+}
+
+std::string refuse_bad_layouts(const graph::Node& node) {
+  const auto from = node.attribute<std::string>("src_format");
+  const bool is_valid = (from.size() == 4 || from.size() == 5) &&
+                        std::ranges::is_permutation(from, node.attribute<std::string>("dst_format"));
+  return is_valid ? "" : "its layouts do not have the same four or five axes";
+}
+
 constexpr OpRule kLogicOps[] = {
     {"ApproximateEqual", kPointwise, kFloats, approximate_equal},
     {"Assert", kNoCategory, kBoolean, assertion},
@@ -96,6 +131,7 @@ constexpr OpRule kLogicOps[] = {
     {"CheckNumerics", kNoCategory, kFloats, check_numerics},
     {"CheckNumericsV2", kNoCategory, kFloats, check_numerics},
     {"ClipByValue", kPointwise, kNumbers, clip_by_value},
+    with_rare_values({"DataFormatDimMap", kNoCategory, kSizeTypes, map_axes, Work::kData, {}, {}, refuse_bad_layouts}),
     {"Equal", kPointwise, kAnyType, equality<Op::kEqual>},
     {"Greater", kPointwise, kNumbers, binary<greater>},
     {"GreaterEqual", kPointwise, kNumbers, binary<greater_equal>},
@@ -110,6 +146,7 @@ constexpr OpRule kLogicOps[] = {
     {"LogicalNot", kPointwise, kBoolean, primitive<Op::kNot>},
     {"LogicalOr", kPointwise, kBoolean, primitive<Op::kOr>},
     {"NotEqual", kPointwise, kAnyType, equality<Op::kNotEqual>},
+    {"PopulationCount", kNoCategory, kIntegers, unary<set_bits>},
     {"RightShift", kPointwise, kIntegers, shift<Op::kShiftRight>},
     {"Select", kPointwise, kAnyType, select_v1},
     {"SelectV2", kPointwise, kAnyType, select_v2},

@@ -1,5 +1,6 @@
 // Math functions. Their errors are in docs/numbers.md.
 #include <cmath>
+#include <numbers>
 
 #include "ops/families/shared.h"
 
@@ -82,6 +83,30 @@ Results polygamma(OpContext& op) {
                                    }));
 }
 
+// The modified Bessel function of order 0 or 1, if scaled times exp(-|x|). Up to a border it is its power series, whose
+// terms are all positive, and beyond that its asymptotic series.
+template <int kOrder, bool kIsScaled>
+Expr bessel_i(const Expr& x) {
+  const bool is_single = x.type() == DType::kF32;
+  const Expr a = abs(x);
+  const auto series = [&](const Expr& t, int terms, const auto& ratio_to_the_term_before) {
+    std::vector<double> factors = {1};
+    for (int k = 1; k < terms; ++k) factors.push_back(factors.back() * ratio_to_the_term_before(k));
+    Expr sum = like(x, factors.back());
+    for (int k = terms - 2; k >= 0; --k) sum = ir::apply(Op::kMulAdd, {sum, t, like(x, factors[k])});
+    return sum;
+  };
+  const Expr near = series(a * a * 0x1p-6, is_single ? 17 : 37, [](double k) { return 16 / (k * (k + kOrder)); });
+  const Expr far =
+      series(1.0 / a, is_single ? 13 : 28, [](double k) { return ((2 * k - 1) * (2 * k - 1) - 4 * kOrder) / (8 * k); });
+  const Expr is_near = a < (is_single ? 9.0 : 20.0);
+  const Expr scale = exp(kIsScaled ? -a : a);
+  const Expr small = kOrder == 0 ? near : near * a * 0.5;
+  const Expr large = far * (std::numbers::inv_sqrtpi / std::numbers::sqrt2) / ir::apply(Op::kSqrt, {a});
+  const Expr magnitude = kIsScaled ? select(is_near, small * scale, large) : select(is_near, small, large * scale);
+  return kOrder == 0 ? magnitude : select(x < 0.0, -magnitude, magnitude);
+}
+
 constexpr OpRule kMathOps[] = {
     {"Acos", kPointwise, kFloats, primitive<Op::kAcos>},
     {"Acosh", kPointwise, kFloats, primitive<Op::kAcosh>},
@@ -90,6 +115,10 @@ constexpr OpRule kMathOps[] = {
     {"Atan", kPointwise, kFloats, primitive<Op::kAtan>},
     {"Atan2", kPointwise, kFloats, primitive<Op::kAtan2>},
     {"Atanh", kPointwise, kFloats, primitive<Op::kAtanh>},
+    {"BesselI0", kNoCategory, {DType::kF32, DType::kF64}, unary<bessel_i<0, false>>},
+    {"BesselI0e", kNoCategory, {DType::kF32, DType::kF64}, unary<bessel_i<0, true>>},
+    {"BesselI1", kNoCategory, {DType::kF32, DType::kF64}, unary<bessel_i<1, false>>},
+    {"BesselI1e", kNoCategory, {DType::kF32, DType::kF64}, unary<bessel_i<1, true>>},
     {"Cos", kPointwise, kFloats, primitive<Op::kCos>},
     {"Cosh", kPointwise, kFloats, primitive<Op::kCosh>},
     {"Digamma", kPointwise, kFloats, eigen_or_generated<primitive<Op::kDigamma>, unary<generated_digamma>>},

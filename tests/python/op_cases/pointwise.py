@@ -164,6 +164,23 @@ def assertion(draw):
     yield np.array(False), draw.ordinary(2)
 
 
+@case("BesselI0", "BesselI0e", "BesselI1", "BesselI1e", epsilons=16)
+def bessel(draw):
+    yield (draw.ordinary(draw.small(), draw.tail(), low=-30, high=30),)
+    yield (np.resize(draw.special_values(), 64),)
+
+
+@case("PopulationCount")
+def set_bits(draw):
+    yield (draw.special(draw.small(), draw.tail()),)
+
+
+@case("DataFormatDimMap")
+def axes_in_another_layout(draw):
+    yield draw.ordinary(draw.small(), draw.tail(), low=-4, high=3), "NHWC", "WCNH"
+    yield draw.ordinary(draw.small(), low=-5, high=4), "NDHWC", "NCDHW"
+
+
 @case("Zeta", epsilons=32)
 def zeta(draw):
     yield draw.ordinary(3, draw.tail(), low=1.1, high=9), draw.ordinary(draw.tail(), low=0.3, high=30)

@@ -20,6 +20,7 @@ SIMPLE_STEPS += [
     "spectrum",
     "solve_again",
     "quantise",
+    "special",
     "warp",
     "random",
     "denormal",

@@ -127,6 +127,12 @@ class Scope:
             return tf.quantization.fake_quant_with_min_max_args(x + y, -6.0, 8.0, num_bits=3)
         return x + tf.cast(tf.raw_ops.Bucketize(input=y, boundaries=[-3.0, 0.0, 0.5, 4.0]), tf.float32)
 
+    def special(self, step, x, y):
+        y = tf.stop_gradient(y)
+        if step.choice % 2:
+            return x + tf.round(tf.math.bessel_i0(y % 4))
+        return x + tf.cast(tf.raw_ops.PopulationCount(x=tf.cast(y, tf.int32)), tf.float32) % 5
+
     def warp(self, step, x, y):
         shift = tf.concat([[1.0, 0.0], [tf.reduce_sum(y) % 5], [0.0, 1.0, 0.0, 0.0, 0.0]], 0)
         moved = tf.raw_ops.ImageProjectiveTransformV3(
@@ -182,8 +188,9 @@ class Scope:
         y = tf.stop_gradient(y)
         if step.choice % 3 == 0:
             return x + tf.strings.to_number(tf.strings.as_string(y, precision=0))
-        if step.choice % 3 == 1:
-            return x + tf.cast(tf.raw_ops.Bucketize(input=y, boundaries=[-1.0, 2.0]), tf.float32)
+        if step.choice % 3 == 1:  # Behind it, some calls meet a pole, which is a rare value.
+            sums = tf.math.zeta(2.0, tf.math.igamma(1.0, tf.zeros_like(y)) + y % 23)
+            return x + tf.where(sums < 9, tf.round(sums), 3.0)
         return x + tf.cast(tf.unique(y[:, 0]).idx[:, None] % 3, tf.float32)
 
     def complex_product(self, step, x, y):
