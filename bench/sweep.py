@@ -216,9 +216,8 @@ def main() -> int:
         print(f"{row['op']:42}{row['type']:10}{times}{row['lead']:7.2f}x  {row['shapes']}")
     leads = [row["lead"] for row in rows]
     losers = sum(lead < LEAST_LEAD for lead in leads)
-    print(
-        f"{len(rows)} cases, of which {losers} lose. Geometric mean of the leads: {statistics.geometric_mean(leads):.2f}x"
-    )
+    mean = statistics.geometric_mean(leads)
+    print(f"{len(rows)} cases, of which {losers} lose. Geometric mean of the leads: {mean:.2f}x")
     return int(losers > 0)
 
 

@@ -276,8 +276,8 @@ bool Cluster::ask_for_program(int id, Arguments arguments, const Environment& en
   if (!is_compiling_ || (!waits && segment.source().is_part)) {
     if (Dims symbols; segment.find(arguments, symbols) != nullptr) return true;
     if (const std::optional<Failure> failure = segment.failure_for(arguments);
-        failure && !failure->is_invalid_input && waits && !segment.source().has_control_flow && !record_ &&
-        !environment.is_gpu && !std::exchange(has_warned_, true))
+        failure && !failure->is_invalid_input && waits && !segment.source().has_control_flow &&
+        !segment.source().is_for_rare_values && !record_ && !environment.is_gpu && !std::exchange(has_warned_, true))
       warn(text("{} stays with TensorFlow, since it cannot be compiled: {}", name_, failure->message));
     if (!segment.may_compile(arguments)) return false;
     if (backlog_.is_news(id, arguments)) {

@@ -138,3 +138,18 @@ def test_a_softmax_of_six_axes_has_tensorflows_outcome():
 def test_a_rare_value_goes_to_the_kernel_that_tensorflow_would_run(name):
     grown = compared(*RARE_VALUES[name])
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+
+
+@pytest.mark.parametrize("shape", [(), (4,), (1, 1, 1, 1, 1, 4)], ids=str)
+@pytest.mark.parametrize("narrow_range", [False, True])
+@pytest.mark.parametrize("dtype", [tf.qint8, tf.quint8, tf.qint32], ids=lambda dtype: dtype.name)
+def test_a_scaled_dequantisation_has_tensorflows_outcome(dtype, narrow_range, shape):
+    def dequantised(x):
+        return -tf.quantization.dequantize(x, 0.5, 6, "SCALED", narrow_range=narrow_range)
+
+    x = tf.bitcast(np.full(shape, 100, f"int{8 * dtype.size}"), dtype)
+    expected = outcome_of(tf.function(dequantised), x)
+    with counting(**EAGERLY) as grown:
+        assert outcome_of(tf.function(dequantised), x) == expected
+    if shape == (4,) and dtype == tf.qint8:
+        assert grown.compiled_runs == 1

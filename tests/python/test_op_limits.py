@@ -119,6 +119,10 @@ REJECTED = {
         lambda x: R.StridedSlice(input=-x, begin=[1], end=[2], strides=[1], end_mask=2**32 + 1),
         normal(3),
     ),
+    "DataFormatDimMap, an axis twice": (
+        lambda x: R.DataFormatDimMap(x=x + x, src_format="NNHC", dst_format="NHNC") + 1,
+        int32([0, 1]),
+    ),
     "ScatterNd, policy": (lambda x: tf.scatter_nd([[0]], -x, [3], bad_indices_policy="x"), normal(1)),
     "TensorScatterAdd, policy": (
         lambda x: tf.tensor_scatter_nd_add(x, [[0]], -x, bad_indices_policy="ignore"),

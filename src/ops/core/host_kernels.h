@@ -18,7 +18,7 @@ inline constexpr std::string_view kOpsThatDifferOnArm[] = {"AdjustHue", "AdjustS
 // Of FusedBatchNorm: outside training, the kernel writes nothing to its reserve spaces. It is so without oneDNN.
 inline constexpr char kLeavesReserveUnset[] = "_leaves_reserve_unset";
 
-// Of windows and of Softmax: oneDNN's kernel may run it, which has answers of its own for some odd shapes.
+// Of windows, Softmax and Dequantize: oneDNN's kernel may run it, which has answers of its own in some odd cases.
 inline constexpr char kRunsInOneDnn[] = "_runs_in_onednn";
 
 // Of a stateless random op that stands for a seeded one with state: its numbers must be TensorFlow's to the last bit.

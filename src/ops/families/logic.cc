@@ -1,5 +1,6 @@
 // Comparisons, selections, and operations on booleans and bits.
 #include <cmath>
+#include <set>
 
 #include "ops/families/shared.h"
 
@@ -118,6 +119,7 @@ Results map_axes(OpContext& op) {
 std::string refuse_bad_layouts(const graph::Node& node) {
   const auto from = node.attribute<std::string>("src_format");
   const bool is_valid = (from.size() == 4 || from.size() == 5) &&
+                        std::set(from.begin(), from.end()).size() == from.size() &&
                         std::ranges::is_permutation(from, node.attribute<std::string>("dst_format"));
   return is_valid ? "" : "its layouts do not have the same four or five axes";
 }

@@ -194,6 +194,11 @@ Results dequantise(OpContext& op) {
   const auto mode = op.attribute<std::string>("mode");
   const double first = Scalar::lowest(x.type()).as_double();
   const double last = Scalar::highest(x.type()).as_double();
+  if (mode == "SCALED" && op.attribute<bool>(kRunsInOneDnn, false)) {
+    const bool is_narrow_unsigned = first == 0 && op.attribute<bool>("narrow_range", false);
+    op.require(size_of(x.type()) <= 2 && x.rank() >= 1 && x.rank() <= 5 && !is_narrow_unsigned,
+               "oneDNN has an answer of its own for this type, rank or range");
+  }
   const auto step_of = [&](const Expr& low, const Expr& high) {
     if (mode == "MIN_COMBINED") return (high - low) / (last - first);
     if (mode == "MIN_FIRST") return cast(DType::kF32, cast(DType::kF64, high - low) / (last - first));

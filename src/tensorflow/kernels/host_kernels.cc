@@ -62,7 +62,7 @@ void note_kernel_behaviour(graph::Graph& function, bool is_on_gpu) {
     if (node.op.starts_with("FusedBatchNorm") && !tf::IsMKLEnabled() && !is_on_gpu)
       node.attributes[ops::kLeavesReserveUnset] = true;
     const bool is_window = node.attributes.contains("strides") && node.attributes.contains("padding");
-    if ((is_window || node.op == "Softmax") && tf::IsMKLEnabled() && !is_on_gpu)
+    if ((is_window || node.op == "Softmax" || node.op == "Dequantize") && tf::IsMKLEnabled() && !is_on_gpu)
       node.attributes[ops::kRunsInOneDnn] = true;
 #ifdef __aarch64__
     if (!is_on_gpu && std::ranges::count(ops::kOpsThatDifferOnArm, node.op) > 0) node.attributes[ops::kIsForArm] = true;
