@@ -45,7 +45,7 @@ class TooLarge(Exception):
     pass
 
 
-class SweptDraw(Draw):
+class SweptDraw(Draw):  # type: ignore[misc]
     """Its sizes stay the same within one case, and it draws no special values."""
 
     def __init__(self, op: str, dtype: tf.DType, size: str, seed: int) -> None:

@@ -56,6 +56,8 @@ def _fail(message: str) -> NoReturn:
 def _errors_as_one_line() -> Iterator[None]:
     try:
         yield
+    except _export.NeedsTensorFlowError as error:  # It has a line for each op.
+        sys.exit("xlalite: " + "\n".join(plain(line).plain for line in str(error).splitlines()))
     except Exception as error:
         # TensorFlow puts the cause of an error in a graph after a stack trace.
         message = str(getattr(error, "message", error)) or type(error).__name__
@@ -95,6 +97,10 @@ def _parser() -> argparse.ArgumentParser:
             nodes, dest="nodes", metavar="NODE", help="of a GraphDef (default: all unused results)", **many
         )
         made.set_defaults(nodes_option=nodes)
+    for made in (explained, timed):
+        purpose = "a number, a list, a text, a .npy file, or @FILE for a file's bytes as a string"
+        made.add_argument("--input", dest="values", type=_value, metavar="NAME=VALUE", help=purpose, **many)
+    exported.set_defaults(values=[])
     exported.add_argument("--output", type=Path, required=True, metavar="FOLDER", help="gets the three files")
     exported.add_argument("--name", default="model", help="of the files and the C functions (default: model)")
     exported.add_argument("--target", default="native", metavar="CPU", help="such as avx2 (default: this one)")
@@ -128,6 +134,13 @@ def _shape(word: str) -> tuple[str, list[int]]:
     if not all(re.fullmatch("[0-9]{1,18}", number) for number in numbers):
         raise argparse.ArgumentTypeError(f"{word!r} is no shape such as 8,224,224,3 or images=8,224,224,3")
     return name.strip(), list(map(int, numbers))
+
+
+def _value(word: str) -> tuple[str, str]:
+    name, equals, value = word.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{word!r} is no input such as rate=0.1 or images=images.npy")
+    return name.strip(), value
 
 
 def _count(word: str) -> int:
@@ -218,14 +231,15 @@ def _open(options: argparse.Namespace) -> Any:
     logging.disable(logging.WARNING)
     from xlalite import _models
 
-    return _models.load(options.model, options.signature, options.nodes, options.nodes_option)
+    feeds = [name for name, _ in (*options.shape, *options.values)]
+    return _models.load(options.model, options.signature, options.nodes, options.nodes_option, feeds)
 
 
 def _load(options: argparse.Namespace) -> tuple[Any, list[Any]]:
-    from xlalite import _models
+    from xlalite import _inputs, _models
 
     model = _open(options)
-    inputs = _models.inputs_for(model, options.shape, _note)
+    inputs = _inputs.inputs_for(model, options.shape, _note, options.values)
     return _models.as_function(model, options.model.resolve().name), inputs
 
 
@@ -271,13 +285,13 @@ def _write(options: argparse.Namespace, flags: Flags) -> None:
     _export.check_destination(options.output, options.name)
     _enable_quietly(flags)
     with _progress(f"Loading {options.model}") as step:
-        from xlalite import _exported, _models
+        from xlalite import _exported, _inputs, _models
 
         model = _open(options)
 
         def write_form(form: _models.Model) -> list[str]:
-            shapes = _models.shapes_for(form, options.shape, _note) if options.shape or options.fixed else []
-            exported = _exported.Exported(_models.with_shapes(form, shapes, options.fixed) if shapes else form)
+            shapes = _inputs.shapes_for(form, options.shape, _note) if options.shape or options.fixed else []
+            exported = _exported.Exported(_inputs.with_shapes(form, shapes, options.fixed) if shapes else form)
             usual = [[shape.as_list() for shape in shapes]] if shapes else _export.usual_shapes(model, form)
             return _export.write(
                 exported, options.output, usual, options.name, options.target, options.product_precision

@@ -19,6 +19,10 @@ from xlalite._trial import Subject
 _FIRST_LINE = "/* A model that xlalite has exported. Its folder has format 1.\n"
 
 
+class NeedsTensorFlowError(ValueError):
+    """The model has ops that are not compiled."""
+
+
 def export(
     model: Any,
     output: str | os.PathLike[str],
@@ -128,8 +132,10 @@ def write(
     try:
         with exported.captured() as function:
             outcome = _compile(function, request, draft)
+            if "blockers" in outcome:
+                raise NeedsTensorFlowError(_account_of(outcome["blockers"], Sources(function)))
             if "error" in outcome:
-                raise ValueError(_with_source(outcome["error"], function) if outcome["names_op"] else outcome["error"])
+                raise ValueError(outcome["error"])
         (draft / f"{name}.h").write_text(_header(request), encoding="ascii")
         folder.mkdir(parents=True, exist_ok=True)
         for file in files_of(name):
@@ -151,10 +157,22 @@ def _compile(function: bytes, request: dict[str, Any], draft: Path) -> Any:
             is_cancelled.value = True
 
 
-def _with_source(problem: str, function: bytes) -> str:
-    source = Sources(function).of(problem.partition(" (")[0])
-    line = f". It comes from {source.file}:{source.line}: {source.text}" if source else ""
-    return f"the model needs TensorFlow for the op {Subject.short_name(problem)}{line}"
+def _account_of(blockers: list[str], sources: Sources) -> str:
+    """Each blocker reads "name (Op): reason". Those with one op, reason and line of the user's are listed once."""
+    names: dict[str, dict[str, list[str]]] = {}
+    for blocker in blockers:
+        name, _, problem = blocker.partition(" (")
+        source = sources.of(name)
+        origin = f". It comes from {source.file}:{source.line}: {source.text}" if source else ""
+        names.setdefault(problem, {}).setdefault(origin, []).append(name)
+    lines = []
+    for problem, origins in names.items():
+        for origin, (first, *others) in origins.items():
+            more = f" and {len(others)} more" if others else ""
+            lines.append(f"{Subject.short_name(first)}{more} ({problem}{origin}")
+    if len(blockers) == 1:
+        return f"the model needs TensorFlow for the op {lines[0]}"
+    return "\n  ".join([f"the model needs TensorFlow for {len(blockers)} ops:", *lines])
 
 
 def _header(request: dict[str, Any]) -> str:

@@ -213,7 +213,7 @@ class Search {
       // The message names the loops and branches around the op first.
       const std::string_view all = error.what();
       const std::string message(all.substr(std::min(all.find(assumptions.failed_op()), all.size())));
-      if (is_first) throw NeedsTensorFlow("{}", message);
+      if (is_first) throw NeedsTensorFlow({message});
       if (call.most_points() < kHugeInput && reported_.insert(assumptions.failed_op()).second)
         found_.warnings.push_back(text("there is no code for inputs such as {}: {}", describe(call), message));
       return add_case(call, found_.refusals.emplace_back(for_inputs(assumptions.guards()), false, message).guards,
@@ -222,8 +222,8 @@ class Search {
     const std::string& op = assumptions.pinning_op();
     pinned_values_[op].insert(assumptions.pinned_values());
     if (pinned_values_[op].size() > kMostPinnedValues)
-      throw NeedsTensorFlow("{}: it needs code of its own for each size or value of an input, so that cannot stay open",
-                            op);
+      throw NeedsTensorFlow(
+          {text("{}: it needs code of its own for each size or value of an input, so that cannot stay open", op)});
   }
 
   std::vector<Line> lines_of(const Case& from, bool one_by_one) const {

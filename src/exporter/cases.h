@@ -10,9 +10,15 @@
 
 namespace xlalite::exporter {
 
-// Its message starts with the op's name and type.
 class NeedsTensorFlow : public Error {
-  using Error::Error;
+ public:
+  explicit NeedsTensorFlow(std::vector<std::string> blockers)
+      : Error("{}", join(blockers)), blockers_(std::move(blockers)) {}
+  // Each starts with an op's name and type.
+  const std::vector<std::string>& blockers() const { return blockers_; }
+
+ private:
+  std::vector<std::string> blockers_;
 };
 
 struct Cases {

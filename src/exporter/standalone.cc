@@ -22,10 +22,15 @@ std::string reason_against(const Graph& graph, int id) {
   return ops::refusal_of(graph, id);
 }
 
-// Those come last, since another op is their cause.
+struct Blockers {
+  std::vector<std::string> causes;
+  std::vector<std::string> innocent;  // They are named only if there is no cause.
+};
+
+// Another op is usually the reason why such a one is not compiled.
 bool is_innocent(const Node& node) { return node.op == "Const" || bridge::is_lowered_control(node); }
 
-Graph stripped(Graph graph, const std::string& scope, std::string& last_resort) {
+Graph stripped(Graph graph, const std::string& scope, Blockers& blockers) {
   for (Node& node : graph.nodes) {
     node.name.insert(0, scope);
     if (node.op == "Assert") node.inputs.resize(1);
@@ -34,14 +39,12 @@ Graph stripped(Graph graph, const std::string& scope, std::string& last_resort) 
   for (int id = 0; id < graph.size(); ++id) {
     Node& node = graph.nodes[id];
     if (!runs[id]) continue;
-    if (const std::string reason = reason_against(graph, id); !reason.empty()) {
-      const std::string message = text("{} ({}): {}", node.name, node.op, reason);
-      if (!is_innocent(node)) throw NeedsTensorFlow("{}", message);
-      if (last_resort.empty()) last_resort = message;
-    }
+    if (const std::string reason = reason_against(graph, id); !reason.empty())
+      (is_innocent(node) ? blockers.innocent : blockers.causes)
+          .push_back(text("{} ({}): {}", node.name, node.op, reason));
     for (size_t place = 0; std::shared_ptr<const Graph> & inner : node.functions)
       inner = std::make_shared<const Graph>(
-          stripped(*inner, text("{}/{}", node.name, scope_of_function(node, place++)), last_resort));
+          stripped(*inner, text("{}/{}", node.name, scope_of_function(node, place++)), blockers));
   }
   return graph;
 }
@@ -49,9 +52,10 @@ Graph stripped(Graph graph, const std::string& scope, std::string& last_resort) 
 }  // namespace
 
 void make_standalone(Request& request) {
-  std::string last_resort;
-  Graph& function = request.function = stripped(std::move(request.function), "", last_resort);
-  if (!last_resort.empty()) throw NeedsTensorFlow("{}", last_resort);
+  Blockers blockers;
+  Graph& function = request.function = stripped(std::move(request.function), "", blockers);
+  if (!blockers.causes.empty()) throw NeedsTensorFlow(blockers.causes);
+  if (!blockers.innocent.empty()) throw NeedsTensorFlow({blockers.innocent.front()});
 
   const std::vector<bool> runs = bridge::nodes_that_run(function);
   std::vector<bool> is_read(function.size());

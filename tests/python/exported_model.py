@@ -3,6 +3,7 @@
 import ctypes
 
 import numpy as np
+from xlalite import _model_library
 
 import tensorflow as tf
 
@@ -10,14 +11,7 @@ OK, BAD_INPUT, BAD_WEIGHTS, WRONG_CPU, NO_MEMORY, UNSUPPORTED = range(6)
 SKIP_CHECKSUM, MAP_WEIGHTS = 1, 2
 
 
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("type", ctypes.c_int32),
-        ("rank", ctypes.c_int32),
-        ("sizes", ctypes.POINTER(ctypes.c_int64)),
-        ("data", ctypes.c_void_p),
-    )
-
+class Tensor(_model_library.Tensor):
     @staticmethod
     def of(array):
         sizes = (ctypes.c_int64 * array.ndim)(*array.shape)

@@ -372,6 +372,19 @@ def test_an_op_that_needs_tensorflow_is_named_and_nothing_is_written(fn, cause, 
     assert list(tmp_path.iterdir()) == []
 
 
+def test_all_ops_that_need_tensorflow_are_named_with_their_lines(tmp_path):
+    def model(x):
+        for _ in range(3):
+            x = tf.math.special.bessel_j0(x)  # Three times.
+        return tf.unique(x).y  # Once.
+
+    with pytest.raises(ValueError, match="for 4 ops") as error:
+        xlalite.export(model, tmp_path, [VECTOR])
+    _, bessel, unique = str(error.value).splitlines()
+    assert re.search(r"and 2 more \(BesselJ0\).*test_export.py:\d+: .*# Three times", bessel)
+    assert re.search(r"\(Unique\).*test_export.py:\d+: .*# Once", unique)
+
+
 def test_only_an_earlier_export_is_replaced(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for factor in (2, 3):

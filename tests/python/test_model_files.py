@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 from support import assert_same, normal, run_python, run_script
-from xlalite import _models
+from xlalite import _inputs, _models
 
 import tensorflow as tf
 
@@ -29,7 +29,7 @@ def test_a_file_of_keras_3_gives_the_models_values(name, tmp_path):
 def test_made_up_floats_are_valid_indices_of_an_embedding(tmp_path):
     keras.Sequential([keras.Input([50]), keras.layers.Embedding(2, 4)]).save(tmp_path / "model.h5")
     model = _models.load(tmp_path / "model.h5", None, [])
-    assert model.call(_models.inputs_for(model, [("", [3, 50])], print)).shape == (3, 50, 4)
+    assert model.call(_inputs.inputs_for(model, [("", [3, 50])], print)).shape == (3, 50, 4)
 
 
 def test_a_file_with_no_whole_model_says_why(tmp_path):
@@ -111,6 +111,25 @@ def test_a_saved_model_of_tensorflow_1_gives_its_graph_for_serving(tmp_path):
     assert_same(results_of(tmp_path, [2.0], signature="plus"), [np.float32([5])])
     with pytest.raises(ValueError, match="--signature may name one of"):
         _models.load(tmp_path, None, [])
+
+
+def test_a_saved_model_opens_though_another_signature_assigns(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, offset = v1.placeholder(tf.float32, [None]), v1.Variable(1.0, use_resource=False)
+        session.run(offset.initializer)
+        describe = v1.saved_model.predict_signature_def
+        both = {"plus": describe({"x": x}, {"y": x + offset}), "reset": describe({"x": x}, {"y": offset.assign(0.0)})}
+        builder = v1.saved_model.Builder(str(tmp_path))
+        builder.add_meta_graph_and_variables(session, ["serve"], both)
+        builder.save()
+    assert_same(results_of(tmp_path, [2.0], signature="plus"), [np.float32([3])])
+
+
+@pytest.mark.parametrize(("name", "kind"), [("model.tflite", "TensorFlow Lite"), ("MODEL.ONNX", "an ONNX")])
+def test_a_file_of_another_engine_is_named_as_such(name, kind, tmp_path):
+    (tmp_path / name).write_bytes(b"any")
+    with pytest.raises(ValueError, match=kind):
+        _models.load(tmp_path / name, None, [])
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ XLALITE_EXPORT void xlalite_begin_capture(const char* function) {
       function, {.flags = {.auto_jit = {2, 2}, .replace_xla = true}, .capture = std::make_shared<CapturedGraph>()});
 }
 
-// Returns an object with `warnings`, or with an `error` and whether that `names_op`.
+// Returns an object with `warnings`, with the ops that are `blockers`, or with another `error`.
 XLALITE_EXPORT const char* xlalite_export(const char* function, const char* request, const char* empty_library,
                                           const char* folder, const std::atomic<bool>* is_cancelled) {
   nlohmann::json outcome;
@@ -65,9 +65,10 @@ XLALITE_EXPORT const char* xlalite_export(const char* function, const char* requ
     });
     outcome["warnings"] = export_captured(*process().settings.of_function(function)->capture,
                                           nlohmann::json::parse(request), empty_library, folder);
+  } catch (const exporter::NeedsTensorFlow& error) {
+    outcome = {{"blockers", error.blockers()}};
   } catch (const std::exception& error) {
-    outcome = {{"error", error.what()},
-               {"names_op", dynamic_cast<const exporter::NeedsTensorFlow*>(&error) != nullptr}};
+    outcome = {{"error", error.what()}};
   }
   return json_for_caller(outcome);
 }

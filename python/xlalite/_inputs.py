@@ -1,0 +1,149 @@
+"""The inputs on which the command runs a model: those of --shape and --input, and made-up ones."""
+
+import ast
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tensorflow as tf
+from xlalite._models import Model
+from xlalite._values import converted
+
+MOST_INPUT_ELEMENTS = 2**30
+MOST_STRINGS = 2**24
+
+Shapes = Sequence[tuple[str, list[int]]]
+
+
+def shapes_for(model: Model, shapes: Shapes, note: Callable[[str], None]) -> list[Any]:
+    """A shape with no name goes to the next open input. An input that has no rank and gets no shape is a scalar."""
+    given = {name: sizes for name, sizes in shapes if name}
+    for name in given:
+        _require_input(model, name, "--shape")
+    waiting = [name for name in model.inputs if name not in given]
+    waiting = [name for name in waiting if not model.inputs[name].shape.is_fully_defined()] or waiting
+    unnamed = [sizes for name, sizes in shapes if not name]
+    if len(unnamed) > len(waiting):
+        raise ValueError(f"--shape: there are more shapes than inputs, which are {list(model.inputs)}")
+    if len(unnamed) < len(waiting):
+        waiting.sort(key=lambda name: model.inputs[name].shape.rank is None)
+    given.update(zip(waiting, unnamed, strict=False))
+
+    found = []
+    for name, spec in model.inputs.items():
+        shape = tf.TensorShape(given.get(name, spec.shape))
+        if shape.rank is None:
+            note(f"the input {name!r} declares no shape, so it is a scalar unless you give --shape {name}=N,N,...")
+            shape = tf.TensorShape([])
+        if not shape.is_fully_defined():
+            raise ValueError(f"the input {name!r} has the shape {shape}: give its sizes with --shape {name}=N,N,...")
+        if not shape.is_compatible_with(spec.shape):
+            raise ValueError(f"--shape: the input {name!r} has the shape {spec.shape}, which {shape} does not fit")
+        found.append(shape)
+    return found
+
+
+def with_shapes(model: Model, shapes: Sequence[Any], are_fixed: bool) -> Model:
+    """Unless they are fixed, they only give a rank to the inputs that lack one."""
+
+    def spec_for(spec: Any, shape: Any) -> Any:
+        return tf.TensorSpec(shape if are_fixed else spec.shape.with_rank(shape.rank), spec.dtype)
+
+    return model.with_inputs(list(map(spec_for, model.inputs.values(), shapes)))
+
+
+def inputs_for(
+    model: Model, shapes: Shapes, note: Callable[[str], None], values: Sequence[tuple[str, str]] = ()
+) -> list[Any]:
+    """An array gives its input a shape, and a single value fills that of its input."""
+    given = _read_values(model, values)
+    for name, sizes in shapes:
+        if name in given and given[name].ndim and list(given[name].shape) != sizes:
+            raise ValueError(f"the input {name!r} has the shape {list(given[name].shape)}, but --shape says {sizes}")
+    shapes = [*shapes, *((name, list(array.shape)) for name, array in given.items() if array.ndim)]
+    random = np.random.default_rng(0)
+    inputs = []
+    for (name, spec), shape in zip(model.inputs.items(), shapes_for(model, shapes, note), strict=True):
+        most = MOST_STRINGS if spec.dtype == tf.string else MOST_INPUT_ELEMENTS
+        if shape.num_elements() > most:
+            raise ValueError(f"the input {name!r} of shape {shape} has more than {most} elements")
+        if name in given:
+            inputs.append(tf.constant(np.broadcast_to(given[name], shape), spec.dtype))
+        elif spec.dtype == tf.string:
+            note(f"the input {name!r} gets the strings '0' and '1' unless you give --input {name}=TEXT")
+            inputs.append(tf.strings.as_string(tf.cast(_made_up(shape, tf.int32, random), tf.int32)))
+        elif spec.dtype.is_numeric or spec.dtype.is_bool:
+            inputs.append(tf.cast(_made_up(shape, spec.dtype, random), spec.dtype))
+        else:
+            raise ValueError(f"cannot make up values for the input {name!r}, which is of type {spec.dtype.name}")
+    return inputs
+
+
+def _require_input(model: Model, name: str, option: str) -> None:
+    if name not in model.inputs:
+        raise ValueError(f"{option}: the model has no input {name!r}, only {list(model.inputs)}")
+
+
+def _read_values(model: Model, values: Sequence[tuple[str, str]]) -> Mapping[str, Any]:
+    given = {}
+    for name, text in values:
+        _require_input(model, name, "--input")
+        dtype, shape = model.inputs[name].dtype, model.inputs[name].shape
+        try:
+            if dtype == tf.string:
+                array = _strings_in(text)
+            else:
+                array = converted(_numbers_in(text), np.dtype(dtype.as_numpy_dtype), name)
+        except (OSError, ValueError, EOFError) as error:
+            raise ValueError(f"--input {name}: {error}") from error
+        if array.ndim and not shape.is_compatible_with(array.shape):
+            raise ValueError(f"--input: the input {name!r} has the shape {shape}, which {array.shape} does not fit")
+        given[name] = array
+    return given
+
+
+def _names_array_file(text: str) -> bool:
+    return text.lower().endswith(".npy")
+
+
+def _array_in_file(path: str) -> Any:
+    """It runs no code from the file, and so refuses an array of Python objects."""
+    with Path(path).expanduser().open("rb") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _numbers_in(text: str) -> Any:
+    if _names_array_file(text):
+        return _array_in_file(text)
+    try:
+        return ast.literal_eval(text.strip().title())  # `true` is then Python's `True`.
+    except (SyntaxError, ValueError):
+        raise ValueError(f"{text!r} is no number, list of numbers or .npy file") from None
+
+
+def _strings_in(text: str) -> Any:
+    if text.startswith("@"):
+        return np.array(Path(text[1:]).expanduser().read_bytes(), object)
+    if _names_array_file(text):
+        array = _array_in_file(text).astype(object)
+    elif re.match(r'(\[\s*)+"', text):
+        array = np.array(json.loads(text), object)
+    else:
+        array = np.array(os.fsencode(text), object)
+    if not all(isinstance(element, str | bytes) for element in array.flat):
+        raise ValueError("it takes strings, in rows of one length")
+    return array
+
+
+def _made_up(shape: Any, dtype: Any, random: np.random.Generator) -> Any:
+    if shape.rank == 0:  # It may be a count, a divisor, a rate, or the switch for training.
+        return False if dtype.is_bool else 1 if dtype.is_integer else 0.5
+    # Both kinds must suit any table, since Keras declares floats for the indices of an embedding.
+    if dtype.is_integer or dtype.is_bool:
+        return random.integers(2, size=shape, dtype=np.int8)
+    return random.random(shape, np.float32)

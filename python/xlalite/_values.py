@@ -1,0 +1,31 @@
+"""Turns what a user gives for an input of a model into an array of that input's type."""
+
+from typing import Any
+
+
+def numpy_type(name: str) -> Any:
+    import numpy as np
+
+    if name == "bfloat16":  # NumPy lacks it.
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+def converted(value: Any, dtype: Any, name: str) -> Any:
+    """A dense array. Floats may be rounded, but an integer or a bool must keep its value."""
+    import numpy as np
+
+    array = np.asarray(value, order="C")
+    if array.dtype == dtype:
+        return array
+    # The kind of bfloat16 is V, which is also that of records.
+    is_real = array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
+    if not is_real and not array.dtype.kind == dtype.kind == "c":
+        raise ValueError(f"the input {name!r} is of type {dtype}, and cannot take values of type {array.dtype}")
+    with np.errstate(invalid="ignore"):
+        result = array.astype(dtype)
+    if dtype.kind in "biu" and not np.array_equal(result, array):
+        raise ValueError(f"the input {name!r} is of type {dtype}, which cannot hold {array[result != array].flat[0]}")
+    return result
