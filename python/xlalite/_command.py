@@ -61,7 +61,7 @@ def _errors_as_one_line() -> Iterator[None]:
     except Exception as error:
         # TensorFlow puts the cause of an error in a graph after a stack trace.
         message = str(getattr(error, "message", error)) or type(error).__name__
-        _fail(re.sub(r"(?s)^Graph execution error:.*\n\n(?=\S)|\[\[.*", "", message))
+        _fail(re.sub(r"(?s)^Graph execution error:.*\n\n(?=\S)|\n\s*\[\[.*", "", message))
 
 
 class _Parser(argparse.ArgumentParser):

@@ -113,6 +113,8 @@ def usual_shapes(model: Any, form: Any) -> list[list[list[int]]]:
 
 def _cause_of(error: Exception) -> str:
     """AutoGraph puts a traceback in front of it, and Keras a layer's arguments behind it."""
+    if isinstance(error, NeedsTensorFlowError):
+        return str(error)
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
     return next((line for line in reversed(lines) if re.match(r"\w+Error: ", line)), lines[0])
 

@@ -1,10 +1,9 @@
 """The inputs on which the command runs a model: those of --shape and --input, and made-up ones."""
 
 import ast
-import json
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +19,13 @@ MOST_STRINGS = 2**24
 Shapes = Sequence[tuple[str, list[int]]]
 
 
-def shapes_for(model: Model, shapes: Shapes, note: Callable[[str], None]) -> list[Any]:
-    """A shape with no name goes to the next open input. An input that has no rank and gets no shape is a scalar."""
+def shapes_for(
+    model: Model, shapes: Shapes, note: Callable[[str], None], with_values: Container[str] = ()
+) -> list[Any]:
+    """A shape with no name goes to the next open input. An input that has no rank and gets no shape is a scalar.
+
+    The sizes that stay open in the inputs `with_values` are 1.
+    """
     given = {name: sizes for name, sizes in shapes if name}
     for name in given:
         _require_input(model, name, "--shape")
@@ -37,6 +41,8 @@ def shapes_for(model: Model, shapes: Shapes, note: Callable[[str], None]) -> lis
     found = []
     for name, spec in model.inputs.items():
         shape = tf.TensorShape(given.get(name, spec.shape))
+        if name in with_values and not shape.is_fully_defined():
+            shape = tf.TensorShape([1 if size is None else size for size in shape] if shape.rank else [])
         if shape.rank is None:
             note(f"the input {name!r} declares no shape, so it is a scalar unless you give --shape {name}=N,N,...")
             shape = tf.TensorShape([])
@@ -68,14 +74,14 @@ def inputs_for(
     shapes = [*shapes, *((name, list(array.shape)) for name, array in given.items() if array.ndim)]
     random = np.random.default_rng(0)
     inputs = []
-    for (name, spec), shape in zip(model.inputs.items(), shapes_for(model, shapes, note), strict=True):
+    for (name, spec), shape in zip(model.inputs.items(), shapes_for(model, shapes, note, given), strict=True):
         most = MOST_STRINGS if spec.dtype == tf.string else MOST_INPUT_ELEMENTS
         if shape.num_elements() > most:
             raise ValueError(f"the input {name!r} of shape {shape} has more than {most} elements")
         if name in given:
             inputs.append(tf.constant(np.broadcast_to(given[name], shape), spec.dtype))
         elif spec.dtype == tf.string:
-            note(f"the input {name!r} gets the strings '0' and '1' unless you give --input {name}=TEXT")
+            note(f"the input {name!r} gets the strings '0' and '1' unless you give --input {name}=TEXT or {name}=@FILE")
             inputs.append(tf.strings.as_string(tf.cast(_made_up(shape, tf.int32, random), tf.int32)))
         elif spec.dtype.is_numeric or spec.dtype.is_bool:
             inputs.append(tf.cast(_made_up(shape, spec.dtype, random), spec.dtype))
@@ -99,7 +105,7 @@ def _read_values(model: Model, values: Sequence[tuple[str, str]]) -> Mapping[str
                 array = _strings_in(text)
             else:
                 array = converted(_numbers_in(text), np.dtype(dtype.as_numpy_dtype), name)
-        except (OSError, ValueError, EOFError) as error:
+        except (OSError, SyntaxError, ValueError, EOFError) as error:
             raise ValueError(f"--input {name}: {error}") from error
         if array.ndim and not shape.is_compatible_with(array.shape):
             raise ValueError(f"--input: the input {name!r} has the shape {shape}, which {array.shape} does not fit")
@@ -121,8 +127,10 @@ def _numbers_in(text: str) -> Any:
     if _names_array_file(text):
         return _array_in_file(text)
     try:
-        return ast.literal_eval(text.strip().title())  # `true` is then Python's `True`.
-    except (SyntaxError, ValueError):
+        # `true` becomes Python's `True`. NaN and infinity have no literals, so NumPy reads those from strings.
+        literal, quoted = re.subn(r"[-+]?(Nan|Inf(inity)?)\b", r"'\g<0>'", text.strip().title())
+        return np.array(ast.literal_eval(literal), float) if quoted else ast.literal_eval(literal)
+    except (SyntaxError, TypeError, ValueError):
         raise ValueError(f"{text!r} is no number, list of numbers or .npy file") from None
 
 
@@ -131,8 +139,8 @@ def _strings_in(text: str) -> Any:
         return np.array(Path(text[1:]).expanduser().read_bytes(), object)
     if _names_array_file(text):
         array = _array_in_file(text).astype(object)
-    elif re.match(r'(\[\s*)+"', text):
-        array = np.array(json.loads(text), object)
+    elif re.match(r"""(\[\s*)+["']""", text):
+        array = np.array(ast.literal_eval(text), object)
     else:
         array = np.array(os.fsencode(text), object)
     if not all(isinstance(element, str | bytes) for element in array.flat):

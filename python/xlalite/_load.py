@@ -5,6 +5,7 @@ import dataclasses
 import operator
 import os
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ class Spec:
 
 
 class LoadedModel:
-    """A call takes the inputs by position or by name. It returns the one output, or else a dict of all of them."""
+    """A call takes the inputs by position, by name or as one dict. It returns the one output, or a dict of all."""
 
     def __init__(self, folder: Path, name: str, threads: int, flags: int) -> None:
         weights, library, _ = (folder / file for file in files_of(name))
@@ -79,6 +80,8 @@ class LoadedModel:
         return results.popitem()[1] if len(results) == 1 else results
 
     def _arrays_of(self, positional: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+        if len(positional) == 1 and isinstance(positional[0], Mapping) and not named:
+            return self._arrays_of((), dict(positional[0]))
         given = dict(zip(self.inputs, positional, strict=False), **named)
         if len(positional) + len(named) != len(self.inputs) or given.keys() != self.inputs.keys():
             raise TypeError(

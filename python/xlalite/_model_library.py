@@ -1,6 +1,7 @@
 """The C interface of an exported library, as exported.h declares it."""
 
 import ctypes
+import os
 import struct
 import tempfile
 import weakref
@@ -56,12 +57,7 @@ class ModelLibrary:
     """It is closed with its last reference."""
 
     def __init__(self, path: Path, name: str) -> None:
-        _require_whole(path)
-        # dlopen returns any open library that had this path, even if a new export has replaced the file since.
-        with tempfile.TemporaryDirectory() as folder:
-            link = Path(folder) / path.name
-            link.symlink_to(path.resolve())
-            library = ctypes.CDLL(str(link))
+        library = _open_a_copy(path)
         weakref.finalize(self, _PROCESS.dlclose, ctypes.c_void_p(library._handle)).atexit = False
 
         def function(suffix: str, result: Any) -> Any:
@@ -87,14 +83,25 @@ class ModelLibrary:
             raise _ERRORS.get(status, RuntimeError)(self._error().decode(errors="replace"))
 
 
-def _require_whole(path: Path) -> None:
-    """dlopen ends the process with a bus error if the file ends inside one of its segments."""
+def _open_a_copy(path: Path) -> ctypes.CDLL:
+    """A write to the file itself, as `cp` makes it, would change the code of a running model."""
     image = path.read_bytes()
+    if not _is_whole(image):
+        raise ValueError(f"{path} is cut short, or is no library")
+    with open(os.memfd_create(path.name), "wb") as copy, tempfile.TemporaryDirectory() as folder:
+        copy.write(image)
+        copy.flush()
+        # The link gives it a path of its own, since dlopen returns any open library that had the same one.
+        link = Path(folder) / path.name
+        link.symlink_to(f"/proc/self/fd/{copy.fileno()}")
+        return ctypes.CDLL(str(link))
+
+
+def _is_whole(image: bytes) -> bool:
+    """dlopen ends the process with a bus error if a library ends inside one of its segments."""
     try:
         magic, table, entry_size, entries = struct.unpack_from("<4s28xQ14xHH", image)
         segments = [struct.unpack_from("<8xQ16xQ", image, table + entry * entry_size) for entry in range(entries)]
-        is_whole = magic == b"\x7fELF" and all(start + size <= len(image) for start, size in segments)
     except (struct.error, OverflowError):
-        is_whole = False
-    if not is_whole:
-        raise ValueError(f"{path} is cut short, or is no library")
+        return False
+    return magic == b"\x7fELF" and all(start + size <= len(image) for start, size in segments)

@@ -1,7 +1,7 @@
 """Loads a SavedModel, a Keras file or a GraphDef as a function."""
 
 import dataclasses
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -121,29 +121,42 @@ def _graph_def(path: Path, outputs: Sequence[str], feeds: Sequence[str]) -> Mode
     if not fetches:
         raise ValueError("it computes nothing")
     tensors = {tensor.name: tensor for op in ops for tensor in op.outputs}
-    fed = {tensor.name: name for name in feeds if (tensor := tensors.get(_tensor_name(name))) is not None}
+    fed = {tensor.ref(): name for name in feeds if (tensor := tensors.get(_tensor_name(name))) is not None}
+    needed_before = _ops_behind(fetches)
+    stand_ins = {tensor: _placeholder_for(tensor.deref()) for tensor in fed}
+    fetches = [stand_ins.get(tensor.ref(), tensor) for tensor in fetches]
     # A placeholder is no input if the results reach it only through tensors that are fed.
-    cut_off = _tensors_behind(fetches, ()) - _tensors_behind(fetches, fed)
-    placeholders = {op.outputs[0].name: op.name for op in ops if op.type == "Placeholder"}
-    names = {tensor: name for tensor, name in placeholders.items() if tensor not in cut_off} | fed
-    pruned = imported.prune([tensors[tensor] for tensor in names], fetches)
-    specs = {name: tf.TensorSpec(tensors[tensor].shape, tensors[tensor].dtype) for tensor, name in names.items()}
-    return Model(lambda inputs: pruned(*inputs), specs)
+    cut_off = needed_before - _ops_behind(fetches)
+    names = {op.outputs[0].ref(): op.name for op in ops if op.type == "Placeholder" and op not in cut_off}
+    names |= {stand_ins[tensor].ref(): name for tensor, name in fed.items()}
+    inputs = {name: tensor.deref() for tensor, name in names.items()}
+    pruned = imported.prune(list(inputs.values()), fetches)
+    specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in inputs.items()}
+    return Model(lambda values: pruned(*values), specs)
 
 
 def _tensor_name(name: str) -> str:
     return name if ":" in name else f"{name}:0"
 
 
-def _tensors_behind(fetches: Sequence[Any], fed: Container[str]) -> set[str]:
-    """The names of the fetches, and of all that they are computed from."""
-    seen, waiting = set(), list(fetches)
+def _placeholder_for(tensor: Any) -> Any:
+    """It takes the tensor's place in the graph. `prune` cannot feed one result of an op and still compute another."""
+    if tensor.op.type == "Placeholder":
+        return tensor
+    with tensor.graph.as_default():
+        placeholder = tf.compat.v1.placeholder(tensor.dtype, tensor.shape)
+    for op in tensor.consumers():
+        for place in [place for place, used in enumerate(op.inputs) if used is tensor]:
+            op._update_input(place, placeholder)
+    return placeholder
+
+
+def _ops_behind(fetches: Sequence[Any]) -> set[Any]:
+    seen, waiting = set(), [tensor.op for tensor in fetches]
     while waiting:
-        tensor = waiting.pop()
-        if tensor.name not in seen and tensor.name not in fed:
-            waiting.extend(tensor.op.inputs)
-            waiting.extend(other for op in tensor.op.control_inputs for other in (*op.inputs, *op.outputs))
-        seen.add(tensor.name)
+        if (op := waiting.pop()) not in seen:
+            seen.add(op)
+            waiting += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
     return seen
 
 

@@ -56,6 +56,8 @@ class Sources:
             for attribute, word in _BODIES.items():
                 if attribute in node.attr and node.attr[attribute].HasField("func"):
                     self._add(node.attr[attribute].func.name, f"{prefix}{node.name}/{word}", source)
+            for place, branch in enumerate(node.attr["branches"].list.func if "branches" in node.attr else ()):
+                self._add(branch.name, f"{prefix}{node.name}/branch{place}/", source)
 
     def _users_frame(self, info: Any, trace: int) -> Source | None:
         """The innermost frame outside TensorFlow and Keras, and outside all libraries if there is one."""

@@ -20,6 +20,11 @@ def converted(value: Any, dtype: Any, name: str) -> Any:
     array = np.asarray(value, order="C")
     if array.dtype == dtype:
         return array
+    if dtype == np.uint64 and array.dtype == np.float64 and isinstance(value, list | tuple):
+        # NumPy makes floats of a list that has integers on both sides of 2^63.
+        exact = np.array(value, object)
+        if all(isinstance(number, int) and number >= 0 for number in exact.flat):
+            return exact.astype(dtype)
     # The kind of bfloat16 is V, which is also that of records.
     is_real = array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
     if not is_real and not array.dtype.kind == dtype.kind == "c":

@@ -112,10 +112,10 @@ std::optional<int64_t> element_count(const ValueType& value) {
   return xlalite::element_count(*value.shape);
 }
 
-std::string_view scope_of_function(const Node& node, size_t place) {
+std::string scope_of_function(const Node& node, size_t place) {
   if (node.op.ends_with("While")) return place == 0 ? "cond/" : "body/";
   if (node.op.ends_with("If")) return place == 0 ? "then/" : "else/";
-  return "";
+  return node.op.ends_with("Case") ? text("branch{}/", place) : "";
 }
 
 }  // namespace xlalite::graph

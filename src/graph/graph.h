@@ -102,7 +102,7 @@ Graph sorted(Graph graph);
 std::vector<int> border_of(const Graph& function, std::string_view op);
 
 // What TensorFlow puts before the names in one of the node's functions as it inlines that.
-std::string_view scope_of_function(const Node& node, size_t place);
+std::string scope_of_function(const Node& node, size_t place);
 
 // The number of elements, if all sizes are known.
 std::optional<int64_t> element_count(const ValueType& value);

@@ -26,6 +26,9 @@ def value_of(text, dtype, shape, shapes=()):
         ("7", tf.int64, [2], [7, 7]),
         ("[[5, -7]]", tf.int32, [None, None], [[5, -7]]),
         ("1,2", tf.bfloat16, [None], [1, 2]),
+        ("[-inf, 1e-0, INF]", tf.float32, [None], [-np.inf, 1, np.inf]),
+        ("A fine film", tf.string, [None, 1], [[b"A fine film"]]),
+        ("['a', 'b']", tf.string, [None], [b"a", b"b"]),
         ("a=b, [c]", tf.string, [1], [b"a=b, [c]"]),
         ("[CLS] é", tf.string, [], "[CLS] é".encode()),
         ('["a", "é"]', tf.string, [None], [b"a", "é".encode()]),
@@ -99,3 +102,21 @@ def test_strings_are_made_up():
     (words,) = _inputs.inputs_for(model, [("", [40])], notes.append)
     assert set(words.numpy()) == {b"0", b"1"}
     assert "--input words=" in notes[0]
+
+
+def test_an_error_shows_a_nested_list(classifier):
+    result = run_python("-m", "xlalite", "bench", classifier, "--input=pixels=[[1 2]]")
+    assert "'[[1 2]]' is no number" in result.stderr
+
+
+@pytest.mark.parametrize("feeds", [{"split:1": [7.0], "x": [1.0, 2.0]}, {"double": [3.0, 4.0], "x": [1.0, 2.0]}])
+def test_an_inner_tensor_is_fed_as_in_a_session(feeds, tmp_path):
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        x = v1.placeholder(tf.float32, [2], "x")
+        left, right = tf.split(tf.multiply(x, 2, "double"), 2)
+        with tf.control_dependencies([tf.group(tf.debugging.check_numerics(x, "x"))]):
+            result = tf.add(left, right * right, "result")
+        expected = session.run(result, {_models._tensor_name(name): value for name, value in feeds.items()})
+    (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    model = _models.load(tmp_path / "graph.pb", None, ["result"], feeds=list(feeds)[:1])
+    assert_same(model.call([tf.constant(feeds[name]) for name in model.inputs]), [expected])

@@ -385,6 +385,19 @@ def test_all_ops_that_need_tensorflow_are_named_with_their_lines(tmp_path):
     assert re.search(r"\(Unique\).*test_export.py:\d+: .*# Once", unique)
 
 
+def test_an_op_in_one_of_several_branches_has_its_own_line(tmp_path):
+    branches = [
+        lambda x: tf.math.special.bessel_j0(x),  # First.
+        lambda x: tf.math.special.bessel_j1(x),  # Second.
+    ]
+
+    def model(x, choice):
+        return tf.switch_case(choice, [lambda branch=branch: branch(x) for branch in branches])
+
+    with pytest.raises(ValueError, match=r"BesselJ0.*# First.\n.*BesselJ1.*# Second"):
+        xlalite.export(model, tmp_path, [VECTOR, Spec([], tf.int32)])
+
+
 def test_only_an_earlier_export_is_replaced(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for factor in (2, 3):

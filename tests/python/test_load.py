@@ -37,6 +37,7 @@ def test_it_takes_inputs_by_position_and_by_name(folder):
     for actual in (model(ids, 2), model(ids, scale=2.0), model(scale=np.float64(2), ids=ids.tolist())):
         assert list(actual) == ["rows", "total"]
         assert_same(actual, lookup(ids, 2.0), 1e-5)
+    assert_same(model({"scale": 2, "ids": ids}), lookup(ids, 2.0), 1e-5)
     for view in (ids[::-2], ids.astype(">i4"), np.broadcast_to(ids[0], 5), []):
         assert_same(model(view, 1), lookup(np.int32(view), 1.0), 1e-5)
 
@@ -84,16 +85,22 @@ def test_threads_share_a_model(folder):
         assert_same(list(threads.map(lambda ids: model(ids, 1)["rows"], calls)), [TABLE[ids] for ids in calls])
 
 
-def test_a_new_export_loads_beside_the_one_it_replaced_and_both_leave_the_process(tmp_path):
+def test_a_list_keeps_its_large_integers(tmp_path):
+    xlalite.export(lambda x: x[::-1], tmp_path, [tf.TensorSpec([None], tf.uint64)])
+    assert xlalite.load(tmp_path)([2**64 - 1, 2**63 + 1, 1]).tolist() == [1, 2**63 + 1, 2**64 - 1]
+
+
+def test_a_new_export_loads_beside_the_one_it_overwrote_and_both_leave_the_process(tmp_path):
     models = []
     for factor in (2, 3):
-        xlalite.export(lambda x, factor=factor: x * factor, tmp_path, [tf.TensorSpec([])])
-        models.append(xlalite.load(tmp_path))
+        xlalite.export(lambda x, factor=factor: x * factor, tmp_path / "new", [tf.TensorSpec([])], name="replaced")
+        shutil.copytree(tmp_path / "new", tmp_path / "served", dirs_exist_ok=True)
+        models.append(xlalite.load(tmp_path / "served"))
     results = [model(1) for model in models]
-    assert str(tmp_path) in Path("/proc/self/maps").read_text()
+    assert "libreplaced.so" in Path("/proc/self/maps").read_text()
     models.clear()
     gc.collect()
-    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+    assert "libreplaced.so" not in Path("/proc/self/maps").read_text()
     assert results == [2, 3]
 
 
