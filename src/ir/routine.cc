@@ -20,13 +20,12 @@ std::optional<Routine> routine_named(std::string_view name) {
 }
 
 Literal in_double_precision(const RoutineRow& row, std::span<const Literal> operands, Literal result) {
-  const auto converted = [](const Literal& from, DType type) {
-    Literal to(type, from.dims());
-    for (int64_t at = 0; at < from.size(); ++at) to.set(at, from.at(at).cast(type));
-    return to;
+  const auto cast_into = [](Literal& to, const Literal& from) {
+    for (int64_t at = 0; at < from.size(); ++at) to.set(at, from.at(at).cast(to.type()));
   };
   std::vector<Literal> wide;
-  for (const Literal& operand : operands.first(row.tensors)) wide.push_back(converted(operand, DType::kF64));
+  for (const Literal& operand : operands.first(row.tensors))
+    cast_into(wide.emplace_back(DType::kF64, operand.dims()), operand);
   Indices sizes;
   for (int64_t at = 0; at < operands.back().size(); ++at) sizes.emplace_back(operands.back().at(at).as_int());
   wide.push_back(operands.back());
@@ -35,7 +34,8 @@ Literal in_double_precision(const RoutineRow& row, std::span<const Literal> oper
   std::vector<void*> buffers;
   for (Literal& buffer : wide) buffers.push_back(buffer.data());
   row.function(DType::kF64)(buffers.data(), nullptr, 0, result.dims()[0]);
-  return converted(wide.end()[-2], result.type());
+  cast_into(result, wide.end()[-2]);
+  return result;
 }
 
 }  // namespace xlalite::ir

@@ -266,7 +266,7 @@ def test_a_target_runs_where_its_instructions_are(target, flag, small, tmp_path)
     if flag in Path("/proc/cpuinfo").read_text().split():
         assert_same(ExportedModel(tmp_path)(ids), [small[1](ids)], 1e-5)
         return
-    with pytest.raises(ModelError, match=r"needs a CPU with AVX.*which this one lacks") as error:
+    with pytest.raises(ModelError, match=r"needs a CPU with (AVX|VNNI).*which this one lacks") as error:
         ExportedModel(tmp_path)
     assert error.value.status == WRONG_CPU
 

@@ -54,7 +54,7 @@ def test_a_loop_with_a_host_call_is_one_program(programs, host, open_sizes):
 
 @pytest.mark.parametrize("size", [8, 100_000])
 def test_a_host_call_between_compiled_ops_ends_no_cluster(size):
-    assert_one_cluster(compare(lambda x: tf.math.special.bessel_j0(y := tf.exp(x) * 2) * y + 1, normal(size)))
+    assert_one_cluster(compare(lambda x: tf.math.special.bessel_j0(y := tf.tanh(x) * 2) * y + 1, normal(size)))
 
 
 def test_a_host_call_at_the_edge_stays_outside_and_a_flag_keeps_all_out():
@@ -101,7 +101,7 @@ def test_seeded_streams_are_tensorflows_whatever_runs_the_call(flags):
     expected = run()
     with counting(**flags) as grown:
         assert_same(run(), expected)
-    assert grown.fallback_runs > 0
+    assert (grown.fallback_runs > 0) == (flags != EAGERLY)  # Otherwise the program for rare values repeats the call.
     assert (grown.compiled_runs > 0) == ("always_defer_compilation" not in flags)
 
 

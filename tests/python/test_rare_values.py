@@ -20,7 +20,7 @@ def with_nan(array):
 
 @pytest.mark.parametrize("host_calls", [True, False])
 def test_they_do_not_retire_the_code(host_calls):
-    sound, broken = tf.constant(normal(5000, 9)), tf.constant(with_nan(normal(5000, 9)))
+    sound, broken = tf.constant(normal(200, 256)), tf.constant(with_nan(normal(200, 256)))
     with counting(host_calls=host_calls):
         function = tf.function(largest)
         for _ in range(4):

@@ -226,8 +226,8 @@ Numbers transform_in_blocks(DType type, const Shape& shape, bool does_work,
 int64_t rows_for(int64_t length) {
   const auto cost = [&](int64_t rows) {
     const auto of_pass = [](int64_t own, int64_t columns) {
-      const auto filled =
-          static_cast<double>(columns) / static_cast<double>((columns + kVectorColumns - 1) / kVectorColumns);
+      const int64_t vectors = (columns + kVectorColumns - 1) / kVectorColumns;
+      const auto filled = static_cast<double>(columns) / static_cast<double>(vectors);
       return static_cast<double>(radices_of(own).size() + 1) / filled;
     };
     constexpr double kForBalance = 1e-3;

@@ -7,6 +7,21 @@
 namespace xlalite::ops {
 namespace {
 
+// For one result, a second pass over a row this short takes less than the 0.25 microseconds of the routine's setup.
+constexpr int64_t kLongestRowToReduce = 2048;
+
+// The first place of each row's greatest key, as a column. NaN is greater than any number.
+Tensor place_of_greatest(const Tensor& keys) {
+  const Index& length = keys.dim(1);
+  const Tensor peaks = ir::reduce(Op::kMax, {keys.dim(0)}, {length},
+                                  [&](const Indices& i, const Indices& r) { return keys({i[0], r[0]}); });
+  return ir::reduce(Op::kMin, {keys.dim(0), 1}, {length}, [&](const Indices& i, const Indices& r) {
+    const Expr key = keys({i[0], r[0]});
+    const Expr is_peak = equal(key, peaks({i[0]})) | ~equal(key, key);
+    return select(is_peak, number(DType::kI32, r[0]), number(DType::kI32, length - 1));
+  });
+}
+
 Results top_k(OpContext& op) {
   const Tensor& x = op.input(0);
   op.input(1, 0);
@@ -36,8 +51,10 @@ Results top_k(OpContext& op) {
   if (is_float(x.type()) && !op.is_for_gpu() && !op.is_standalone() && !op.is_non_negative(k - 2))
     op.check_ordinary(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
 
+  const bool is_reduction = k == 1 && length.is_constant() && length.constant_term() <= kLongestRowToReduce;
   const Tensor places =
-      ir::call(ir::Routine::kTopK, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
+      is_reduction ? place_of_greatest(keys)
+                   : ir::call(ir::Routine::kTopK, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
   const Tensor values =
       ir::map(places.shape(), [&](const Indices& i) { return rows({i[0], Index::of_value(places(i))}); });
   return {reshaped(values, shape), converted(reshaped(places, shape), op.output_type(1))};

@@ -94,24 +94,11 @@ std::string refuse_unknown_modes(const graph::Node& node) {
   return is_known ? "" : "its interpolation or its fill mode is unknown";
 }
 
-constexpr OpRule kWarpOps[] = {
-    {"ImageProjectiveTransformV2",
-     kNoCategory,
-     kNumbers,
-     projective_transform,
-     Work::kData,
-     {2},
-     {},
-     refuse_unknown_modes},
-    {"ImageProjectiveTransformV3",
-     kNoCategory,
-     kNumbers,
-     projective_transform,
-     Work::kData,
-     {2},
-     {},
-     refuse_unknown_modes},
-};
+constexpr OpRule warp(std::string_view name) {
+  return {name, kNoCategory, kNumbers, projective_transform, Work::kData, {2}, {}, refuse_unknown_modes};
+}
+
+constexpr OpRule kWarpOps[] = {warp("ImageProjectiveTransformV2"), warp("ImageProjectiveTransformV3")};
 
 }  // namespace
 

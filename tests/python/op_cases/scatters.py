@@ -65,6 +65,7 @@ def top_k(draw):
     yield np.resize(draw.special_values()[1:], (3, 9)), 2
     for length, k in ((9, 2), (9, 8), (9, 9), (draw.tail(), 7), (600, 40), (600, 600)):
         yield draw.special(draw.small(), length), k
+    yield draw.ordinary(draw.tail(), 9, low=-3, high=3).round() + 0, 1  # With ties.
     yield draw.ordinary(3, 4), 0
     yield draw.ordinary(3, 4), int32(5)
 
