@@ -45,12 +45,11 @@ Expr Magnitudes::find(const Tensor& tensor) {
     return {};
   ++depth_;
   Expr bound;
-  if (elements_of(tensor) <= few_elements_) {
-    bound = largest_magnitude(tensor);
-  } else if (tensor->kind == TensorKind::kInput && assigned_.contains(tensor->id)) {
+  const bool is_small = elements_of(tensor) <= few_elements_;
+  if (!is_small && tensor->kind == TensorKind::kInput && assigned_.contains(tensor->id)) {
     bound = find_for_variable(tensor);
-  } else if (!tensor->is_computed()) {
-    bound = largest_magnitude(tensor);  // It moves in front of the loop.
+  } else if (is_small || !tensor->is_computed()) {
+    bound = largest_magnitude(tensor);  // That of a stored tensor moves in front of the loop.
   } else if (tensor->kind == TensorKind::kMap || (tensor->kind == TensorKind::kScatter && tensor->fold == Op::kPut)) {
     bound = find(tensor->body);
     if (bound) bound = as_scalar(bound)({});
