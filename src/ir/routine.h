@@ -27,7 +27,7 @@ enum class Routine : uint8_t {
   // positive definite, its diagonal gets a 0.
   kCholesky,
   // Solves a * x = b. It takes each b [order, columns], each triangular a, and the sizes {parts, order, columns,
-  // whether the triangle is the lower one}.
+  // whether the triangle is the lower one}. Its result has `order` rows for each system.
   kSubstitute,
 };
 inline constexpr int64_t kTopKBlock = 256;

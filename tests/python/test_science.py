@@ -45,7 +45,15 @@ def test_transforms_of_ever_new_lengths_all_run_in_compiled_clusters():
     assert_all_compiled(grown)
 
 
-@pytest.mark.parametrize("op", [tf.linalg.det, tf.linalg.slogdet, lambda a: tf.linalg.triangular_solve(a, a)])
+@pytest.mark.parametrize(
+    "op",
+    [
+        tf.linalg.det,
+        tf.linalg.slogdet,
+        lambda a: tf.linalg.triangular_solve(a, a),
+        lambda a: tf.linalg.triangular_solve(a, tf.tile(a, [1, 1, 150])),
+    ],
+)
 def test_a_singular_matrix_gives_what_tensorflow_gives(op):
     a = np.float32([[[4, 1], [1, 3]], [[0, 0], [0, 0]], [[1, 2], [2, 4]], [[np.nan, 0], [1, 1]], [[1, 2], [2, np.inf]]])
     assert_all_compiled(compare(lambda a: op(a * 1.5), a))
@@ -123,3 +131,13 @@ def test_solves_of_ever_new_batches_all_run_in_compiled_clusters():
         results = [function(*call) for call in calls]
     assert_same(results, [fn(*call) for call in calls], 1e-5)
     assert_all_compiled(grown)
+
+
+@pytest.mark.parametrize(("batch", "order", "columns"), [(5, 3, 301), (1, 30, 20_011), (3, 50, 2_001)])
+@pytest.mark.parametrize("draw", [normal, complex_normal])
+def test_threads_share_the_columns_of_wide_solves(draw, batch, order, columns):
+    def fn(a, b):
+        a = a / 16 + tf.eye(order, dtype=a.dtype)
+        return [tf.linalg.triangular_solve(a, b, lower) for lower in (True, False)]
+
+    assert_all_compiled(compare(fn, draw(batch, order, order), draw(batch, order, columns), tolerance=1e-5))

@@ -34,7 +34,9 @@ struct OnNumbers {
   template <typename Real>
   static void run(void* const* buffers, const int64_t* /*symbols*/, int64_t begin, int64_t end) {
     const auto* sizes = static_cast<const int64_t*>(buffers[kRow.tensors]);
-    (sizes[0] == 1 ? Solver<Real>::run : Solver<std::complex<Real>>::run)(buffers, sizes + 1, begin, end);
+    // A call through a pointer would not be inlined, and so not be compiled for AVX2.
+    if (sizes[0] == 1) return Solver<Real>::run(buffers, sizes + 1, begin, end);
+    Solver<std::complex<Real>>::run(buffers, sizes + 1, begin, end);
   }
 
 #ifdef __x86_64__

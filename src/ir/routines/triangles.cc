@@ -49,46 +49,56 @@ struct CholeskyBlock {
   }
 };
 
+// A system counts as `order` rows of work, each of which solves for a share of its columns. So threads can share one.
 template <typename Number>
 struct Substitution {
+  static constexpr bool kIsComplex = !std::is_floating_point_v<Number>;
+  // Counts of columns. The sums of a strip fill eight vectors, which hides the wait for each. A panel of all rows stays
+  // in the first-level cache.
+  static constexpr int kLine = 64 / sizeof(Number);
+  static constexpr int kStrip = (kIsComplex ? 2 : 4) * kLine;
+  static constexpr int kPanel = 8 * kLine;
+
   static void run(void* const* buffers, const int64_t* sizes, int64_t begin, int64_t end) {
     const int64_t order = sizes[0];
     const int64_t columns = sizes[1];
-    for (int64_t member = begin; member < end; ++member) {
+    const auto column_at = [&](int64_t share) {
+      return share >= order ? columns : std::max<int64_t>(share, 0) * (columns / kStrip) / order * kStrip;
+    };
+    for (int64_t member = begin / order; member * order < end; ++member) {
       const Substitution system{.a = static_cast<const Number*>(buffers[1]) + member * order * order,
                                 .b = static_cast<const Number*>(buffers[0]) + member * order * columns,
                                 .x = static_cast<Number*>(buffers[3]) + member * order * columns,
                                 .order = order,
                                 .columns = columns,
                                 .is_lower = sizes[2] != 0};
-      // A strip of all rows stays in the first-level cache. Four vectors at a time hide the wait for each sum.
-      constexpr int kVector = 64 / sizeof(Number);
-      int64_t first = 0;
-      for (; first + 4 * kVector <= columns; first += 4 * kVector) system.solve_strip<4 * kVector>(first);
-      for (; first + kVector <= columns; first += kVector) system.solve_strip<kVector>(first);
-      for (; first < columns; ++first) system.solve_strip<1>(first);
+      const int64_t last = column_at(end - member * order);
+      for (int64_t first = column_at(begin - member * order); first < last; first += kPanel)
+        system.solve_panel(first, std::min(first + kPanel, last));
     }
   }
 
-  template <int kColumns>
-  void solve_strip(int64_t first) const {
+  void solve_panel(int64_t first, int64_t last) const {
     for (int64_t step = 0; step < order; ++step) {
       const int64_t row = is_lower ? step : order - 1 - step;
-      const int64_t start = row * columns + first;
-      for (int ahead = kColumns; ahead < 2 * kColumns && first + ahead < columns; ahead += 64 / sizeof(Number)) {
-        __builtin_prefetch(b + start + ahead, 0, 2);
-        __builtin_prefetch(x + start + ahead, 1, 2);
+      for (int64_t ahead = last; ahead < std::min(last + kPanel, columns); ahead += kLine) {
+        __builtin_prefetch(b + row * columns + ahead, 0, 2);
+        __builtin_prefetch(x + row * columns + ahead, 1, 2);
       }
-      solve_row<kColumns>(row, first);
+      const Number pivot = kIsComplex ? Number{1} / a[row * order + row] : a[row * order + row];
+      int64_t column = first;
+      for (; column + kStrip <= last; column += kStrip) solve_row<kStrip>(row, column, pivot);
+      for (; column + kLine <= last; column += kLine) solve_row<kLine>(row, column, pivot);
+      for (; column < last; ++column) solve_row<1>(row, column, pivot);
     }
   }
 
   // A complex factor's two parts each multiply all parts of a row, which needs no shuffle until the end.
+  // A complex `pivot` is the inverse of the diagonal's element.
   template <int kColumns>
-  void solve_row(int64_t row, int64_t first) const {
+  void solve_row(int64_t row, int64_t first, Number pivot) const {
     using Real = decltype(std::real(Number{}));
     constexpr int kReals = kColumns * sizeof(Number) / sizeof(Real);
-    constexpr bool kIsComplex = kReals > kColumns;
     const Number* factors = a + row * order;
     std::array<Real, kReals> rest;  // NOLINT(*-member-init)
     std::array<Real, kReals> turned = {};
@@ -103,11 +113,9 @@ struct Substitution {
     }
     Number* result = x + row * columns + first;
     if constexpr (kIsComplex) {
-      const Number inverse = Number{1} / factors[row];
       for (int i = 0; i < kReals; i += 2)
-        result[i / 2] = product_of_two(Number{rest[i] + turned[i + 1], rest[i + 1] - turned[i]}, inverse);
+        result[i / 2] = product_of_two(Number{rest[i] + turned[i + 1], rest[i + 1] - turned[i]}, pivot);
     } else {
-      const Number pivot = factors[row];
       for (int i = 0; i < kReals; ++i) result[i] = rest[i] / pivot;
     }
   }

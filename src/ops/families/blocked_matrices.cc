@@ -44,7 +44,7 @@ Numbers beside(const Numbers& first, const Numbers& second, int back, const Inde
 Numbers blocked_solution(const Numbers& a, const Numbers& b, bool is_lower, int64_t block) {
   const int64_t order = a.dim(-1).constant_term();
   if (order <= block)
-    return call_on_numbers(ir::Routine::kSubstitute, element_count(batch_shape(b)), {b, a},
+    return call_on_numbers(ir::Routine::kSubstitute, element_count(batch_shape(b)) * order, {b, a},
                            {order, b.dim(-1), is_lower ? 1 : 0});
   const Span top = {0, first_half(order, block)};
   const Span bottom = {top.end, order};
@@ -100,7 +100,10 @@ Numbers cholesky_factor(const Numbers& a) {
 
 Numbers triangular_solution(const Numbers& a, const Numbers& b, bool is_lower) {
   const int64_t order = a.dim(-1).constant_term();
-  if (order <= kMostUnrolledOrder) return small_triangular_solve(a, b, is_lower);
+  // Unrolled code has its vectors along the batch, so it would transpose long rows and turn them back.
+  constexpr int64_t kLongRow = 256;
+  const bool has_long_rows = ir::example(b.dim(-1)) >= kLongRow && ir::example(element_count(batch_shape(b))) > 1;
+  if (order <= kMostUnrolledOrder && !has_long_rows) return small_triangular_solve(a, b, is_lower);
   // Each level of blocks is another pass over the right sides, which is dear once they outgrow the cache.
   constexpr int64_t kCachedElements = 1 << 18;
   const bool is_wide = ir::example(element_count(b.shape())) > kCachedElements && ir::example(b.dim(-1)) > 16 * order;
