@@ -52,7 +52,9 @@ double vector_cycles(const Profile& profile, const VectorChoice& choice, int lan
   const double vectors = std::ceil(extent / lanes);
   const double results = points_in(profile, profile.spatial);
   const bool folds_lanes = choice.axis >= profile.spatial;
-  double per_vector = profile.operations * costs.operation;
+  // The copies of a jammed last loop compute what they share once.
+  const double spared = choice.jam_axis == loops - 1 ? profile.shared_operations * (1 - 1.0 / choice.jam) : 0;
+  double per_vector = (profile.operations - spared) * costs.operation;
   double once = folds_lanes ? results * costs.lane_fold : 0;
   for (const Access& access : profile.accesses) {
     const double cycles = access_cycles(access, choice, lanes, costs);
@@ -121,7 +123,9 @@ Profile profile_of(const Indices& axes, int spatial, const std::vector<Expr>& va
     profile.extents.push_back(typical(extent));
     if (extent.axes() != 0) profile.accesses.push_back(access_of(Kind::kBound, extent, axes));
   }
+  std::vector<Expr> shared;
   for (const Expr& node : nodes_in(values)) {
+    if (!axes.empty() && (node->axes & axes.back().axes()) == 0) shared.push_back(node);
     if (node->op == Op::kLoad) {
       profile.accesses.push_back(access_of(Kind::kLoad, flat_offset(node->indices, node->source.shape()), axes));
     } else if (!node->indices.empty()) {
@@ -129,6 +133,7 @@ Profile profile_of(const Indices& axes, int spatial, const std::vector<Expr>& va
     }
     if (node.type() == DType::kF64) profile.element_bytes = 8;
   }
+  profile.shared_operations = cost_of(shared);
   for (const Expr& value : values) profile.element_bytes = std::max(profile.element_bytes, size_of(value.type()));
   for (const Index& offset : stores) profile.accesses.push_back(access_of(Kind::kStore, offset, axes));
   for (const Index& offset : results) profile.accesses.push_back(access_of(Kind::kResult, offset, axes));

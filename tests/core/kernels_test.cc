@@ -128,6 +128,17 @@ TEST_P(Kernels, GiveVectorCodeForEveryTarget) {
   }
 }
 
+TEST(Vectorize, WorkThatAPixelsChannelsShareRunsAlongThePixels) {
+  const std::string source = R"(
+      x   = input f64[1000, 3]
+      out = map [i < 1000, c < 3] x[i, c] * (exp(x[i, 0]) / (exp(x[i, 1]) + exp(x[i, 2]))))";
+  const cpu::Target target = cpu::target_named("avx2");
+  const ir::Plan plan = plan::make_plan(rewrite::optimize(ir::parse(source).graph, target.machine), target.machine);
+  ASSERT_EQ(plan.launches.size(), 1);
+  EXPECT_THAT(cpu::generate(plan.launches[0].kernel, target, cpu::Format::kAssembly), testing::HasSubstr("vdivpd"));
+  EXPECT_EQ(Compiled(source).difference_from_interpreter(), "");
+}
+
 TEST_P(Kernels, GiveTheSameBitsWithAnyNumberOfThreads) {
   const Compiled program(GetParam().source);
   const harness::Sizes sizes = {{"n", 700}, {"m", 300}};
