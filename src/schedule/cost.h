@@ -39,8 +39,8 @@ struct Profile {
   int spatial = 0;
   std::vector<Access> accesses;
   int operations = 0;
-  int shared_operations =
-      0;                  // Those of them that are the same all along the last loop, as a pixel's are for its channels.
+  // Those of them that are the same all along the last loop, as a pixel's are for its channels.
+  int shared_operations = 0;
   int element_bytes = 4;  // Of the widest value.
 };
 
