@@ -137,8 +137,8 @@ xlalite_status status_of(const auto& work) noexcept {
   }
 }
 
-// `copies` gets the elements that kernels cannot read as they are.
-ir::Argument argument_of(const xlalite_tensor& tensor, const Port& port, std::vector<Value>& copies) {
+// It has the caller's elements, unless kernels cannot read those as they are.
+Value value_of(const xlalite_tensor& tensor, const Port& port) {
   const Dims& wanted = port.dims.value();
   if (tensor.type != number_of(port.type))
     throw InvalidInput("the input {} has type {}, but must have type {} ({})", port.name, tensor.type,
@@ -152,10 +152,8 @@ ir::Argument argument_of(const xlalite_tensor& tensor, const Port& port, std::ve
     throw InvalidInput("the input {} has the shape [{}], but must have [{}]", port.name, join(dims), join(wanted));
   const int64_t count = element_count(dims);
   if (count > 0 && tensor.data == nullptr) throw InvalidInput("the data of the input {} is null", port.name);
-  if (reinterpret_cast<uintptr_t>(tensor.data) % size_of(part_type(port.type)) == 0)
-    return {port.type, dims, tensor.data};
   const Value lent{.type = port.type, .dims = dims, .data = static_cast<char*>(const_cast<void*>(tensor.data))};
-  return copies.emplace_back(lent.copied()).argument();
+  return reinterpret_cast<uintptr_t>(tensor.data) % size_of(part_type(port.type)) == 0 ? lent : lent.copied();
 }
 
 }  // namespace
@@ -194,11 +192,10 @@ xlalite_status NAME_run(xlalite_model* model, const xlalite_tensor* inputs, int 
     const std::vector<Port>& ports = shared().library.contents().inputs;
     if (input_count != std::ssize(ports))
       throw InvalidInput("the model takes {} inputs, and not {}", ports.size(), input_count);
-    std::vector<Value> copies;
-    std::vector<ir::Argument> arguments;
-    for (const Port& port : ports) arguments.push_back(argument_of(inputs[arguments.size()], port, copies));
+    std::vector<Value> arguments;
+    for (const Port& port : ports) arguments.push_back(value_of(inputs[arguments.size()], port));
     auto results = std::make_unique<Results>();
-    results->values = reinterpret_cast<LoadedModel*>(model)->model.run(arguments);
+    results->values = reinterpret_cast<LoadedModel*>(model)->model.run(std::move(arguments));
     for (const Value& value : results->values)
       results->tensors.push_back(
           {number_of(value.type), static_cast<int32_t>(value.dims.size()), value.dims.data(), value.data});

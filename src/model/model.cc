@@ -6,7 +6,7 @@
 
 #include "base/denormals.h"
 #include "ir/interpret.h"
-#include "runtime/cpu_run.h"
+#include "runtime/call.h"
 #include "runtime/imports.h"
 #include "runtime/routines.h"
 
@@ -45,7 +45,7 @@ void require_cpu(const Contents& contents) {
   std::ranges::for_each(contents.extensions, require);
 }
 
-runtime::Executable executable_of(const StoredProgram& stored, const Library& library) {
+runtime::Program program_of(const StoredProgram& stored, const Library& library) {
   runtime::Executable executable{stored.layout};
   const std::vector<ir::Launch>& launches = stored.layout.plan.launches;
   auto entry = stored.entries.begin();
@@ -57,48 +57,15 @@ runtime::Executable executable_of(const StoredProgram& stored, const Library& li
   }
   executable.weight_cache = std::make_unique<runtime::WeightCache>(stored.layout.plan, stored.layout.names,
                                                                    runtime::WeightCache::Scope::kForever);
-  return executable;
+  return {stored.signature, std::move(executable)};
 }
 
-class Outputs : public runtime::OutputAllocator {
- public:
-  Outputs(const runtime::Signature& signature, const Dims& symbols, std::span<const void* const> arguments,
-          std::span<const Value> weights)
-      : values(signature.output_shapes.size()),
-        signature_(signature),
-        symbols_(symbols),
-        arguments_(arguments),
-        weights_(weights) {}
-
-  // Another program may write a variable that this one only reads. No write is in place, and no new value can get the
-  // address of one that is held, so the change shows.
-  runtime::Hold hold_input(int input) override {
-    const int64_t weight = input - (std::ssize(arguments_) - std::ssize(weights_));
-    return weight < 0 || std::ranges::binary_search(signature_.written, input) ? nullptr : weights_[weight].storage;
+// Adds the arguments that the plan gives back as they came, as a result or as the new value of a variable.
+void add_passed_on(const ir::Plan& plan, std::set<int>& arguments) {
+  for (const int id : plan.outputs) {
+    if (plan.buffers[id].home == ir::Buffer::Home::kInput) arguments.insert(plan.buffers[id].index);
   }
-  void* allocate(int output, DType /*type*/) override {
-    values[output] =
-        Value::allocated(signature_.output_types[output], ir::evaluate(signature_.output_shapes[output], symbols_));
-    return values[output].data;
-  }
-  void share_input(int output, int input) override {
-    auto* data = static_cast<char*>(allocate(output, {}));
-    std::copy_n(static_cast<const char*>(arguments_[input]), values[output].bytes(), data);
-  }
-  void share_output(int output, int earlier) override {
-    values[output] = values[earlier];
-    values[output].type = signature_.output_types[output];
-    values[output] = values[output].viewed_as(ir::evaluate(signature_.output_shapes[output], symbols_));
-  }
-
-  std::vector<Value> values;
-
- private:
-  const runtime::Signature& signature_;
-  const Dims& symbols_;
-  std::span<const void* const> arguments_;
-  std::span<const Value> weights_;
-};
+}
 
 bool is_too_large(const ir::Argument& argument) {
   double elements = 1;
@@ -123,45 +90,81 @@ Library::Library(const ImageHeader& image)
   for (const int64_t import : contents_.table) *table++ = addresses.at(import);
 }
 
+// The model's side of one call.
+class Model::Caller : public runtime::CallInputs, public runtime::ProgramSource {
+ public:
+  Caller(const Model& model, std::vector<Value> inputs) : model_(model), inputs_(std::move(inputs)) {}
+
+  // What a program passes on outlasts the call, and so needs an owner.
+  std::vector<Value> arguments(std::deque<runtime::Variable>& variables) const override {
+    std::vector<Value> all = inputs_;
+    all.insert(all.end(), model_.weights_.begin(), model_.weights_.end());
+    for (const int place : model_.passed_on_) {
+      if (place >= std::ssize(inputs_)) {
+        all[place].storage = model_.file_;
+      } else if (!all[place].storage) {
+        all[place] = all[place].copied();
+      }
+    }
+    for (runtime::Variable& variable : variables) all[variable.input] = {.variable = &variable};
+    return all;
+  }
+
+  runtime::Hold hold(int input) const override { return input < std::ssize(inputs_) ? nullptr : model_.file_; }
+
+  // A child gets all of a call's writes, or none.
+  void begin_writes() override {
+    if (!model_.variables_.empty() && !no_fork_) no_fork_.emplace();
+  }
+
+  const runtime::Program* find(int /*segment*/, std::span<const ir::Argument> arguments, Dims& symbols) override {
+    for (const runtime::Program& program : model_.programs_) {
+      if (std::optional<Dims> bound = program.guards.bind(arguments)) {
+        symbols = *std::move(bound);
+        return &program;
+      }
+    }
+    model_.refuse(arguments);
+  }
+
+ private:
+  const Model& model_;
+  std::vector<Value> inputs_;
+  std::optional<NoFork> no_fork_;
+};
+
 Model::Model(const Library& library, const std::string& weights, int threads, Weights::Options options)
     : contents_(library.contents()), threads_(threads) {
   require_cpu(contents_);
   const auto file = std::make_shared<const Weights>(weights, contents_.weights_header, options);
-  const auto storage = std::make_shared<runtime::Storage>();
-  storage->tensor = file;
-  for (const auto& [type, dims, offset] : contents_.weights)
-    weights_.push_back(
-        {.type = type, .dims = dims, .data = const_cast<char*>(file->bytes().data() + offset), .storage = storage});
+  file_->tensor = file;
+  file_->is_constant = true;
+  const auto inputs = static_cast<int>(contents_.inputs.size());
+  for (int input = inputs; const auto& [type, dims, offset] : contents_.weights)
+    weights_.push_back({type, input++, dims, const_cast<char*>(file->bytes().data() + offset)});
+  std::set<int> written;
   for (const StoredProgram& program : contents_.programs) {
-    executables_.push_back(executable_of(program, library));
-    has_state_ |= !program.signature.written.empty();
+    programs_.push_back(program_of(program, library));
+    add_passed_on(program.layout.plan, passed_on_);
+    written.insert(program.signature.written.begin(), program.signature.written.end());
   }
+  for (const int input : written)
+    variables_.push_back({.value = weights_[input - inputs].copied(), .input = input, .is_writable = true});
   workers_.get(threads_);
 }
 
-std::vector<Value> Model::run(std::span<const ir::Argument> inputs) {
-  const std::unique_lock lock = has_state_ ? std::unique_lock(state_mutex_.get()) : std::unique_lock<std::mutex>();
-  std::vector<ir::Argument> arguments(inputs.begin(), inputs.end());
-  std::ranges::transform(weights_, std::back_inserter(arguments), &Value::argument);
-  std::vector<const void*> addresses;
-  std::ranges::transform(arguments, std::back_inserter(addresses), &ir::Argument::data);
+std::vector<Value> Model::run(std::vector<Value> inputs) {
+  const bool writes = !variables_.empty();
+  const std::unique_lock lock = writes ? std::unique_lock(state_mutex_.get()) : std::unique_lock<std::mutex>();
+  Caller caller(*this, std::move(inputs));
+  std::vector<Value> arguments = caller.arguments(variables_);
+  std::vector<Value> results(contents_.outputs.size());
   const FlushDenormals flush;
   runtime::Team team(workers_.get(threads_).pool());
-  for (size_t number = 0; number < executables_.size(); ++number) {
-    const runtime::Signature& signature = contents_.programs[number].signature;
-    const std::optional<Dims> symbols = signature.guards.bind(arguments);
-    if (!symbols) continue;
-    Outputs outputs(signature, *symbols, addresses, weights_);
-    runtime::CpuRun cpu_run(executables_[number], team, packed_);
-    if (!cpu_run.run(addresses, *symbols, outputs))
-      throw InvalidInput("{}", executables_[number].layout.plan.failures.at(cpu_run.failure()));
-    const NoFork commit;  // A child gets all of a call's writes, or none.
-    for (size_t output = contents_.outputs.size(); const int input : signature.written)
-      weights_[input - inputs.size()] = std::move(outputs.values[output++]);
-    outputs.values.resize(contents_.outputs.size());
-    return std::move(outputs.values);
-  }
-  refuse(arguments);
+  runtime::Call call{caller, team, packed_, caller, variables_};
+  runtime::SegmentRun segment({.writes = writes}, call);
+  if (!segment.run(arguments, results)) segment.throw_failure();
+  return results;
 }
 
 // It names a cause only where it knows one. The export's search may have missed a call, valid or not.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "base/forks.h"
 #include "model/contents.h"
@@ -38,19 +39,23 @@ class Model {
   Model(const Library& library, const std::string& weights, int threads, Weights::Options options);
 
   // Throws InvalidInput where TensorFlow fails too, and Unsupported for sizes that have no code. Nothing has changed
-  // then. No result refers to an input.
-  std::vector<runtime::Value> run(std::span<const ir::Argument> inputs);
+  // then. No result refers to an input that has no storage.
+  std::vector<runtime::Value> run(std::vector<runtime::Value> inputs);
 
  private:
+  class Caller;
+
   [[noreturn]] void refuse(std::span<const ir::Argument> arguments) const;
 
   const Contents& contents_;
   int threads_;
-  std::vector<runtime::Value> weights_;
-  bool has_state_ = false;  // Some weights are variables that a call writes.
+  std::shared_ptr<runtime::Storage> file_ = std::make_shared<runtime::Storage>();
+  std::vector<runtime::Value> weights_;      // They have no storage, whose count all calls would have to write.
+  std::deque<runtime::Variable> variables_;  // In the place of the weights that calls write.
+  std::set<int> passed_on_;                  // The arguments that some program gives back as they came.
   OnePerProcess<std::mutex> state_mutex_;
   runtime::WeightStore packed_;
-  std::vector<runtime::Executable> executables_;
+  std::vector<runtime::Program> programs_;
   OnePerProcess<runtime::Workers> workers_;
 };
 

@@ -51,6 +51,11 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results) {
   return true;
 }
 
+void SegmentRun::throw_failure() const {
+  if (error_) std::rethrow_exception(error_);
+  throw InvalidInput("{}", program_->executable.layout.plan.failures.at(cpu_run_.value().failure()));
+}
+
 bool SegmentRun::try_program(const Program* program) {
   has_failed_check_ = false;
   if (program == nullptr) return false;
@@ -60,6 +65,7 @@ bool SegmentRun::try_program(const Program* program) {
   if (std::exchange(releases_, releases) != releases && cpu_run_ && std::ranges::any_of(values_, is_variable))
     cpu_run_->forget_packed_inputs();
   overwrites_ = has_committed_ = false;
+  error_ = nullptr;
 
   outputs_.resize(program->output_shapes.size());
   if (call_.on_run) kernel_seconds_.assign(program->executable.kernel_count(), 0);
@@ -91,6 +97,7 @@ bool SegmentRun::run_program() {
   } catch (const std::exception& error) {
     // No memory, or a size that overflows. TensorFlow has its own words for each.
     if (has_committed_) throw;
+    error_ = std::current_exception();
     call_.programs.note_failure(segment_.id, error.what());
     return false;
   }
@@ -103,6 +110,11 @@ bool SegmentRun::is_lent_by_copied_variable(const Value& value) const {
            return argument.variable != nullptr && argument.variable->is_copied_on_read &&
                   argument.variable->input == value.input;
          });
+}
+
+void SegmentRun::commit() {
+  has_committed_ = overwrites_;
+  call_.inputs.begin_writes();
 }
 
 void SegmentRun::commit_host_calls() {

@@ -20,6 +20,8 @@ class CallInputs : public SharedVariables {
   virtual Hold hold(int /*input*/) const { return nullptr; }
   // Whether the input is a variable whose elements nothing else refers to.
   virtual bool may_overwrite(int /*input*/) const { return false; }
+  // A program has passed its checks. From here on, it may write to variables.
+  virtual void begin_writes() {}
   virtual bool is_cancelled() const { return false; }
   // Gives a turn around TensorFlow's run of a piece of the cluster, and uses up the arguments. False if that fails.
   virtual bool run_in_tensorflow(int /*piece*/, std::deque<Variable>& /*variables*/, std::span<Value> /*arguments*/,
@@ -95,6 +97,9 @@ class SegmentRun : private OutputAllocator {
   // Returns false if it has no program, or if that fails; nothing has changed then. It may overwrite each argument
   // that nothing else refers to.
   bool run(std::span<Value> arguments, std::span<Value> results);
+  // Throws why the last run's program has failed, for a caller that has no TensorFlow to ask. A failed check is an
+  // InvalidInput.
+  [[noreturn]] void throw_failure() const;
   // Of the last run of a loop's program.
   Launcher::Ending ending() const { return cpu_run_ ? cpu_run_->ending() : Launcher::Ending::kFinished; }
 
@@ -114,7 +119,7 @@ class SegmentRun : private OutputAllocator {
   void* allocate_on_host(int output, DType /*type*/) override { return allocate_on(nullptr, output); }
   void* allocate_on(const Gpu* device, int output);
   void* overwrite(int output, DType type, int input) override;
-  void commit() override { has_committed_ = overwrites_; }
+  void commit() override;
   void share_input(int output, int input) override { share(output, value_of(input)); }
   void share_output(int output, int earlier) override { share(output, outputs_[earlier]); }
   bool call_host(const ir::HostCall& host, std::span<void* const> buffers, const Dims& symbols) override;
@@ -136,6 +141,7 @@ class SegmentRun : private OutputAllocator {
   std::vector<Value> outputs_;
   Dims symbols_;
   std::optional<HostValues> host_values_;
+  std::exception_ptr error_;
   std::vector<double> kernel_seconds_;
   double watched_seconds_ = 0;
   int64_t releases_ = 0;  // Of the variables, before the last run.
