@@ -289,17 +289,17 @@ def _write(options: argparse.Namespace, flags: Flags) -> None:
 
         model = _open(options)
 
-        def write_form(form: _models.Model) -> list[str]:
+        def write_form(form: _models.Model) -> None:
             shapes = _inputs.shapes_for(form, options.shape, _note) if options.shape or options.fixed else []
             exported = _exported.Exported(_inputs.with_shapes(form, shapes, options.fixed) if shapes else form)
             usual = [[shape.as_list() for shape in shapes]] if shapes else _export.usual_shapes(model, form)
-            return _export.write(
+            _export.write(
                 exported, options.output, usual, options.name, options.target, options.product_precision
             )
 
         step("Compiling")
         keeps_its_sizes = options.fixed and not options.shape
-        for warning in write_form(model) if keeps_its_sizes else _export.write_widest(model, write_form):
+        for warning in _export.write_widest(model.with_inputs(model.inputs.values()) if keeps_its_sizes else model, write_form):
             _note(warning)
     print(plain(f"Wrote {', '.join(_export.files_of(options.name))} to {options.output}").plain)
 

@@ -51,9 +51,9 @@ def export(
     seen = _exported.model_of(model, input_signature, examples)
     shapes = [[list(np.shape(array)) for array in tf.nest.flatten(example)] for example in examples]
 
-    def write_form(form: Any) -> list[str]:
+    def write_form(form: Any) -> None:
         usual = shapes or usual_shapes(seen, form)
-        return write(_exported.Exported(form), Path(output), usual, name, target, product_precision)
+        write(_exported.Exported(form), Path(output), usual, name, target, product_precision)
 
     for warning in write_widest(seen, write_form):
         warnings.warn(f"xlalite.export: {warning}", stacklevel=2)
@@ -76,7 +76,7 @@ def check_destination(folder: Path, name: str) -> None:
         raise ValueError(f"{file} is in the way, and is not from an earlier export")
 
 
-def write_widest(model: Any, write_form: Callable[[Any], list[str]]) -> list[str]:
+def write_widest(model: Any, write_form: Callable[[Any], None]) -> list[str]:
     """Writes the model with the most open of its signatures that works. Returns warnings."""
     from xlalite import _open_sizes
 
@@ -89,17 +89,15 @@ def write_widest(model: Any, write_form: Callable[[Any], list[str]]) -> list[str
         try:
             if form is not model:
                 _open_sizes.require_unnoticed(form)
-            found = write_form(form)
+            write_form(form)
         except Exception as error:  # The user's code may raise anything if it finds a size open.
             if form is model or isinstance(error, OSError):
                 raise
             problem = _cause_of(error)
             continue
-        if problem:
-            shapes = ", ".join(f"{name} {shape}" for name, shape in zip(form.inputs, _shapes_of(form), strict=True))
-            found.append(f"it takes only the inputs {shapes}, since more open sizes fail: {problem}")
         break
-    return found
+    shapes = ", ".join(f"{name} {shape}" for name, shape in zip(form.inputs, _shapes_of(form), strict=True))
+    return [f"it takes only the inputs {shapes}, since more open sizes fail: {problem}"] if problem else []
 
 
 def usual_shapes(model: Any, form: Any) -> list[list[list[int]]]:
@@ -125,8 +123,8 @@ def _shapes_of(model: Any) -> list[Any]:
 
 def write(
     exported: Any, folder: Path, shapes: list[list[list[int]]], name: str, target: str, precision: str | None = None
-) -> list[str]:
-    """Returns warnings. The files move into the folder only once all are whole."""
+) -> None:
+    """The files move into the folder only once all are whole."""
     folder = folder.resolve()
     home = next(place for place in (folder, *folder.parents) if place.exists())
     draft = home / f".xlalite-{uuid.uuid4().hex}"
@@ -144,7 +142,6 @@ def write(
             (draft / file).replace(folder / file)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return list(map(Subject.short_name, outcome["warnings"]))
 
 
 def _compile(function: bytes, request: dict[str, Any], draft: Path) -> Any:

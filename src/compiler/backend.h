@@ -14,7 +14,9 @@ struct CodeOptions {
   StageObserver on_stage = nullptr;
   std::vector<ir::Alias> alias_requests = {};
   bool is_in_loop = false;
-  bool rounds_products = false;  // As in ir::Machine.
+  // As in ir::Machine.
+  bool rounds_products = false;
+  bool may_limit_sizes = true;
 };
 
 // Object files, by name.

@@ -32,11 +32,13 @@ runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumpti
                   .host_shapes = options.host_shapes,
                   .is_standalone = options.is_standalone,
                   .is_part = source.is_part,
-                  .is_for_rare_values = source.is_for_rare_values});
+                  .is_for_rare_values = source.is_for_rare_values,
+ .blockers = options.blockers});
+  if (options.blockers != nullptr && !options.blockers->empty()) throw Unsupported("{}", options.blockers->front());
   runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.output_types),
                                std::move(lowered.written), std::move(lowered.perhaps_sparse)};
   CodeOptions code{
-      .on_stage = options.on_stage, .is_in_loop = source.is_in_loop, .rounds_products = options.rounds_products};
+      .on_stage = options.on_stage, .is_in_loop = source.is_in_loop, .rounds_products = options.rounds_products, .may_limit_sizes = assumptions.generality() != ops::Generality::kAnySizes};
   // Each variable's new value may take the place of its old one.
   for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size() -
                                       signature.perhaps_sparse.size());

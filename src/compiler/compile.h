@@ -27,7 +27,9 @@ struct Options {
   bool rounds_products = false;  // As in ir::Machine.
   StageObserver on_stage = nullptr;
   const ops::HostShapes* host_shapes = nullptr;
-  bool is_standalone = false;  // As in ops::LowerOptions.
+  // As in ops::LowerOptions.
+  bool is_standalone = false;
+  std::vector<std::string>* blockers = nullptr;
 };
 
 // Throws Error. The guards of `assumptions` then pass the calls that would fail in the same way.

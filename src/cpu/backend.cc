@@ -70,6 +70,7 @@ runtime::Executable Backend::generate(const ir::Program& program, const compiler
   const Target target = target_for(program.graph, target_, is_in_loop || !program.steps.empty());
   ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
   machine.rounds_products |= options.rounds_products;
+  machine.may_limit_sizes = options.may_limit_sizes && symbols_set_in(program.steps).empty();
   const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
     PhaseClock::begin("rewrite");
     const ir::Graph optimized = rewrite::optimize(graph, machine, trace);

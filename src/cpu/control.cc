@@ -28,10 +28,9 @@ class Emitter::ControlEmitter {
   }
 
   void run() {
-    emitter_.scopes_.emplace_back();  // What it computes holds only until the first set.
-    for (const ir::Index& size : plan_.moving.sizes)
-      reserved_.push_back(emitter_.index(ir::MovingSizes::with_headroom(size)));
-    emitter_.scopes_.pop_back();
+    for (const ir::PlannedSet& set : plan_.sets) {
+      for (const ir::Index& symbol : set.sizes.symbols) emitter_.set_symbols_.insert(symbol.as_atom()->id);
+    }
     emit(plan_.control);
     report_iterations();
     set_ending(Ending::kFinished);
@@ -66,6 +65,10 @@ class Emitter::ControlEmitter {
         for (const int id : launch.buffers) is_shared[id] = !is_inlined;
       }
     }
+    for (const ir::PlannedSet& set : plan_.sets) {
+      if (set.source >= 0) is_shared[set.source] = true;
+    }
+    for (const ir::LateCopy& copy : plan_.late_copies) is_shared[copy.from] = is_shared[copy.to] = true;
     for (int id = 0, left = kMostBuffers; id < std::ssize(plan_.buffers) && left > 0; ++id) {
       const ir::Buffer& buffer = plan_.buffers[id];
       const ir::Index bytes = bytes_of(id);
@@ -170,32 +173,6 @@ class Emitter::ControlEmitter {
     emitter_.when(b_.CreateICmpNE(addresses_[from], addresses_[to]), move);
   }
 
-  void emit_set(int buffer, int symbol) {
-    llvm::Value* value = emitter_.set_symbols_[symbol] = read(buffer, b_.getInt64Ty());
-    b_.CreateStore(value, b_.CreateConstGEP1_64(b_.getInt64Ty(), emitter_.symbols_, symbol));
-  }
-
-  void emit_resize() {
-    const auto require_room = [&](size_t begin, size_t end) {
-      for (size_t at = begin; at < end; ++at)
-        return_unless(b_.CreateICmpULE(emitter_.index(plan_.moving.sizes[at]), reserved_[at]), Ending::kPaused);
-    };
-    const size_t symbols = emitter_.set_symbols_.size();
-    require_room(0, symbols);
-    for (const ir::Index& limit : plan_.moving.limits)
-      return_unless(b_.CreateIsNotNeg(emitter_.index(limit)), Ending::kPaused);
-    require_room(symbols, reserved_.size());
-
-    for (size_t id = 0; id < plan_.buffers.size(); ++id) {
-      llvm::Type* type = b_.getIntNTy(bits_of(plan_.buffers[id].type));
-      for (uint64_t at = 0; const ir::Index& size : plan_.buffers[id].sizes) {
-        llvm::Value* place = b_.CreateConstGEP1_64(type, addresses_[id], at++);
-        if (uses_any(size, std::span(plan_.moving.sizes).first(symbols)))
-          b_.CreateStore(b_.CreateTrunc(emitter_.index(size), type), place);
-      }
-    }
-  }
-
   void emit(const std::vector<ir::Control>& controls) {
     for (const ir::Control& control : controls) emit(control);
   }
@@ -207,11 +184,11 @@ class Emitter::ControlEmitter {
         return plan_.launches[first].is_inlined ? inline_launch(plan_.launches[first])
                                                 : call_launcher(first, control.second);
       case Kind::kCopy:
+        if (control.late_copy >= 0) return call_launcher(runtime::Launcher::kCopy, control.late_copy);
         return first == ir::Control::kZeros ? call_launcher(runtime::Launcher::kClear, control.second)
                                             : emit_copy(first, control.second);
       case Kind::kCheck: return return_unless(is_set(first), std::nullopt, control.second);
-      case Kind::kSet: return emit_set(first, control.second);
-      case Kind::kResize: return emit_resize();
+      case Kind::kSet: return call_launcher(runtime::Launcher::kSet, control.second);
       case Kind::kWhile: return emit_loop(control);
       case Kind::kBranch: {
         llvm::Value* choice = read(first, b_.getInt32Ty());
@@ -226,7 +203,6 @@ class Emitter::ControlEmitter {
   const ir::Plan& plan_;
   std::vector<llvm::Value*> addresses_;
   std::vector<llvm::MDNode*> tags_;
-  std::vector<llvm::Value*> reserved_;  // For each of the sizes that move.
   llvm::MDNode* scratch_tag_;
   llvm::Value* launcher_;
   llvm::Value* iterations_;

@@ -102,7 +102,7 @@ class Emitter {
   ir::Rewriter expand_math_;
 
   llvm::Value* symbols_ = nullptr;
-  std::map<int, llvm::Value*> set_symbols_;  // Their values in this iteration.
+  std::set<int> set_symbols_;  // They change while the function runs.
   std::vector<llvm::Value*> buffers_;
   std::vector<llvm::MDNode*> buffer_tags_;
   std::set<int> overwritten_;  // Buffers.

@@ -258,7 +258,7 @@ Value* Emitter::index(const Index& index, int part) {
 Value* Emitter::atom(const ir::Atom& atom, int part) {
   llvm::Type* i64 = b_.getInt64Ty();
   if (atom.is_symbol()) {
-    if (const auto set = set_symbols_.find(atom.id); set != set_symbols_.end()) return set->second;
+    if (set_symbols_.contains(atom.id)) return b_.CreateLoad(i64, b_.CreateConstGEP1_64(i64, symbols_, atom.id), true);
     // Loaded on entry, where it is outside every loop.
     llvm::BasicBlock& entry = b_.GetInsertBlock()->getParent()->getEntryBlock();
     llvm::IRBuilder<> at_entry(&entry, entry.begin());
@@ -273,6 +273,8 @@ Value* Emitter::atom(const ir::Atom& atom, int part) {
   Value* b = index(atom.b, part);
   if (atom.kind == Kind::kMin) return b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b);
   if (atom.kind == Kind::kMax) return b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b);
+  // The divisor may be the size of an empty tensor, if nothing uses the result.
+  if (!is_non_negative(atom.b - 1)) b = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, b, index(1, part));
   // For a < 0, floor(a / b) = ~(~a / b).
   Value* sign = b_.CreateAShr(a, 63);
   Value* quotient =

@@ -1,8 +1,6 @@
-// Finds programs for every call that a signature allows.
+// The programs of an export: a few fast ones for common sizes, and behind those a general one for every call.
 //
-// Lowering one call gives a program or a failure, with the guards under which it would do the same again. From each
-// such case, this moves the open sizes until the guards fail, and lowers that call too. It ends when no move finds a
-// new case.
+// A rank can depend on a size, as that of tf.squeeze(x) does. The general program then comes once for each answer.
 #pragma once
 
 #include "compiler/compile.h"
@@ -23,8 +21,7 @@ class NeedsTensorFlow : public Error {
 
 struct Cases {
   std::vector<runtime::Program> programs;  // The first that fits a call is the best for it.
-  std::vector<model::Refusal> refusals;
-  std::vector<std::string> warnings;
+  std::vector<ir::Guards> requirements;  // As in model::Contents.
 };
 
 // The function's arguments are the inputs and then the weights. Each of `usual_shapes` has the sizes of one call, which

@@ -27,6 +27,7 @@ model::StoredProgram stored(runtime::Program program, const cpu::Image& image) {
       entries.push_back(image.entries.at(to_text(layout.names[kernel])));
   }
   layout.descriptions.clear();
+  for (ir::Guards::Condition& condition : program.guards.conditions) condition.failure.clear();
   std::ranges::for_each(layout.plan.failures, drop_outer_calls);
   return {program, std::move(layout), std::move(entries)};
 }
@@ -59,7 +60,7 @@ void add_weights(std::span<const ir::Argument> weights, const std::string& path,
 
 }  // namespace
 
-std::vector<std::string> export_model(Request request, const std::string& folder) {
+void export_model(Request request, const std::string& folder) {
   cpu::Target target = cpu::portable_target(request.target);
   target.machine.rounds_products = request.rounds_products;
   LibraryFile library(request.empty_library);
@@ -76,10 +77,12 @@ std::vector<std::string> export_model(Request request, const std::string& folder
                            .machine = target.machine,
                            .inputs = std::move(request.inputs),
                            .outputs = std::move(request.outputs),
-                           .refusals = std::move(cases.refusals),
+                           .requirements = std::move(cases.requirements),
                            .table = image.table};
   for (runtime::Program& program : cases.programs) contents.programs.push_back(stored(std::move(program), image));
-  for (model::Refusal& refusal : contents.refusals) drop_outer_calls(refusal.message);
+  for (ir::Guards& guards : contents.requirements) {
+ for (ir::Guards::Condition& condition : guards.conditions) drop_outer_calls(condition.failure);
+}
   for (const auto& [symbol, micro_kernels] : image.imports) contents.imports.push_back({symbol, micro_kernels});
 
   std::filesystem::create_directories(folder);
@@ -88,7 +91,6 @@ std::vector<std::string> export_model(Request request, const std::string& folder
   const model::ImageHeader header{library.table_offset(), std::ssize(image.bytes), std::ssize(encoded)};
   std::memcpy(image.bytes.data(), &header, sizeof(header));
   std::move(library).write(text("{}/lib{}.so", folder, request.name), request.name, image.bytes + encoded);
-  return std::move(cases.warnings);
 }
 
 }  // namespace xlalite::exporter

@@ -19,8 +19,8 @@ struct Request {
   bool rounds_products = false;
 };
 
-// Makes the folder only once all is compiled, and writes lib<name>.so and <name>.weights. Returns warnings. Throws
+// Makes the folder only once all is compiled, and writes lib<name>.so and <name>.weights. Throws
 // NeedsTensorFlow, or another Error.
-std::vector<std::string> export_model(Request request, const std::string& folder);
+void export_model(Request request, const std::string& folder);
 
 }  // namespace xlalite::exporter

@@ -14,7 +14,7 @@ using graph::Node;
 
 std::string reason_against(const Graph& graph, int id) {
   const Node& node = graph[id];
-  if (node.op == "_Arg" || node.op == "_Retval") return "";
+  if (node.op == "_Arg" || node.op == "_Retval" || ops::finds_sizes(node)) return "";
   if (ops::is_host_call(node)) return node.attribute<std::string>(ops::kHostReason);
   if (node.op == "Const") return bridge::is_copied(node) ? "" : "it is no number, or too large for a loop";
   if (node.op.ends_with("PartitionedCall") && node.functions.empty()) return "it calls a function that is not inlined";

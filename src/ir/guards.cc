@@ -8,7 +8,9 @@
 namespace xlalite::ir {
 namespace {
 
-bool fits(int64_t wanted, int64_t dim) { return wanted == Guards::kAnySize ? dim > 0 : dim == wanted; }
+bool fits(int64_t wanted, int64_t dim) {
+  return wanted == Guards::kAnySize ? dim > 0 : (dim == wanted || wanted == Guards::kAnyCount);
+}
 
 template <typename Given>
 std::optional<Dims> values_of_symbols(const Guards& guards, std::span<const Given> arguments) {
@@ -33,7 +35,7 @@ std::optional<Dims> values_of_symbols(const Guards& guards, std::span<const Give
 }
 
 template <typename Given>
-std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arguments) {
+std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arguments, const Guards::Condition** broken = nullptr) {
   using Kind = Guards::Condition::Kind;
   for (size_t input = 0; input < guards.shapes.size(); ++input) {
     if (guards.types[input] != arguments[input].type || guards.same_as[input] != arguments[input].same_as ||
@@ -43,10 +45,11 @@ std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arg
   try {
     std::optional<Dims> values = values_of_symbols(guards, arguments);
     if (!values) return std::nullopt;
-    for (const auto& [kind, index] : guards.conditions) {
-      const int64_t value = evaluate(index, *values);
-      const bool holds = kind == Kind::kNonNegative ? value >= 0 : (value == 0) == (kind == Kind::kZero);
-      if (!holds) return std::nullopt;
+    for (const Guards::Condition& condition : guards.conditions) {
+      const int64_t value = evaluate(condition.index, *values);
+      if (condition.kind == Kind::kNonNegative ? value >= 0 : (value == 0) == (condition.kind == Kind::kZero)) continue;
+      if (broken != nullptr) *broken = &condition;
+      return std::nullopt;
     }
     return values;
   } catch (const Unsupported&) {  // A size overflowed, or an example lacks an element.
@@ -88,8 +91,10 @@ Scalar Example::at(int64_t offset) const {
 }
 
 std::optional<Dims> Guards::bind(std::span<const Argument> arguments) const { return symbols_for(*this, arguments); }
-std::optional<Dims> Guards::symbols_of(std::span<const Example> examples) const {
-  return values_of_symbols(*this, examples);
+const Guards::Condition* Guards::broken_by(std::span<const Argument> arguments) const {
+  const Condition* broken = nullptr;
+  symbols_for(*this, arguments, &broken);
+  return broken;
 }
 bool Guards::admit(std::span<const Example> examples) const { return symbols_for(*this, examples).has_value(); }
 

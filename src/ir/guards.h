@@ -60,22 +60,24 @@ struct Guards {
     enum class Kind : uint8_t { kNonNegative, kZero, kNonZero };
     Kind kind;
     Index index;
+    std::string failure = {};  // If there is no fallback, and TensorFlow too refuses a call that breaks it: the op.
   };
 
   static constexpr int64_t kAnySize = -1;  // But not 0.
+  static constexpr int64_t kAnyCount = -2;
 
   // The values of the symbols, if all guards hold.
   std::optional<Dims> bind(std::span<const Argument> arguments) const;
   bool admit(std::span<const Example> examples) const;
-  // Whether the guards hold or not. Nothing if an element is missing. Throws Unsupported if a size overflows.
-  std::optional<Dims> symbols_of(std::span<const Example> examples) const;
+  // The first condition that the arguments break, if their shapes fit and no size overflows. Otherwise null.
+  const Condition* broken_by(std::span<const Argument> arguments) const;
 
-  std::vector<Dims> shapes;
-  std::vector<DType> types;  // The graph does not fix that of a variable.
-  std::vector<int> same_as;
-  std::vector<Source> symbols;
-  std::vector<Definition> definitions;
-  std::vector<Condition> conditions;  // A later one may divide by what an earlier one shows to be positive.
+  std::vector<Dims> shapes = {};
+  std::vector<DType> types = {};  // The graph does not fix that of a variable.
+  std::vector<int> same_as = {};
+  std::vector<Source> symbols = {};
+  std::vector<Definition> definitions = {};
+  std::vector<Condition> conditions = {};  // In the order of the ops.
 };
 
 }  // namespace xlalite::ir

@@ -29,7 +29,7 @@ int64_t checked_multiply(int64_t a, int64_t b) {
 int64_t compute(Kind kind, int64_t a, int64_t b) {
   if (kind == Kind::kMin) return std::min(a, b);
   if (kind == Kind::kMax) return std::max(a, b);
-  if (b <= 0) throw Unsupported("the size {} is divided by {}", a, b);
+  b = std::max<int64_t>(b, 1);
   const bool rounded_up = a % b < 0;
   if (kind == Kind::kDiv) return a / b - (rounded_up ? 1 : 0);
   return a % b + (rounded_up ? b : 0);
@@ -134,13 +134,10 @@ Index::Index(int64_t constant, std::vector<Term> terms) : constant_(constant) {
   sum_ = std::make_shared<const Sum>(std::move(sum));
 }
 
-Index Index::size_symbol(int id, int64_t example) {
-  return intern({.kind = Kind::kSize, .id = id, .example = example});
-}
-
-Index Index::integer_symbol(int id, int64_t example) {
-  return intern({.kind = Kind::kInteger, .id = id, .example = example});
-}
+Index symbol_index(Kind kind, int id, int64_t example) { return intern({.kind = kind, .id = id, .example = example}); }
+Index Index::size_symbol(int id, int64_t example) { return symbol_index(Kind::kSize, id, example); }
+Index Index::count_symbol(int id, int64_t example) { return symbol_index(Kind::kCount, id, example); }
+Index Index::integer_symbol(int id, int64_t example) { return symbol_index(Kind::kInteger, id, example); }
 
 Index Index::axis(int id, const Index& extent) {
   if (id >= kMaxAxes) throw Unsupported("more than {} nested loops", kMaxAxes);
@@ -325,12 +322,10 @@ void for_each_atom(const Index& index, const std::function<void(const Atom&)>& v
   }
 }
 
-bool uses_any(const Index& index, std::span<const Index> symbols) {
+bool uses_any(const Index& index, const std::set<int>& symbols) {
   bool uses = false;
-  for_each_atom(index, [&](const Atom& atom) {
-    uses |=
-        atom.is_symbol() && std::ranges::count(symbols, atom.id, [](const Index& s) { return s.as_atom()->id; }) > 0;
-  });
+  if (!symbols.empty())
+    for_each_atom(index, [&](const Atom& atom) { uses |= atom.is_symbol() && symbols.contains(atom.id); });
   return uses;
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -37,8 +38,10 @@ class Index {
   Index(int64_t constant, std::vector<Term> terms);
   explicit Index(AtomPtr atom) : Index(0, {Term{1, {std::move(atom)}}}) {}
 
-  // A size that is known only at run time. It is at least 1; an empty tensor has a constant 0 in its shape.
+  // A size that is known only at run time, and is at least 1.
   static Index size_symbol(int id, int64_t example);
+  // The same, but it may be 0.
+  static Index count_symbol(int id, int64_t example);
   // Any integer that is known only at run time.
   static Index integer_symbol(int id, int64_t example);
   // A loop variable in [0, extent). The extent may depend on axes with lower ids.
@@ -75,9 +78,9 @@ class Index {
 };
 
 struct Atom {
-  enum class Kind : uint8_t { kSize, kInteger, kAxis, kValue, kDiv, kMod, kMin, kMax };
+  enum class Kind : uint8_t { kSize, kCount, kInteger, kAxis, kValue, kDiv, kMod, kMin, kMax };
 
-  bool is_symbol() const { return kind == Kind::kSize || kind == Kind::kInteger; }
+  bool is_symbol() const { return kind < Kind::kAxis; }
   bool is_binary() const { return kind >= Kind::kDiv; }
   const Index& extent() const { return a; }
 
@@ -104,12 +107,16 @@ Index operator*(const Index& a, const Index& b);
 inline Index operator-(const Index& a) { return a * -1; }
 Index operator-(const Index& a, const Index& b);
 
-// The divisor must be positive. Division rounds down, and the remainder is never negative.
+// Division rounds down, and the remainder is never negative. The divisor must be positive wherever the result is used.
+// Elsewhere it may be the size of an empty tensor, and counts as 1.
 Index floor_div(const Index& a, const Index& b);
 Index floor_mod(const Index& a, const Index& b);
 inline Index ceil_div(const Index& a, const Index& b) { return floor_div(a + b - 1, b); }
 Index min(const Index& a, const Index& b);
 Index max(const Index& a, const Index& b);
+// 1 if the index is 0 or more, and otherwise 0.
+inline Index step_at_zero(const Index& index) { return min(max(index + 1, 0), 1); }
+Index symbol_index(Atom::Kind kind, int id, int64_t example);
 Index binary_index(Atom::Kind kind, const Index& a, const Index& b);
 
 // Adds up many indices in the time of one addition.
@@ -141,7 +148,7 @@ Index map_atoms(const Index& index, const std::function<Index(const AtomPtr&)>& 
 // Visits each atom, those inside quotients, remainders, minima and maxima too.
 void for_each_atom(const Index& index, const std::function<void(const Atom&)>& visit);
 // Whether any of the symbols occurs in it.
-bool uses_any(const Index& index, std::span<const Index> symbols);
+bool uses_any(const Index& index, const std::set<int>& symbols);
 
 // `leaf` gives the value of each symbol, axis and tensor element.
 int64_t evaluate(const Index& index, const std::function<int64_t(const Atom&)>& leaf);

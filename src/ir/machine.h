@@ -89,6 +89,7 @@ struct Machine {
   // The elements of several terms to a lane that are faster than wider ones.
   uint32_t dot_elements = bit_of(kBytePairs);
   bool rounds_products = false;  // The user lets large products round their operands to bfloat16.
+  bool may_limit_sizes = true;   // A plan may be good only up to some sizes, since other calls get another one.
 };
 
 }  // namespace xlalite::ir

@@ -1,5 +1,7 @@
 #include "ir/parse.h"
 
+#include "ir/print.h"
+
 #include <map>
 #include <utility>
 
@@ -120,12 +122,13 @@ class Parser {
   }
 
   Set setting() {
-    Set set{.values = in_.list("[", "]", [&] { return input(variable_id(), DType::kI64, {}); })};
+    Set set;
+    for (const int id : in_.list("[", "]", [&] { return variable_id(); })) set.source = input(id, DType::kI64, {});
     in_.expect("{");
-    const std::vector<Tensor> vectors = exactly(2, graph_until("}").outputs);
+    const std::vector<Tensor> vectors = exactly(3, graph_until("}").outputs);
     in_.expect("}");
-    set.symbols = vectors[0]->sizes;
-    set.limits = vectors[1]->sizes;
+    set.sizes = {vectors[0]->sizes, vectors[1]->sizes, vectors[2]->sizes};
+    set.failures.resize(set.sizes.limits.size());
     return set;
   }
 
@@ -134,21 +137,21 @@ class Parser {
     if (in_.accept("=")) return tensors_[name] = definition();
     if (name == "output" || name == "check") {
       (name == "check" ? result_.graph.checks : result_.graph.outputs).push_back(tensor_named(in_.name()));
-    } else if (name == "size" || name == "integer") {
+    } else if (const auto* word = std::ranges::find(kSymbolWords, name); word != kSymbolWords.end()) {
       const std::string symbol = in_.name();
       in_.expect("=");
       const int64_t example = in_.integer();
       if (!symbols_.contains(symbol))
-        declare(symbol, name == "size" ? Index::size_symbol : Index::integer_symbol, example);
+        declare(symbol, static_cast<Atom::Kind>(word - kSymbolWords.begin()), example);
     } else {
       in_.fail(text("expected '=' after '{}'", name));
     }
     return {};
   }
 
-  Index declare(const std::string& name, Index (*make)(int, int64_t), int64_t example) {
+  Index declare(const std::string& name, Atom::Kind kind, int64_t example) {
     result_.symbols.push_back(name);
-    return symbols_[name] = make(static_cast<int>(result_.symbols.size()) - 1, example);
+    return symbols_[name] = symbol_index(kind, static_cast<int>(result_.symbols.size()) - 1, example);
   }
 
   Tensor definition() {
@@ -239,7 +242,7 @@ class Parser {
       return name == "min" ? min(pair[0], pair[1]) : max(pair[0], pair[1]);
     }
     if (axes_.contains(name)) return axes_.at(name);
-    return symbols_.contains(name) ? symbols_.at(name) : declare(name, Index::size_symbol, kDefaultExample);
+    return symbols_.contains(name) ? symbols_.at(name) : declare(name, Atom::Kind::kSize, kDefaultExample);
   }
 
   Expr expression() {

@@ -7,6 +7,7 @@
 #include "ir/host_call.h"
 #include "ir/loop.h"
 #include "ir/machine.h"
+#include "ir/new_sizes.h"
 
 namespace xlalite::ir {
 
@@ -37,6 +38,8 @@ struct Buffer {
   Indices sizes = {};  // If not empty, the host fills the buffer with these before the first kernel.
   Hash content = {};
   int overwrites = -1;  // The input whose memory this output may take.
+  // It gets its memory only as a statement needs it, since the program sets its size, or that of some output.
+  bool is_late = false;
 };
 
 struct Launch {
@@ -53,7 +56,8 @@ struct Launch {
   bool joins_previous = false;
   bool reads_base = false;                                // For its keys or its values.
   bool is_inlined = false;                                // Its code is part of the function of `Plan::control`.
-  bool is_resized = false;                                // Its work follows from a symbol that a loop sets.
+  bool is_resized = false;                                // Its work follows from a symbol that the program sets.
+  Indices late_bytes = {};  // If it has a late buffer: what it needs of each buffer.
   std::optional<HostCall> host = std::nullopt;            // It has no kernel then.
   std::vector<std::shared_ptr<const Label>> labels = {};  // Of its tensors, the results last. They are not saved.
 };
@@ -66,8 +70,7 @@ struct Control {
     kCheck,   // Ends the program with the failure `second`, unless the bool in the buffer `first` is true.
     kWhile,   // Runs the one body for as long as that is true.
     kBranch,  // Runs the body whose place the i32 in the buffer `first` gives.
-    kSet,     // Gives the symbol `second` the i64 in the buffer `first`.
-    kResize,  // Follows the sets. It pauses the loop unless `Plan::moving` allows the new sizes.
+    kSet,     // Applies `Plan::sets[second]`, which reads the i64 in the buffer `first`, if that is one.
   };
   static constexpr int kNothing = -1;
   static constexpr int kZeros =
@@ -78,22 +81,29 @@ struct Control {
   int second = 0;
   std::vector<std::vector<Control>> bodies = {};
   bool commits = false;  // As in ir::While.
+  int late_copy = -1;    // In `Plan::late_copies`.
 };
 
-// What a loop's sets may change.
-struct MovingSizes {
-  // The memory that a run reserves for such a size, from its value at the start. A pause thus doubles it.
-  static Index with_headroom(const Index& size) { return size * 2 + 16384; }
+struct PlannedSet {
+  NewSizes sizes;
+  int first_failure;               // In `Plan::failures`, for the first limit.
+  std::vector<int> refills = {};   // The buffers of sizes that use its symbols.
+  int source = Control::kNothing;  // A buffer.
+};
 
-  Indices limits = {};  // None may be negative.
-  Indices sizes = {};   // None may outgrow its headroom.
+// A copy from or to a late buffer, which the runtime makes.
+struct LateCopy {
+  Index bytes;
+  int from = 0;
+  int to = 0;
 };
 
 struct Plan {
   bool commits_iterations() const { return !control.empty() && control.back().commits; }
 
   std::vector<Buffer> buffers;
-  // The sizes in bytes of the temporaries that share each slot of the arena. Their lifetimes do not overlap.
+  // The sizes in bytes of the temporaries that share each slot of the arena. Their lifetimes do not overlap. A slot
+  // of late buffers lists none, and is a block of its own.
   std::vector<Indices> slots;
   std::vector<Launch> launches;
   std::vector<int> outputs;  // Buffers; two outputs may have the same one, or an input's.
@@ -105,7 +115,9 @@ struct Plan {
   // It runs first, and has the first `controlled` launches. The others follow it in their order.
   std::vector<Control> control = {};
   size_t controlled = 0;
-  MovingSizes moving = {};
+  std::vector<PlannedSet> sets = {};
+  std::vector<LateCopy> late_copies = {};
+  bool has_late_outputs = false;
   // For each of `checks`, and then for those in `control`.
   std::vector<std::string> failures = {};
 };

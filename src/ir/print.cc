@@ -26,7 +26,7 @@ std::string declare_symbols(const std::vector<Tensor>& tensors) {
     for (const Index& index : indices) {
       for_each_atom(index, [&](const Atom& atom) {
         if (!atom.is_symbol()) return;
-        lines[atom.id] = text("{} s{} = {}\n", atom.kind == Kind::kSize ? "size" : "integer", atom.id, atom.example);
+        lines[atom.id] = text("{} s{} = {}\n", kSymbolWords.at(static_cast<size_t>(atom.kind)), atom.id, atom.example);
       });
     }
   };

@@ -1,11 +1,15 @@
 // The text form of the IR. docs/ir.md describes it, and parse.h reads it back.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "ir/tensor.h"
 
 namespace xlalite::ir {
+
+// The word that declares each kind of symbol, in the order of Atom::Kind.
+inline constexpr std::array<std::string_view, 3> kSymbolWords = {"size", "count", "integer"};
 
 std::string to_text(const Index& index);
 std::string to_text(const Shape& shape);

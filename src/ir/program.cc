@@ -34,8 +34,8 @@ std::string text_of_steps(const Steps& steps) {
           text("{} {} {}\n", loop->commits ? "commit while" : "while", loop->condition->id, in_braces(loop->body));
     } else if (const auto* set = std::get_if<Set>(&step.what)) {
       const auto vector_of = [](const Indices& all) { return sizes(DType::kI64, {std::ssize(all)}, all); };
-      printed += text("set [{}] {{\n{}}}\n", join(set->values, ", ", id_of),
-                      indented(to_text(Graph{{vector_of(set->symbols), vector_of(set->limits)}, {}})));
+      const Graph lists{{vector_of(set->sizes.symbols), vector_of(set->sizes.values), vector_of(set->sizes.limits)}, {}};
+      printed += text("set [{}] {{\n{}}}\n", set->source ? id_of(set->source) : "", indented(to_text(lists)));
     } else if (const auto* host = std::get_if<Host>(&step.what)) {
       printed += text("host {} ({}) ({}) [{}] {{\n{}}}\n", host->call.id,
                       join(host->call.operands, ", ", text_of_value), join(host->call.results, ", ", text_of_value),
@@ -55,7 +55,7 @@ class StepInterpreter {
 
   Results evaluate(const Graph& graph) {
     for (const Tensor& tensor : tensors_in_order(graph)) {
-      if (tensor->kind == TensorKind::kInput) value_of(tensor);
+      if (tensor->kind == TensorKind::kInput) resize(tensor);
     }
     return interpret(graph, symbols_, values_);
   }
@@ -82,9 +82,7 @@ class StepInterpreter {
   bool operator()(const Branch& branch) { return run(branch.cases.at(value_of(branch.choice).at(0).as_int())); }
 
   bool operator()(const Set& set) {
-    for (size_t place = 0; const Index& symbol : set.symbols)
-      symbols_.at(symbol.as_atom()->id) = value_of(set.values[place++]).at(0).as_int();
-    return std::ranges::all_of(set.limits, [&](const Index& limit) { return ir::evaluate(limit, symbols_) >= 0; });
+    return !set.sizes.apply(symbols_, set.source ? value_of(set.source).at(0).as_int() : 0);
   }
 
   bool operator()(const Host& host) {
@@ -97,12 +95,19 @@ class StepInterpreter {
   }
 
  private:
-  // A variable starts as zeros.
   Literal& value_of(const Tensor& input) {
     while (std::ssize(values_) <= input->id) values_.emplace_back(DType::kBool, Dims{0});
-    Literal& value = values_[input->id];
-    if (value.size() == 0) value = Literal(input.type(), ir::evaluate(input.shape(), symbols_));
-    return value;
+    return values_[input->id];
+  }
+
+  // A variable starts as zeros, and grows by zeros.
+  void resize(const Tensor& input) {
+    Literal& value = value_of(input);
+    Dims dims = ir::evaluate(input.shape(), symbols_);
+    if (value.size() > 0 && value.size() == xlalite::element_count(dims)) return;
+    Literal resized(input.type(), std::move(dims));
+    for (int64_t at = 0; at < std::min(value.size(), resized.size()); ++at) resized.set(at, value.at(at));
+    value = std::move(resized);
   }
 
   Dims symbols_;
@@ -174,6 +179,21 @@ std::set<int> assigned_in(std::span<const Step> steps) {
     }
   };
   for_each_step(steps, [&](const Step& step) { std::visit(add, step.what); });
+  return ids;
+}
+
+bool has_set(std::span<const Step> steps) {
+  bool has_one = false;
+  for_each_step(steps, [&](const Step& step) { has_one |= std::holds_alternative<Set>(step.what); });
+  return has_one;
+}
+
+std::set<int> symbols_set_in(std::span<const Step> steps) {
+  std::set<int> ids;
+  for_each_step(steps, [&](const Step& step) {
+    const auto* set = std::get_if<Set>(&step.what);
+    for (const Index& symbol : set == nullptr ? Indices() : set->sizes.symbols) ids.insert(symbol.as_atom()->id);
+  });
   return ids;
 }
 

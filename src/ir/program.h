@@ -6,6 +6,7 @@
 
 #include "ir/host_call.h"
 #include "ir/interpret.h"
+#include "ir/new_sizes.h"
 #include "ir/tensor.h"
 
 namespace xlalite::ir {
@@ -13,7 +14,8 @@ namespace xlalite::ir {
 struct Step;
 using Steps = std::vector<Step>;
 
-// Computes all outputs, and only then gives each to its variable. If a check is false, the whole program is void.
+// Computes all outputs, and only then gives each to its variable. If a check is false, the whole program is void. A
+// variable may get a value of another size, if the next step sets the symbols of its shape to fit.
 struct Assign {
   Graph graph;
   std::vector<Tensor> variables;
@@ -34,12 +36,12 @@ struct Branch {
   std::vector<Steps> cases;
 };
 
-// Gives size symbols the values of i64 variables, for the rest of an iteration. Only the body of a loop that commits
-// may have one. If a limit is negative then, the loop ends as it does when it is told to.
+// Gives symbols new values, and fails like a check if a limit is negative then. A variable whose shape uses those
+// symbols keeps its elements in their flat order, and any further ones are arbitrary.
 struct Set {
-  Indices symbols = {};
-  std::vector<Tensor> values = {};
-  Indices limits = {};
+  Tensor source = {};  // An i64 variable, which the first symbol reads. It may be null.
+  NewSizes sizes = {};
+  std::vector<std::string> failures = {};  // For each limit. They are not printed.
 };
 
 // The tensors stand for the operands and the results that are in buffers. A complex one has a last axis of two parts.
@@ -66,6 +68,8 @@ void for_each_step(std::span<const Step> steps, const std::function<void(const S
 void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit);
 void change_assigns(Steps& steps, const std::function<void(Assign&)>& change);
 std::set<int> assigned_in(std::span<const Step> steps);
+bool has_set(std::span<const Step> steps);
+std::set<int> symbols_set_in(std::span<const Step> steps);
 int first_unused_variable(const Program& program);
 // Calls `rewrite` for each loop, inner ones first. `before` has the steps in front of it, and `after` starts empty.
 void rewrite_loops(Steps& steps, const std::function<void(While&, Steps& before, Steps& after)>& rewrite);

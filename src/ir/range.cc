@@ -35,6 +35,7 @@ class Prover {
 
     switch (atom.kind) {
       case Kind::kSize: return rises && holds_at(1);
+      case Kind::kCount: return rises && holds_at(0);
       case Kind::kAxis: return holds_at(rises ? 0 : atom.extent() - 1);
       case Kind::kMod: return holds_at(rises ? 0 : atom.b - 1);
       case Kind::kMin:

@@ -8,7 +8,7 @@ namespace xlalite::ir {
 namespace {
 
 // In the order of the enumeration.
-constexpr const RoutineRow* kRoutines[] = {&kTopKRow, &kBoxMullerRow, &kTridiagonalRow, &kCholeskyRow, &kSubstituteRow};
+constexpr const RoutineRow* kRoutines[] = {&kTopKRow, &kBoxMullerRow, &kTruePlacesRow, &kDistinctKeysRow, &kSuppressRow, &kTridiagonalRow, &kCholeskyRow, &kSubstituteRow};
 
 }  // namespace
 
@@ -19,6 +19,17 @@ std::optional<Routine> routine_named(std::string_view name) {
   return row == std::end(kRoutines) ? std::nullopt : std::optional(static_cast<Routine>(row - std::begin(kRoutines)));
 }
 
+Literal result_of(const RoutineRow& row, std::vector<Literal> operands, Literal result) {
+  Indices sizes;
+  for (size_t at = 0; at < row.sizes; ++at) sizes.emplace_back(operands.back().at(static_cast<int64_t>(at)).as_int());
+  Literal scratch(DType::kU8, {row.scratch_bytes(sizes).constant_term()});
+  std::vector<void*> buffers;
+  for (Literal& operand : operands) buffers.push_back(operand.data());
+  buffers.insert(buffers.end(), {result.data(), scratch.data()});
+  row.function(operands[0].type())(buffers.data(), nullptr, 0, result.dims()[0]);
+  return result;
+}
+
 Literal in_double_precision(const RoutineRow& row, std::span<const Literal> operands, Literal result) {
   const auto cast_into = [](Literal& to, const Literal& from) {
     for (int64_t at = 0; at < from.size(); ++at) to.set(at, from.at(at).cast(to.type()));
@@ -26,15 +37,8 @@ Literal in_double_precision(const RoutineRow& row, std::span<const Literal> oper
   std::vector<Literal> wide;
   for (const Literal& operand : operands.first(row.tensors))
     cast_into(wide.emplace_back(DType::kF64, operand.dims()), operand);
-  Indices sizes;
-  for (int64_t at = 0; at < operands.back().size(); ++at) sizes.emplace_back(operands.back().at(at).as_int());
   wide.push_back(operands.back());
-  wide.emplace_back(DType::kF64, result.dims());
-  wide.emplace_back(DType::kU8, Dims{row.scratch_bytes(sizes).constant_term()});
-  std::vector<void*> buffers;
-  for (Literal& buffer : wide) buffers.push_back(buffer.data());
-  row.function(DType::kF64)(buffers.data(), nullptr, 0, result.dims()[0]);
-  cast_into(result, wide.end()[-2]);
+  cast_into(result, result_of(row, std::move(wide), Literal(DType::kF64, result.dims())));
   return result;
 }
 

@@ -16,6 +16,16 @@ enum class Routine : uint8_t {
   kTopK,
   // Four normal floats from each row of four uniform ones, by the C library's functions, which TensorFlow calls too.
   kBoxMuller,
+  // It takes one row of booleans, and the size {length}. It gives the number of true ones, and then their places.
+  kTruePlaces,
+  // It takes one row of keys, and the size {length}. It gives the number of distinct keys, and then four parts of that
+  // length. For each key: its number in the order of first appearance, and how many equal ones come before it. For
+  // each of those numbers: its first place, and its count.
+  kDistinctKeys,
+  // Non-maximum suppression. It takes rows of scores, their boxes [4 each], the floats {most overlap, least score,
+  // sigma}, and the sizes {boxes, most results, rows that share their boxes}. For each row it gives the number of
+  // results, and then two parts of the most results: their places, and the bits of their scores. The rest is 0.
+  kSuppress,
 
   // In the rest, a number has one part or two, which lie together.
 

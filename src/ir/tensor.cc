@@ -13,13 +13,7 @@ thread_local std::shared_ptr<const Label> current_label;
 
 bool uses_symbols(const TensorNode& node) {
   bool found = false;
-  const auto search = [&](const Indices& indices) {
-    for (const Index& index : indices) for_each_atom(index, [&](const Atom& atom) { found |= atom.is_symbol(); });
-  };
-  search(node.shape);
-  search(node.sizes);
-  search(extents_of(node.axes));
-  for (const Expr& part : node.body ? nodes_in(node.body) : std::vector<Expr>()) search(part->indices);
+  for_each_symbol(node, [&](const Atom&) { found = true; });
   return found;
 }
 
@@ -234,6 +228,16 @@ Indices reshape_position(const Indices& position, const Shape& from, const Shape
   }
   emit_run(from.size(), to.size());
   return result;
+}
+
+void for_each_symbol(const TensorNode& node, const std::function<void(const Atom&)>& visit) {
+  const auto search = [&](const Indices& indices) {
+    for (const Index& index : indices) for_each_atom(index, [&](const Atom& atom) { if (atom.is_symbol()) visit(atom); });
+  };
+  search(node.shape);
+  search(node.sizes);
+  search(extents_of(node.axes));
+  for (const Expr& part : node.body ? nodes_in(node.body) : std::vector<Expr>()) search(part->indices);
 }
 
 std::vector<Tensor> tensors_in_order(const Graph& graph) {

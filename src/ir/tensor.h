@@ -117,6 +117,9 @@ struct Graph {
   std::vector<Tensor> checks;
 };
 
+// Those in its own shape and body, and not those of its operands.
+void for_each_symbol(const TensorNode& node, const std::function<void(const Atom&)>& visit);
+
 // All tensors that the graph needs, each after its operands.
 std::vector<Tensor> tensors_in_order(const Graph& graph);
 

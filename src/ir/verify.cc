@@ -150,9 +150,6 @@ class ProgramVerifier {
 
   void operator()(const While& loop) {
     require_scalar(loop.condition, DType::kBool);
-    const auto is_set = [](const Step& step) { return std::holds_alternative<Set>(step.what); };
-    if (const auto set = std::ranges::find_if(loop.body, is_set); loop.commits && set != loop.body.end())
-      only_set_ = &std::get<Set>(set->what);
     verify_steps(loop.body);
     if (!loop.commits) return;
     ensure(&loop == std::get_if<While>(&program_.steps.back().what), "a loop that commits is not the last step");
@@ -172,11 +169,12 @@ class ProgramVerifier {
   }
 
   void operator()(const Set& set) {
-    ensure(&set == only_set_, "a set is not the only one in the body of a loop that commits");
+    const auto& [symbols, values, limits] = set.sizes;
     const auto is_symbol = [](const Index& size) { return size.as_atom() != nullptr && size.as_atom()->is_symbol(); };
-    ensure(set.symbols.size() == set.values.size() && std::ranges::all_of(set.symbols, is_symbol),
-           "a set lacks a symbol for each of its variables");
-    for (const Tensor& value : set.values) require_scalar(value, DType::kI64);
+    ensure(symbols.size() == values.size() + (set.source ? 1 : 0) && std::ranges::all_of(symbols, is_symbol),
+           "a set lacks a symbol for each of its values");
+    for (const Index& size : joined({values, limits})) ensure(!size.reads_data() && size.axes() == 0, "a set has no size");
+    if (set.source) require_scalar(set.source, DType::kI64);
   }
 
   void operator()(const Host& host) {
@@ -227,7 +225,6 @@ class ProgramVerifier {
   const Program& program_;
   std::map<int, Tensor> inputs_;
   std::set<int> assigned_;
-  const Set* only_set_ = nullptr;
 };
 
 }  // namespace

@@ -8,9 +8,8 @@ XLALITE_FIELDS(Port, name, type, dims)
 XLALITE_FIELDS(Weight, type, dims, offset)
 XLALITE_FIELDS(WeightsHeader, magic, version, bytes, checksum, code)
 XLALITE_FIELDS(StoredProgram, signature, layout, entries)
-XLALITE_FIELDS(Refusal, guards, is_bad_input, message)
 XLALITE_FIELDS(Import, symbol, micro_kernels)
-XLALITE_FIELDS(Contents, level, extensions, machine, inputs, outputs, weights, weights_header, programs, refusals,
+XLALITE_FIELDS(Contents, level, extensions, machine, inputs, outputs, weights, weights_header, programs, requirements,
                imports, table)
 
 std::string encode(Contents& contents) { return runtime::encoded(contents); }

@@ -39,13 +39,6 @@ struct StoredProgram {
   std::vector<int64_t> entries;  // For each kernel that has an object file.
 };
 
-// Why the calls that pass its guards have no program.
-struct Refusal {
-  ir::Guards guards;
-  bool is_bad_input;  // TensorFlow refuses them too.
-  std::string message;
-};
-
 struct Import {
   std::string symbol;
   std::vector<int64_t> micro_kernels;
@@ -60,7 +53,8 @@ struct Contents {
   std::vector<Weight> weights = {};
   WeightsHeader weights_header = {};
   std::vector<StoredProgram> programs = {};  // The first that fits is the best.
-  std::vector<Refusal> refusals;
+  // The guards of the general programs, and of the ways that fail for all sizes. They tell why a call has no program.
+  std::vector<ir::Guards> requirements;
   std::vector<Import> imports = {};
   std::vector<int64_t> table;  // Places in `imports`.
 };

@@ -121,15 +121,27 @@ class Model::Caller : public runtime::CallInputs, public runtime::ProgramSource 
     for (const runtime::Program& program : model_.programs_) {
       if (std::optional<Dims> bound = program.guards.bind(arguments)) {
         symbols = *std::move(bound);
-        return &program;
+        return latest_ = &program;
       }
     }
     model_.refuse(arguments);
   }
 
+  // A fast program may fail a check where the general one, which is the last to fit, has an answer.
+  const runtime::Program* find_for_rare_values(int /*segment*/, std::span<const ir::Argument> arguments, Dims& symbols) override {
+    for (const runtime::Program* program = &model_.programs_.back(); program != latest_; --program) {
+      if (std::optional<Dims> bound = program->guards.bind(arguments)) {
+        symbols = *std::move(bound);
+        return program;
+      }
+    }
+    return nullptr;
+  }
+
  private:
   const Model& model_;
   std::vector<Value> inputs_;
+  const runtime::Program* latest_ = nullptr;
   std::optional<NoFork> no_fork_;
 };
 
@@ -167,23 +179,20 @@ std::vector<Value> Model::run(std::vector<Value> inputs) {
   return results;
 }
 
-// It names a cause only where it knows one. The export's search may have missed a call, valid or not.
+// The general programs leave out only the calls that TensorFlow refuses, and those that are too large.
 void Model::refuse(std::span<const ir::Argument> arguments) const {
-  const std::vector<Refusal>& refusals = contents_.refusals;
-  const auto found =
-      std::ranges::find_if(refusals, [&](const Refusal& one) { return one.guards.bind(arguments).has_value(); });
   size_t input = 0;
   const std::string shapes = join(contents_.inputs, ", ", [&](const Port& port) {
     return text("{} [{}]", port.name, join(arguments[input++].dims));
   });
-  if (found == refusals.end())
-    throw Unsupported("the export has no code for the inputs {}{}", shapes,
-                      std::ranges::any_of(arguments.first(input), is_too_large)
-                          ? ": one is too large, with 2^31 elements or more"
-                          : "");
-  if (found->is_bad_input)
-    throw InvalidInput("{}: the sizes do not fit this op, with the inputs {}", found->message, shapes);
-  throw Unsupported("the export has no code for the inputs {}: {}", shapes, found->message);
+  if (std::ranges::any_of(arguments.first(input), is_too_large))
+    throw InvalidInput("one of the inputs {} is too large, with 2^31 elements or more", shapes);
+  for (const ir::Guards& guards : contents_.requirements) {
+    const ir::Guards::Condition* broken = guards.broken_by(arguments);
+    if (broken != nullptr && !broken->failure.empty())
+      throw InvalidInput("{}: the sizes do not fit this op, with the inputs {}", broken->failure, shapes);
+  }
+  throw InvalidInput("a size overflows with the inputs {}", shapes);
 }
 
 }  // namespace xlalite::model

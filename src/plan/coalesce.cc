@@ -142,7 +142,7 @@ class Coalescer {
       if (control.kind == Control::Kind::kCopy) {
         writers_[control.second].push_back(statement);
         if (control.first >= 0) wishes_.push_back({control.first, control.second, depth});
-      } else if (control.kind == Control::Kind::kCheck || control.kind == Control::Kind::kResize) {
+      } else if (control.kind == Control::Kind::kCheck || control.kind == Control::Kind::kSet) {
         exits_.push_back(statement);
       } else if (control.kind == Control::Kind::kWhile) {
         if (control.commits) exits_.clear();
@@ -201,6 +201,8 @@ class Coalescer {
     if (plan_.buffers[b].home == Buffer::Home::kOutput) std::swap(a, b);
     const bool is_kept = prepared_.contains(a) || prepared_.contains(b);
     if (a == b || is_kept || plan_.buffers[b].home == Buffer::Home::kOutput) return;
+    // A late output has no memory before the last set.
+    if (plan_.buffers[a].is_late != plan_.buffers[b].is_late || (plan_.buffers[a].is_late && plan_.buffers[a].home == Buffer::Home::kOutput)) return;
     if (lifetimes_[a].join(lifetimes_[b], launch)) merged_into_[b] = a;
   }
 

@@ -7,7 +7,6 @@
 #include "ir/rewrite.h"
 #include "plan/commits.h"
 #include "plan/memory.h"
-#include "plan/moving_sizes.h"
 #include "plan/plan.h"
 #include "rewrite/loop_passes.h"
 
@@ -39,6 +38,26 @@ void tidy(Controls& controls, std::vector<Launch>& launches) {
   controls = std::move(kept);
 }
 
+// The runtime does the sets and the late copies, and sees no Control.
+void note_buffers_for_the_runtime(const Controls& controls, Plan& plan) {
+  for (const Control& control : controls) {
+    for (const Controls& body : control.bodies) note_buffers_for_the_runtime(body, plan);
+    if (control.late_copy >= 0) {
+      plan.late_copies[control.late_copy].from = control.first;
+      plan.late_copies[control.late_copy].to = control.second;
+    }
+    if (control.kind != Kind::kSet) continue;
+    PlannedSet& set = plan.sets[control.second];
+    set.source = control.first;
+    std::set<int> symbols;
+    for (const Index& symbol : set.sizes.symbols) symbols.insert(symbol.as_atom()->id);
+    const auto changes = [&](const Index& size) { return uses_any(size, symbols); };
+    for (int id = 0; id < std::ssize(plan.buffers) && !symbols.empty(); ++id) {
+      if (std::ranges::any_of(plan.buffers[id].sizes, changes)) set.refills.push_back(id);
+    }
+  }
+}
+
 // Puts the plans of a program's graphs together. Each variable is a buffer, and each assignment a copy.
 class PlanJoiner {
  public:
@@ -48,15 +67,31 @@ class PlanJoiner {
   Plan run(std::span<const Alias> alias_requests) {
     plan_ = plan_graph_(program_.graph, alias_requests);
     std::ranges::copy(program_.size_limits, std::back_inserter(plan_.size_limits));
+    plan_.has_late_outputs = std::ranges::any_of(program_.graph.outputs, [&](const Tensor& output) {
+      return std::ranges::any_of(output.shape(), [&](const Index& size) { return is_set(size); });
+    });
+    std::vector<int> copied_outputs;
     for (int id = 0; id < std::ssize(plan_.buffers); ++id) {
       Buffer& buffer = plan_.buffers[id];
       if (buffer.overwrites >= program_.first_variable) buffer.overwrites = -1;
-      if (buffer.home == Home::kInput) buffer_of_input_[buffer.index] = id;
-      if (buffer.home == Home::kInput && buffer.index >= program_.first_variable)
-        buffer.home = std::ranges::count(plan_.outputs, id) > 0 ? Home::kOutput : Home::kTemporary;
+      const bool is_input = buffer.home == Home::kInput;
+      const bool is_variable = is_input && buffer.index >= program_.first_variable;
+      if (is_variable) buffer.home = std::ranges::count(plan_.outputs, id) > 0 ? Home::kOutput : Home::kTemporary;
+      buffer.is_late = is_late(buffer);
+      if (is_variable && buffer.home == Home::kOutput && buffer.is_late) {
+        copied_outputs.push_back(id);
+      } else if (is_input) {
+        buffer_of_input_[buffer.index] = id;
+      }
     }
     std::vector<Launch> last = std::exchange(plan_.launches, {});
+    for (Launch& launch : last) note_late_sizes(launch);
     plan_.control = controls_for(program_.steps, nullptr);
+    for (const int id : copied_outputs) {
+      const Buffer output = plan_.buffers[id];
+      const int variable = add_buffer({Home::kInput, output.type, output.elements, output.index});
+      plan_.control.push_back(copy(variable, id, output.elements));
+    }
     choose_inlined();
     number(plan_.control);
     plan_.controlled = plan_.launches.size();
@@ -72,6 +107,24 @@ class PlanJoiner {
     std::set<int> assigned = {};
     Controls before = {};
   };
+
+  bool is_set(const Index& size) const { return uses_any(size, set_symbols_); }
+  bool is_late(const Buffer& buffer) const {
+    return buffer.home == Home::kOutput ? plan_.has_late_outputs
+                                        : buffer.home == Home::kTemporary && is_set(buffer.elements);
+  }
+
+  // Buffers of different sizes may become one, so each launch keeps its own needs.
+  void note_late_sizes(Launch& launch) const {
+    const auto is_late_buffer = [&](int id) { return plan_.buffers[id].is_late; };
+    if (std::ranges::any_of(launch.buffers, is_late_buffer)) {
+      for (const int id : launch.buffers)
+        launch.late_bytes.push_back(plan_.buffers[id].elements * size_of(plan_.buffers[id].type));
+    }
+    launch.is_resized = !launch.late_bytes.empty() || is_set(launch.work) || is_set(launch.tasks) ||
+                        std::ranges::any_of(launch.kernel.scratch_bytes, [&](const Index& size) { return is_set(size); });
+    launch.joins_previous &= !launch.is_resized;
+  }
 
   Controls controls_for(const Steps& steps, Loop* loop) {
     Controls controls;
@@ -96,10 +149,10 @@ class PlanJoiner {
         for (const Tensor& variable : host->variables) launch.buffers.push_back(buffer_of(variable));
         add_launch(std::move(launch), 0, controls);
       } else if (const auto* set = std::get_if<Set>(&step.what)) {
-        for (size_t place = 0; const Index& symbol : set->symbols)
-          controls.push_back({Kind::kSet, buffer_of(set->values[place++]), symbol.as_atom()->id});
-        controls.push_back({Kind::kResize, Control::kNothing});
-        plan_.moving = {set->limits, set->symbols};
+        controls.push_back({Kind::kSet, set->source ? buffer_of(set->source) : Control::kNothing,
+                            static_cast<int>(plan_.sets.size())});
+        plan_.sets.push_back({set->sizes, static_cast<int>(plan_.failures.size())});
+        std::ranges::copy(set->failures, std::back_inserter(plan_.failures));
       } else {
         const auto& [choice, cases] = std::get<Branch>(step.what);
         Control control{Kind::kBranch, buffer_of(choice)};
@@ -150,7 +203,7 @@ class PlanJoiner {
     Controls clears;
     for (size_t output = 0; const Tensor& variable : all.variables) {
       const Tensor& value = all.graph.outputs[output++];
-      if (is_mostly_zeros(variable, value, loop)) {
+      if (!is_set(element_count(variable.shape())) && is_mostly_zeros(variable, value, loop)) {
         clears.push_back({Kind::kCopy, Control::kZeros, buffer_of(variable)});
       } else {
         computed.graph.outputs.push_back(value);
@@ -200,12 +253,13 @@ class PlanJoiner {
     // One variable may get the old value of another, so all are read before any is written.
     Controls writes;
     for (size_t output = 0; const Tensor& variable : assign.variables) {
+      const Index elements = element_count(assign.graph.outputs[output].shape());
       const int from = ids[part.outputs[output++]];
       const int to = buffer_of(variable);
       if (from == to) continue;
       const int saved = add_buffer({Home::kTemporary, variable.type(), plan_.buffers[to].elements});
-      controls.push_back(copy(from, saved));
-      writes.push_back(copy(saved, to));
+      controls.push_back(copy(from, saved, elements));
+      writes.push_back(copy(saved, to, elements));
     }
     std::ranges::move(writes, std::back_inserter(controls));
   }
@@ -215,21 +269,26 @@ class PlanJoiner {
       return plan_.buffers[id].home == Home::kInput || plan_.buffers[id].home == Home::kConstant ||
              prepared_.contains(id);
     };
-    mark_resized(launch, plan_.moving.sizes);
+    note_late_sizes(launch);
     const auto results = launch.buffers.end() - static_cast<int>(launch.results);
     launch.is_preparation = launch.is_preparation && std::all_of(launch.buffers.begin(), results, lasts);
     if (launch.is_preparation) prepared_.insert(results, launch.buffers.end());
     // The copy of a scatter's base becomes a statement, which goes away if nothing else needs the base.
     if (launch.base >= 0 && !launch.reads_base && !lasts(launch.base)) {
-      controls.push_back(copy(launch.base, launch.buffers.back()));
+      controls.push_back(copy(launch.base, launch.buffers.back(), plan_.buffers[launch.base].elements));
       std::ranges::replace(launch.buffers, std::exchange(launch.base, -1), int{launch.buffers.back()});
     }
     controls.push_back({Kind::kLaunch, static_cast<int>(launches_.size())});
     launches_.emplace_back(std::move(launch), depth);
   }
 
-  Control copy(int from, int to) const {
-    return {Kind::kCopy, unassigned_.contains(from) ? Control::kNothing : from, to};
+  Control copy(int from, int to, const Index& elements) {
+    Control control{Kind::kCopy, unassigned_.contains(from) ? Control::kNothing : from, to};
+    if (plan_.buffers[from].is_late || plan_.buffers[to].is_late) {
+      control.late_copy = static_cast<int>(plan_.late_copies.size());
+      plan_.late_copies.push_back({elements * size_of(plan_.buffers[to].type)});
+    }
+    return control;
   }
 
   int buffer_of(const Tensor& variable) {
@@ -250,6 +309,7 @@ class PlanJoiner {
     }
     if (is_variable || buffer.home == Home::kOutput) buffer.home = Home::kTemporary;
     buffer.overwrites = -1;
+    buffer.is_late = is_late(buffer);
     plan_.buffers.push_back(std::move(buffer));
     return id;
   }
@@ -287,6 +347,7 @@ class PlanJoiner {
   Plan plan_;
   std::vector<std::pair<Launch, int>> launches_;          // With the number of loops around each.
   std::set<int> assigned_ = assigned_in(program_.steps);  // Variables.
+  std::set<int> set_symbols_ = symbols_set_in(program_.steps);
   std::map<int, int> buffer_of_input_;
   HashMap<int> constants_;
   // Buffers.
@@ -309,7 +370,7 @@ Plan plan_program(const Program& program, const Machine& machine, std::span<cons
   plan.slots.clear();
   for (Buffer& buffer : plan.buffers) buffer.index = buffer.home == Home::kTemporary ? 0 : buffer.index;
   assign_slots(plan, uses);
-  reserve_headroom(plan, Indices(plan.moving.sizes));
+  note_buffers_for_the_runtime(plan.control, plan);
   return plan;
 }
 

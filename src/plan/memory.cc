@@ -1,5 +1,6 @@
 #include "plan/memory.h"
 
+#include <array>
 #include <set>
 #include <utility>
 
@@ -50,7 +51,7 @@ void assign_slots(Plan& plan, const std::multimap<size_t, int>& more_uses) {
   for (const int check : plan.checks) last_use[check] = never;
 
   std::vector<int64_t> slot_bytes;
-  std::multimap<int64_t, int> free_slots;
+  std::array<std::multimap<int64_t, int>, 2> all_free_slots;  // Of the arena, and for late buffers.
   std::vector<bool> is_placed(plan.buffers.size());
   HashSet listed;  // Slots with sizes.
   const auto place = [&](int id) {
@@ -58,6 +59,7 @@ void assign_slots(Plan& plan, const std::multimap<size_t, int>& more_uses) {
     if (buffer.home != Buffer::Home::kTemporary || is_placed[id]) return;
     is_placed[id] = true;
     const Index bytes = buffer.elements * size_of(buffer.type);
+    std::multimap<int64_t, int>& free_slots = all_free_slots.at(buffer.is_late ? 1 : 0);
     if (free_slots.empty()) {
       free_slots.emplace(0, plan.slots.size());
       plan.slots.emplace_back();
@@ -67,7 +69,7 @@ void assign_slots(Plan& plan, const std::multimap<size_t, int>& more_uses) {
     if (best == free_slots.end()) --best;
     buffer.index = free_slots.extract(best).mapped();
     slot_bytes[buffer.index] = std::max(slot_bytes[buffer.index], typical(bytes));
-    if (listed.insert(Hash::of(buffer.index, bytes))) plan.slots[buffer.index].push_back(bytes);
+    if (!buffer.is_late && listed.insert(Hash::of(buffer.index, bytes))) plan.slots[buffer.index].push_back(bytes);
   };
 
   for (int id = 0; id < std::ssize(plan.buffers); ++id) {
@@ -78,7 +80,7 @@ void assign_slots(Plan& plan, const std::multimap<size_t, int>& more_uses) {
   std::vector<int> ended;  // The slots that are free after the batch.
   for (size_t step = 0; step < plan.launches.size(); ++step) {
     if (!plan.launches[step].joins_previous) {
-      for (const int slot : std::exchange(ended, {})) free_slots.emplace(slot_bytes[slot], slot);
+      for (const int slot : std::exchange(ended, {})) all_free_slots.at(plan.slots[slot].empty() ? 1 : 0).emplace(slot_bytes[slot], slot);
     }
     std::ranges::for_each(uses[step], place);
     for (const int id : uses[step]) {

@@ -27,6 +27,21 @@ Index work_of(const Fusion& fusion) {
   return work;
 }
 
+// 1, or 0 for sizes at which all results are empty. A size that follows only from positive symbols is positive.
+Index has_results(const Fusion& fusion) {
+  Index any = 0;
+  for (const Tensor& result : fusion.results) {
+    Index all = 1;
+    for (const Index& size : result.shape()) {
+      bool may_be_zero = false;
+      for_each_atom(size, [&](const Atom& atom) { may_be_zero |= atom.is_symbol() && atom.kind != Atom::Kind::kSize; });
+      if (may_be_zero) all = min(all, size);
+    }
+    any = max(any, all);
+  }
+  return any;
+}
+
 // The results of preparations. Those run by themselves too, so they read nothing that a call computes.
 HashSet prepared_by(const std::vector<Fusion>& fusions, const HashMap<int>& roots) {
   HashSet prepared;
@@ -157,7 +172,7 @@ Plan make_plan(std::vector<Fusion> fusions, const Graph& graph, const Machine& m
   bool has_overwritten = false;
   for (const Fusion& fusion : fusions) {
     Scheduled& scheduled = kernels[result.launches.size()];
-    const Index tasks = element_count(extents_of(scheduled.kernel.grid));
+    const Index tasks = element_count(extents_of(scheduled.kernel.grid)) * has_results(fusion);
     Launch launch{std::move(scheduled.kernel), {}, tasks, work_of(fusion)};
     launch.cycles_per_work = fusion.tiling.cycles / static_cast<double>(std::max<int64_t>(typical(launch.work), 1));
     launch.results = fusion.results.size();

@@ -114,7 +114,7 @@ class Batcher {
       : machine_(machine), next_variable_(first_unused_variable(program)) {}
 
   void operator()(While& loop, Steps& earlier, Steps& later) {
-    if (!loop.iterations || loop.commits || calls_host(loop) || typical(*loop.iterations) < kLeastIterations) return;
+    if (!loop.iterations || loop.commits || calls_host(loop) || has_set(loop.body) || typical(*loop.iterations) < kLeastIterations) return;
     Assign before;
     Assign after;
     hoist(loop, *loop.iterations, before);
@@ -130,7 +130,7 @@ class Batcher {
 
   // False if the example's sizes would pass the limit.
   bool reserve(const Index& bytes) {
-    if (example(stored_bytes_ + bytes) > kMostStoredBytes) return false;
+    if (example(stored_bytes_ + bytes) > kMostStoredBytes || (!machine_.may_limit_sizes && !bytes.is_constant())) return false;
     stored_bytes_ = stored_bytes_ + bytes;
     return true;
   }

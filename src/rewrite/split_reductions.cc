@@ -93,7 +93,7 @@ Tensor split(const Tensor& original, const Machine& machine, int levels_left) {
   if (block == kBlockAlongVectors && !length.is_constant() && typical(length) < block / 4) block /= 4;
   // An open length that gives a fixed number of results is where the tensor will grow.
   const bool may_grow =
-      levels_left == kMostLevels && !length.is_constant() && element_count(original.shape()).is_constant();
+      levels_left == kMostLevels && !length.is_constant() && (element_count(original.shape()).is_constant() || (!machine.may_limit_sizes && is_open_float_sum(original)));
   if (levels_left == 0 || (typical(length) <= 2 * block && !may_grow))
     return levels_left == kMostLevels ? original : sum_of_blocks(original);
 

@@ -16,26 +16,28 @@ namespace xlalite::runtime {
     archive.all(__VA_ARGS__);               \
   }
 XLALITE_FIELDS(ir::Guards::Source, input, is_element, place)
-XLALITE_FIELDS(ir::Guards::Condition, kind, index)
+XLALITE_FIELDS(ir::Guards::Condition, kind, index, failure)
 XLALITE_FIELDS(ir::Guards::Definition, symbol, value)
 XLALITE_FIELDS(ir::Guards, shapes, types, same_as, symbols, definitions, conditions)
-XLALITE_FIELDS(ir::Buffer, home, type, elements, index, literal, sizes, content, overwrites)
+XLALITE_FIELDS(ir::Buffer, home, type, elements, index, literal, sizes, content, overwrites, is_late)
 XLALITE_FIELDS(ir::HostCall::Value, type, shape, slot)
 XLALITE_FIELDS(ir::HostCall, id, operands, results)
-XLALITE_FIELDS(ir::MovingSizes, limits, sizes)
-XLALITE_FIELDS(ir::Control, kind, first, second, bodies, commits)
-XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits, control, controlled, moving,
+XLALITE_FIELDS(ir::NewSizes, symbols, values, limits)
+XLALITE_FIELDS(ir::PlannedSet, sizes, first_failure, refills, source)
+XLALITE_FIELDS(ir::LateCopy, bytes, from, to)
+XLALITE_FIELDS(ir::Control, kind, first, second, bodies, commits, late_copy)
+XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits, control, controlled, sets, late_copies, has_late_outputs,
                failures)
 XLALITE_FIELDS(ir::Machine, vector_bytes, vector_registers, l1_bytes, l2_bytes, cores, costs, is_gpu, repeats,
-               dot_elements, rounds_products)
+               dot_elements, rounds_products, may_limit_sizes)
 XLALITE_FIELDS(ProgramLayout, plan, names, descriptions, costs)
 XLALITE_FIELDS(Signature, guards, output_shapes, output_types, written, perhaps_sparse)
 
 void fields(auto& archive, ir::Launch& launch) {
   auto& [kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous, reads_base,
-         is_inlined, is_resized, host, labels] = launch;
+         is_inlined, is_resized, late_bytes, host, labels] = launch;
   archive.all(kernel, buffers, tasks, work, cycles_per_work, results, is_preparation, base, joins_previous, reads_base,
-              is_inlined, is_resized, host);
+              is_inlined, is_resized, late_bytes, host);
 }
 
 void fields(auto& archive, ir::Kernel& kernel) {
@@ -162,9 +164,9 @@ class Reader {
   ir::Index atom() {
     using Kind = ir::Atom::Kind;
     const auto kind = read<Kind>();
-    if (kind == Kind::kSize || kind == Kind::kInteger) {
+    if (kind < Kind::kAxis) {
       const int id = read<int>();
-      return (kind == Kind::kSize ? ir::Index::size_symbol : ir::Index::integer_symbol)(id, read<int64_t>());
+      return symbol_index(kind, id, read<int64_t>());
     }
     require(kind >= Kind::kDiv && kind <= Kind::kMax);
     const auto first = read<ir::Index>();

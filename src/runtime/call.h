@@ -115,6 +115,7 @@ class SegmentRun : private OutputAllocator {
 
   Hold hold_input(int input) override;
   Hold hold_input_for_call(int input) override;
+  void note_symbols(const Dims& symbols) override { symbols_ = symbols; }
   void* allocate(int output, DType /*type*/) override { return allocate_on(call_.inputs.device(), output); }
   void* allocate_on_host(int output, DType /*type*/) override { return allocate_on(nullptr, output); }
   void* allocate_on(const Gpu* device, int output);

@@ -26,6 +26,9 @@ struct Launcher {
 
   static constexpr int64_t kCommitted = -1;  // As both ends: the loop that commits is between two iterations.
   static constexpr int64_t kClear = -2;      // As the start: fills the buffer whose number is the end with zeros.
+  // As the start: does the one of `Plan::sets` or of `Plan::late_copies` whose place is the end.
+  static constexpr int64_t kSet = -3;
+  static constexpr int64_t kCopy = -4;
 
   // Runs the launches [begin, end), or with none only looks in. Returns 0 if the function is to return at once.
   int64_t (*launch)(Launcher* self, int64_t begin, int64_t end) noexcept = nullptr;

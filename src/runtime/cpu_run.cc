@@ -14,8 +14,9 @@ using Home = ir::Buffer::Home;
 }  // namespace
 
 bool CpuRun::run(std::span<const void* const> inputs, const Dims& symbols, OutputAllocator& caller) {
-  if (!arena_ || symbols != symbols_) {
-    symbols_ = symbols;
+  if (!plan_.sets.empty()) symbols_ = symbols;
+  if (!arena_ || symbols != given_symbols_) {
+    symbols_ = given_symbols_ = symbols;
     size_launches();
     place_temporaries();
   }
@@ -26,6 +27,7 @@ bool CpuRun::run(std::span<const void* const> inputs, const Dims& symbols, Outpu
   executable_.weight_cache->require_room(packed.get(), addresses_);
   OutputAllocator* watcher = caller.is_watching() ? &caller : nullptr;
   if (!plan_.control.empty() && !run_control(packed.get(), caller, watcher)) return false;
+  place_late_outputs();
   launch_all(plan_.controlled, plan_.commit, packed.get(), watcher);
   const auto holds = [&](int check) { return *static_cast<const char*>(addresses_[check]) != 0; };
   if (const auto failed = std::ranges::find_if_not(plan_.checks, holds); failed != plan_.checks.end()) {
@@ -69,6 +71,10 @@ struct CpuRun::ControlRun : Launcher {
       caller.commit_host_calls();
     } else if (begin == kClear) {
       run.clear(static_cast<int>(end));
+    } else if (begin == kSet) {
+      return run.set_sizes(run.plan_.sets[end], *this);
+    } else if (begin == kCopy) {
+      run.copy_late(run.plan_.late_copies[end], packed);
     } else if (begin < end && run.plan_.launches[begin].host) {
       return run.call_host(begin, packed, caller);
     } else {
@@ -103,6 +109,48 @@ void CpuRun::clear(int id) {
   const ir::Buffer& buffer = plan_.buffers[id];
   const size_t bytes = size(buffer.elements) * size_of(buffer.type);
   buffer.overwrites < 0 ? fill_with_zeros(addresses_[id], bytes) : (void)std::memset(addresses_[id], 0, bytes);
+}
+
+bool CpuRun::set_sizes(const ir::PlannedSet& set, Launcher& launcher) {
+  const int64_t read = set.source < 0 ? 0 : *static_cast<const int64_t*>(addresses_[set.source]);
+  if (const std::optional<size_t> limit = set.sizes.apply(symbols_, read)) {
+    launcher.failure = set.first_failure + static_cast<int>(*limit);
+    return false;
+  }
+  for (const int id : set.refills) {
+    if (plan_.buffers[id].home == Home::kTemporary || !plan_.has_late_outputs) fill_on_host(plan_.buffers[id], symbols_, addresses_[id]);
+  }
+  return true;
+}
+
+void CpuRun::reserve(int buffer, const ir::Index& bytes) {
+  if (!plan_.buffers[buffer].is_late) return;
+  if (plan_.buffers[buffer].home == Home::kOutput) return place_late_outputs();
+  addresses_[buffer] = late_buffers_.reserve(plan_, buffer, size(bytes));
+}
+
+void CpuRun::copy_late(const ir::LateCopy& copy, const WeightCache::PackedWeights* packed) {
+  reserve(copy.from, copy.bytes);
+  reserve(copy.to, copy.bytes);
+  if (const int64_t bytes = size(copy.bytes); bytes > 0) std::memmove(addresses_[copy.to], address(copy.from, packed), bytes);
+}
+
+void CpuRun::resize(size_t launch) {
+  const ir::Launch& own = plan_.launches[launch];
+  for (size_t at = 0; const ir::Index& bytes : own.late_bytes) reserve(own.buffers[at++], bytes);
+  SizedLaunch& sized = sharing_.launches[launch];
+  sharing_.resize(sized, own, symbols_);
+  if (const size_t needed = sized.scratch_stride * sized.threads; needed > scratch_room_) {
+    late_scratch_ = allocate(2 * needed);
+    scratch_room_ = 2 * needed;
+    scratch_ = late_scratch_.get();
+  }
+}
+
+void CpuRun::place_late_outputs() {
+  if (awaits_outputs_ == nullptr) return;
+  awaits_outputs_->note_symbols(symbols_);
+  place_outputs(plan_, symbols_, *std::exchange(awaits_outputs_, nullptr), addresses_);
 }
 
 bool CpuRun::run_control(const WeightCache::PackedWeights* packed, OutputAllocator& caller, OutputAllocator* watcher) {
@@ -152,6 +200,7 @@ void CpuRun::place_temporaries() {
   arena_.reset();
   arena_ = allocate(slots.back() + sharing_.all_scratch_bytes);
   scratch_ = arena_.get() + slots.back();
+  scratch_room_ = sharing_.all_scratch_bytes;
   for (size_t id = 0; id < addresses_.size(); ++id) {
     const ir::Buffer& buffer = plan_.buffers[id];
     // Kernels never write to constants.
@@ -161,7 +210,8 @@ void CpuRun::place_temporaries() {
 }
 
 void CpuRun::place_borders(std::span<const void* const> inputs, OutputAllocator& caller) {
-  place_outputs(plan_, symbols_, caller, addresses_);
+  awaits_outputs_ = plan_.has_late_outputs ? &caller : nullptr;
+  if (!plan_.has_late_outputs) place_outputs(plan_, symbols_, caller, addresses_);
   for (size_t id = 0; id < addresses_.size(); ++id) {
     const ir::Buffer& buffer = plan_.buffers[id];
     if (buffer.home == Home::kInput) addresses_[id] = const_cast<void*>(inputs[buffer.index]);
@@ -188,12 +238,13 @@ void** CpuRun::arguments_of(size_t launch, int worker, const WeightCache::Packed
 void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
   const ir::Launch& launch = plan_.launches[at];
   SizedLaunch& sized = sharing_.launches[at];
-  if (launch.is_resized) sharing_.resize(sized, launch, symbols_);
+  if (launch.is_resized) resize(at);
   if (launch.base >= 0 && address(launch.base, packed) != address(launch.buffers.back(), packed)) {
     const ir::Buffer& base = plan_.buffers[launch.base];
-    std::memcpy(address(launch.buffers.back(), packed), address(launch.base, packed),
-                size(base.elements) * size_of(base.type));
+    const int64_t bytes = launch.late_bytes.empty() ? size(base.elements) * size_of(base.type) : size(launch.late_bytes.back());
+    if (bytes > 0) std::memcpy(address(launch.buffers.back(), packed), address(launch.base, packed), bytes);
   }
+  if (sized.tasks <= 0) return;
   const auto run_tasks = [this, at, packed](int worker, int64_t begin, int64_t end) {
     executable_.codes[at]->function(arguments_of(at, worker, packed), symbols_.data(), begin, end);
   };
@@ -210,6 +261,7 @@ void CpuRun::launch_batch(size_t at, const WeightCache::PackedWeights* packed) {
       const auto member = std::ranges::upper_bound(members, piece, {}, &SizedLaunch::first_piece) - 1;
       const size_t own = at + (member - members.begin());
       const int64_t part = piece - member->first_piece;
+      if (member->tasks <= 0) continue;
       executable_.codes[own]->function(arguments_of(own, worker, packed), symbols_.data(),
                                        member->tasks * part / member->threads,
                                        member->tasks * (part + 1) / member->threads);
@@ -221,6 +273,7 @@ void CpuRun::launch_batch(size_t at, const WeightCache::PackedWeights* packed) {
 
 bool CpuRun::call_host(size_t at, const WeightCache::PackedWeights* packed, OutputAllocator& caller) {
   const ir::Launch& launch = plan_.launches[at];
+  if (launch.is_resized) resize(at);
   return caller.call_host(launch.host.value(), {arguments_of(at, 0, packed), launch.buffers.size()}, symbols_);
 }
 

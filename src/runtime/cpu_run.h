@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/executable.h"
+#include "runtime/late_buffers.h"
 #include "runtime/placement.h"
 #include "runtime/pool.h"
 #include "runtime/sharing.h"
@@ -41,6 +42,11 @@ class CpuRun {
                                                                OutputAllocator& caller);
   void size_launches();
   void clear(int id);
+  bool set_sizes(const ir::PlannedSet& set, Launcher& launcher);
+  void copy_late(const ir::LateCopy& copy, const WeightCache::PackedWeights* packed);
+  void reserve(int buffer, const ir::Index& bytes);
+  void resize(size_t launch);
+  void place_late_outputs();
   void place_temporaries();
   void place_borders(std::span<const void* const> inputs, OutputAllocator& caller);
   bool run_control(const WeightCache::PackedWeights* packed, OutputAllocator& caller, OutputAllocator* watcher);
@@ -56,13 +62,18 @@ class CpuRun {
   const ir::Plan& plan_;
   Team& team_;
   WeightStore& store_;
-  Dims symbols_;  // A loop may set some.
+  OutputAllocator* awaits_outputs_ = nullptr;  // The caller, until late outputs are placed.
+  Dims given_symbols_;
+  Dims symbols_;  // With those that the program has set.
   std::vector<void*> addresses_;
   Sharing sharing_;
   size_t most_arguments_ = 0;
   std::vector<void*> arguments_;  // That many for each worker.
   Memory arena_;
   char* scratch_ = nullptr;
+  size_t scratch_room_ = 0;
+  Memory late_scratch_;  // Once the arena's is too small.
+  LateBuffers late_buffers_;
   bool has_run_ = false;
   bool runs_small_launches_alone_ = false;
   size_t failure_ = 0;

@@ -273,6 +273,12 @@ std::optional<TileShape> tile_shape_named(std::string_view symbol) {
 }
 
 void multiply(const MicroKernels& kernels, const Multiplication& product) noexcept {
+  if (product.blocks * product.depth == 0) {
+    for (int64_t row = 0; row < product.rows && product.columns > 0; ++row)
+      std::memset(product.result + row * product.result_step * kernels.element_bytes, 0,
+                  product.columns * kernels.element_bytes);
+    return;
+  }
   for (int64_t& start : std::span(product.starts, product.blocks * product.rows)) {
     const void* row =
         start < 0 ? static_cast<const void*>(zeros.data()) : product.left + start * kernels.left_element_bytes;

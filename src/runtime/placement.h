@@ -14,6 +14,8 @@ class OutputAllocator {
   virtual Hold hold_input(int /*input*/) { return nullptr; }
   // The same, but the promise ends with the call of the cluster.
   virtual Hold hold_input_for_call(int /*input*/) { return nullptr; }
+  // Comes before any output is placed, if the program has set their sizes.
+  virtual void note_symbols(const Dims& /*symbols*/) {}
   // Where the kernels run.
   virtual void* allocate(int output, DType type) = 0;
   virtual void* allocate_on_host(int output, DType type) { return allocate(output, type); }

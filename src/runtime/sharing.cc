@@ -27,19 +27,17 @@ double elapsed_cycles(const SizedLaunch& launch) {
 Sharing::Sharing(const ProgramLayout& layout, const Dims& symbols, int team_size)
     : launches(layout.plan.launches.size()), cycles_for_a_thread_(layout.costs.thread) {
   double all_cycles = 0;
-  for (const ir::Launch& launch : layout.plan.launches) all_cycles += cycles_of(launch, symbols);
+  for (const ir::Launch& launch : layout.plan.launches) all_cycles += launch.is_resized ? layout.costs.team : cycles_of(launch, symbols);
   usable_threads_ = all_cycles < layout.costs.team ? 1 : team_size;
   size_t first = 0;  // Of the batch.
   for (size_t at = 0; at < launches.size(); ++at) {
     const ir::Launch& launch = layout.plan.launches[at];
     SizedLaunch& sized = launches[at];
-    resize(sized, launch, symbols);
-    if (launch.is_resized) sized.threads = team_size;
-    sized.is_small = at < layout.plan.controlled && sized.threads > 1 && sized.cycles < 2 * ir::Costs().thread;
-    small_cycles += sized.is_small ? sized.cycles : 0;
     sized.first_scratch = scratch_bytes.size();
-    for (const ir::Index& bytes : launch.kernel.scratch_bytes)
-      sized.scratch_stride += scratch_bytes.emplace_back(aligned(value_of(bytes, symbols)));
+    scratch_bytes.resize(scratch_bytes.size() + launch.kernel.scratch_bytes.size());
+    launch.is_resized ? (void)(sized.threads = team_size) : resize(sized, launch, symbols);
+    sized.is_small = at < layout.plan.controlled && !launch.is_resized && sized.threads > 1 && sized.cycles < 2 * ir::Costs().thread;
+    small_cycles += sized.is_small ? sized.cycles : 0;
     if (at > 0 && (!launch.joins_previous || std::max(sized.threads, launches[first].threads) >= usable_threads_)) {
       close_batch(std::span(launches).subspan(first, at - first));
       first = at;
@@ -48,10 +46,13 @@ Sharing::Sharing(const ProgramLayout& layout, const Dims& symbols, int team_size
   close_batch(std::span(launches).subspan(first));
 }
 
-void Sharing::resize(SizedLaunch& sized, const ir::Launch& launch, const Dims& symbols) const {
+void Sharing::resize(SizedLaunch& sized, const ir::Launch& launch, const Dims& symbols) {
   sized.tasks = value_of(launch.tasks, symbols);
   sized.cycles = cycles_of(launch, symbols);
   sized.threads = threads_for(sized.cycles, sized.tasks);
+  sized.scratch_stride = 0;
+  for (size_t at = sized.first_scratch; const ir::Index& bytes : launch.kernel.scratch_bytes)
+    sized.scratch_stride += scratch_bytes[at++] = sized.tasks > 0 ? aligned(value_of(bytes, symbols)) : 0;
 }
 
 int Sharing::threads_for(double cycles, int64_t tasks) const {

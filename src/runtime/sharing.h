@@ -25,8 +25,8 @@ class Sharing {
   Sharing() = default;
   Sharing(const ProgramLayout& layout, const Dims& symbols, int team_size);
 
-  // Sets its tasks, cycles and threads.
-  void resize(SizedLaunch& sized, const ir::Launch& launch, const Dims& symbols) const;
+  // Sets its tasks, cycles, threads and scratch space.
+  void resize(SizedLaunch& sized, const ir::Launch& launch, const Dims& symbols);
 
   std::vector<SizedLaunch> launches;
   std::vector<size_t> scratch_bytes;

@@ -75,12 +75,13 @@ double vector_cycles(const Profile& profile, const VectorChoice& choice, int lan
 int64_t typical(const Index& index) {
   static constexpr int64_t kLeastOpenSize = 16;
   const auto grown = [](const Atom& atom) {
-    return atom.kind == Atom::Kind::kSize ? std::max(atom.example, kLeastOpenSize) : atom.example;
+    const bool is_size = atom.kind == Atom::Kind::kSize || atom.kind == Atom::Kind::kCount;
+    return is_size ? std::max(atom.example, kLeastOpenSize) : atom.example;
   };
   try {
     const int64_t value = evaluate(index, grown);
     return value > 0 ? value : example(index);
-  } catch (const Unsupported&) {  // A difference of sizes is no divisor any more.
+  } catch (const Unsupported&) {  // It has overflowed.
     return example(index);
   }
 }

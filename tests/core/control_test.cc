@@ -79,8 +79,8 @@ class RandomProgram {
     if (below(2) == 0) some_rows_ = Index::size_symbol(1, 4);
     While loop{variable(DType::kBool, {}), steps(1), true};
     if (!some_rows_.is_constant()) {
-      const Set set{{some_rows_}, {variable(DType::kI64, {})}, {some_rows_ - 1 - below(3)}};
-      loop.body.insert(loop.body.begin(), {{Assign{{{scalar(cast(DType::kI64, number({})))}, {}}, set.values}}, {set}});
+      const Set set{variable(DType::kI64, {}), {{some_rows_}, {}, {some_rows_ - 1 - below(3)}}, {""}};
+      loop.body.insert(loop.body.begin(), {{Assign{{{scalar(cast(DType::kI64, number({})))}, {}}, {set.source}}}, {set}});
     }
     program.steps.push_back(
         {Assign{{{scalar(constant(DType::kI32, 4)), scalar(boolean(true))}, {}}, {number, loop.condition}}});
@@ -199,7 +199,7 @@ TEST(Programs, ThatBreakARuleAreRefused) {
   EXPECT_THAT(fault_of(start + "branch 2 {}"), HasSubstr("is a bool[] and a i32[]"));
   EXPECT_THAT(fault_of(start + "commit while 2 {" + start + "}" + start), HasSubstr("not the last step"));
   EXPECT_THAT(fault_of(start + "commit while 2 {" + start + start + "}"), HasSubstr("before its last step"));
-  EXPECT_THAT(fault_of(start + "set [] { a = sizes i64[1] {n} output a output a }"), HasSubstr("a set is not"));
+  EXPECT_THAT(fault_of(start + "set [] { a = sizes i64[1] {n + 1} output a output a output a }"), HasSubstr("a set lacks"));
   EXPECT_THAT(fault_of(start + "while 2 { assign [1] {"), HasSubstr("line 1"));
 }
 

@@ -27,11 +27,13 @@ TEST(Guards, AdmitMoreCallsAtEachLevelOfGenerality) {
   EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kOpenSizes, {5, 3}, {1, 3}));
   EXPECT_TRUE(serves({5, 3}, {1, 1}, Generality::kOpenSizes, {7, 3}, {7, 3}));
   EXPECT_TRUE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {1, 3}, {9, 1}));
+  EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kOpenSizes, {0, 3}, {0, 3}));
+  EXPECT_TRUE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {0, 3}, {1, 3}));
 }
 
-TEST(Guards, AdmitNoCallThatTensorFlowRejectsAndNoEmptyOne) {
+TEST(Guards, AdmitNoCallThatTensorFlowRejects) {
   EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {5, 3}, {4, 3}));
-  EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {0, 3}, {0, 3}));
+  EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {0, 3}, {2, 3}));
   EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {5, 3}, {3}));
   EXPECT_THAT([] { serves({5, 3}, {4, 3}, Generality::kOpenSizes, {}, {}); },
               testing::ThrowsMessage<InvalidInput>(testing::HasSubstr("sum (AddV2)")));

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -20,13 +19,6 @@ void normal_numbers(void* const* buffers, const int64_t* /*symbols*/, int64_t be
   }
 }
 
-// The library's bits are the point, so the function is its own reference.
-Literal reference_normals(std::span<const Literal> operands, Literal normals) {
-  Literal uniforms = operands[0];
-  normal_numbers(std::array<void*, 2>{uniforms.data(), normals.data()}.data(), nullptr, 0, normals.size() / 4);
-  return normals;
-}
-
 }  // namespace
 
 constinit const RoutineRow kBoxMullerRow = {.name = "box_muller",
@@ -37,6 +29,6 @@ constinit const RoutineRow kBoxMullerRow = {.name = "box_muller",
                                             .cycles = 25,
                                             .scratch_bytes = no_scratch,
                                             .function = [](DType) { return normal_numbers; },
-                                            .reference = reference_normals};
+                                            .reference = own_reference<kBoxMullerRow>};
 
 }  // namespace xlalite::ir

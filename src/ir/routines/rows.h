@@ -9,11 +9,23 @@ namespace xlalite::ir {
 
 extern const RoutineRow kBoxMullerRow;
 extern const RoutineRow kCholeskyRow;
+extern const RoutineRow kDistinctKeysRow;
 extern const RoutineRow kSubstituteRow;
+extern const RoutineRow kSuppressRow;
 extern const RoutineRow kTopKRow;
 extern const RoutineRow kTridiagonalRow;
+extern const RoutineRow kTruePlacesRow;
 
 inline Index no_scratch(const Indices& /*sizes*/) { return 0; }
+
+// The result of the routine's own function.
+Literal result_of(const RoutineRow& row, std::vector<Literal> operands, Literal result);
+
+// The reference of a routine that only TensorFlow's kernel can judge, since each bit counts.
+template <const RoutineRow& kRow>
+Literal own_reference(std::span<const Literal> operands, Literal result) {
+  return result_of(kRow, {operands.begin(), operands.end()}, std::move(result));
+}
 
 // The reference of a routine that is the textbook's method anyway.
 Literal in_double_precision(const RoutineRow& row, std::span<const Literal> operands, Literal result);

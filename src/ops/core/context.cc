@@ -8,6 +8,8 @@
 #include "ir/print.h"
 #include "ir/range.h"
 #include "ir/rewrite.h"
+#include "ops/core/steps.h"
+
 namespace xlalite::ops {
 namespace {
 
@@ -39,6 +41,9 @@ const Tensor& OpContext::host_input(int place) const {
 
 Indices OpContext::sizes(int place) { return lowering_.host.integers(host_input(place)); }
 Index OpContext::last_size(int place) { return lowering_.host.last_integer(host_input(place)); }
+Index OpContext::size_in(const Expr& scalar) {
+  return lowering_.host.integers(ir::map({}, [&](const Indices&) { return scalar; }))[0];
+}
 Literal OpContext::literal(int place) { return lowering_.host.pinned(host_input(place)); }
 
 Indices OpContext::places(int place) { return places(place, 0); }
@@ -48,7 +53,7 @@ Indices OpContext::place_terms(int place) {
 }
 
 Indices OpContext::places(int place, int depth) {
-  if (lowering_.next_variable == assumptions().input_count()) return sizes(place);
+  if (is_for_gpu()) return sizes(place);
   const Tensor& given = host_input(place);
   Indices values;
   for (int64_t at = 0; at < assumptions().pin(element_count(given.shape())); ++at)
@@ -58,7 +63,7 @@ Indices OpContext::places(int place, int depth) {
 
 Index OpContext::terms_of(const Expr& number, int depth) {
   try {
-    return lowering_.host.integers(ir::map({}, [&](const Indices&) { return number; }))[0];
+    return lowering_.host.integers(ir::map({}, [&](const Indices&) { return number; }), HostValues::Reach::kGuarded)[0];
   } catch (const Unsupported&) {
     if (depth == 0) return Index::of_value(number);
   }
@@ -88,8 +93,20 @@ Shape OpContext::shape(int place) {
 
 Dims OpContext::constants(int place) {
   Dims values;
-  for (const Index& value : sizes(place)) values.push_back(assumptions().pin(value));
+  for (const Index& value : lowering_.host.integers(host_input(place), HostValues::Reach::kPinned)) values.push_back(assumptions().pin(value));
   return values;
+}
+
+int64_t OpContext::constant(int place) {
+  const Dims values = constants(place);
+  require(values.size() == 1, "input {} of shape {} must have one element", place, input(place).shape());
+  return values[0];
+}
+
+Tensor OpContext::stored(const Tensor& tensor) { return lowering_.steps.store(tensor); }
+
+Index OpContext::count_in(const Expr& scalar, int64_t usual) {
+  return lowering_.steps.read_size(scalar, ir::Atom::Kind::kCount, usual);
 }
 
 Index OpContext::dimension(const Index& size) {
@@ -104,7 +121,7 @@ int OpContext::axis(int64_t number, int rank) const {
 }
 
 void OpContext::require_equal(const Shape& a, const Shape& b, std::string_view what) {
-  require(assumptions().are_equal_shapes(a, b), "{} must be equal, but are {} and {}", what, a, b);
+  require(std::ranges::equal(a, b, [&](const Index& x, const Index& y) { return assume_equal(x, y); }), "{} must be equal, but are {} and {}", what, a, b);
 }
 
 Results OpContext::lower(const graph::Node& node, std::string_view name, std::vector<Tensor> inputs,
@@ -141,7 +158,7 @@ void OpContext::require_room_for(const Tensor& result) {
   const auto is_as_large = [&](const Tensor& input) { return ir::is_non_negative(points_in(input.shape()) - points); };
   // Most results are no larger than one of the first two inputs, and so need no guard.
   if (std::ranges::any_of(std::span(inputs_).first(std::min<size_t>(inputs_.size(), 2)), is_as_large)) return;
-  require(is_non_negative(memory_bytes(is_for_gpu() || is_standalone()) / size_of(result.type()) - points),
+  require(assume_non_negative(memory_bytes(is_for_gpu() || is_standalone()) / size_of(result.type()) - points),
           "a result of the shape {} does not fit in memory", result.shape());
 }
 

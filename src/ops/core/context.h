@@ -1,4 +1,4 @@
-// What a lowering sees of its node. Whatever it asks about sizes is answered from the example, and guarded.
+// What a lowering sees of its node. ops/core/assumptions.h says how it may ask about sizes.
 #pragma once
 
 #include "graph/graph.h"
@@ -20,6 +20,16 @@ using ir::Tensor;
 // What a failed check may say.
 inline constexpr std::string_view kBadIndex = "an index is out of range";
 
+class StepBuilder;
+
+// What a lowering has found too late to act on. It then throws LowerAgain.
+struct Lessons {
+  std::set<const graph::Node*> growing_lists;             // By the op that makes the list.
+  std::map<const graph::Node*, Dims> lists_of_set_items;  // Their first write sets the shape, of which this is usual.
+  std::set<const graph::Node*> decided_branches;          // No one program can hold all their cases.
+};
+struct LowerAgain {};
+
 // What all nodes of one cluster share.
 struct Lowering {
   Tensor new_variable(DType type, const Shape& shape) { return ir::input(next_variable++, type, shape); }
@@ -27,18 +37,20 @@ struct Lowering {
   void check(std::string_view problem, const Shape& extents, const std::function<Expr(const Indices&)>& holds);
 
   Assumptions& assumptions;
+  Lessons& lessons;
+  StepBuilder& steps;
+  HostValues host;
   bool is_for_gpu = false;
   bool is_standalone = false;
   bool is_for_rare_values = false;
   const graph::Node* node = nullptr;  // The latest one to begin, and its label.
   std::shared_ptr<ir::Label> label = nullptr;
-  HostValues host{assumptions};
   std::vector<Tensor> checks = {};
   Updates updates = {};
   std::vector<Tensor> slices_in_zeros = {};  // Scatters that are known to put no row twice.
-  int next_variable = assumptions.input_count();
-  int loops = 0;            // Around the op.
-  bool sets_sizes = false;  // Those that follow from the counters of the outermost loop.
+  int& next_variable = assumptions.sets().next_variable;
+  int loops = 0;         // Around the op.
+  bool commits = false;  // The outermost loop does.
 };
 
 class OpContext {
@@ -58,6 +70,8 @@ class OpContext {
   bool is_for_arm() const { return attribute<bool>(kIsForArm, false); }
   // The code runs where there is no TensorFlow to fall back to.
   bool is_standalone() const { return lowering_.is_standalone; }
+  // No other program takes the calls that fail a check of this one.
+  bool is_last_resort() const { return is_standalone() && lowering_.assumptions.generality() == Generality::kAnySizes; }
   bool is_in_loop() const { return lowering_.loops > 0; }
   // For a complex output, that of its parts.
   DType output_type(int output = 0) const { return part_type(node_.outputs.at(output).type); }
@@ -78,16 +92,33 @@ class OpContext {
   Indices place_terms(int place);
   Index size(int place);
   Index last_size(int place);
+  // The same for an integer that is computed from such inputs.
+  Index size_in(const Expr& scalar);
   Shape shape(int place);
   Dims constants(int place);
-  int64_t constant(int place) { return assumptions().pin(size(place)); }
+  int64_t constant(int place);
   Literal literal(int place);
 
   Assumptions& assumptions() { return lowering_.assumptions; }
   Updates& updates() { return lowering_.updates; }
   std::vector<Tensor>& slices_in_zeros() { return lowering_.slices_in_zeros; }
+  bool assume_non_negative(const Index& index) { return assumptions().assume_non_negative(index); }
+  bool assume_equal(const Index& a, const Index& b) { return assumptions().assume_equal(a, b); }
+  bool assume_elements(const Shape& shape) { return assume_non_negative(has_elements(shape) - 1); }
+  // That `source` has elements if `readers` has. A clamped index needs it to read inside its tensor.
+  bool assume_source(const Shape& source, const Shape& readers) {
+    return assume_non_negative(has_elements(source) - has_elements(readers));
+  }
+  bool surely_non_negative(const Index& index) { return assumptions().surely_non_negative(index); }
+  bool surely_equal(const Index& a, const Index& b) { return assumptions().surely_equal(a, b); }
   bool is_non_negative(const Index& index) { return assumptions().is_non_negative(index); }
   bool are_equal(const Index& a, const Index& b) { return assumptions().are_equal(a, b); }
+  Index choose(const Index& test, const Index& a, const Index& b) { return assumptions().choose(test, a, b); }
+  Index has_elements(const Shape& shape) { return assumptions().has_elements(shape); }
+  // For an op whose row has `finds_sizes`. The first computes a tensor now, so that a count and the results can both
+  // read it. The second gives an integer scalar as a size, which must be 0 or more. `usual` is for estimates of costs.
+  Tensor stored(const Tensor& tensor);
+  Index count_in(const Expr& scalar, int64_t usual);
   // Every size that a lowering computes goes through this before it is used in a shape.
   Index dimension(const Index& size);
   // An axis in [-rank, rank), counted from the front.

@@ -77,7 +77,7 @@ void require_rank_at_most(OpContext& op, const Shape& shape, int most) {
 }
 
 void require_countable(OpContext& op, const Index& size, DType type) {
-  op.require(size_of(type) == 8 || op.is_non_negative(Scalar::highest(type).as_int() - size),
+  op.require(size_of(type) == 8 || op.assume_non_negative(Scalar::highest(type).as_int() - size),
              "the size {} is too large for {}", example(size), type);
 }
 
@@ -85,6 +85,9 @@ void require_few_runs(OpContext& op, const Shape& a, const Shape& b) {
   constexpr size_t kMostRuns = 5;
   const size_t rank = std::max(a.size(), b.size());
   if (rank <= kMostRuns || ir::is_empty(a) || ir::is_empty(b)) return;
+  // With no fallback, a call that TensorFlow lacks a kernel for may as well get its result.
+  const auto specializes = [&](const Index& size) { return op.assumptions().specializes(size); };
+  if (op.is_standalone() && !std::ranges::all_of(joined({a, b}), specializes)) return;
   size_t runs = 0;
   std::pair last(true, true);
   for (size_t back = rank; back > 0; --back) {

@@ -7,29 +7,50 @@
 #include "ir/rewrite.h"
 
 namespace xlalite::ops {
-namespace {
 
 using namespace ir;
 
 // Evaluates expressions that have no loop axis left. Every value is an Index: a float is the constant of its bits.
-class Folder {
+class HostValues::Folder {
  public:
-  Folder(Assumptions& assumptions, HostValues::Counters& counters, bool may_guess, HostValues::Known& known)
-      : assumptions_(assumptions), counters_(counters), may_guess_(may_guess), known_(known) {}
+  Folder(HostValues& host, Reach reach)
+      : host_(host), assumptions_(host.assumptions_), reach_(host.reader_ || reach == Reach::kProven ? reach : Reach::kPinned) {}
 
   Indices elements(const Tensor& tensor) {
-    const Dims dims = pin(tensor.shape());
+    Dims dims;
+    for (const Index& size : tensor.shape()) dims.push_back(reach_ == Reach::kProven ? pin(size) : assumptions_.pin(size));
     Indices values;
     for (Dims position(dims.size()); std::ssize(values) < xlalite::element_count(dims); next_position(position, dims)) {
-      values.push_back(element(tensor, Indices(position.begin(), position.end())));
+      values.push_back(value(tensor(Indices(position.begin(), position.end()))));
     }
     return values;
   }
 
   Index last(const Tensor& vector) {
-    if (vector->kind == TensorKind::kInput && !assumptions_.is_variable(vector))
+    const Index place = vector.dim(0) - 1;
+    if (vector->kind == TensorKind::kInput && !assumptions_.is_variable(vector) && assumptions_.specializes(place) &&
+        assumptions_.examples()[vector->id].last)
       return assumptions_.last_input_element(vector->id);
-    return element(vector, {pin(vector.dim(0)) - 1});
+    const Expr exists = assumptions_.specializes(place) ? boolean(true) : holds(place);
+    return value(select(exists, load(vector, {place}, exists), -1.0));
+  }
+
+  Index value(const Expr& expr) {
+    if (const std::optional<Index> remembered = assumptions_.sets().recall(expr.hash())) return *remembered;
+    HashMap<std::optional<Index>>& known = host_.known_.at(static_cast<size_t>(reach_));
+    if (const auto found = known.find(expr.hash()); found != known.end()) {
+      if (found->second) return *found->second;
+      allow_guess(false);
+    }
+    known[expr.hash()].reset();
+    const Index result = reach_ == Reach::kSet && is_integer(expr.type()) ? computed_or_read(expr) : compute_value(expr);
+    // A symbol that the program sets may hold only in this body.
+    if (assumptions_.sets().occur_in(result)) {
+      assumptions_.sets().remember(expr.hash(), result);
+    } else {
+      known[expr.hash()] = result;
+    }
+    return result;
   }
 
   Dims pin(const Indices& indices) {
@@ -39,16 +60,40 @@ class Folder {
   }
 
  private:
+  Index computed_or_read(const Expr& expr) {
+    try {
+      return compute_value(expr);
+    } catch (const Unsupported&) {
+      return host_.reader_(expr, usual_value_of(expr));
+    }
+  }
+
+  // Only estimates of costs use it.
+  int64_t usual_value_of(const Expr& expr) const {
+    constexpr int64_t kGuess = 64;
+    Assumptions unguarded(assumptions_.examples(), Generality::kFixedSizes);
+    HostValues in_example(unguarded, nullptr);
+    try {
+      return example(Folder(in_example, Reach::kPinned).value(expr));
+    } catch (const Error&) {
+      return kGuess;
+    }
+  }
+
   Index element(const Tensor& tensor, const Indices& position) {
     constexpr int kMostSteps = 20000;  // Some 50 ms.
     if (++steps_ > kMostSteps) throw Unsupported("a size takes more than {} steps to compute", kMostSteps);
-    if (assumptions_.is_variable(tensor)) return element_of_variable(tensor, position);
+    if (assumptions_.is_variable(tensor)) throw Unsupported("a rank, an axis or a count comes from data, or changes in a loop");
+    if (tensor->kind == TensorKind::kInput) {
+      allow_guess(false);
+      if (!assumptions_.examples()[tensor->id].values) throw Unsupported("a rank, an axis or a count comes from data");
+    }
     if (!tensor->is_computed()) {
-      const int64_t offset = pin(flat_offset(position, tensor.shape()));
+      const int64_t offset = pin_place(flat_offset(position, tensor.shape()));
       // A bad index, which the op's own check will find.
       if (offset < 0 || offset >= example(element_count(tensor.shape())))
         throw InvalidInput("an index is out of range");
-      if (tensor->kind == TensorKind::kSizes) return fitted(tensor->sizes[offset], tensor.type());
+      if (tensor->kind == TensorKind::kSizes) return tensor->sizes[offset];
       if (tensor->kind == TensorKind::kConstant) return tensor->literal->at(offset).as_int();
       return assumptions_.input_element(tensor->id, offset);
     }
@@ -56,6 +101,10 @@ class Folder {
     if (tensor->kind == TensorKind::kMap) return value(body_at(tensor, position));
     Rewriter at_position({.leaf = replacing(std::span(tensor->axes).first(tensor.rank()), position)});
     const Dims extents = pin(at_position(extents_of(reduced_axes(tensor))));
+    // One kernel for the total is better than one for each of many terms.
+    constexpr int64_t kMostReadTerms = 8;
+    if (reach_ == Reach::kSet && xlalite::element_count(extents) > kMostReadTerms)
+      return Folder(host_, Reach::kGuarded).element(tensor, position);
     Index total = identity_of(tensor->fold, tensor.type()).value().as_int();
     Dims step(extents.size());
     for (int64_t done = 0; done < xlalite::element_count(extents); ++done, next_position(step, extents)) {
@@ -69,23 +118,11 @@ class Folder {
     return total;
   }
 
-  Index element_of_variable(const Tensor& variable, const Indices& position) {
-    if (counters_.values.contains(variable->id)) return element(counters_.values.at(variable->id), position);
-    if (!counters_.inputs.contains(variable->id)) throw Unsupported("a size comes from data, or changes in a loop");
-    const int64_t offset = pin(flat_offset(position, variable.shape()));
-    if (offset < 0 || offset >= example(element_count(variable.shape())))
-      throw InvalidInput("an index is out of range");
-    const Index size = assumptions_.moving_element(counters_.inputs.at(variable->id), offset);
-    counters_.elements[(size + 1).hash()] = {variable, offset};
-    return size;
-  }
-
-  Index value(const Expr& expr) {
-    const auto [entry, is_new] = known_.try_emplace(expr.hash());
-    std::optional<Index>& result = entry->second;
-    if (result) return *result;
-    allow_guess(is_new);
-    return result.emplace(compute_value(expr));
+  // All loads of one element of a variable get one symbol.
+  Index loaded(const Expr& load) {
+    const Indices position = without_data(load->indices);
+    const Expr plain = load->source(position);
+    return plain != load && assumptions_.is_variable(load->source) ? value(plain) : element(load->source, position);
   }
 
   Index compute_value(const Expr& expr) {
@@ -94,7 +131,7 @@ class Folder {
       case Op::kConstant: return expr->constant.as_int();
       case Op::kIndex: return without_data(expr->indices)[0];
       case Op::kHolds: return is_non_negative(without_data(expr->indices)[0]) ? 1 : 0;
-      case Op::kLoad: return is_true(0) ? element(expr->source, without_data(expr->indices)) : 0;
+      case Op::kLoad: return is_true(0) ? loaded(expr) : 0;
       case Op::kSelect: return value(expr->operands[is_true(0) ? 1 : 2]);
       default: break;
     }
@@ -147,8 +184,13 @@ class Folder {
   // Integers wrap, and size expressions do not.
   Index fitted(const Index& index, DType type) {
     if (size_of(type) == 8) return index;
-    const bool fits = assumptions_.is_non_negative(index - Scalar::lowest(type).as_int()) &&
-                      assumptions_.is_non_negative(Scalar::highest(type).as_int() - index);
+    const auto holds = [&](const Index& room) {
+      if (reach_ != Reach::kProven || assumptions_.specializes(room)) return assumptions_.assume_non_negative(room);
+      return is_non_negative(room);
+    };
+    // A narrower type may well be meant to wrap.
+    if (size_of(type) < 4 && !assumptions_.specializes(index)) return Scalar::from_bits(type, pin(index)).as_int();
+    const bool fits = holds(index - Scalar::lowest(type).as_int()) && holds(Scalar::highest(type).as_int() - index);
     return fits ? index : Scalar::from_bits(type, pin(index)).as_int();
   }
 
@@ -166,28 +208,41 @@ class Folder {
   }
 
   void allow_guess(bool is_known) const {
-    if (!is_known && !may_guess_) throw Unsupported("the value depends on sizes");
+    if (!is_known && reach_ == Reach::kProven) throw Unsupported("the value depends on sizes");
   }
-  int64_t pin(const Index& index) {
+  void allow_question(const Index& index) const {
     allow_guess(index.is_constant());
+    if (reach_ != Reach::kPinned && !assumptions_.specializes(index)) throw Unsupported("the value depends on sizes");
+  }
+  // A program for each value would be of little use.
+  int64_t pin(const Index& index) {
+    if (!index.is_constant() && reach_ != Reach::kPinned) throw Unsupported("the value depends on sizes");
+    return assumptions_.pin(index);
+  }
+  // A small tensor has few places.
+  int64_t pin_place(const Index& index) {
+    allow_question(index);
     return assumptions_.pin(index);
   }
   bool is_non_negative(const Index& index) {
-    allow_guess(holds(index).is_constant());
+    if (holds(index).is_constant()) return holds(index).is_true();
+    if (!assumptions_.specializes(index) && assumptions_.surely_non_negative(index)) return true;
+    allow_question(index);
     return assumptions_.is_non_negative(index);
   }
   bool are_equal(const Index& a, const Index& b) {
     if (ir::is_non_negative(a - b - 1) || ir::is_non_negative(b - a - 1)) return false;
-    allow_guess(a == b);
+    allow_question(a - b);
     return assumptions_.are_equal(a, b);
   }
 
+  HostValues& host_;
   Assumptions& assumptions_;
-  HostValues::Counters& counters_;
-  bool may_guess_;
-  HostValues::Known& known_;
+  Reach reach_;
   int steps_ = 0;
 };
+
+namespace {
 
 Literal literal_of(DType type, Dims dims, const Dims& bits) {
   Literal literal(type, std::move(dims));
@@ -206,17 +261,26 @@ bool reads_inputs(const Tensor& tensor, HashMap<bool>& known) {
 
 }  // namespace
 
-Indices HostValues::integers(const Tensor& tensor) {
-  return Folder(assumptions_, counters_, true, with_guesses_).elements(tensor);
-}
+Indices HostValues::integers(const Tensor& tensor, Reach reach) { return Folder(*this, reach).elements(tensor); }
 
-Index HostValues::last_integer(const Tensor& vector) {
-  return Folder(assumptions_, counters_, true, with_guesses_).last(vector);
-}
+Index HostValues::last_integer(const Tensor& vector) { return Folder(*this, Reach::kSet).last(vector); }
 
 Literal HostValues::pinned(const Tensor& tensor) {
-  Folder folder(assumptions_, counters_, true, with_guesses_);
+  Folder folder(*this, Reach::kPinned);
   return literal_of(tensor.type(), folder.pin(tensor.shape()), folder.pin(folder.elements(tensor)));
+}
+
+void HostValues::note_stored(const Tensor& variable, const Tensor& value) {
+  constexpr int64_t kMostElements = 16;  // The paddings of a tensor of rank 8.
+  const Index count = element_count(value.shape());
+  if (!kSizeTypes.contains(value.type()) || !count.is_constant() || count.constant_term() > kMostElements) return;
+  for (int64_t offset = 0; offset < count.constant_term(); ++offset) {
+    const Indices position = unflatten(offset, value.shape());
+    try {
+      assumptions_.sets().remember(variable(position).hash(), Folder(*this, Reach::kProven).value(value(position)));
+    } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): it comes from data.
+    }
+  }
 }
 
 bool HostValues::follows_from_sizes(const Tensor& tensor) { return !reads_inputs(tensor, reads_inputs_); }
@@ -226,7 +290,7 @@ Tensor HostValues::settled(const Tensor& tensor) {
   const Index work = element_count(extents_of(tensor->axes));
   if (!is_within(work, ir::kMostHostElements + 1) || !work.is_constant()) return tensor;
   try {
-    Folder folder(assumptions_, counters_, false, without_guesses_);
+    Folder folder(*this, Reach::kProven);
     const Indices values = folder.elements(tensor);
     if (!std::ranges::all_of(values, &Index::is_constant)) return sizes(tensor.type(), tensor.shape(), values);
     return constant(literal_of(tensor.type(), folder.pin(tensor.shape()), folder.pin(values)));

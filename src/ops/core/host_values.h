@@ -1,48 +1,49 @@
 // Small tensors as size expressions, so that they need no kernel and are no compile-time constants.
 #pragma once
 
+#include <array>
+
 #include "ops/core/assumptions.h"
 
 namespace xlalite::ops {
 
 class HostValues {
  public:
-  explicit HostValues(Assumptions& assumptions) : assumptions_(assumptions) {}
+  // How far an evaluation may go where size expressions end. Beyond that it throws Unsupported.
+  enum class Reach : uint8_t {
+    kProven,   // It guesses nothing, and reads no input.
+    kGuarded,  // It asks the example about the sizes on which the program specializes.
+    kPinned,   // It asks about all sizes, and takes the example's values where it must.
+    kSet,      // As kGuarded, and a kernel computes each other integer for a symbol that the program sets.
+  };
+  // Makes such a symbol for an integer, whose usual value is the second argument.
+  using SizeReader = std::function<ir::Index(const ir::Expr&, int64_t)>;
 
-  // The elements of an integer tensor, in row-major order. All three record guards, and throw Unsupported if the values
-  // need more than the example has.
-  ir::Indices integers(const ir::Tensor& tensor);
-  // The last of them, in a vector of any length but 0.
+  // Without a reader, as on a GPU, each reach but the first is kPinned.
+  HostValues(Assumptions& assumptions, SizeReader reader) : assumptions_(assumptions), reader_(std::move(reader)) {}
+
+  // The elements of an integer tensor, in row-major order.
+  ir::Indices integers(const ir::Tensor& tensor, Reach reach = Reach::kSet);
+  // The last of them, in a vector that is not known to be empty. It is -1 if there is none.
   ir::Index last_integer(const ir::Tensor& vector);
   // The example's elements, of any type, which the program then needs.
-  bool follows_from_sizes(const ir::Tensor& tensor);
   Literal pinned(const ir::Tensor& tensor);
+  bool follows_from_sizes(const ir::Tensor& tensor);
 
   // `tensor` as a constant or as sizes, if it is small and follows from those with no guess; else `tensor` itself.
   ir::Tensor settled(const ir::Tensor& tensor);
-
-  // With these, sizes may follow from a loop's counters.
-  struct Counters {
-    struct Element {
-      ir::Tensor variable;
-      int64_t offset;
-    };
-
-    std::map<int, int> inputs;         // For each variable that the loop carries, the input that it starts as.
-    std::map<int, ir::Tensor> values;  // Of the variables that its body stores.
-    HashMap<Element> elements;         // For each symbol that moves.
-  };
-  Counters& counters() { return counters_; }
-
-  // What was evaluated, by expression, so that a chain of sizes is walked once. Nothing stands for a failure.
-  using Known = HashMap<std::optional<ir::Index>>;
+  // Keeps what is known of the elements of a small integer tensor, as it is stored in a variable.
+  void note_stored(const ir::Tensor& variable, const ir::Tensor& value);
 
  private:
+  class Folder;
+
   Assumptions& assumptions_;
-  Counters counters_;
+  SizeReader reader_;
   HashMap<bool> reads_inputs_;
-  Known with_guesses_;
-  Known without_guesses_;
+  // What was evaluated with each reach, by expression, so that a chain of sizes is walked once. Nothing stands for a
+  // failure.
+  std::array<HashMap<std::optional<ir::Index>>, 4> known_;
 };
 
 }  // namespace xlalite::ops

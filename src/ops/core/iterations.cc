@@ -67,7 +67,7 @@ class Counter {
     if (!tensor || tensor.rank() != 0 || !kSizeTypes.contains(tensor.type())) return std::nullopt;
     if (!may_read_inputs_ && reads_variable_from(tensor, 0)) return std::nullopt;
     try {
-      return lowering_.host.integers(tensor)[0];
+      return lowering_.host.integers(tensor, HostValues::Reach::kGuarded)[0];
     } catch (const Unsupported&) {
       return std::nullopt;
     }
@@ -89,7 +89,7 @@ void bound_lists_of(const Node& loop, const std::vector<bool>& changes, Values& 
   std::optional<Index> most;
   for (int64_t place = 0; place < std::ssize(inputs); ++place) {
     std::optional<List>& list = inputs[place].list;
-    if (!list || list->capacity || list->form != List::Form::kUnset || inputs[place].item) continue;
+    if (!list || list->capacity || list->room || list->form != List::Form::kUnset || inputs[place].item) continue;
     if (const Node* update = counter.update_of(place); update == nullptr || update->op != "TensorListPushBack")
       continue;
     for (const std::optional<Index>& bound : most ? std::vector<std::optional<Index>>() : counter.bounds())

@@ -17,14 +17,28 @@ void support_if(bool holds, const char* problem) {
   if (!holds) throw Unsupported("a list {}", problem);
 }
 
-// TensorFlow takes what is beyond it. Other calls may stay within it, so with a fallback it counts as this call's
-// fault.
-void require_within_limit(bool holds, const char* problem, const Lowering& lowering) {
-  lowering.is_standalone ? support_if(holds, problem) : require_of_list(holds, problem);
+// TensorFlow takes longer lists. Only the calls with such a one fall back, so it counts as their fault.
+void require_within_limit(const Index& room, const char* problem, Lowering& lowering) {
+  require_of_list(lowering.is_standalone || lowering.assumptions.assume_non_negative(room), problem);
 }
 
 // With a fallback, an empty list is not worth a program.
 bool takes(const Shape& rows, const Lowering& lowering) { return lowering.is_standalone || !ir::is_empty(rows); }
+
+[[noreturn]] void make_it_grow(const List& list, Lowering& lowering) {
+  support_if(list.origin != nullptr && lowering.lessons.growing_lists.insert(list.origin).second, "grows");
+  throw LowerAgain();
+}
+
+// A stack is read again, and a program cannot tell its items apart.
+[[noreturn]] void let_it_set_its_shape(const List& list, const Shape& item, Lowering& lowering) {
+  Dims usual;
+  for (const Index& size : item) usual.push_back(example(size));
+  support_if(list.origin != nullptr && !list.is_stack && list.origin->op == "TensorListReserve" &&
+                 lowering.lessons.lists_of_set_items.try_emplace(list.origin, usual).second,
+             "has items of several shapes");
+  throw LowerAgain();
+}
 
 Tensor flag(bool value) { return filled({}, ir::boolean(value)); }
 bool is_whole(const PartialShape& shape) { return shape && std::ranges::count(*shape, Index(-1)) == 0; }
@@ -42,14 +56,16 @@ Tensor with_marks(const Tensor& marks, const std::function<Expr(const Index&)>& 
 
 List as_rows(List list, const Shape& item, Lowering& lowering) {
   if (list.form == Form::kRows) return list;
-  support_if(list.capacity.has_value(), "grows, and has no greatest length");
-  const Shape shape = inserted(item, 0, *list.capacity);
+  if (!list.capacity && !list.room) make_it_grow(list, lowering);
+  const Shape shape = inserted(item, 0, list.room ? *list.room : list.capacity.value());
   require_of_list(takes(shape, lowering), "has room for no element");
   // A loop may end long before its greatest number of iterations, and the rest of a stack is never touched.
   constexpr int64_t kMostBytes = int64_t{1} << 30;
-  if (list.is_stack || !lowering.is_standalone)
-    require_within_limit(lowering.assumptions.is_non_negative(kMostBytes / size_of(list.type) - element_count(shape)),
-                         "would take over 1 GiB", lowering);
+  if (const Index room = kMostBytes / size_of(list.type) - element_count(shape); !list.room) {
+    if (list.is_stack && lowering.is_standalone && !lowering.assumptions.surely_non_negative(room))
+      make_it_grow(list, lowering);
+    require_within_limit(room, "would take over 1 GiB", lowering);
+  }
   if (list.form == Form::kUniform) {
     list.items =
         ir::map(inserted(list.items.shape(), 0, shape[0]), [&](const Indices& i) { return list.items(tail(i, 1)); });
@@ -70,7 +86,8 @@ class ListOp {
     List list = created(0, 0, true);
     list.is_stack = true;
     const Index most = size(1);
-    list.capacity = is_non_negative(most) ? lowering_.assumptions.dimension(most) : std::nullopt;
+    list.capacity = lowering_.assumptions.dimension(lowering_.assumptions.choose(most, most, INT32_MAX));
+    if (list.capacity == Index(INT32_MAX)) list.capacity.reset();
     return {{.list = list}};
   }
 
@@ -83,6 +100,10 @@ class ListOp {
     narrowed(list.declared_shape, tail(rows.shape(), 1));
     list.form = Form::kRows;
     list.items = rows;
+    if (list.room) {
+      list.items = ir::map(with(rows.shape(), 0, *list.room),
+                           [&](const Indices& i) { return element_or(rows, i, ir::constant(rows.type(), 0)); });
+    }
     return {{.list = list}};
   }
 
@@ -98,6 +119,7 @@ class ListOp {
     support_if(list.only_push == nullptr || list.only_push == &node_, "grows after the loop that bounds it");
     if (list.capacity) check(length_of(list) < index_value(*list.capacity));
     const Tensor length = scalar(list.length({}) + 1.0);
+    if (list.room) raise_room(list, lowering_.host.integers(length)[0]);
     if (list.type != DType::kOpaque) return {{.list = pushed(list, fitting_item(list, 1), length)}};
 
     Value result = inputs_[0];
@@ -121,6 +143,7 @@ class ListOp {
     support_if((list.is_stack || list.is_resumed) && (list.form != Form::kUnset || inputs_[0].item),
                "shrinks, though nothing was pushed");
     check(length_of(list) > 0.0);
+    require_rows(list, {});
     list.length = scalar(list.length({}) - 1.0);
     Value result = inputs_[0];
     result.list = list;
@@ -134,16 +157,28 @@ class ListOp {
   }
 
   Values get_item() {
+    support_if(!list().has_shape, "has items of several shapes");
     const Shape shape = shape_of_items(list(), 2);
+    require_rows(list(), {});
     return {{item_at(list(), checked_place(1, length_of(list())), shape)}};
   }
 
   Values set_item() {
     List list = this->list();
     const bool grows = node_.attribute<bool>("resize_if_index_out_of_bounds", false);
-    support_if(!grows || list.is_resumed, "may grow at any write");
-    const Expr place = checked_place(1, grows ? index_value(list.capacity.value()) : length_of(list));
-    list = with_item(list, place, fitting_item(list, 2));
+    if (grows && !list.is_resumed && !list.room) make_it_grow(list, lowering_);
+    const Expr longest = ir::index_value(list.room ? INT32_MAX : list.capacity.value_or(0));
+    const Expr place = checked_place(1, grows ? longest : length_of(list));
+    const Tensor item = fitting_item(list, 2);
+    Gap gap;
+    if (grows && list.room) {
+      const Index at = size(1);
+      require_of_list(assume_non_negative(at), "gets a negative place");
+      gap.first = lowering_.host.integers(list.length)[0];
+      gap.rows = max(at - gap.first, 0);
+      raise_room(list, at + 1);
+    }
+    list = with_rows(list, item.shape(), item, [&](const Index&) { return place; }, 1, gap);
     if (grows) list.length = scalar(max(list.length({}), tensor(1)({}) + 1.0));
     if (!has_marks(list)) list.has_item = flag(true);
     return {{.list = list}};
@@ -152,12 +187,12 @@ class ListOp {
   Values stack() {
     const List& list = this->list();
     const auto expected = node_.attribute<int64_t>("num_elements", -1);
-    if (expected >= 0) check(equal(length_of(list), index_value(expected)));
+    if (expected >= 0) check(equal(length_of(list), ir::index_value(expected)));
     const std::optional<Index> count =
         lowering_.assumptions.dimension(expected >= 0 ? expected : lowering_.host.integers(list.length)[0]);
-    require_of_list(count && takes({*count}, lowering_) && (!list.capacity || is_non_negative(*list.capacity - *count)),
+    require_of_list(count && takes({*count}, lowering_) && (!list.capacity || assume_non_negative(*list.capacity - *count)),
                     "is empty, or has another length");
-    require_of_list(*count != 0 || is_whole(narrowed(list.declared_shape, shape_in(1))), "is empty, and has no shape");
+    require_of_list(is_whole(narrowed(list.declared_shape, shape_in(1))) || assume_non_negative(lowering_.assumptions.has_elements({*count}) - 1), "is empty, and has no shape");
     const Shape shape = shape_of_items(list, 1);
     if (list.form == Form::kRows && list.items.dim(0) == *count) return {{list.items}};
     return {
@@ -167,9 +202,9 @@ class ListOp {
   Values gather() {
     const List& list = this->list();
     const Tensor& places = tensor(1);
-    require_of_list(
-        places.rank() == 1 && takes(places.shape(), lowering_) && (places.dim(0) == 0 || list.capacity != Index(0)),
-        "gets no places");
+    require_of_list(places.rank() == 1 && takes(places.shape(), lowering_), "gets no places");
+    require_rows(list, places.shape());
+    support_if(!list.has_shape, "has items of several shapes");
     support_if(list.is_dense || is_whole(narrowed(list.declared_shape, shape_in(2))),
                "may not know the shape of what it gathers");
     lowering_.check(kBadIndex, places.shape(),
@@ -182,7 +217,7 @@ class ListOp {
   Values scatter_into() { return {{.list = scattered(list(), 1, 2)}}; }
   Values scatter() {
     const Index count = size(3);
-    support_if(is_non_negative(count), "is as long as its greatest place");
+    support_if(lowering_.assumptions.is_non_negative(count), "is as long as its greatest place");
     return {{.list = scattered(created(2, count, false), 0, 1)}};
   }
 
@@ -230,8 +265,8 @@ class ListOp {
     for (int place = 1; place < std::ssize(inputs_); ++place) {
       List next = list(place);
       require_of_list(next.type == sum.type, "is added to one of another type");
-      support_if(!sum.is_stack && !next.is_stack && sum.type != DType::kBool, "that grows is added to another");
-      require_of_list(lowering_.assumptions.are_equal(sum.capacity.value(), next.capacity.value()),
+      support_if(!sum.is_stack && !next.is_stack && sum.type != DType::kBool && !sum.room && !next.room && !sum.has_shape && !next.has_shape, "that grows is added to another");
+      require_of_list(lowering_.assumptions.assume_equal(sum.capacity.value(), next.capacity.value()),
                       "is added to one of another length");
       if (sum.is_resumed || next.is_resumed) check(equal(sum.length({}), next.length({})));
       sum.declared_shape = narrowed(sum.declared_shape, next.declared_shape);
@@ -267,7 +302,21 @@ class ListOp {
     return list.value();
   }
 
-  bool is_non_negative(const Index& index) { return lowering_.assumptions.is_non_negative(index); }
+  bool assume_non_negative(const Index& index) { return lowering_.assumptions.assume_non_negative(index); }
+  // A read at a bad place fails its check, and must still stay inside the rows.
+  void require_rows(const List& list, const Shape& reads) {
+    const Assumptions& assumptions = lowering_.assumptions;
+    if (list.capacity && !list.room && (reads.size() == 1 || list.capacity != Index(0)))
+      require_of_list(assume_non_negative(assumptions.has_elements({*list.capacity}) - assumptions.has_elements(reads)), "has no such item");
+  }
+  void raise_room(const List& list, const Index& rows) {
+    lowering_.assumptions.sets().set(list.room.value(), max(*list.room, rows));
+  }
+  Index new_size(int64_t usual, const Index& value) {
+    Index symbol = lowering_.assumptions.new_set_symbol(ir::Atom::Kind::kCount, usual);
+    lowering_.assumptions.sets().set(symbol, value);
+    return symbol;
+  }
   void check(const Expr& holds) {
     lowering_.check("a list has no such item, or no room for it", {}, [&](const Indices&) { return holds; });
   }
@@ -291,8 +340,9 @@ class ListOp {
     require_of_list(given.rank() <= 1 && is_integer(given.type()), "gets no shape");
     Shape sizes = lowering_.host.integers(given);
     for (Index& size : sizes) {
-      const std::optional<Index> known = given.rank() == 0 ? std::nullopt : lowering_.assumptions.dimension(size);
-      require_of_list(known || lowering_.assumptions.are_equal(size, -1), "gets no shape");
+      const bool is_open = given.rank() == 0 || (lowering_.assumptions.specializes(size) && !lowering_.assumptions.is_non_negative(size));
+      const std::optional<Index> known = is_open ? std::nullopt : lowering_.assumptions.dimension(size);
+      require_of_list(known || lowering_.assumptions.assume_equal(size, -1), "gets no shape");
       size = known.value_or(-1);
     }
     return given.rank() == 0 ? PartialShape() : sizes;
@@ -303,7 +353,7 @@ class ListOp {
     require_of_list(shape->size() == other->size(), "has items of other shapes");
     for (size_t axis = 0; const Index& size : *other) {
       Index& own = (*shape)[axis++];
-      require_of_list(own == -1 || size == -1 || lowering_.assumptions.are_equal(own, size),
+      require_of_list(own == -1 || size == -1 || lowering_.assumptions.assume_equal(own, size),
                       "has items of other shapes");
       if (own == -1) own = size;
     }
@@ -316,10 +366,27 @@ class ListOp {
     support_if(type != DType::kOpaque || node_.op == "EmptyTensorList", "holds lists, and is no stack");
     const std::optional<Index> count = lowering_.assumptions.dimension(length);
     require_of_list(count.has_value(), "has a negative length");
-    require_within_limit(is_non_negative(kMostItems - count.value()), "has more than 2^24 items", lowering_);
+    require_within_limit(kMostItems - count.value(), "has more than 2^24 items", lowering_);
     const PartialShape shape = shape_in(shape_place);
-    return {type,  shape,   count, ir::sizes(DType::kI32, {}, {count.value()}), flag(is_dense || is_whole(shape)),
-            false, is_dense};
+    List list{.type = type,
+              .declared_shape = shape,
+              .capacity = count,
+              .length = ir::sizes(DType::kI32, {}, {count.value()}),
+              .has_item = flag(is_dense || is_whole(shape)),
+              .is_dense = is_dense,
+              .origin = &node_};
+    constexpr int64_t kUsualRoom = 64;
+    if (lowering_.lessons.growing_lists.contains(&node_)) {
+      list.room = new_size(kUsualRoom, max(*count, 1));
+      list.capacity.reset();
+    }
+    const auto lesson = lowering_.lessons.lists_of_set_items.find(&node_);
+    if (lesson == lowering_.lessons.lists_of_set_items.end()) return list;
+    list.has_shape = new_size(1, 0);
+    Shape item;
+    for (const int64_t usual : lesson->second)
+      item.push_back(shape && shape->at(item.size()) != -1 ? shape->at(item.size()) : new_size(usual, 0));
+    return as_rows(list, item, lowering_);
   }
 
   List pushed(List list, const Tensor& item, const Tensor& length) {
@@ -337,7 +404,7 @@ class ListOp {
     const Tensor& rows = tensor(rows_place);
     const Tensor& places = tensor(places_place);
     require_of_list(rows.rank() > 0 && places.rank() == 1 && places.type() == DType::kI32 &&
-                        takes(rows.shape(), lowering_) && lowering_.assumptions.are_equal(rows.dim(0), places.dim(0)),
+                        takes(rows.shape(), lowering_) && lowering_.assumptions.assume_equal(rows.dim(0), places.dim(0)),
                     "gets other rows than places");
     const Shape shape = tail(rows.shape(), 1);
     fitting(before, filled(shape, ir::constant(rows.type(), 0)));
@@ -353,8 +420,17 @@ class ListOp {
   Tensor fitting(const List& list, const Tensor& item) {
     require_of_list(item.type() == list.type, "cannot hold an item");
     narrowed(list.declared_shape, item.shape());
-    support_if(!list.items || lowering_.assumptions.are_equal_shapes(item_shape_of(list), item.shape()),
-               "has items of several shapes");
+    if (is_whole(list.declared_shape) && !list.is_resumed && *list.declared_shape != item.shape() && !std::ranges::all_of(item.shape(), [&](const Index& size) { return lowering_.assumptions.specializes(size); }))
+      return ir::map(*list.declared_shape, item);
+    if (!list.items) return item;
+    const Shape own = item_shape_of(list);
+    support_if(own.size() == item.shape().size(), "has items of several shapes");
+    for (int axis = 0; axis < item.rank() && !list.has_shape; ++axis) {
+      const bool is_declared = list.declared_shape && (*list.declared_shape)[axis] != -1;
+      if (is_declared || lowering_.assumptions.surely_equal(own[axis], item.dim(axis))) continue;
+      support_if(!lowering_.assumptions.specializes(own[axis] - item.dim(axis)), "has items of several shapes");
+      let_it_set_its_shape(list, item.shape(), lowering_);
+    }
     return item;
   }
 
@@ -391,18 +467,49 @@ class ListOp {
     return with_rows(before, item.shape(), item, [&](const Index&) { return place; }, 1);
   }
 
+  // Rows that a write first fills with zeros.
+  struct Gap {
+    Index first = 0;
+    Index rows = 0;
+  };
+
+  // The first write leaves no row as it was, since each gets another length. Later ones must have the same shape.
+  Gap set_shape(const List& list, const Shape& shape, const Gap& gap) {
+    const Index had_shape = new_size(1, list.has_shape.value());
+    const Shape own = item_shape_of(list);
+    for (size_t axis = 0; axis < own.size(); ++axis) {
+      if (list.declared_shape && (*list.declared_shape)[axis] != -1) continue;
+      const Index before = new_size(example(own[axis]), own[axis]);
+      require_of_list(lowering_.assumptions.assume_equal(had_shape * (before - shape[axis]), 0), "has items of other shapes");
+      lowering_.assumptions.sets().set(own[axis], shape[axis]);
+    }
+    lowering_.assumptions.sets().set(*list.has_shape, 1);
+    return {had_shape * gap.first, had_shape * gap.rows + (1 - had_shape) * list.items.dim(0)};
+  }
+
   List with_rows(const List& before, const Shape& shape, const Tensor& items,
                  const std::function<Expr(const Index&)>& place, const Index& count) {
+    return with_rows(before, shape, items, place, count, Gap());
+  }
+
+  List with_rows(const List& before, const Shape& shape, const Tensor& items,
+                 const std::function<Expr(const Index&)>& place, const Index& count, Gap gap) {
     List list = as_rows(before, shape, lowering_);
+    if (list.has_shape) gap = set_shape(list, shape, gap);
     if (ir::is_empty(list.items.shape()) || count == 0) return list;
     if (has_marks(list)) list.has_item = with_marks(list.has_item, place, count);
     const Shape flat = {list.items.dim(0), element_count(item_shape_of(list))};
     const Tensor rows = reshaped(list.items, flat);
     const Tensor given = reshaped(items, {count, element_count(shape)});
+    const Index zeros = gap.rows == 0 ? 0 : new_size(1, gap.rows);
     const auto put = [&](const Indices& i) {
-      return ir::apply(Op::kPut, {place(i[2]), given({i[2], i[1]}), rows({i[0], i[1]})});
+      const Expr is_item = holds(i[2] - zeros);
+      const Index k = count == 1 && zeros != 0 ? 0 : max(i[2] - zeros, 0);
+      support_if(zeros == 0 || count.is_constant(), "of changing shape gets several items at once");
+      return ir::apply(Op::kPut, {select(is_item, place(k), index_value(gap.first + i[2])),
+                                  select(is_item, given({k, i[1]}), 0.0), rows({i[0], i[1]})});
     };
-    list.items = reshaped(ir::scatter(Op::kPut, {flat[0], flat[1], count}, put), list.items.shape());
+    list.items = reshaped(ir::scatter(Op::kPut, {flat[0], flat[1], zeros + count}, put), list.items.shape());
     return list;
   }
 
@@ -458,14 +565,18 @@ List widened(List list, const List& other, int first_inner, Lowering& lowering) 
   const bool is_declared_alike = list.declared_shape && other.declared_shape
                                      ? assumptions.are_equal_shapes(*list.declared_shape, *other.declared_shape)
                                      : list.declared_shape == other.declared_shape;
-  support_if(list.type == other.type && list.is_stack == other.is_stack && list.only_push == other.only_push &&
+  support_if(list.type == other.type && list.is_stack == other.is_stack && list.only_push == other.only_push && list.room == other.room && list.has_shape == other.has_shape &&
                  is_as_long && is_declared_alike,
              "takes the place of one of another kind");
   list.is_dense &= other.is_dense;
   if (other.form == Form::kUnset) return list;
-  const bool is_one_item = other.form == Form::kUniform && !reads_variable_from(other.items, first_inner);
-  if (!is_one_item || (list.form != Form::kUnset && list.items != other.items))
-    return as_rows(list, item_shape_of(other), lowering);
+  const bool is_one_item = other.form == Form::kUniform && !assumptions.sets().changes_from(other.items, first_inner);
+  if (!is_one_item || (list.form != Form::kUnset && list.items != other.items)) {
+    const Shape item = item_shape_of(other);
+    if (std::ranges::any_of(item, [&](const Index& size) { return assumptions.sets().occur_from(size, first_inner); }))
+      let_it_set_its_shape(list, item, lowering);
+    return as_rows(list, item, lowering);
+  }
   list.form = Form::kUniform;
   list.items = other.items;
   return list;

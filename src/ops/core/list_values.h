@@ -24,6 +24,12 @@ struct List {
   bool is_resumed = false;  // It came as rows, of which the last may be spare, so it can grow in any way.
   Form form = Form::kUnset;
   Tensor items = {};
+  const graph::Node* origin = nullptr;
+  // The rows of a list that grows: a symbol, which the program raises before a write. Rows past the length are
+  // arbitrary.
+  std::optional<Index> room = std::nullopt;
+  // If its first write sets the symbols of its items' shape: a symbol that is 1 from then on.
+  std::optional<Index> has_shape = std::nullopt;
   const graph::Node* only_push = nullptr;  // If the capacity is not TensorFlow's, but counts the runs of this op.
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/denormals.h"
+#include "ops/core/broadcast_gradients.h"
 #include "ops/core/complex.h"
 #include "ops/core/helpers.h"
 #include "ops/core/iterations.h"
@@ -77,7 +78,7 @@ std::string text_of_example(const Value& value) {
 }
 
 bool begins_a_step(const graph::Node& node) {
-  return !node.functions.empty() || node.attributes.contains(kIsData) || host_kernel_of(node) != HostKernel::kNone;
+  return !node.functions.empty() || node.attributes.contains(kIsData) || finds_sizes(node) || host_kernel_of(node) != HostKernel::kNone;
 }
 
 // All that is needed later is stored before a loop or a branch. So only what that waits for comes before it.
@@ -105,13 +106,14 @@ std::vector<int> order_of(const graph::Graph& function) {
 // Nodes are lowered in an order that the graph allows, so each sees a variable as the writes before it have left it.
 class Lowerer {
  public:
-  Lowerer(Assumptions& assumptions, const LowerOptions& options, bool sets_sizes)
+  Lowerer(Assumptions& assumptions, const LowerOptions& options, Lessons& lessons)
       : options_(options),
         lowering_{.assumptions = assumptions,
+ .lessons = lessons, .steps = steps_, .host = {assumptions, options.is_for_gpu ? HostValues::SizeReader() : std::bind_front(&Lowerer::read_size, this)},
                   .is_for_gpu = options.is_for_gpu,
                   .is_standalone = options.is_standalone,
                   .is_for_rare_values = options.is_for_rare_values,
-                  .sets_sizes = sets_sizes} {}
+                  .commits = options.is_resumable} {}
 
   Lowered run(const graph::Graph& function) {
     Assumptions& assumptions = lowering_.assumptions;
@@ -157,6 +159,8 @@ class Lowerer {
   }
 
  private:
+  Index read_size(const Expr& scalar, int64_t usual) { return steps_.read_size(scalar, ir::Atom::Kind::kInteger, usual); }
+
   int sparse_mark_of(int variable) const { return static_cast<int>(resources_.size()) / 2 + variable; }
   bool marks_sparse_ops() const { return !options_.is_standalone && !options_.is_for_gpu; }
 
@@ -235,9 +239,10 @@ class Lowerer {
         const auto label = std::make_shared<ir::Label>(node.name);
         lowering_.node = &node;
         lowering_.label = label;
+        lowering_.assumptions.note_op(text("{} ({})", node.name, node.op));
         const ir::Labelling labelling(node.functions.empty() ? label : nullptr);
         const std::span<const int> readers_of_outputs = std::span(readers).subspan(first_slot[id], node.outputs.size());
-        Values outputs = lower_node(node, std::move(inputs), has_complex_values(function, node), readers_of_outputs);
+        Values outputs = lower_or_stand_in(node, std::move(inputs), has_complex_values(function, node), readers_of_outputs);
         if (!outputs.empty() && outputs[0].tensor) label->result = text_of_example(outputs[0]);
         for (int index = 0; index < std::ssize(node.outputs); ++index) keep(first_slot[id] + index, outputs.at(index));
         const auto needs_kernel = [&](const Value& value) {
@@ -248,18 +253,36 @@ class Lowerer {
         if (node.attributes.contains(kIsData) &&
             std::any_of(&values[first_slot[id]], &values[first_slot[id]] + node.outputs.size(), needs_kernel))
           steps_.store_needed();
-        lowering_.assumptions.note_end_of_op(node.name, node.op, false);
       } catch (const InvalidInput& error) {
-        lowering_.assumptions.note_end_of_op(node.name, node.op, true);
         throw InvalidInput("{} ({}): {}", node.name, node.op, error.what());
       } catch (const Error& error) {
-        lowering_.assumptions.note_end_of_op(node.name, node.op, true);
         throw Unsupported("{} ({}): {}", node.name, node.op, error.what());
       }
     }
     Values results;
     for (const int id : border_of(function, "_Retval")) results.push_back(values[slot_of(function[id].inputs.at(0))]);
     return results;
+  }
+
+  // With results of unknown content in the place of those of a blocker, the later ops can show whether they are too.
+  Values lower_or_stand_in(const graph::Node& node, Values inputs, bool is_complex, std::span<const int> readers) {
+    const auto is_plain = [](const graph::ValueType& output) { return is_real(output.type) && output.shape; };
+    if (options_.blockers == nullptr) return lower_node(node, std::move(inputs), is_complex, readers);
+    const size_t known = options_.blockers->size();
+    try {
+      return lower_node(node, std::move(inputs), is_complex, readers);
+    } catch (const Unsupported& error) {
+      if (options_.blockers->size() == known) options_.blockers->push_back(text("{} ({}): {}", node.name, node.op, error.what()));
+      if (!node.functions.empty() || !std::ranges::all_of(node.outputs, is_plain)) throw;
+    }
+    Values outputs;
+    for (const graph::ValueType& output : node.outputs) {
+      Shape shape;
+      for (const int64_t size : output.shape.value())
+        shape.push_back(size >= 0 ? size : lowering_.assumptions.new_set_symbol(ir::Atom::Kind::kCount, 0));
+      outputs.push_back({lowering_.new_variable(output.type, shape)});
+    }
+    return outputs;
   }
 
   Values lower_node(const graph::Node& node, Values inputs, bool is_complex, std::span<const int> readers) {
@@ -271,8 +294,12 @@ class Lowerer {
     if (is_host_call(node) && node.op == "Const" && node.outputs.at(0).type == DType::kOpaque &&
         node.outputs[0].shape == Dims())
       return {{.opaque = Shape(), .unmade = &node}};
-    if (is_host_call(node)) return call_kernel();
-    if (is_control_flow(node)) {
+    if (finds_sizes(node)) {
+      const StepBuilder::Needed needed(steps_, inputs);
+      steps_.store_needed();
+    } else if (is_host_call(node)) {
+      return call_kernel();
+    } else if (is_control_flow(node)) {
       if (is_complex || std::ranges::any_of(inputs, [](const Value& input) { return input.opaque.has_value(); }) ||
           xlalite::is_complex(node.attribute<DType>("element_dtype", DType::kOpaque)))
         throw Unsupported("its list holds no real numbers");
@@ -345,11 +372,20 @@ class Lowerer {
   }
 
   // With a fallback, the choice is not worth a guard.
-  std::optional<int64_t> decided_by_sizes(const Tensor& choice) {
+  bool may_decide(const Tensor& choice) {
+    return options_.is_standalone && choice.rank() == 0 && lowering_.host.follows_from_sizes(choice);
+  }
+
+  std::optional<int64_t> decided_by_sizes(const graph::Node& node, const Tensor& choice) {
     if (choice->kind == ir::TensorKind::kConstant) return choice->literal->at(0).as_int();
-    if (!options_.is_standalone || choice.rank() != 0 || !lowering_.host.follows_from_sizes(choice))
+    if (!may_decide(choice)) return std::nullopt;
+    if (lowering_.lessons.decided_branches.contains(&node)) return lowering_.host.pinned(choice).at(0).as_int();
+    try {
+      const Index chosen = lowering_.host.integers(choice, HostValues::Reach::kGuarded).at(0);
+      return chosen.is_constant() ? std::optional(chosen.constant_term()) : std::nullopt;
+    } catch (const Unsupported&) {
       return std::nullopt;
-    return lowering_.assumptions.pin(lowering_.host.integers(choice).at(0));
+    }
   }
 
   // To a loop or a branch, the resource variables that it writes are more arguments and more results.
@@ -385,7 +421,7 @@ class Lowerer {
       if (std::ranges::any_of(node.functions[0]->nodes, may_write))
         throw Unsupported("its condition may write a variable");
       if (options_.is_standalone && std::ranges::none_of(node.functions[0]->nodes, begins_a_step) &&
-          decided_by_sizes(call(*node.functions[0], inputs).at(0).tensor) == 0)
+          decided_by_sizes(node, call(*node.functions[0], inputs).at(0).tensor) == 0)
         return inputs;
       check_totals_of(node, inputs);
       bound_lists_of(node, changes, inputs, lowering_);
@@ -399,7 +435,7 @@ class Lowerer {
       for (const int64_t place : iterations ? iterations->counters : Dims()) {
         Tensor& counter = results[place].tensor;
         const int64_t most = counter.type() == DType::kI32 ? INT32_MAX : INT64_MAX / 2;
-        if (lowering_.assumptions.is_non_negative(most - iterations->count))
+        if (lowering_.assumptions.assume_non_negative(most - iterations->count))
           counter = ir::sizes(counter.type(), {}, {iterations->count});
       }
       return results;
@@ -412,9 +448,16 @@ class Lowerer {
     const auto last = static_cast<double>(functions.size() - 1);
     const Tensor choice = lowering_.host.settled(filled({}, select((number >= 0.0) & (number < last), number, last)));
     Values arguments = with_resources({inputs.begin() + 1, inputs.end()});
-    if (const std::optional<int64_t> chosen = decided_by_sizes(choice))
+    if (const std::optional<int64_t> chosen = decided_by_sizes(node, choice))
       return without_resources(functions.at(*chosen)(std::move(arguments)));
-    return without_resources(steps_.add_branch(choice, std::move(arguments), functions));
+    try {
+      return without_resources(steps_.add_branch(choice, std::move(arguments), functions));
+    } catch (const Error&) {
+      // A case may be invalid for the sizes that rule it out, or the cases may differ in a rank.
+      if (!may_decide(choice)) throw;
+      lowering_.lessons.decided_branches.insert(&node);
+      throw LowerAgain();
+    }
   }
 
   const LowerOptions& options_;
@@ -424,17 +467,6 @@ class Lowerer {
   std::set<int> written_;
 };
 
-// A place that kernels compute costs less than one that is set, so sets are the second choice.
-Lowered lower_once(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options) {
-  try {
-    return Lowerer(assumptions, options, false).run(function);
-  } catch (const Unsupported&) {
-    if (!options.is_resumable) throw;
-  }
-  assumptions.forget_guards();
-  return Lowerer(assumptions, options, true).run(function);
-}
-
 }  // namespace
 
 std::vector<int> row_major(DType /*type*/, int rank) { return all_axes(rank); }
@@ -443,9 +475,17 @@ Lowered lower(const graph::Graph& function, Assumptions& assumptions, const Lowe
   const FlushDenormals flush;  // Constants fold as they would at run time.
   constexpr int kMostRounds = 3;
   // A round that finds two symbols equal is right as it is, but the next one fuses better.
-  for (int round = 1;; ++round) {
-    Lowered lowered = lower_once(function, assumptions, options);
-    if (round == kMostRounds || !assumptions.restart()) return lowered;
+  const bool is_general = assumptions.generality() == Generality::kAnySizes && !options.is_for_gpu;
+  const graph::Graph general = is_general ? with_sums_to_shapes(function) : graph::Graph();
+  Lessons lessons;
+  for (int round = 1;;) {
+    assumptions.begin(options.is_for_gpu, options.is_standalone);
+    if (options.blockers != nullptr) options.blockers->clear();
+    try {
+      Lowered lowered = Lowerer(assumptions, options, lessons).run(is_general ? general : function);
+      if (round++ == kMostRounds || !assumptions.has_learned()) return lowered;
+    } catch (const LowerAgain&) {  // NOLINT(bugprone-empty-catch)
+    }
   }
 }
 

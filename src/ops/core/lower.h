@@ -28,6 +28,8 @@ struct LowerOptions {
   bool is_standalone = false;
   bool is_part = false;  // Of a cluster, whose calls may not all run it.
   bool is_for_rare_values = false;
+  // If it is set, the lowering goes on behind an op that it cannot take, and adds that op's message here.
+  std::vector<std::string>* blockers = nullptr;
 };
 
 struct Lowered {
@@ -50,8 +52,7 @@ inline constexpr const char* kOnlyShrinks = "only_shrinks";
 // On an argument: a weight that a loop of the same cluster reads too.
 inline constexpr const char* kIsWeightOfLoop = "is_weight_of_loop";
 
-// With control flow, it throws Unsupported unless all shapes follow from the inputs, or from the counters of a
-// resumable loop, and each carried value keeps its shape. Throws InvalidInput where TensorFlow would fail too.
+// Throws Unsupported if an op must know what the program cannot, and InvalidInput where TensorFlow would fail too.
 // `assumptions` has the guards, after a failure as well.
 Lowered lower(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options = {});
 

@@ -26,7 +26,7 @@ std::vector<Shape> result_shapes(int id, const Values& inputs, std::span<const i
     for (const Value& input : inputs) {
       const auto integers = [&]() -> std::optional<Indices> {
         if (!input.tensor || !kSizeTypes.contains(input.tensor.type())) return std::nullopt;
-        return as_asked(lowering.host.integers(input.tensor));
+        return as_asked(lowering.host.integers(input.tensor, pins ? HostValues::Reach::kPinned : HostValues::Reach::kSet));
       };
       operands.push_back({as_asked(shape_of_operand(input)), integers});
     }

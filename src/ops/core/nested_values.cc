@@ -58,7 +58,7 @@ std::vector<Tensor*> tensors_in(Value& value) {
 bool have_one_form(const Value& a, const Value& b) {
   const auto form_of = [](const List& list) {
     return std::tie(list.type, list.declared_shape, list.capacity, list.is_stack, list.is_dense, list.form,
-                    list.only_push);
+                    list.only_push, list.room, list.has_shape);
   };
   return a.is_optional == b.is_optional && a.resource == b.resource &&
          (a.list && b.list ? form_of(*a.list) == form_of(*b.list) : !a.list && !b.list) &&

@@ -1,5 +1,7 @@
 #include "ops/core/steps.h"
 
+#include <utility>
+
 #include "ir/rewrite.h"
 #include "ops/core/helpers.h"
 #include "ops/core/nested_values.h"
@@ -9,12 +11,6 @@ namespace {
 
 bool is_uniform_item(const Value& value, size_t part) {
   return part == 0 && value.list && value.list->form == List::Form::kUniform;
-}
-
-bool may_count(const Tensor& tensor) {
-  const Index elements = element_count(tensor.shape());
-  return kSizeTypes.contains(tensor.type()) && elements.is_constant() &&
-         elements.constant_term() <= ir::kMostHostElements;
 }
 
 void require_same_kind(const Value& a, const Value& b) {
@@ -79,8 +75,10 @@ void StepBuilder::store_needed() {
     const Tensor source = ir::viewed_by(part);
     if (!source->is_computed() || (source->kind == ir::TensorKind::kMap && source->body.is_constant())) return;
     const auto [entry, is_new] = variables.try_emplace(part.hash());
-    if (is_new) add_assignment(assignments, entry->second = lowering_.new_variable(part.type(), part.shape()), part);
-    if (lowering_.sets_sizes && may_count(part)) lowering_.host.counters().values[entry->second->id] = part;
+    if (is_new) {
+      add_assignment(assignments, entry->second = lowering_.new_variable(part.type(), part.shape()), part);
+      lowering_.host.note_stored(entry->second, part);
+    }
     part = entry->second;
   };
   for (Values* values : std::span(needed_).subspan(first_needed_)) {
@@ -88,7 +86,7 @@ void StepBuilder::store_needed() {
       for (size_t at = 0; Tensor * part : parts_of(*value)) {
         // Such an item must be known again when the next iteration pushes it.
         const bool is_invariant =
-            is_uniform_item(*value, at++) && first_of_loop_ >= 0 && !reads_variable_from(*part, first_of_loop_);
+            is_uniform_item(*value, at++) && first_of_loop_ >= 0 && !lowering_.assumptions.sets().changes_from(*part, first_of_loop_);
         if (part == nullptr || is_invariant || is_host_value(*part)) continue;
         // An updated slice may be stacked with its neighbours again, and then only its new rows are written.
         std::optional<Update> update = lowering_.loops > 0 ? lowering_.updates.find(*part) : std::nullopt;
@@ -105,8 +103,37 @@ void StepBuilder::store_needed() {
   finish(steps_, lowering_.checks, std::move(assignments));
 }
 
+Tensor StepBuilder::store(const Tensor& tensor) {
+  if (!tensor->is_computed()) return tensor;
+  Tensor variable = lowering_.new_variable(tensor.type(), tensor.shape());
+  std::vector<Tensor> no_checks;
+  finish(steps_, no_checks, {{tensor}, {variable}});
+  return variable;
+}
+
+Index StepBuilder::read_size(const Expr& scalar, ir::Atom::Kind kind, int64_t usual) {
+  const Tensor variable = store(filled({}, cast(DType::kI64, scalar)));
+  Index symbol = lowering_.assumptions.new_set_symbol(kind, usual);
+  lowering_.assumptions.sets().read(symbol, variable);
+  return symbol;
+}
+
+ir::Steps StepBuilder::take_steps() {
+  lowering_.assumptions.sets().flush(steps_);
+  return std::exchange(steps_, {});
+}
+
 void StepBuilder::add_assignment(Assignments& assignments, const Tensor& variable, const Tensor& value) {
-  if (variable.type() != value.type() || !lowering_.assumptions.are_equal_shapes(variable.shape(), value.shape()))
+  Shape shape = value.shape();
+  if (const auto open = open_sizes_.find(variable->id); open != open_sizes_.end()) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Index& symbol = open->second.at(axis);
+      if (symbol == 0 || symbol == shape[axis]) continue;
+      assignments.symbols.push_back(symbol);
+      assignments.sizes.push_back(std::exchange(shape[axis], symbol));
+    }
+  }
+  if (variable.type() != value.type() || !lowering_.assumptions.are_equal_shapes(variable.shape(), shape))
     throw Unsupported("a value changes from {}{} to {}{}", variable.type(), variable.shape(), value.type(),
                       value.shape());
   assignments.variables.push_back(variable);
@@ -114,15 +141,43 @@ void StepBuilder::add_assignment(Assignments& assignments, const Tensor& variabl
 }
 
 void StepBuilder::finish(ir::Steps& steps, std::vector<Tensor>& checks, Assignments assignments) {
+  SetSizes& sets = lowering_.assumptions.sets();
+  sets.flush(steps);
   if (checks.empty() && assignments.values.empty()) return;
   steps.push_back(
       {ir::Assign{{std::move(assignments.values), std::exchange(checks, {})}, std::move(assignments.variables)}});
+  // One new size may follow from the old value of another, so all are computed before any is set.
+  for (Index& size : assignments.sizes) {
+    if (assignments.sizes.size() == 1 || !sets.occur_in(size)) continue;
+    const Index saved = lowering_.assumptions.new_set_symbol(ir::Atom::Kind::kCount, example(size));
+    sets.set(saved, std::exchange(size, saved));
+  }
+  for (size_t at = 0; const Index& symbol : assignments.symbols) sets.set(symbol, assignments.sizes[at++]);
+  sets.flush(steps);
+}
+
+// Gives `shape` and `open` a symbol for each further axis along which the value may have another size. True if there is
+// one.
+bool StepBuilder::open_axes_that_differ(Shape& shape, Shape& open, const Tensor& value) {
+  if (shape.size() != value.shape().size()) throw Unsupported("a value changes from the shape {} to {}", shape, value.shape());
+  open.resize(shape.size());
+  bool has_opened = false;
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (open[axis] != 0 || lowering_.assumptions.surely_equal(shape[axis], value.dim(axis))) continue;
+    shape[axis] = open[axis] = lowering_.assumptions.new_set_symbol(ir::Atom::Kind::kCount, std::max(example(shape[axis]), example(value.dim(axis))));
+    has_opened = true;
+  }
+  return has_opened;
 }
 
 StepBuilder::Region StepBuilder::lowered_apart(const std::function<Values()>& lower) {
   Region region{take_steps(), std::exchange(lowering_.checks, {}), {}};
   const size_t first_needed = std::exchange(first_needed_, needed_.size());
+  SetSizes& sets = lowering_.assumptions.sets();
+  sets.enter_body();
   region.results = lower();
+  sets.flush(steps_);
+  sets.leave_body();
   first_needed_ = first_needed;
   std::swap(region.steps, steps_);
   std::swap(region.checks, lowering_.checks);
@@ -153,12 +208,17 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
     is_carried.push_back(first_guess({&starts[place], 1}, place == changes.size() || changes[place]));
   const int outer_first = std::exchange(first_of_loop_, lowering_.next_variable);
   const int first = first_of_loop_;
-  const bool sets_sizes = ++lowering_.loops == 1 && lowering_.sets_sizes;
-  const auto for_each_carried = [&](Values& values, const std::function<void(Tensor&)>& visit) {
+  const bool commits = ++lowering_.loops == 1 && lowering_.commits;
+  // A tensor also shows along which axes its size changes.
+  std::vector<Shape> shapes(starts.size());
+  std::vector<Shape> open(starts.size());
+  const auto is_plain = [&](size_t place) { return place < changes.size() && changes[place] && starts[place].tensor; };
+  for (size_t place = 0; place < starts.size(); ++place) shapes[place] = is_plain(place) ? starts[place].tensor.shape() : Shape();
+  const auto for_each_carried = [&](Values& values, const std::function<void(Tensor&, size_t place)>& visit) {
     for (size_t place = 0; place < values.size(); ++place) {
       for (size_t node = 0; Value * value : nodes_of({&values[place], 1})) {
         for (size_t at = 0; Tensor * part : parts_of(*value)) {
-          if (is_carried[place][node][at++]) visit(*part);
+          if (is_carried[place][node][at++]) visit(*part, place);
         }
         ++node;
       }
@@ -168,11 +228,9 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
   Region region;
   for (bool is_settled = false; !is_settled;) {
     carried = starts;
-    for_each_carried(carried, [&](Tensor& part) {
-      const Tensor start = ir::viewed_by(std::exchange(part, lowering_.new_variable(part.type(), part.shape())));
-      if (sets_sizes && may_count(part) && start->kind == ir::TensorKind::kInput &&
-          !lowering_.assumptions.is_variable(start))
-        lowering_.host.counters().inputs[part->id] = start->id;
+    for_each_carried(carried, [&](Tensor& part, size_t place) {
+      part = lowering_.new_variable(part.type(), is_plain(place) ? shapes[place] : part.shape());
+      if (!open[place].empty()) open_sizes_[part->id] = open[place];
     });
     region = lowered_apart([&] { return with_condition(body({carried.begin(), carried.end() - 1}), condition); });
     is_settled = true;
@@ -181,52 +239,29 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
       require_same_kind(starts[place], result);
       if (changes[place])
         is_settled &= fits(starts[place], carried[place], result, is_carried[place], first, lowering_);
+      if (!is_plain(place) || !open_axes_that_differ(shapes[place], open[place], result.tensor)) continue;
+      if (commits) throw Unsupported("a value changes its shape");
+      is_settled = false;
     }
   }
   --lowering_.loops;
   first_of_loop_ = outer_first;
 
   std::vector<Tensor> variables;
-  for_each_carried(carried, [&](Tensor& variable) { variables.push_back(variable); });
+  for_each_carried(carried, [&](Tensor& variable, size_t) { variables.push_back(variable); });
   const auto assignments_of = [&](Values& values) {
     Assignments assignments;
     for_each_carried(values,
-                     [&](Tensor& value) { add_assignment(assignments, variables[assignments.values.size()], value); });
+                     [&](Tensor& value, size_t) { add_assignment(assignments, variables[assignments.values.size()], value); });
     return assignments;
   };
   Assignments entry = assignments_of(starts);
   Assignments next = assignments_of(region.results);
   finish(steps_, lowering_.checks, std::move(entry));
   finish(region.steps, region.checks, std::move(next));
-  if (sets_sizes) begin_with_set(region.steps);
   steps_.push_back({ir::While{carried.back().tensor, std::move(region.steps), false, std::move(iterations)}});
   carried.pop_back();
   return carried;
-}
-
-// A symbol that only an earlier lowering of the body has asked for keeps its value.
-void StepBuilder::begin_with_set(ir::Steps& body) {
-  ir::Assign assign;
-  ir::Set set{.limits = lowering_.assumptions.limits_of_moving_symbols()};
-  const HashMap<HostValues::Counters::Element>& elements = lowering_.host.counters().elements;
-  const std::set<int> carried = ir::assigned_in(std::span(body).last(1));
-  HashMap<Index> values;
-  const auto value_of = [&](const ir::AtomPtr& atom) {
-    return values.try_emplace(Index(atom).hash(), Index(atom)).first->second;
-  };
-  for (const Index& symbol : lowering_.assumptions.moving_symbols()) {
-    Index value = map_atoms(lowering_.assumptions.definition_of(symbol), value_of);
-    if (const auto found = elements.find(symbol.hash()); found != elements.end()) {
-      const auto& [variable, offset] = found->second;
-      if (!carried.contains(variable->id)) continue;
-      value = Index::of_value(variable(ir::unflatten(offset, variable.shape()))) + 1;
-    }
-    assign.graph.outputs.push_back(filled({}, index_value(values[symbol.hash()] = value)));
-    set.symbols.push_back(symbol);
-    set.values.push_back(lowering_.new_variable(DType::kI64, {}));
-  }
-  assign.variables = set.values;
-  if (!set.symbols.empty()) body.insert(body.begin(), {{std::move(assign)}, {std::move(set)}});
 }
 
 void StepBuilder::add_host_call(ir::Host host, Values operands) {
@@ -278,7 +313,14 @@ Values StepBuilder::add_branch(const Tensor& choice, Values arguments, std::span
       const auto part_in = [&, at = at++](const std::vector<Value*>& own) { return *parts_of(*own[node])[at]; };
       if (part == nullptr || std::ranges::all_of(own_nodes, [&](const auto& own) { return part_in(own) == *part; }))
         continue;
-      *part = lowering_.new_variable(part->type(), part->shape());
+      Shape shape = part->shape();
+      Shape open;
+      for (const std::vector<Value*>& own : own_nodes) {
+        if (!result->list) open_axes_that_differ(shape, open, part_in(own));
+      }
+      if (result->imaginary && std::ranges::count(open, Index(0)) != std::ssize(open)) throw Unsupported("a complex value changes its shape");
+      *part = lowering_.new_variable(part->type(), shape);
+      if (!open.empty()) open_sizes_[(*part)->id] = open;
       for (size_t one = 0; one < regions.size(); ++one)
         add_assignment(assignments[one], *part, part_in(own_nodes[one]));
     }

@@ -1,8 +1,6 @@
 // Builds the steps of a program while its ops are lowered. Tensors stay lazy until a loop or a branch begins.
 #pragma once
 
-#include <utility>
-
 #include "ir/program.h"
 #include "ops/core/list_values.h"
 
@@ -29,6 +27,10 @@ class StepBuilder {
 
   // Computes all that is needed later, and puts variables in its place.
   void store_needed();
+  // The same for one tensor, and with no look at what else needs its operands.
+  Tensor store(const Tensor& tensor);
+  // Computes an integer scalar, and sets a new symbol to it.
+  Index read_size(const Expr& scalar, ir::Atom::Kind kind, int64_t usual);
   // Whether the host can still compute the tensor from sizes and inputs, wherever it is used.
   bool is_host_value(const Tensor& tensor);
 
@@ -40,7 +42,7 @@ class StepBuilder {
   // `operands` are those that go in buffers.
   void add_host_call(ir::Host host, Values operands);
 
-  ir::Steps take_steps() { return std::exchange(steps_, {}); }
+  ir::Steps take_steps();
 
  private:
   // A body whose results are not assigned yet.
@@ -54,13 +56,16 @@ class StepBuilder {
   struct Assignments {
     std::vector<Tensor> values;
     std::vector<Tensor> variables;
+    // The symbols of the variables that get another shape, and their new values.
+    Indices symbols = {};
+    Indices sizes = {};
   };
 
   Region lowered_apart(const std::function<Values()>& lower);
   void add_assignment(Assignments& assignments, const Tensor& variable, const Tensor& value);
-  static void finish(ir::Steps& steps, std::vector<Tensor>& checks, Assignments assignments);
+  void finish(ir::Steps& steps, std::vector<Tensor>& checks, Assignments assignments);
   Values with_condition(Values values, const Function& condition);
-  void begin_with_set(ir::Steps& body);
+  bool open_axes_that_differ(Shape& shape, Shape& open, const Tensor& value);
 
   Lowering& lowering_;
   ir::Steps steps_;
@@ -68,6 +73,7 @@ class StepBuilder {
   size_t first_needed_ = 0;  // Those before it are outside the region, and stored.
   int first_of_loop_ = -1;   // The first variable of the innermost loop.
   HashMap<bool> host_values_;
+  std::map<int, Shape> open_sizes_;  // For each variable whose shape changes: its own symbols, and 0 for other axes.
 };
 
 }  // namespace xlalite::ops

@@ -70,18 +70,22 @@ const std::vector<const OpRule*>& all_rules() {
              pooling_gradient_ops(),
              product_ops(),
              quantisation_ops(),
+             ragged_ops(),
              random_ops(),
              reduction_ops(),
              resize_gradient_ops(),
              scan_ops(),
              scatter_ops(),
+             selection_ops(),
              shape_ops(),
              size_math_ops(),
              slice_ops(),
              softmax_ops(),
              sort_ops(),
              sparse_segment_ops(),
+             sparse_tensor_ops(),
              spread_ops(),
+             suppression_ops(),
              tridiagonal_ops(),
              variable_ops(),
              warp_ops(),
@@ -124,6 +128,8 @@ bool is_control_flow(const graph::Node& node) {
   return kind == graph::ValueType::Kind::kVariant && (node.op == "AddN" || node.op == "ZerosLike");
 }
 
+bool finds_sizes(const graph::Node& node) { return node.attribute<std::string>(kHostReason, "") == kFindsSizes; }
+
 bool meets_rare_values(const graph::Node& node) {
   const OpRule* rule = rule_of(node);
   return rule != nullptr && rule->meets_rare_values != nullptr && rule->meets_rare_values(node);
@@ -157,7 +163,8 @@ std::string refusal_of(const graph::Graph& graph, int id) {
     return text("the op is not supported for {}", node.attribute<DType>("T"));
   }
   if (std::string reason = refuse_bad_attributes(node); !reason.empty()) return reason;
-  return rule->refusal == nullptr ? "" : rule->refusal(node);
+  if (std::string reason = rule->refusal == nullptr ? "" : rule->refusal(node); !reason.empty()) return reason;
+  return rule->finds_sizes ? kFindsSizes : "";
 }
 
 }  // namespace xlalite::ops

@@ -87,6 +87,8 @@ struct OpRule {
   bool writes = false;           // To those.
   bool may_call_kernel = false;  // Its lowering may throw KernelIsBetter.
   bool is_sparse = false;        // TensorFlow's kernel puts its variables in copy-on-read mode.
+  // The sizes of its results come from its data. One program has its lowering, and a step calls TensorFlow's kernel.
+  bool finds_sizes = false;
   bool takes_complex = false;    // Its lowering does, and needs no ComplexRule.
   // Whether the lowering of such a node may call OpContext::check_ordinary.
   bool (*meets_rare_values)(const graph::Node&) = nullptr;
@@ -118,6 +120,10 @@ inline constexpr char kHostRefusal[] = "_host_refusal";
 
 // Whether the runtime does the op, between programs. It does host calls too.
 bool is_control_flow(const graph::Node& node);
+
+// The refusal of a row with `finds_sizes`, and whether a node is a host call only for that.
+inline constexpr char kFindsSizes[] = "the size of its result comes from data";
+bool finds_sizes(const graph::Node& node);
 
 // Why the node cannot be compiled; empty if it can.
 std::string refusal_of(const graph::Graph& graph, int id);
@@ -158,18 +164,22 @@ std::span<const OpRule> pooling_ops();
 std::span<const OpRule> pooling_gradient_ops();
 std::span<const OpRule> product_ops();
 std::span<const OpRule> quantisation_ops();
+std::span<const OpRule> ragged_ops();
 std::span<const OpRule> random_ops();
 std::span<const OpRule> reduction_ops();
 std::span<const OpRule> resize_gradient_ops();
 std::span<const OpRule> scan_ops();
 std::span<const OpRule> scatter_ops();
+std::span<const OpRule> selection_ops();
 std::span<const OpRule> shape_ops();
 std::span<const OpRule> size_math_ops();
 std::span<const OpRule> slice_ops();
 std::span<const OpRule> softmax_ops();
 std::span<const OpRule> sort_ops();
 std::span<const OpRule> sparse_segment_ops();
+std::span<const OpRule> sparse_tensor_ops();
 std::span<const OpRule> spread_ops();
+std::span<const OpRule> suppression_ops();
 std::span<const OpRule> tridiagonal_ops();
 std::span<const OpRule> variable_ops();
 std::span<const OpRule> warp_ops();

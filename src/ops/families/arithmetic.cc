@@ -80,7 +80,7 @@ Results division(OpContext& op) {
   Results quotient = binary<kBody>(op);
   const Tensor& divisor = op.input(1);
   if (is_integer(divisor.type()) && !op.is_for_gpu() && !ir::is_empty(quotient[0].shape())) {
-    op.check("a divisor is zero", divisor.shape(), [&](const Indices& i) { return not_equal(divisor(i), 0.0); });
+    op.check("a divisor is zero", divisor.shape(), [&](const Indices& i) { return not_equal(divisor(i), 0.0) | holds(-op.has_elements(quotient[0].shape())); });
   }
   return quotient;
 }
@@ -119,7 +119,7 @@ Results power(OpContext& op) {
   if (is_float(exponent.type())) return primitive<Op::kPow>(op);
   Results result = binary<integer_power>(op);
   if (!op.is_for_gpu() && !ir::is_empty(result[0].shape()))
-    op.check("an exponent is negative", exponent.shape(), [&](const Indices& i) { return exponent(i) >= 0.0; });
+    op.check("an exponent is negative", exponent.shape(), [&](const Indices& i) { return (exponent(i) >= 0.0) | holds(-op.has_elements(result[0].shape())); });
   return result;
 }
 

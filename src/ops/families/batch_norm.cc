@@ -46,7 +46,7 @@ Results batch_norm(OpContext& op) {
     updated = used;
   } else if (is_training) {
     const Index count = element_count(erased(x.shape(), channel));
-    op.require(!op.is_for_gpu() || op.is_non_negative(count - 2),
+    op.require(!op.is_for_gpu() || op.assume_non_negative(count - 2),
                "cuDNN does not say what the variance of one value is");
     const Expr unbiasing = number(DType::kF32, count) / number(DType::kF32, max(count - 1, 1));
     const auto blend = [&](const Tensor& before, const Tensor& now, const Expr& weight) {

@@ -14,11 +14,11 @@ struct Blocks {
     op.require(!given.empty() && given.size() <= kMostAxes && std::ssize(given) < op.input(0).rank() &&
                    std::ranges::min(given) > 0,
                "the blocks [{}] do not fit the shape {}", join(given), op.input(0).shape());
-    op.require(op.is_standalone() || !ir::is_empty(op.input(0).shape()), "the input is empty");
+    op.require(op.is_standalone() || op.assume_elements(op.input(0).shape()), "the input is empty");
     sizes.assign(given.begin(), given.end());
     op.require_equal(op.input(2).shape(), {std::ssize(given), 2}, "the shape of the borders and [axes, 2]");
     borders = op.sizes(2);
-    for (const Index& border : borders) op.require(op.is_non_negative(border), "a border is {}", example(border));
+    for (const Index& border : borders) op.require(op.assume_non_negative(border), "a border is {}", example(border));
   }
 
   Shape sizes;
@@ -26,7 +26,7 @@ struct Blocks {
 };
 
 Index whole_quotient(OpContext& op, const Index& size, const Index& divisor) {
-  op.require(op.are_equal(floor_mod(size, divisor), 0), "{} is no multiple of {}", example(size), example(divisor));
+  op.require(op.assume_equal(floor_mod(size, divisor), 0), "{} is no multiple of {}", example(size), example(divisor));
   return op.dimension(floor_div(size, divisor));
 }
 

@@ -99,7 +99,7 @@ Results reinterpret(OpContext& op) {
   }
   const int parts = size_of(to) / size_of(from);
   const int last = x.rank() - 1;
-  op.require(last >= 0 && op.are_equal(x.dim(last), parts), "the shape {} must end in {}", x.shape(), parts);
+  op.require(last >= 0 && op.assume_equal(x.dim(last), parts), "the shape {} must end in {}", x.shape(), parts);
   return ir::map(erased(x.shape(), last), [&](const Indices& i) {
     Expr whole = ir::constant(unsigned_type(to), 0);
     for (int part = 0; part < parts; ++part) {

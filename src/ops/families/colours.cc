@@ -13,7 +13,7 @@ constexpr int kSectors = 6;  // Of the circle of hues, from red through green to
 Tensor each_colour(OpContext& op, int least_rank, const std::function<Colour(const Colour&)>& change) {
   const Tensor& image = op.input(0);
   const int channel = image.rank() - 1;
-  op.require(image.rank() >= least_rank && op.are_equal(image.dim(channel), 3),
+  op.require(image.rank() >= least_rank && op.assume_equal(image.dim(channel), 3),
              "the shape {} must have {} axes or more, and 3 channels", image.shape(), least_rank);
   return ir::map(with(image.shape(), channel, 3), [&](const Indices& i) {
     const Colour changed = change({image(with(i, channel, 0)), image(with(i, channel, 1)), image(with(i, channel, 2))});

@@ -11,9 +11,9 @@ Dims taps_of(OpContext& op, const Shape& input, const Shape& filter) {
   const size_t rank = names(op.node(), "3D") ? 5 : 4;
   op.require(input.size() == rank && filter.size() == rank, "the shapes {} and {} must have rank {}", input, filter,
              rank);
-  op.require(!ir::is_empty(filter) && !ir::is_empty(tail(input, op.is_standalone() ? rank - 1 : 1)),
+  op.require(op.assume_elements(filter) && op.assume_elements(tail(input, op.is_standalone() ? rank - 1 : 1)),
              "the image {} or the filter {} is empty", input, filter);
-  op.require(!may_fall_back_to_onednn(op) || input[0] != 0, "oneDNN has a shape of its own for an empty batch");
+  op.require(!may_fall_back_to_onednn(op) || op.assume_elements({input[0]}), "oneDNN has a shape of its own for an empty batch");
   Dims taps;
   for (size_t axis = 0; axis + 2 < rank; ++axis) taps.push_back(op.assumptions().pin(filter[axis]));
   return taps;
@@ -61,11 +61,12 @@ Convolution::Convolution(OpContext& op, const Shape& input, const Shape& filter)
       inputs(is_depthwise ? 1 : filter[taps.size()]),
       groups(is_depthwise ? input.back() : 1),
       outputs(filter.back()) {
-  if (op.are_equal(input.back(), filter[taps.size()])) return;
-  // TensorFlow has groups in no other kernel.
-  op.require(op.node().op == "Conv2D", "the input {} and the filter {} differ in their channels", input, filter);
+  // TensorFlow has groups in no other kernel. Channels that are left open are meant to be those of the filter.
+  const bool may_have_groups = op.node().op == "Conv2D" && op.assumptions().specializes(input.back());
+  if (may_have_groups ? op.are_equal(input.back(), filter[taps.size()]) : op.assume_equal(input.back(), filter[taps.size()])) return;
+  op.require(may_have_groups, "the input {} and the filter {} differ in their channels", input, filter);
   const int64_t count = op.assumptions().pin(input.back()) / op.assumptions().pin(inputs);
-  op.require(count > 0 && op.are_equal(inputs * count, input.back()) && op.assumptions().pin(outputs) % count == 0,
+  op.require(count > 0 && op.assume_equal(inputs * count, input.back()) && op.assumptions().pin(outputs) % count == 0,
              "the channels of {} and {} make no whole groups", input, filter);
   groups = count;
   inputs = example(inputs);
@@ -81,7 +82,7 @@ Tensor Convolution::padded(const Tensor& x) const {
   if (op.attribute<std::string>("padding") == "VALID" || ir::is_empty(window.output)) return x;
   Shape shape = x.shape();
   for (int axis = 1; axis <= spatial_axes(); ++axis)
-    shape[axis] = op.dimension((window.output[axis] - 1) * window.strides[axis] + window.sizes[axis]);
+    shape[axis] = op.dimension(((window.output[axis] - 1) * window.strides[axis] + window.sizes[axis]) * op.has_elements({window.output[axis]}));
   // We store the border and TensorFlow does not. A dilation or a padding can make it far larger than the image.
   constexpr int64_t kNarrow = 64;
   constexpr int64_t kMostGrowth = 16;
@@ -90,7 +91,7 @@ Tensor Convolution::padded(const Tensor& x) const {
   if (!op.is_standalone() &&
       (std::ranges::any_of(window.sizes, is_wide) ||
        std::ranges::any_of(op.attribute<Dims>("explicit_paddings", Dims()), is_wide)) &&
-      !op.is_non_negative(kFewElements + kMostGrowth * element_count(x.shape()) - element_count(shape)))
+      !op.assume_non_negative(kFewElements + kMostGrowth * element_count(x.shape()) - element_count(shape)))
     throw Unsupported("the padded input of shape {} is mostly padding", shape);
   return zero_padded(x, window.before, shape);
 }

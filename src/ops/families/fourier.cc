@@ -25,7 +25,7 @@ Numbers signal_of(OpContext& op, const Shape& sizes) {
   const Numbers x = Numbers::input(op, 0);
   const int outer = x.rank() - static_cast<int>(sizes.size());
   for (int axis = outer; const Index& size : sizes)
-    op.require(op.is_non_negative(x.dim(axis++) - size), "the shape {} is too small for {}", x.shape(), sizes);
+    op.require(op.assume_non_negative(x.dim(axis++) - size), "the shape {} is too small for {}", x.shape(), sizes);
   return Numbers::map(joined({part(x.shape(), 0, outer), sizes}), x);
 }
 

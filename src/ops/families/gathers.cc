@@ -23,10 +23,10 @@ Results gather(OpContext& op) {
 
   const Shape shape = joined({part(x.shape(), 0, axis), tail(indices.shape(), batch), tail(x.shape(), axis + 1)});
   // Of TensorFlow's kernels, only that for variables looks at the indices of empty rows.
-  if (!ir::is_empty(shape) || op.node().op == "ResourceGather")
-    op.check(kBadIndex, indices.shape(), [&](const Indices& k) { return is_below(indices(k), size); });
-  if (ir::is_empty(shape)) return filled(shape, ir::constant(x.type(), 0));
-  op.require(size != 0, "axis {} of the shape {} is empty", axis, x.shape());
+  const Index is_read = op.node().op == "ResourceGather" ? 1 : op.has_elements(shape);
+  op.check(kBadIndex, indices.shape(), [&](const Indices& k) { return is_below(indices(k), size) | holds(-is_read); });
+  op.require(op.assume_source({size}, shape), "{}", kBadIndex);
+  if (size == 0) return filled(shape, ir::constant(x.type(), 0));
   const int row = axis + indices.rank() - batch;
   return ir::map(shape, [&](const Indices& i) {
     const Expr index = indices(joined({part(i, 0, batch), part(i, axis, row)}));
@@ -48,7 +48,7 @@ Results gather_nd(OpContext& op) {
   require_countable(op, element_count(x.shape()), indices.type());
   require_countable(op, element_count(slice), indices.type());
   require_countable(op, element_count(lookups), size_of(indices.type()) < 4 ? indices.type() : DType::kI32);
-  op.require(ir::is_empty(lookups) || !ir::is_empty(x.shape()), "the values of shape {} are empty", x.shape());
+  op.require(op.assume_source(x.shape(), lookups), "the values of shape {} are empty", x.shape());
 
   const auto is_valid = [&](const Indices& k) {
     Expr all = ir::boolean(true);

@@ -9,7 +9,7 @@ namespace {
 Stretch stretch_of(OpContext& op, int axis) {
   const Shape size = op.shape(1);
   op.require(size.size() == 2, "the size {} must have two elements", size);
-  op.require(op.input(0, 4).dim(3) != 0, "the images have no channels");
+  op.require(op.assume_elements({op.input(0, 4).dim(3)}), "the images have no channels");
   return {op, axis, op.input(0).dim(axis), size[axis - kRowAxis]};
 }
 
@@ -40,9 +40,14 @@ Results resize_bilinear(OpContext& op) {
   const Pixels pixel = [&](const Indices& i) { return cast(DType::kF32, op.input(0)(i)); };
   const Shape shape = resized_shape(op.input(0), rows, columns);
   // TensorFlow then only converts, so an infinity does not turn into NaN.
-  if (op.are_equal(rows.change() + columns.change(), 0)) return ir::map(shape, pixel);
+  const Index change = rows.change() + columns.change();
+  if (op.surely_equal(change, 0)) return ir::map(shape, pixel);
   const Pixels along_row = [&](const Indices& i) { return linear(columns, pixel, i); };
-  return ir::map(shape, [&](const Indices& i) { return linear(rows, along_row, i); });
+  return ir::map(shape, [&](const Indices& i) {
+    if (op.assumptions().specializes(change)) return linear(rows, along_row, i);
+    const Expr is_same = holds(-change);
+    return select(is_same, cast(DType::kF32, load(op.input(0), i, is_same)), linear(rows, along_row, i));
+  });
 }
 
 Tensor cubic(const Stretch& stretch, const Tensor& images) {
@@ -105,7 +110,7 @@ Results crop_and_resize(OpContext& op) {
   const Tensor& owners = op.input(2, 1);
   op.require_equal(boxes.shape(), {owners.dim(0), 4}, "the shape of the boxes and [their number, 4]");
   const Shape crop = op.shape(3);
-  op.require(crop.size() == 2 && !ir::is_empty(crop), "the size {} is not that of an image", crop);
+  op.require(crop.size() == 2 && op.assume_elements(crop), "the size {} is not that of an image", crop);
   if (ir::is_empty(images.shape())) throw KernelIsBetter();
   require_countable(op, element_count(images.shape()), DType::kI32);
   op.check(kBadIndex, owners.shape(),

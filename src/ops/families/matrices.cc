@@ -19,7 +19,7 @@ class Band {
 
   void lay_on(OpContext& op, const Index& rows, const Index& columns) {
     for (const int64_t end : {lower, upper}) {
-      op.require(end == 0 || (op.is_non_negative(end + rows - 1) && op.is_non_negative(columns - 1 - end)),
+      op.require(end == 0 || (op.assume_non_negative(end + rows - 1) && op.assume_non_negative(columns - 1 - end)),
                  "the diagonal {} is outside the matrix", end);
     }
     rows_ = rows;
@@ -116,7 +116,7 @@ Results from_diagonals(OpContext& op) {
     if (op.inputs().size() > 1) op.input(2 + side, 0);
     const Index asked = op.inputs().size() > 1 ? op.size(2 + side) : -1;
     const bool is_open = !op.is_non_negative(asked) && op.are_equal(asked, -1);
-    op.require(is_open || op.is_non_negative(asked - least[side]), "the diagonals do not fit {}", example(asked));
+    op.require(is_open || op.assume_non_negative(asked - least[side]), "the diagonals do not fit {}", example(asked));
     sides[side] = is_open ? least[side] : asked;
     open += is_open ? 1 : 0;
   }
@@ -138,7 +138,7 @@ Results band_part(OpContext& op) {
     op.input(1 + side, 0);
     const Index count = op.size(1 + side);
     const Index& size = x.dim(x.rank() - 2 + side);
-    op.require(op.is_non_negative(size - count), "{} diagonals do not fit the shape {}", example(count), x.shape());
+    op.require(op.assume_non_negative(size - count), "{} diagonals do not fit the shape {}", example(count), x.shape());
     reach.push_back(op.is_non_negative(count) ? count : size);
   }
   return ir::map(x.shape(), [&](const Indices& i) {

@@ -15,7 +15,7 @@ std::vector<Padding> paddings_of(OpContext& op, int most_rank) {
   require_rank_at_most(op, x.shape(), most_rank);
   op.require_equal(op.input(1).shape(), {x.rank(), 2}, "the shape of the paddings and [rank, 2]");
   const Indices sizes = op.sizes(1);
-  for (const Index& size : sizes) op.require(op.is_non_negative(size), "a padding is {}", example(size));
+  for (const Index& size : sizes) op.require(op.assume_non_negative(size), "a padding is {}", example(size));
   std::vector<Padding> paddings;
   for (size_t k = 0; k < sizes.size(); k += 2) paddings.push_back({sizes[k], sizes[k + 1]});
   return paddings;
@@ -28,7 +28,7 @@ Shape padded(OpContext& op, Shape shape, const std::vector<Padding>& paddings) {
   return shape;
 }
 
-// The gradient of a slice at a computed place: its paddings move, and their sum stays.
+// The gradient of a slice at a computed place: its paddings move, and their sum stays. Null for another padding.
 Tensor pad_at_computed_place(OpContext& op) {
   const Tensor& x = op.input(0);
   require_rank_at_most(op, x.shape(), 6);
@@ -41,9 +41,9 @@ Tensor pad_at_computed_place(OpContext& op) {
     const Index& before = places[2 * axis];
     const Index both = terms[2 * axis] + terms[2 * axis + 1];
     if (both.reads_data() || size == 0 || x.type() == DType::kBool || op.inputs().size() > 2)
-      throw Unsupported("a padding depends on data");
+      return {};
     const Index& dim = whole.emplace_back(op.dimension(size + both));
-    op.require(before.reads_data() || (op.is_non_negative(before) && op.is_non_negative(both - before)),
+    op.require(before.reads_data() || (op.assume_non_negative(before) && op.assume_non_negative(both - before)),
                "a padding is negative");
     begins.push_back(before.reads_data() ? checked_window(op, before, size, dim) : before);
     ++axis;
@@ -52,7 +52,9 @@ Tensor pad_at_computed_place(OpContext& op) {
 }
 
 Results pad(OpContext& op) {
-  if (op.is_in_loop() && std::ranges::any_of(op.places(1), &Index::reads_data)) return pad_at_computed_place(op);
+  if (op.is_in_loop() && std::ranges::any_of(op.places(1), &Index::reads_data)) {
+    if (Tensor moved = pad_at_computed_place(op)) return moved;
+  }
   const Tensor& x = op.input(0);
   const std::vector<Padding> paddings = paddings_of(op, 6);
   const Expr border = op.inputs().size() > 2 ? op.input(2, 0)({}) : ir::constant(x.type(), 0);
@@ -68,7 +70,7 @@ class Mirrors {
   Mirrors(OpContext& op, const Index& size, const Padding& padding)
       : size_(size), skipped_(op.attribute<std::string>("mode") == "REFLECT" ? 1 : 0) {
     op.require(
-        op.is_non_negative(size - skipped_ - padding.before) && op.is_non_negative(size - skipped_ - padding.after),
+        op.assume_non_negative(size - skipped_ - padding.before) && op.assume_non_negative(size - skipped_ - padding.after),
         "a padding is too wide for the size {}", example(size));
   }
 
@@ -100,7 +102,7 @@ Results mirror_pad_grad(OpContext& op) {
   for (int axis = 0; axis < dy.rank(); ++axis) {
     const Padding& padding = paddings[axis];
     const Index size = op.dimension(dy.dim(axis) - padding.before - padding.after);
-    op.require(size != 0, "the paddings leave nothing of axis {}", axis);
+    op.require(op.assume_elements({size}), "the paddings leave nothing of axis {}", axis);
     const Mirrors mirrors(op, size, padding);
     dy = ir::map(with(dy.shape(), axis, size), [&](const Indices& i) {
       const auto plus_image = [&](const Expr& sum, const Index& image, const Index& begin, const Index& width) {

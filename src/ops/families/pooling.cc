@@ -17,7 +17,7 @@ Window checked_window(OpContext& op, const Shape& input, const Dims& sizes, cons
   for (int axis = 0; axis < rank; ++axis) {
     // Our loops visit the padding and TensorFlow's do not.
     constexpr int64_t kSmallWindow = 8;
-    if (!op.is_standalone() && !op.is_non_negative(2 * input[axis] + kSmallWindow - sizes[axis])) {
+    if (!op.is_standalone() && !op.assume_non_negative(2 * input[axis] + kSmallWindow - sizes[axis])) {
       throw Unsupported("a window of {} cells is mostly padding", sizes[axis]);
     }
   }
@@ -30,7 +30,7 @@ void require_room_for_a_window(OpContext& op, const Window& window) {
   const bool is_in_onednn = op.attribute<bool>(kRunsInOneDnn, false) && op.node().op != "MaxPoolV2" &&
                             op.attribute<std::string>("padding") == "VALID" &&
                             (type == DType::kF32 || type == DType::kBF16);
-  op.require(!is_in_onednn || ir::is_empty(window.input) || !ir::is_empty(window.output),
+  op.require(!is_in_onednn || op.assume_source(window.output, window.input),
              "the window is larger than the input of shape {}", window.input);
 }
 

@@ -46,7 +46,7 @@ Results cross_product(OpContext& op) {
   const Tensor& a = op.input(0);
   const Tensor& b = op.input(1);
   op.require_equal(a.shape(), b.shape(), "the shapes");
-  op.require(a.rank() > 0 && op.are_equal(a.shape().back(), 3), "the shape {} does not end in 3", a.shape());
+  op.require(a.rank() > 0 && op.assume_equal(a.shape().back(), 3), "the shape {} does not end in 3", a.shape());
   return ir::map(with(a.shape(), a.rank() - 1, 3), [&](const Indices& i) {
     const auto after = [&](int steps) { return with(i, a.rank() - 1, floor_mod(i.back() + steps, 3)); };
     return a(after(1)) * b(after(2)) - a(after(2)) * b(after(1));

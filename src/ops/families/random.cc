@@ -55,7 +55,7 @@ Stream seeded_stream(OpContext& op, const Tensor& seed) {
 Stream stream_of(OpContext& op) {
   if (!op.node().op.ends_with("V2")) return seeded_stream(op, op.input(1));
   op.require_equal(op.input(1).shape(), {1}, "the shape of the key and [1]");
-  op.require(op.is_non_negative(op.input(2, 1).dim(0) - 2), "the counter has fewer than two elements");
+  op.require(op.assume_non_negative(op.input(2, 1).dim(0) - 2), "the counter has fewer than two elements");
   op.input(3, 0);
   const int64_t algorithm = op.constant(3);
   op.require(algorithm == kPhilox || algorithm == kAnyAlgorithm, "the algorithm {} is not Philox", algorithm);

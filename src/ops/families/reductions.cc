@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/core/broadcast_gradients.h"
 #include "ops/core/helpers.h"
 
 namespace xlalite::ops {
@@ -29,8 +30,32 @@ Tensor reduction(OpContext& op, Op fold, DType wide, const std::function<Expr(co
                   shape);
 }
 
+// Sums along each axis that was broadcast from the given shape. See ops/core/broadcast_gradients.h.
+Tensor sum_to_shape(OpContext& op) {
+  const Tensor x = converted(op.input(0), accumulation_type(op.input(0).type()));
+  Shape shape = op.shape(1);
+  op.require(std::ssize(shape) <= x.rank(), "the shape {} does not broadcast to {}", shape, x.shape());
+  shape.insert(shape.begin(), x.rank() - shape.size(), 1);
+  broadcast_position(op, shape, x.shape(), ir::axes_of(x.shape()));
+  if (shape == x.shape()) return op.input(0);
+  Axes summed;
+  Shape extents;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Index terms = x.dim(axis) - shape[axis] + 1;
+    if (terms == 1) continue;
+    summed.push_back(axis);
+    extents.push_back(shape[axis] == 1 ? terms : op.assumptions().named(terms));
+  }
+  const auto term = [&](Indices i, const Indices& r) {
+    for (size_t at = 0; const int axis : summed) i[axis] = (shape[axis] == 1 ? 0 : i[axis]) + r[at++];
+    return x(i);
+  };
+  return converted(ir::reduce(Op::kAdd, shape, extents, term), op.input(0).type());
+}
+
 template <Op kFold>
 Results fold(OpContext& op) {
+  if (op.attribute<bool>(kSumsToShape, false)) return sum_to_shape(op);
   const DType type = op.input(0).type();
   const bool needs_width = is_half(type) || kFold == Op::kAdd || kFold == Op::kMul;
   return reduction(op, kFold, needs_width ? accumulation_type(type) : type,
@@ -50,9 +75,9 @@ Results arg_best(OpContext& op) {
   const Tensor x = converted(op.input(0), is_half(op.input(0).type()) ? DType::kF32 : op.input(0).type());
   op.input(1, 0);
   const int axis = op.axis(op.constant(1), x.rank());
-  op.require(x.dim(axis) != 0, "the axis {} of the shape {} is empty", axis, x.shape());
+  op.require(op.assume_elements({x.dim(axis)}), "the axis {} of the shape {} is empty", axis, x.shape());
   require_rank_at_most(op, x.shape(), 7);
-  const DType place_type = op.is_non_negative(INT32_MAX - 1 - x.dim(axis)) ? DType::kI32 : DType::kI64;
+  const DType place_type = op.assume_non_negative(INT32_MAX - 1 - x.dim(axis)) ? DType::kI32 : DType::kI64;
   const Expr none = ir::constant(Scalar::highest(place_type));
 
   const Op pick = x.type() == DType::kBool ? (kFold == Op::kMaxNumber ? Op::kOr : Op::kAnd) : kFold;

@@ -110,21 +110,14 @@ Results segment_mean(OpContext& op) {
   return updates.finished([&](const Indices& i) { return total(i) / cast(total.type(), max(count({i[0], 0}), 1.0)); });
 }
 
-// Values past the last bin are left out. With no weights, each counts as 1.
 Results bin_counts(OpContext& op) {
   const Tensor& values = op.input(0);
   op.input(1, 0);
-  const bool is_weighted = !ir::is_empty(op.input(2).shape());
-  if ((op.node().op == "DenseBincount" && values.rank() != 1) || op.attribute<bool>("binary_output", false))
-    throw KernelIsBetter();
-  if (is_weighted)
-    op.require_equal(values.shape(), op.input(2).shape(), "the shapes of the values and of their weights");
-  const Shape flat = {element_count(values.shape())};
-  const Tensor keys = converted(reshaped(values, flat), DType::kI64);
-  op.check("a value is negative", flat, [&](const Indices& k) { return keys(k) >= 0.0; });
-  const ScatterUpdates updates({op.dimension(op.size(1))}, 1, keys,
-                               is_weighted ? op.input(2) : filled(flat, ir::constant(op.output_type(), 1)));
-  return updates.finished(updates.folded(Op::kAdd));
+  const bool has_rows = op.node().op == "DenseBincount" && values.rank() > 1;
+  op.require(!has_rows || values.rank() == 2, "the values have the shape {}", values.shape());
+  const Tensor counts = binned(op, values, op.input(2), op.dimension(op.size(1)), has_rows ? values.dim(0) : 1,
+                               [&](const Index& k) { return index_value(has_rows ? unflatten(k, values.shape())[0] : 0); });
+  return has_rows ? counts : flattened(counts);
 }
 
 // `indices` has the shape [places..., depth], and `updates` has [places..., slice...].
@@ -138,7 +131,7 @@ ScatterUpdates places(OpContext& op, const Shape& shape, const Tensor& indices, 
   const Index count = element_count(erased(indices.shape(), last));
   const Shape expected = joined({erased(indices.shape(), last), tail(shape, static_cast<int>(depth))});
   op.require_equal(expected, updates.shape(), "the shape that the indices ask for and that of the updates");
-  op.require(count == 0 || !ir::is_empty(shape), "there are indices into an empty tensor");
+  op.require(op.assume_source(shape, {count}), "there are indices into an empty tensor");
   require_countable(op, shape[0], indices.type());
   require_countable(op, count * depth, indices.type());
 
@@ -216,8 +209,7 @@ constexpr OpRule counting_rule(std::string_view name) {
           .categories = kNoCategory,
           .types = kNumbers,
           .lower = bin_counts,
-          .sizes = {1},
-          .may_call_kernel = true};
+          .sizes = {1}};
 }
 
 constexpr OpRule kScatterOps[] = {
@@ -250,6 +242,23 @@ constexpr OpRule kScatterOps[] = {
 };
 
 }  // namespace
+
+// Values past the last bin are left out. With no weights, each counts as 1.
+Tensor binned(OpContext& op, const Tensor& values, const Tensor& weights, const Index& bins, const Index& rows,
+              const std::function<Expr(const Index& place)>& row_of) {
+  const bool is_binary = op.attribute<bool>("binary_output", false);
+  const bool is_weighted = weights.shape() == values.shape() || op.is_non_negative(op.has_elements(weights.shape()) - 1);
+  if (is_weighted) op.require_equal(values.shape(), weights.shape(), "the shapes of the values and of their weights");
+  const Tensor flat = converted(flattened(values), DType::kI64);
+  op.check("a value is negative", flat.shape(), [&](const Indices& k) { return flat(k) >= 0.0; });
+  const Tensor keys = ir::map(flat.shape(), [&](const Indices& k) {
+    return rows == 1 ? flat(k) : select(flat(k) < index_value(bins), row_of(k[0]) * index_value(bins) + flat(k), -1.0);
+  });
+  const Tensor ones = filled(flat.shape(), ir::constant(op.output_type(), 1));
+  const ScatterUpdates updates({rows, bins}, 2, keys, is_weighted && !is_binary ? weights : ones);
+  const Tensor totals = updates.folded(Op::kAdd);
+  return updates.finished([&](const Indices& i) { return is_binary ? min(totals(i), 1.0) : totals(i); });
+}
 
 Tensor with_rows(OpContext& op, const Tensor& tensor, const Tensor& indices, const Tensor& rows, Op fold) {
   const Index count = element_count(indices.shape());

@@ -18,29 +18,42 @@ Results shapes(OpContext& op) {
 Results size(OpContext& op) { return size_tensor(op, op.output_type(), {}, {element_count(op.input(0).shape())}); }
 Results rank(OpContext& op) { return size_tensor(op, op.output_type(), {}, {op.input(0).rank()}); }
 
+// What a size of -1 stands for, beside the sizes `known`. If one of those is 0, it comes from the sizes that are not.
+Index missing_size(OpContext& op, Shape whole, Shape known) {
+  const Index has_no_zero = op.has_elements(known);
+  for (const Index& size : Shape(known)) {
+    if (op.assumptions().specializes(size) || std::ranges::count(whole, size) == 0) continue;
+    whole.erase(std::ranges::find(whole, size));
+    known.erase(std::ranges::find(known, size));
+  }
+  const auto without_zeros = [&](Shape shape) {
+    for (Index& size : shape) size = op.has_elements({size}) == 1 ? size : max(size, 1);
+    return element_count(shape);
+  };
+  const Index total = op.choose(has_no_zero - 1, element_count(whole), without_zeros(whole));
+  return op.assumptions().shortened(floor_div(total, without_zeros(known)));
+}
+
 Results reshape(OpContext& op) {
   const Tensor& x = op.input(0);
   op.require(op.input(1).rank() <= 1, "the sizes have the shape {}", op.input(1).shape());
   Shape shape = op.sizes(1);
-  std::optional<size_t> open;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (op.is_non_negative(shape[axis])) {
-      shape[axis] = op.dimension(shape[axis]);
-      continue;
-    }
-    op.require(op.are_equal(shape[axis], -1) && !open, "only one size may be negative, and it must be -1");
-    open = axis;
-    shape[axis] = 1;
+  const bool has_fixed_gap = std::ranges::count(shape, Index(-1)) > 0;
+  Shape known;
+  Indices is_missing;
+  Index missing = 0;
+  for (Index& size : shape) {
+    is_missing.push_back(has_fixed_gap && size != -1 ? 0 : op.choose(size, 0, 1));
+    missing = missing + is_missing.back();
+    op.require(is_missing.back() == 0 || (op.assume_non_negative(size + 1) && op.assume_non_negative(1 - missing)),
+               "only one size may be negative, and it must be -1");
+    if (is_missing.back() == 0) size = op.dimension(size);
+    if (is_missing.back() != 1) known.push_back(is_missing.back() == 0 ? size : max(size, is_missing.back()));
   }
-  if (open) {
-    // If the new shape is empty anyway, the open size comes from the sizes that are not 0.
-    const auto product = [skips_zeros = ir::is_empty(shape)](Shape dims) {
-      if (skips_zeros) std::erase(dims, Index(0));
-      return element_count(dims);
-    };
-    const Index total = product(x.shape());
-    const Index known = product(shape);
-    shape[*open] = op.dimension(floor_div(total, known));
+  const Index gap = missing == 0 ? 0 : missing_size(op, x.shape(), known);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (is_missing[axis] == 0) continue;
+    shape[axis] = op.dimension(is_missing[axis] == 1 ? gap : op.assumptions().named(max(shape[axis], is_missing[axis] * gap)));
   }
   op.require_equal({element_count(x.shape())}, {element_count(shape)}, "the numbers of elements");
   return reshaped(x, shape);
@@ -59,7 +72,7 @@ Results squeeze(OpContext& op) {
   Axes dropped;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (!asked.empty() && std::ranges::count(asked, axis) == 0) continue;
-    const bool is_one = op.are_equal(x.dim(axis), 1);
+    const bool is_one = asked.empty() ? op.are_equal(x.dim(axis), 1) : op.assume_equal(x.dim(axis), 1);
     op.require(is_one || asked.empty(), "the axis {} of the shape {} is not 1", axis, x.shape());
     if (is_one) dropped.push_back(axis);
   }
@@ -91,7 +104,7 @@ Tensor reversed(OpContext& op, const Axes& axes) {
 
 Results reverse_by_mask(OpContext& op) {
   op.require_equal(op.input(1).shape(), {op.input(0).rank()}, "the shape of the mask and the rank");
-  op.require(op.input(0).rank() == 0 || op.input(0).dim(0) != 0, "the first axis is empty");
+  op.require(op.input(0).rank() == 0 || op.assume_elements({op.input(0).dim(0)}), "the first axis is empty");
   const Dims mask = op.constants(1);
   Axes axes;
   for (int axis = 0; axis < std::ssize(mask); ++axis) {
@@ -136,7 +149,7 @@ Results ensure_shape(OpContext& op) {
   const auto sizes = op.attribute<Dims>("shape");
   const Tensor& x = op.input(0, static_cast<int>(sizes.size()));
   for (int axis = 0; axis < x.rank(); ++axis) {
-    op.require(sizes[axis] == graph::ValueType::kOpen || op.are_equal(x.dim(axis), sizes[axis]),
+    op.require(sizes[axis] == graph::ValueType::kOpen || op.assume_equal(x.dim(axis), sizes[axis]),
                "axis {} of the shape {} must be {}", axis, x.shape(), sizes[axis]);
   }
   return x;

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <map>
 
-#include "ops/core/helpers.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {
@@ -33,7 +33,7 @@ Results broadcast_gradient_args(OpContext& op) {
   for (int axis = 0; axis < std::ssize(a); ++axis) {
     const bool a_is_one = op.are_equal(a[axis], 1);
     const bool b_is_one = op.are_equal(b[axis], 1);
-    op.require(a_is_one || b_is_one || op.are_equal(a[axis], b[axis]), "the shapes {} and {} do not broadcast", a, b);
+    op.require(a_is_one || b_is_one || op.assume_equal(a[axis], b[axis]), "the shapes {} and {} do not broadcast", a, b);
     if (a_is_one) ones_of_a.emplace_back(axis);
     if (b_is_one) ones_of_b.emplace_back(axis);
   }
@@ -70,6 +70,7 @@ Results invert_permutation(OpContext& op) {
 
 // out[indices[m][k]] = values[m][k], where the last one wins.
 Results dynamic_stitch(OpContext& op) {
+  if (finds_sizes(op.node())) return stitched_by_data(op);
   constexpr int kPairs = 2;
   std::map<int64_t, Expr> elements;
   for (int pair = 0; pair < kPairs; ++pair) {
@@ -95,17 +96,17 @@ std::string refuse_long_vectors(const graph::Node& node) {
   return is_short ? "" : text("its result is not known to be a vector of at most {} elements", ir::kMostHostElements);
 }
 
-std::string refuse_other_stitches(const graph::Node& node) {
-  if (node.attribute<int64_t>("N") != 2) return "it does not stitch exactly two tensors";
+std::string leave_other_stitches(const graph::Node& node) {
+  if (node.attribute<int64_t>("N") != 2 || !kSizeTypes.contains(node.outputs[0].type)) return kFindsSizes;
   // The gradient of a reduction stitches a shape. Before Grappler, where loops are judged, nothing else tells that.
-  return node.name.ends_with("_grad/DynamicStitch") ? "" : refuse_long_vectors(node);
+  return node.name.ends_with("_grad/DynamicStitch") || refuse_long_vectors(node).empty() ? "" : kFindsSizes;
 }
 
 constexpr OpRule kSizeMathOps[] = {
     {"BroadcastArgs", kMisc, kSizeTypes, broadcast_args, Work::kSizeMath, {0, 1}},
     {"BroadcastGradientArgs", kMisc, kSizeTypes, broadcast_gradient_args, Work::kSizeMath, {0, 1}},
     {"ConcatOffset", kMisc, kSizeTypes, concat_offset, Work::kSizeMath, InputSet::all(), {0}},
-    {"DynamicStitch", kNoCategory, kSizeTypes, dynamic_stitch, Work::kSizeMath, {}, {0, 1}, refuse_other_stitches},
+    {"DynamicStitch", kNoCategory, kAnyType, dynamic_stitch, Work::kSizeMath, {}, {0, 1}, leave_other_stitches},
     {"InvertPermutation", kMisc, kSizeTypes, invert_permutation, Work::kSizeMath, {}, {}, refuse_long_vectors},
 };
 

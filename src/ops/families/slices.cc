@@ -47,16 +47,16 @@ Results slice(OpContext& op) {
   Indices begins = op.places(1);
   Shape shape = op.sizes(2);
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (begins[axis].reads_data()) {
-      if (!op.is_non_negative(shape[axis])) throw Unsupported("the length of a slice depends on data");
+    if (begins[axis].reads_data() && op.surely_non_negative(shape[axis])) {
       shape[axis] = op.dimension(shape[axis]);
       begins[axis] = checked_window(op, begins[axis], shape[axis], x.dim(axis));
       continue;
     }
+    if (begins[axis].reads_data()) begins[axis] = op.sizes(1)[axis];
     const Index rest = x.dim(axis) - begins[axis];
-    const bool takes_rest = !op.is_non_negative(shape[axis]) && op.are_equal(shape[axis], -1);
-    shape[axis] = op.dimension(takes_rest ? rest : shape[axis]);
-    op.require(op.is_non_negative(begins[axis]) && op.is_non_negative(rest - shape[axis]),
+    op.require(op.assume_non_negative(shape[axis] + 1), "a size is below -1");
+    shape[axis] = op.dimension(op.choose(shape[axis], shape[axis], rest));
+    op.require(op.assume_non_negative(begins[axis]) && op.assume_non_negative(rest - shape[axis]),
                "the slice leaves axis {} of the shape {}", axis, x.shape());
   }
   return part_from(x, begins, shape);
@@ -69,8 +69,8 @@ Indices window_in(OpContext& op, const Tensor& x, const Shape& window, int place
   Indices begins;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Index room = x.dim(axis) - window[axis];
-    op.are_equal(room, 0);  // Two open sizes then become one.
-    op.require(op.is_non_negative(room), "a window of {} leaves the shape {}", window, x.shape());
+    op.surely_equal(room, 0);  // Two open sizes then become one.
+    op.require(op.assume_non_negative(room), "a window of {} leaves the shape {}", window, x.shape());
     begins.push_back(room == 0 ? 0 : clamped(op.input(place)({axis}), room + 1));
   }
   return begins;
@@ -113,7 +113,7 @@ Results split(OpContext& op) {
   op.input(0, 0);
   const int axis = op.axis(op.constant(0), x.rank());
   const auto count = op.attribute<int64_t>("num_split");
-  op.require(op.are_equal(floor_mod(x.dim(axis), count), 0), "axis {} of the shape {} does not divide by {}", axis,
+  op.require(op.assume_equal(floor_mod(x.dim(axis), count), 0), "axis {} of the shape {} does not divide by {}", axis,
              x.shape(), count);
   const Index size = op.dimension(floor_div(x.dim(axis), count));
   Results parts;
@@ -128,18 +128,18 @@ Results split_v(OpContext& op) {
   require_countable(op, x.dim(axis), op.input(1).type());
   Indices sizes = op.sizes(1);
   Index rest = x.dim(axis);
-  Index* open = nullptr;
-  for (Index& size : sizes) {
-    if (op.is_non_negative(size)) {
-      rest = rest - size;
-      continue;
-    }
-    op.require(op.are_equal(size, -1) && open == nullptr, "only one size may be negative, and it must be -1");
-    open = &size;
+  const bool has_fixed_gap = std::ranges::count(sizes, Index(-1)) > 0;
+  Indices is_open;
+  Index open = 0;
+  for (const Index& size : sizes) {
+    is_open.push_back(has_fixed_gap && size != -1 ? 0 : op.choose(size, 0, 1));
+    open = op.assumptions().shortened(open + is_open.back());
+    op.require(op.assume_non_negative(size + is_open.back()) && op.assume_non_negative((sizes.size() > 1 ? 1 : 0) - open),
+               "only one of several sizes may be negative, and it must be -1");
+    rest = op.assumptions().shortened(rest - size - is_open.back());
   }
-  op.require(open == nullptr || sizes.size() > 1, "the size of the only part is left open");
-  if (open != nullptr) *open = rest;
-  op.require(open != nullptr || op.are_equal(rest, 0), "the sizes do not add up to axis {} of {}", axis, x.shape());
+  op.require(op.assume_equal(rest * (1 - open), 0), "the sizes do not add up to axis {} of {}", axis, x.shape());
+  for (size_t at = 0; Index & size : sizes) size = size + is_open[at++] * (rest + 1);
   Results parts;
   Index begin = 0;
   for (const Index& size : sizes) {

@@ -55,7 +55,7 @@ Results sparse_cross_entropy(OpContext& op) {
   const Tensor& logits = op.input(0, 2);
   const Tensor& labels = op.input(1, 1);
   op.require_equal({logits.dim(0)}, labels.shape(), "the numbers of rows and of labels");
-  op.require(logits.dim(1) != 0, "there are no classes");
+  op.require(op.assume_elements({logits.dim(1)}), "there are no classes");
   const auto is_valid = [&](const Indices& i) { return within(Index::of_value(labels({i[0]})), logits.dim(1)); };
   if (!op.is_for_gpu()) op.check("a label is out of range", labels.shape(), is_valid);
   // On a GPU a bad label is no error, and fills its row with NaN.

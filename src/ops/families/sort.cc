@@ -2,7 +2,7 @@
 #include <bit>
 #include <cmath>
 
-#include "ops/core/helpers.h"
+#include "ops/families/shared.h"
 
 namespace xlalite::ops {
 namespace {
@@ -29,7 +29,7 @@ Results top_k(OpContext& op) {
   const int last = x.rank() - 1;
   const Index& length = x.dim(last);
   const Index k = op.dimension(op.size(1));
-  op.require(op.is_non_negative(length - k), "a row of the shape {} has fewer than {} elements", x.shape(), example(k));
+  op.require(op.assume_non_negative(length - k), "a row of the shape {} has fewer than {} elements", x.shape(), example(k));
   const Index count = element_count(erased(x.shape(), last));
   require_countable(op, length, DType::kI32);
   require_countable(op, length, op.output_type(1));
@@ -40,21 +40,7 @@ Results top_k(OpContext& op) {
 
   const Tensor rows = reshaped(x, {count, length});
   const Tensor keys = converted(rows, accumulation_type(x.type()));
-  const Shape blocks = {count, ceil_div(length, ir::kTopKBlock)};
-  const Index start = ir::axes_of(blocks)[1] * ir::kTopKBlock;
-  // The kernel for GPUs has no use for them.
-  const Tensor peaks = op.is_for_gpu()
-                           ? keys
-                           : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
-                                        [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
-  // For a single result TensorFlow takes a maximum, in which the lanes of its vectors decide what a NaN does.
-  if (is_float(x.type()) && !op.is_for_gpu() && !op.is_standalone() && !op.is_non_negative(k - 2))
-    op.check_ordinary(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)); });
-
-  const bool is_reduction = k == 1 && length.is_constant() && length.constant_term() <= kLongestRowToReduce;
-  const Tensor places =
-      is_reduction ? place_of_greatest(keys)
-                   : ir::call(ir::Routine::kTopK, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
+  const Tensor places = places_of_largest(op, keys, k);
   const Tensor values =
       ir::map(places.shape(), [&](const Indices& i) { return rows({i[0], Index::of_value(places(i))}); });
   return {reshaped(values, shape), converted(reshaped(places, shape), op.output_type(1))};
@@ -70,7 +56,8 @@ Results in_top_k(OpContext& op) {
   if (ir::is_empty(scores.shape())) return filled(targets.shape(), ir::boolean(false));
   require_countable(op, classes, DType::kI32);
   const Tensor own = ir::map(targets.shape(), [&](const Indices& i) {
-    return scores({i[0], min(max(Index::of_value(targets(i)), 0), classes - 1)});
+    const Expr has_classes = holds(op.has_elements({classes}) - 1);
+    return load(scores, {i[0], clamped(targets(i), classes)}, has_classes);
   });
   const auto count = [&](const std::function<Expr(const Expr& score, const Expr& own)>& holds) {
     return reduce_axes(Op::kAdd, scores.shape(), {1},
@@ -96,13 +83,13 @@ Results sorted_search(OpContext& op) {
   require_countable(op, length, DType::kI32);
   require_countable(op, element_count(values.shape()) + 1, DType::kI32);
   // An open length may grow to 16 times the example's.
-  const auto steps = static_cast<int>(std::bit_width<uint64_t>(example(length)) + (length.is_constant() ? 0 : 4));
-  op.is_non_negative((int64_t{1} << steps) - 1 - length);
+  const auto usual = static_cast<int>(std::bit_width<uint64_t>(example(length)) + (length.is_constant() ? 0 : 4));
+  const int steps = op.surely_non_negative((int64_t{1} << usual) - 1 - length) ? usual : 31;
   Tensor first = filled(values.shape(), ir::constant(DType::kI32, 0));
   Tensor count = filled(values.shape(), number(DType::kI32, length));
   for (int step = 0; step < steps; ++step) {
     const Tensor goes_right = ir::map(values.shape(), [&](const Indices& i) {
-      const Expr middle = rows({i[0], clamped(first(i) + (count(i) >> 1.0), length)});
+      const Expr middle = load(rows, {i[0], clamped(first(i) + (count(i) >> 1.0), length)}, holds(op.has_elements({length}) - 1));
       return (count(i) > 0.0) & (kIsUpper ? ~(values(i) < middle) : middle < values(i));
     });
     first = ir::map(values.shape(),
@@ -158,6 +145,26 @@ constexpr OpRule kSortOps[] = {
 };
 
 }  // namespace
+
+Tensor places_of_largest(OpContext& op, const Tensor& keys, const Index& k) {
+  const Index& count = keys.dim(0);
+  const Index& length = keys.dim(1);
+  const Shape blocks = {count, ceil_div(length, ir::kTopKBlock)};
+  const Index start = ir::axes_of(blocks)[1] * ir::kTopKBlock;
+  // The kernel for GPUs has no use for them.
+  const Tensor peaks = op.is_for_gpu()
+                           ? keys
+                           : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
+                                        [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
+  // For a single result TensorFlow takes a maximum, in which the lanes of its vectors decide what a NaN does.
+  if (is_float(keys.type()) && !op.is_for_gpu() && !op.is_standalone() && !op.surely_non_negative(k - 2))
+    op.check_ordinary(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)) | (op.assumptions().specializes(k) ? ir::boolean(false) : holds(k - 2)); });
+
+  const bool is_reduction = k == 1 && length.is_constant() && length.constant_term() <= kLongestRowToReduce;
+  return
+      is_reduction ? place_of_greatest(keys)
+                   : ir::call(ir::Routine::kTopK, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
+}
 
 std::span<const OpRule> sort_ops() { return kSortOps; }
 

@@ -9,7 +9,7 @@ enum class Combiner : uint8_t { kSum, kMean, kSqrtN };
 Tensor checked_keys(OpContext& op, int place, const Index& limit) {
   const Tensor keys = converted(op.input(place, 1), DType::kI64);
   require_countable(op, limit, op.input(place).type());
-  op.require(limit != 0 || keys.dim(0) == 0, "there are no rows");
+  op.require(op.assume_source({limit}, keys.shape()), "there are no rows");
   op.check(kBadIndex, keys.shape(),
            [&](const Indices& k) { return (keys(k) >= 0.0) & (keys(k) < index_value(limit)); });
   return keys;
@@ -46,7 +46,7 @@ Tensor wide_rows(OpContext& op) {
   op.require(data.rank() > 0, "the input is a scalar");
   op.require_equal(op.input(1, 1).shape(), op.input(2).shape(), "the shapes of the indices and of the segments");
   require_countable(op, op.input(1).dim(0), DType::kI32);
-  if (!op.is_standalone() && (ir::is_empty(op.input(1).shape()) || ir::is_empty(data.shape()))) throw KernelIsBetter();
+  if (!op.is_standalone() && (ir::is_empty(op.input(1).shape()) || !op.assume_elements(data.shape()))) throw KernelIsBetter();
   return converted(reshaped(data, {data.dim(0), element_count(tail(data.shape(), 1))}), accumulation_type(data.type()));
 }
 

@@ -45,20 +45,21 @@ Results one_hot_op(OpContext& op) {
 
 Index range_length(OpContext& op) {
   if (is_integer(op.output_type())) {
-    const bool rises = op.is_non_negative(op.size(2));
-    const Index step = rises ? op.size(2) : -op.size(2);
-    const Index span = rises ? op.size(1) - op.size(0) : op.size(0) - op.size(1);
-    op.require(op.is_non_negative(step - 1) && op.is_non_negative(span), "the step does not lead to the limit");
+    const Index sign = op.choose(op.size(2), 1, -1);
+    const Index step = op.assumptions().shortened(sign * op.size(2));
+    const Index span = op.assumptions().shortened(sign * (op.size(1) - op.size(0)));
+    op.require(op.assume_non_negative(step - 1) && op.assume_non_negative(span), "the step does not lead to the limit");
     return ceil_div(span, step);
   }
-  const auto scalar = [&](int place) { return ir::constant(op.literal(place).at(0)); };
+  const auto scalar = [&](int place) { return op.is_for_gpu() ? ir::constant(op.literal(place).at(0)) : op.input(place)({}); };
   const Expr start = scalar(0);
   const Expr limit = scalar(1);
   const Expr step = scalar(2);
-  const double steps = abs((limit - start) / step)->constant.as_double();
-  op.require(select(step > 0.0, start <= limit, start >= limit).is_true() && steps < 0x1p62,
-             "the step does not lead to the limit");
-  return static_cast<int64_t>(std::ceil(steps));
+  const Expr steps = cast(DType::kF64, abs((limit - start) / step));
+  const Expr is_valid = select(step > 0.0, start <= limit, start >= limit) & (steps < 0x1p62);
+  Index length = op.size_in(cast(DType::kI64, select(is_valid, ceil(steps), -1.0)));
+  op.require(op.assume_non_negative(length), "the step does not lead to the limit");
+  return length;
 }
 
 Results range(OpContext& op) {

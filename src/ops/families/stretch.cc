@@ -35,9 +35,9 @@ Stretch::Stretch(OpContext& op, int axis, const Index& from, const Index& to)
       aligns_corners(op.attribute<bool>("align_corners")),
       from(from),
       to(to) {
-  op.require(from != 0 && to != 0, "cannot resize {} pixels to {}", from, to);
+  op.require(op.assume_elements({from, to}), "cannot resize {} pixels to {}", from, to);
   constexpr int64_t kLastExact = (1 << 24) - 1;
-  if (!op.is_non_negative(kLastExact - max(from, to))) throw Unsupported("the coordinates do not fit f32");
+  if (!op.assume_non_negative(kLastExact - max(from, to))) throw Unsupported("the coordinates do not fit f32");
   op.require(!aligns_corners || !has_half_pixels, "it both aligns corners and has half-pixel centres");
   ends = aligns_corners ? min(min(from, to) - 1, 1) : 0;
   scale = number(DType::kF32, from - ends) / number(DType::kF32, to - ends);

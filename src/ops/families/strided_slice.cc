@@ -8,7 +8,7 @@ namespace xlalite::ops {
 
 Index checked_window(OpContext& op, const Index& begin, const Index& size, const Index& dim) {
   const Index starts = dim - size + 1;
-  op.require(op.is_non_negative(starts - 1), "a slice of {} leaves an axis of {}", example(size), example(dim));
+  op.require(op.assume_non_negative(starts - 1), "a slice of {} leaves an axis of {}", example(size), example(dim));
   op.check("a slice leaves its tensor", {},
            [&](const Indices&) { return (index_value(begin) >= 0.0) & (index_value(begin) < index_value(starts)); });
   return clamped(begin, starts);
@@ -52,10 +52,10 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole, const Shape& known
     op.require(axes.size() < whole.size(), "too many indices for the shape {}", whole);
     op.require(stride != 0 && stride != INT64_MIN, "a stride is {}", stride);
     const Index& dim = whole[axes.size()];
-    const auto from_front = [&](const Index& at) { return op.is_non_negative(at) ? at : at + dim; };
+    const auto from_front = [&](const Index& at) { return op.choose(at, at, at + dim); };
     if (has("shrink_axis_mask", item)) {
       if (const Index& given = begins[item]; given.reads_data()) {
-        op.require(stride > 0 && dim != 0, "an index is out of range for the shape {}", whole);
+        op.require(stride > 0 && op.assume_elements({dim}), "an index is out of range for the shape {}", whole);
         const Expr number = index_value(given);
         op.check(kBadIndex, {},
                  [&](const Indices&) { return (number >= index_value(-dim)) & (number < index_value(dim)); });
@@ -63,32 +63,38 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole, const Shape& known
         continue;
       }
       const Index at = from_front(begins[item]);
-      op.require(stride > 0 && op.is_non_negative(at) && op.is_non_negative(dim - 1 - at),
+      op.require(stride > 0 && op.assume_non_negative(at) && op.assume_non_negative(dim - 1 - at),
                  "the index {} is out of range for the shape {}", example(at), whole);
       axes.push_back({at, 1, -1});
       continue;
     }
-    if (stride == 1 && begins[item].reads_data() && !has("begin_mask", item) && !has("end_mask", item)) {
+    // A window mostly lies inside its axis, and then keeps its length. TensorFlow would shorten one that does not.
+    const bool may_be_window = stride == 1 && begins[item].reads_data() && !has("begin_mask", item) && !has("end_mask", item);
+    if (may_be_window && !op.is_last_resort()) {
       const Index span =
           shape.size() < known.size() ? known[shape.size()] : op.place_terms(2)[item] - op.place_terms(1)[item];
-      if (span.reads_data() || !op.is_non_negative(span - 1))
-        throw Unsupported("the length of a slice depends on data");
-      op.check("a slice changes its length", {},
-               [&](const Indices&) { return equal(index_value(ends[item] - begins[item]), index_value(span)); });
-      take(checked_window(op, begins[item], span, dim), 1, op.dimension(span));
-      continue;
+      if (!span.reads_data() && op.surely_non_negative(span - 1) && op.surely_non_negative(dim - span)) {
+        op.check("a slice changes its length", {},
+                 [&](const Indices&) { return equal(index_value(ends[item] - begins[item]), index_value(span)); });
+        take(checked_window(op, begins[item], span, dim), 1, op.dimension(span));
+        continue;
+      }
     }
     const Index low = stride > 0 ? 0 : -1;
     const Index high = dim + low;
-    const auto bound = [&](const char* mask, const Index& given, bool open_is_low) {
+    const auto bound = [&](const char* mask, int place, const Index& given, bool open_is_low) {
       if (has(mask, item)) return open_is_low ? low : high;
-      if (given.reads_data()) throw Unsupported("the length of a slice depends on data");
-      return op.assumptions().clamp(from_front(given), low, high);
+      return op.assumptions().clamp(from_front(given.reads_data() ? op.sizes(place)[item] : given), low, high);
     };
-    const Index begin = bound("begin_mask", begins[item], stride > 0);
-    const Index end = bound("end_mask", ends[item], stride < 0);
+    const Index begin = bound("begin_mask", 1, begins[item], stride > 0);
+    const Index end = bound("end_mask", 2, ends[item], stride < 0);
     const Index span = stride > 0 ? end - begin : begin - end;
-    take(begin, stride, op.is_non_negative(span - 1) ? op.dimension(floor_div(span - 1, std::abs(stride)) + 1) : 0);
+    const Index length = floor_div(span - 1, std::abs(stride)) + 1;
+    if (op.assumptions().specializes(span)) {
+      take(begin, stride, op.is_non_negative(span - 1) ? op.dimension(length) : 0);
+    } else {
+      take(begin, stride, op.dimension(op.surely_non_negative(length) ? length : op.assumptions().named(max(length, 0))));
+    }
   }
   take_all_but(0);
 }

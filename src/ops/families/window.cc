@@ -18,20 +18,26 @@ Window::Window(OpContext& op, const Shape& input, Dims sizes, Dims strides)
       output.push_back(ceil_div(input[axis], stride));
       const Index overhang = (output.back() - 1) * stride + size - input[axis];
       // In three dimensions TensorFlow then moves the windows towards the middle, unless it uses oneDNN.
-      op.require(rank < 5 || stride <= size + 1 || op.is_non_negative(overhang + 1),
+      op.require(rank < 5 || stride <= size + 1 || op.assume_non_negative(overhang + 1),
                  "the windows leave out the last {} cells of an axis", -example(overhang));
       before.push_back(floor_div(max(overhang, 0), 2));
     } else {
       before.emplace_back(given[2 * axis]);
       const Index room = before.back() + input[axis] + given[2 * axis + 1] - size;
       // TensorFlow's division rounds towards zero.
+      const Index windows = floor_div(room, stride) + 1;
+      if (!op.assumptions().specializes(room)) {
+        op.require(op.assume_non_negative(room + 2 * stride - 1), "a window is too large for the shape {}", input);
+        output.push_back(op.dimension(max(windows, 0)));
+        continue;
+      }
       const bool is_none =
           example(room) < -stride && !op.is_non_negative(room + stride) && op.is_non_negative(room + 2 * stride - 1);
-      output.push_back(is_none ? 0 : op.dimension(floor_div(room, stride) + 1));
+      output.push_back(is_none ? 0 : op.dimension(windows));
     }
   }
   // For an input that is too short, oneDNN's kernels raise an error or return its shape, by the op and the version.
-  op.require(!may_fall_back_to_onednn(op) || ir::is_empty(input) || !ir::is_empty(output),
+  op.require(!may_fall_back_to_onednn(op) || op.assume_source(output, input),
              "the input of shape {} holds no window", input);
 }
 

@@ -22,7 +22,7 @@ std::vector<model::Port> ports_in(const nlohmann::json& list) {
   return ports;
 }
 
-std::vector<std::string> export_captured(const CapturedGraph& captured, const nlohmann::json& given,
+void export_captured(const CapturedGraph& captured, const nlohmann::json& given,
                                          const char* empty_library, const char* folder) {
   flags::Flags flags = process().settings.latest_flags();
   if (const nlohmann::json& precision = given.at("product_precision"); !precision.is_null())
@@ -44,7 +44,7 @@ std::vector<std::string> export_captured(const CapturedGraph& captured, const nl
   for (const tf::Tensor& constant : captured.constants)
     request.weights.push_back(
         {dtype_of(constant.dtype()), shapes.emplace_back(known_dims(constant.shape()).value()), constant.data()});
-  return exporter::export_model(std::move(request), folder);
+  exporter::export_model(std::move(request), folder);
 }
 
 }  // namespace
@@ -55,15 +55,15 @@ XLALITE_EXPORT void xlalite_begin_capture(const char* function) {
       function, {.flags = {.auto_jit = {2, 2}, .replace_xla = true}, .capture = std::make_shared<CapturedGraph>()});
 }
 
-// Returns an object with `warnings`, with the ops that are `blockers`, or with another `error`.
+// Returns an object: an empty one, or one with the ops that are `blockers` or with another `error`.
 XLALITE_EXPORT const char* xlalite_export(const char* function, const char* request, const char* empty_library,
                                           const char* folder, const std::atomic<bool>* is_cancelled) {
-  nlohmann::json outcome;
+  nlohmann::json outcome = nlohmann::json::object();
   try {
     const Supervision supervision([&] {
       if (*is_cancelled) throw Stopped("it was cancelled");
     });
-    outcome["warnings"] = export_captured(*process().settings.of_function(function)->capture,
+    export_captured(*process().settings.of_function(function)->capture,
                                           nlohmann::json::parse(request), empty_library, folder);
   } catch (const exporter::NeedsTensorFlow& error) {
     outcome = {{"blockers", error.blockers()}};
