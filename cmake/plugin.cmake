@@ -10,7 +10,7 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/xlalite)
 file(MAKE_DIRECTORY ${package})
 file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/xlalite python/xlalite/*.*
-     python/xlalite/_calls python/xlalite/_keras)
+     python/xlalite/_calls python/xlalite/_keras python/xlalite/_old_graphs)
 file(GLOB earlier_links ${package}/*.py)  # A source may be gone.
 file(REMOVE ${earlier_links} ${package}/py.typed)
 foreach(source ${python_sources})

@@ -32,11 +32,14 @@ class Comparison:
     differences: list[str]
 
 
-def compare(subject: Subject, flags: Mapping[str, FlagValue], rounds: int, step: Callable[[str], None]) -> Comparison:
+def compare(
+    original: Subject, subject: Subject, flags: Mapping[str, FlagValue], rounds: int, step: Callable[[str], None]
+) -> Comparison:
+    """Plain TensorFlow runs the `original`, and xlalite the `subject`, which may be a rewrite of that."""
     step("Running plain TensorFlow")
     disable()
-    plain_call, plain, expected = _start(subject)
-    reference = Reference(expected, _start(subject)[2])
+    plain_call, plain, expected = _start(original)
+    reference = Reference(expected, _start(original)[2])
     step("Compiling")
     enable(**flags)
     compiled_call, compiled, actual = _start(subject)

@@ -100,7 +100,8 @@ def _parser() -> argparse.ArgumentParser:
     for made in (explained, timed):
         purpose = "a number, a list, a text, a .npy file, or @FILE for a file's bytes as a string"
         made.add_argument("--input", dest="values", type=_value, metavar="NAME=VALUE", help=purpose, **many)
-    exported.set_defaults(values=[])
+    purpose = "makes an input a constant, as in is_training=false"
+    exported.add_argument("--input", dest="values", type=_value, metavar="NAME=VALUE", help=purpose, **many)
     exported.add_argument("--output", type=Path, required=True, metavar="FOLDER", help="gets the three files")
     exported.add_argument("--name", default="model", help="of the files and the C functions (default: model)")
     exported.add_argument("--target", default="native", metavar="CPU", help="such as avx2 (default: this one)")
@@ -235,12 +236,21 @@ def _open(options: argparse.Namespace) -> Any:
     return _models.load(options.model, options.signature, options.nodes, options.nodes_option, feeds)
 
 
-def _load(options: argparse.Namespace) -> tuple[Any, list[Any]]:
-    from xlalite import _inputs, _models
+def _load(options: argparse.Namespace) -> tuple[Any, Any, list[Any]]:
+    """The model as it is, the same without the old ops of TensorFlow 1, and the inputs for both."""
+    from xlalite import _inputs, _models, _old_graphs
 
     model = _open(options)
     inputs = _inputs.inputs_for(model, options.shape, _note, options.values)
-    return _models.as_function(model, options.model.resolve().name), inputs
+    function = _models.as_function(model, options.model.resolve().name)
+    concrete = function.get_concrete_function()
+    upgraded, note = _old_graphs.upgraded(concrete)
+    if note:
+        _note(note)
+    if upgraded is concrete:
+        return function, function, inputs
+    upgraded.__name__ = function.__name__
+    return function, upgraded, inputs
 
 
 def _explain(options: argparse.Namespace, flags: Flags) -> None:
@@ -250,7 +260,7 @@ def _explain(options: argparse.Namespace, flags: Flags) -> None:
             raise ValueError(f"--save: there is no folder {path.parent}")
     _enable_quietly(flags)
     with _progress(f"Loading {options.model}") as step:
-        function, inputs = _load(options)
+        _, function, inputs = _load(options)
         step("Compiling and timing")
         report = explain(function, *inputs)
     for path in options.save:
@@ -261,8 +271,10 @@ def _explain(options: argparse.Namespace, flags: Flags) -> None:
 def _time(options: argparse.Namespace, flags: Flags) -> None:
     _enable_quietly(flags)
     with _progress(f"Loading {options.model}") as step:
-        function, inputs = _load(options)
-        found = _bench.compare(Subject(function, tuple(inputs), {}), flags, options.rounds, step)
+        function, upgraded, inputs = _load(options)
+        original = Subject(function, tuple(inputs), {})
+        subject = original if upgraded is function else Subject(upgraded, tuple(inputs), {})
+        found = _bench.compare(original, subject, flags, options.rounds, step)
     rows = [
         [name, *map(duration, (timing.median, timing.first_call, timing.ready))]
         for name, timing in (("TensorFlow", found.plain), ("xlalite", found.compiled))
@@ -287,10 +299,10 @@ def _write(options: argparse.Namespace, flags: Flags) -> None:
     with _progress(f"Loading {options.model}") as step:
         from xlalite import _exported, _inputs, _models
 
-        model = _open(options)
+        model, given = _inputs.with_constants(_open(options), options.shape, options.values)
 
         def write_form(form: _models.Model) -> list[str]:
-            shapes = _inputs.shapes_for(form, options.shape, _note) if options.shape or options.fixed else []
+            shapes = _inputs.shapes_for(form, given, _note) if given or options.fixed else []
             exported = _exported.Exported(_inputs.with_shapes(form, shapes, options.fixed) if shapes else form)
             usual = [[shape.as_list() for shape in shapes]] if shapes else _export.usual_shapes(model, form)
             return _export.write(
@@ -298,7 +310,7 @@ def _write(options: argparse.Namespace, flags: Flags) -> None:
             )
 
         step("Compiling")
-        keeps_its_sizes = options.fixed and not options.shape
+        keeps_its_sizes = options.fixed and not given
         for warning in write_form(model) if keeps_its_sizes else _export.write_widest(model, write_form):
             _note(warning)
     print(plain(f"Wrote {', '.join(_export.files_of(options.name))} to {options.output}").plain)

@@ -135,7 +135,8 @@ def write(
         with exported.captured() as function:
             outcome = _compile(function, request, draft)
             if "blockers" in outcome:
-                raise NeedsTensorFlowError(_account_of(outcome["blockers"], Sources(function)))
+                account = _account_of(outcome["blockers"], Sources(function))
+                raise NeedsTensorFlowError(f"{account}\n{exported.note}".strip())
             if "error" in outcome:
                 raise ValueError(outcome["error"])
         (draft / f"{name}.h").write_text(_header(request), encoding="ascii")

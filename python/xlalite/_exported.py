@@ -13,7 +13,7 @@ from tensorflow.python.ops import resource_variable_ops
 from tensorflow.python.util import nest
 
 import tensorflow as tf
-from xlalite import _models, _plugin
+from xlalite import _models, _old_graphs, _plugin
 from xlalite._cpu_tracing import tracing_for_the_cpu
 
 
@@ -29,12 +29,14 @@ class Exported:
 
         def call(inputs: list[Any]) -> list[Any]:
             results = [(path, result) for path, result in _with_paths(model.call(inputs)) if result is not None]
+            results = [((name,), r) for name, (_, r) in zip(model.output_names, results, strict=False)] or results
             tensors = [tf.convert_to_tensor(result) for _, result in results]
             self._outputs = [_port(_name(path, "output"), t) for (path, _), t in zip(results, tensors, strict=True)]
             return tensors
 
         with tracing_for_the_cpu():
             self._concrete = _models.as_function(_models.Model(call, model.inputs), "exported").get_concrete_function()
+        self._concrete, self.note = _old_graphs.upgraded(self._concrete)
         self._weights = [_value_of(tensor) for tensor in self._concrete.captured_inputs]
 
     def request(self, shapes: list[list[list[int]]]) -> dict[str, Any]:
@@ -84,7 +86,7 @@ def model_of(model: Any, signature: Sequence[Any] | None, examples: Sequence[Seq
     if signature is None:
         signature = getattr(model, "input_signature", None)
     if signature is not None:
-        return _of_function(model, tuple(signature))
+        return dataclasses.replace(_of_function(model, tuple(signature)), output_names=_models.output_names_of(model))
     if not examples:
         raise ValueError("the model does not declare its inputs; pass an input_signature or examples")
     seen = _of_function(model, tf.nest.map_structure(_spec_of_all, *map(tuple, examples)))

@@ -1,9 +1,10 @@
 """The inputs on which the command runs a model: those of --shape and --input, and made-up ones."""
 
 import ast
+import dataclasses
 import os
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,7 @@ def shapes_for(
 
     The sizes that stay open in the inputs `with_values` are 1.
     """
-    given = {name: sizes for name, sizes in shapes if name}
-    for name in given:
-        _require_input(model, name, "--shape")
+    given = {name: sizes for name, sizes in _with_own_names(model, shapes) if name}
     waiting = [name for name in model.inputs if name not in given]
     waiting = [name for name in waiting if not model.inputs[name].shape.is_fully_defined()] or waiting
     unnamed = [sizes for name, sizes in shapes if not name]
@@ -68,10 +67,7 @@ def inputs_for(
 ) -> list[Any]:
     """An array gives its input a shape, and a single value fills that of its input."""
     given = _read_values(model, values)
-    for name, sizes in shapes:
-        if name in given and given[name].ndim and list(given[name].shape) != sizes:
-            raise ValueError(f"the input {name!r} has the shape {list(given[name].shape)}, but --shape says {sizes}")
-    shapes = [*shapes, *((name, list(array.shape)) for name, array in given.items() if array.ndim)]
+    shapes = _with_arrays(model, shapes, given)
     random = np.random.default_rng(0)
     inputs = []
     for (name, spec), shape in zip(model.inputs.items(), shapes_for(model, shapes, note, given), strict=True):
@@ -90,15 +86,65 @@ def inputs_for(
     return inputs
 
 
-def _require_input(model: Model, name: str, option: str) -> None:
-    if name not in model.inputs:
-        raise ValueError(f"{option}: the model has no input {name!r}, only {list(model.inputs)}")
+def with_constants(model: Model, shapes: Shapes, values: Sequence[tuple[str, str]]) -> tuple[Model, Shapes]:
+    """The model without the inputs that have `values`, and the `shapes` that are for its other inputs."""
+    if not values:
+        return model, shapes
+    given = _read_values(model, values)
+    shapes = _with_arrays(model, shapes, given)
+    fixed = Model(model.call, {name: model.inputs[name] for name in given})
+    tensors = inputs_for(fixed, [shape for shape in shapes if shape[0] in given], print, values)
+    constants = {name: tensor.numpy() for name, tensor in zip(fixed.inputs, tensors, strict=True)}
+
+    def call(inputs: list[Any]) -> Any:
+        by_name = dict(zip(others, inputs, strict=True))
+        by_name |= {name: tf.constant(value, model.inputs[name].dtype) for name, value in constants.items()}
+        return model.call([by_name[name] for name in model.inputs])
+
+    def without_constants(specs: Iterable[Any]) -> list[Any]:
+        return [spec for name, spec in zip(model.inputs, specs, strict=True) if name not in given]
+
+    others = {name: spec for name, spec in model.inputs.items() if name not in given}
+    wider = list(map(without_constants, model.wider_inputs))
+    narrowed = dataclasses.replace(model, call=call, inputs=others, wider_inputs=wider)
+    return narrowed, [shape for shape in shapes if shape[0] not in given]
+
+
+def _own_name(model: Model, name: str, option: str) -> str:
+    """`x` and `x:0` name the same tensor."""
+    for own in (name, name.removesuffix(":0"), f"{name}:0"):
+        if own in model.inputs:
+            return own
+    raise ValueError(f"{option}: the model has no input {name!r}, only {list(model.inputs)}")
+
+
+def _with_own_names(model: Model, shapes: Shapes) -> list[tuple[str, list[int]]]:
+    return [(name and _own_name(model, name, "--shape"), sizes) for name, sizes in shapes]
+
+
+def _with_arrays(model: Model, shapes: Shapes, values: Mapping[str, Any]) -> Shapes:
+    """Adds the shapes of the arrays among the `values`. A shape with no name is an array's if no input lacks one."""
+    shapes = _with_own_names(model, shapes)
+    arrays = {name: list(array.shape) for name, array in values.items() if array.ndim}
+    named = {name for name, _ in shapes if name}
+    others = [spec for name, spec in model.inputs.items() if name not in named and name not in arrays]
+    wanted = sum(not spec.shape.is_fully_defined() for spec in others)
+    for name in (name for name in arrays if name not in named):
+        unnamed = [sizes for owner, sizes in shapes if not owner]
+        if len(unnamed) > wanted and arrays[name] in unnamed:
+            shapes.remove(("", arrays[name]))
+        elif len(arrays) == 1 and len(unnamed) == 1 and not others:
+            shapes = [(owner or name, sizes) for owner, sizes in shapes]
+    for name, sizes in shapes:
+        if arrays.get(name, sizes) != sizes:
+            raise ValueError(f"the input {name!r} has the shape {arrays[name]}, but --shape says {sizes}")
+    return [*shapes, *arrays.items()]
 
 
 def _read_values(model: Model, values: Sequence[tuple[str, str]]) -> Mapping[str, Any]:
     given = {}
-    for name, text in values:
-        _require_input(model, name, "--input")
+    for spelling, text in values:
+        name = _own_name(model, spelling, "--input")
         dtype, shape = model.inputs[name].dtype, model.inputs[name].shape
         try:
             if dtype == tf.string:

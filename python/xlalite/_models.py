@@ -10,6 +10,7 @@ from tensorflow.python.saved_model import load_v1_in_v2, loader_impl
 
 import tensorflow as tf
 from xlalite import _keras_files
+from xlalite._old_graphs.results import without_leftovers
 
 MOST_GRAPH_BYTES = 2**31 - 1  # Protocol buffers hold no more.
 _SETUP_SIGNATURES = ("__saved_model_init_op", "__saved_model_train_op")
@@ -23,9 +24,10 @@ class Model:
     inputs: dict[str, Any]  # Each one's tf.TensorSpec.
     # Where sizes in `inputs` are only those of some call: lists of specs that leave more open, the most open first.
     wider_inputs: Sequence[Sequence[Any]] = ()
+    output_names: Sequence[str] = ()  # Of the results, if they are a list whose items have names.
 
     def with_inputs(self, specs: Sequence[Any]) -> "Model":
-        return Model(self.call, dict(zip(self.inputs, specs, strict=True)))
+        return Model(self.call, dict(zip(self.inputs, specs, strict=True)), output_names=self.output_names)
 
 
 def load(
@@ -98,7 +100,17 @@ def of_keras(model: Any) -> Model:
     # Keras takes any batch, although a model that `fit` or a call has built declares the size that it saw then.
     has_state = any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
     wider = [] if has_state else [list(map(with_open_batch, specs.values()))]
-    return Model(lambda inputs: model(tf.nest.pack_sequence_as(structure, inputs), training=False), specs, wider)
+    names = output_names_of(model)
+    return Model(lambda inputs: model(tf.nest.pack_sequence_as(structure, inputs), training=False), specs, wider, names)
+
+
+def output_names_of(model: Any) -> list[str]:
+    """Those of a Keras model that gives a list of several tensors, if no two are the same."""
+    names = list(getattr(model, "output_names", None) or ())
+    if len(names) < 2 or len(set(names)) < len(names):
+        return []
+    outputs = model.output
+    return names if isinstance(outputs, list | tuple) and not any(map(tf.nest.is_nested, outputs)) else []
 
 
 def with_open_batch(spec: Any) -> Any:
@@ -117,7 +129,7 @@ def _graph_def(path: Path, outputs: Sequence[str], feeds: Sequence[str]) -> Mode
     ops = imported.graph.get_operations()
     ends = [op.outputs[0] for op in ops if op.outputs and not any(tensor.consumers() for tensor in op.outputs)]
     named = [imported.graph.get_tensor_by_name(_tensor_name(name)) for name in outputs]
-    fetches = named or [tensor for tensor in ends if tensor.op.type not in ("Const", "Placeholder")]
+    fetches = named or without_leftovers(imported, [end for end in ends if end.op.type not in ("Const", "Placeholder")])
     if not fetches:
         raise ValueError("it computes nothing")
     tensors = {tensor.name: tensor for op in ops for tensor in op.outputs}
