@@ -20,7 +20,6 @@ from xlalite._old_graphs.known_branches import drop_dead_branches
 from xlalite._old_graphs.nesting import nest
 from xlalite._old_graphs.reading import Library, read
 from xlalite._old_graphs.scopes import find_scopes
-from xlalite._old_graphs.stray_ops import add_stray_ops, settle_stray_ops
 from xlalite._old_graphs.variables import VARIABLES, freeze_variables
 from xlalite._old_graphs.writing import new_function_name, write
 
@@ -53,7 +52,6 @@ class _Function:
     original: Any
     name: str
     body: Body
-    stray_ops: list[Node]
 
 
 class _Model:
@@ -77,12 +75,11 @@ class _Model:
         """Reads a function for the calls that give it these constants. Returns its new name."""
         key = (name, *arguments.items())
         if key not in self._functions:
-            body, nodes = read(self._library[name], self._library)
-            stray_ops = add_stray_ops(body, nodes)
+            body, _ = read(self._library[name], self._library)
             known = drop_dead_branches(body, arguments)
             for node in body.nodes():
                 self._add_callees(node, {at: known[value] for at, value in enumerate(node.inputs) if value in known})
-            self._functions[key] = _Function(self._library[name], new_function_name(name), body, stray_ops)
+            self._functions[key] = _Function(self._library[name], new_function_name(name), body)
         return self._functions[key].name
 
     def _add_callees(self, node: Node, constants: Mapping[int, bool]) -> None:
@@ -100,7 +97,6 @@ class _Model:
         for function in self._functions.values():
             body = function.body
             find_scopes(body.nodes())
-            settle_stray_ops(body, function.stray_ops)
             lists = replace_arrays(body)  # The handles go first, or loops and branches would take them as inputs.
             nest(body)
             check_order(body, lists)  # It treats a loop or a conditional as one op.

@@ -48,7 +48,7 @@ def _effects_of(node: Node, lists: Lists, links: Mapping[Value, _Link]) -> tuple
     arrays = _arrays_in(node.inputs, links)
     if not node.bodies:
         array = next(filter(None, arrays))
-        if node.op in ("Identity", "TensorListResize"):
+        if node.op == "Identity":
             return set(), [array]
         return ({array}, [array]) if node.name in lists.writers else (set(), [])
     is_loop = node.op.endswith("While")

@@ -65,7 +65,7 @@ def replace_arrays(body: Body) -> Lists:
             user.inputs[place] = maker.inputs[0]
         array = _array_of(maker)
         _reserve(maker, array)
-        # A gather looks at the op that asks for the size, so it goes first.
+        # Other rules look at the ops that ask for the size, so those go last.
         for node in sorted(ops, key=lambda node: node.op == "TensorArraySizeV3"):
             _RULES[node.op](node, array, users)
     for node in nodes:
@@ -172,21 +172,25 @@ def _size(node: Node, array: _Array, users: _Users) -> None:
 
 
 def _scatter(node: Node, array: _Array, users: _Users) -> None:
-    """A list grows at a scatter too, but compiled code must know its length before."""
+    """TensorFlow 1 unstacks a tensor by scattering its rows. If they are all the items, the list needs no copy."""
     _, indices, rows, flow = node.inputs
-    if array.grows and (count := _count_of(indices)):
-        length = _computed(node, "TensorListLength", [flow], tf.int32)
-        longer = _computed(node, "Maximum", [length, count], tf.int32, T=tf.int32)
-        flow = _computed(node, "TensorListResize", [flow, longer], tf.variant)
-    node.become("TensorListScatterIntoExistingList", [flow, rows, indices], [tf.variant], element_dtype=array.dtype)
+    is_empty = origin_of(flow).node.op == "TensorListReserve" and _number_in(array.size) == 0
+    if (count := _count_of(indices)) and ((array.grows and is_empty) or _is_length(count, array, flow)):
+        node.waits_for += _awaited_by_range(indices)
+        _replace_all(node, "TensorListFromTensor", [rows, _shape_for(node, array.item_shape)], array)
+    else:
+        node.become("TensorListScatterIntoExistingList", [flow, rows, indices], [tf.variant], element_dtype=array.dtype)
 
 
 def _split(node: Node, array: _Array, users: _Users) -> None:
-    """It writes every item. It still takes the earlier list, which keeps the ops on the array in their order."""
-    _, whole, lengths, flow = node.inputs
-    inputs = [whole, _shape_for(node, tf.TensorShape(None)), lengths]
-    made = _computed(node, "TensorListSplit", inputs, tf.variant, element_dtype=array.dtype, shape_type=tf.int32)
-    node.become("IdentityN", [made, flow], [tf.variant] * 2, T=[tf.variant] * 2)
+    _, whole, lengths, _ = node.inputs
+    _replace_all(node, "TensorListSplit", [whole, _shape_for(node, tf.TensorShape(None)), lengths], array)
+
+
+def _replace_all(node: Node, op: str, inputs: list[Value], array: _Array) -> None:
+    """For an op that writes every item. It still takes the earlier list, which keeps the ops on the array in order."""
+    made = _computed(node, op, inputs, tf.variant, element_dtype=array.dtype, shape_type=tf.int32)
+    node.become("IdentityN", [made, node.inputs[-1]], [tf.variant] * 2, T=[tf.variant] * 2)
 
 
 def _gather(node: Node, array: _Array, users: _Users) -> None:
@@ -195,7 +199,7 @@ def _gather(node: Node, array: _Array, users: _Users) -> None:
     shape = _shape_for(node, array.item_shape if declared.rank is None else declared)
     # TensorFlow 1 stacks an array by gathering all of it.
     if (count := _count_of(indices)) and _is_length(count, array, flow):
-        node.waits_for += [source for step in (indices.node, count.node) for source in step.waits_for]
+        node.waits_for += _awaited_by_range(indices)
         node.become("TensorListStack", [flow, shape], [array.dtype], element_dtype=array.dtype)
     else:
         node.become("TensorListGather", [flow, indices, shape], [array.dtype], element_dtype=array.dtype)
@@ -213,6 +217,11 @@ def _count_of(indices: Value) -> Value | None:
         return None
     start, count, step = indices.node.inputs
     return count if (_number_in(start), _number_in(step)) == (0, 1) else None
+
+
+def _awaited_by_range(indices: Value) -> list[Node]:
+    """What an op must wait for if it no longer takes these indices."""
+    return [*indices.node.waits_for, indices.node.inputs[1].node]
 
 
 def _is_length(count: Value, array: _Array, flow: Value) -> bool:

@@ -63,11 +63,9 @@ def _make_conditional(merges: Sequence[Node]) -> None:
         cutter.cut([scope], results, [node for merge in merges for node in merge.waits_for if node.scope == scope])
     inputs, types = [branch.predicate, *cutter.outer_values], [merge.types[0] for merge in merges]
     attributes = {"Tin": [value.type for value in cutter.outer_values], "Tout": types}
-    made = Node(first.name.rpartition("/")[0] or "cond", "", [], [], device=first.device, scope=first.scope)
-    if branch.predicate.type == tf.bool:
-        made.become("If", inputs, types, Tcond=tf.bool, **attributes)
-    else:
-        made.become("Case", inputs, types, **attributes)
+    op = "If" if branch.predicate.type == tf.bool else "Case"
+    made = first.around(op)
+    made.become(op, inputs, types, **attributes, **({"Tcond": tf.bool} if op == "If" else {}))
     cutter.finish(made)
     for place, merge in enumerate(merges):
         merge.become_identity(Value(made, place))

@@ -1,6 +1,7 @@
 """The form in which a function is rewritten: nodes that point at their sources."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -76,10 +77,18 @@ class Node:
         """A new NoOp in the same scope, which is to become another op."""
         return Node(f"{self.name}/{suffix}", "NoOp", [], [], device=self.device, scope=self.scope)
 
+    def around(self, op: str) -> "Node":
+        """A new NoOp that is to become the `op` of which this node is a part, named as in "rnn/while/While".
+
+        TensorFlow names the parts of an op that it takes apart after that op, so the name scope alone would clash.
+        """
+        place = re.sub(r"(/_\d+)*$", "", self.name).rpartition("/")[0]  # Freezing has numbered the parts.
+        return Node(f"{place or self.name}/{op}", "NoOp", [], [], device=self.device, scope=self.scope)
+
 
 @dataclasses.dataclass(eq=False)
 class Body:
-    """A function. It has the nodes that its results and its effects need."""
+    """A function. It has the nodes that its results and its effects need, since TensorFlow runs no others."""
 
     parameters: list[Node]
     results: list[Value]

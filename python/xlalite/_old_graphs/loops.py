@@ -28,14 +28,16 @@ def make_loop(condition: Node, variables: Sequence[Node], exits: Sequence[Node])
         steps.append(Value(step))
     awaited = [node for merge in variables for node in merge.waits_for]
     places = [variables.index(_variable_behind(node, variables, awaited)) for node in exits]
+    condition.become_identity(condition.inputs[0])
 
     # The body computes again what it needs of the condition's values.
     cutter = Cutter(variables)
-    cutter.cut([frame], condition.inputs, [*condition.waits_for, *awaited])
+    cutter.cut([frame], [Value(condition)], awaited)
     cutter.cut([frame, body], steps, [])
     inputs = [*starts, *cutter.outer_values]
     types = [value.type for value in inputs]
-    made = Node(condition.name.rpartition("/")[0] or "while", "", [], [], device=condition.device, scope=frame[:-1])
+    made = condition.around("While")
+    made.scope = frame[:-1]
     made.become("While", inputs, types, T=types)
     cutter.finish(made)
     made.bodies[1].results += map(Value, cutter.outer_values.values())

@@ -5,7 +5,7 @@ from collections import defaultdict
 from xlalite._old_graphs.conditionals import make_conditionals
 from xlalite._old_graphs.graph import SWITCHES, Body, Node, Scope, UnsafeError, Value, is_loop_variable
 from xlalite._old_graphs.loops import make_loop
-from xlalite._old_graphs.scopes import is_loop_branch, scope_of
+from xlalite._old_graphs.scopes import scope_of
 
 
 def nest(body: Body) -> None:
@@ -57,15 +57,21 @@ def _dissolve_borders(nodes: list[Node]) -> None:
         for place in range(len(switch.types)):
             side = Node(switch.name, "", [], [], device=switch.device, scope=scope_of(Value(switch, place)))
             side.become_identity(switch.inputs[0])
-            # The conditional takes its predicate from the origin, and so skips the control edges of the copies.
-            side.waits_for = [*switch.waits_for, *([] if is_loop_branch(side.scope[-1]) else [switch.inputs[1].node])]
             sides[Value(switch, place)] = Value(side)
     for node in (*nodes, *(value.node for value in sides.values())):
         node.inputs = [sides.get(value, value) for value in node.inputs]
+    for (switch, _), (side, _) in sides.items():
+        side.waits_for = _awaited_by(switch)
     for node in nodes:
         if node.op in SWITCHES:  # Control edges may still start here.
-            node.waits_for = [*node.waits_for, *(value.node for value in node.inputs)]
+            node.waits_for = [*_awaited_by(node), node.inputs[0].node]
             node.become("NoOp", [], [])
         elif node.op == "Enter":
             node.become_identity(node.inputs[0])
             node.scope = node.scope[:-1]
+
+
+def _awaited_by(switch: Node) -> list[Node]:
+    """A conditional takes its predicate from the origin, so the control edges of the copies on the way must be kept."""
+    predicate = switch.inputs[1].node
+    return [*switch.waits_for, *([] if predicate.op == "LoopCond" else [predicate])]

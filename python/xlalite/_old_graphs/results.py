@@ -25,7 +25,7 @@ def without_leftovers(function: Any, unused: Sequence[Any]) -> list[Any]:
     by_name = {node.name: node for node in nodes}
     awaited = {source for node in nodes for source in node.waits_for}
     try:
-        find_scopes(in_order(nodes))
+        find_scopes(nodes)
     except UnsafeError:
         return list(unused)
     kept = [tensor for tensor in unused if not _is_leftover(by_name[tensor.op.name], awaited)]

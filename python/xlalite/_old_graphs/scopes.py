@@ -14,6 +14,7 @@ from xlalite._old_graphs.graph import (
     Scope,
     UnsafeError,
     Value,
+    in_order,
     is_loop_variable,
     is_reference,
 )
@@ -26,8 +27,15 @@ _REFUSED = {
 
 
 def find_scopes(nodes: list[Node]) -> None:
-    """Sets the scope of each of the `nodes`, which are in order."""
-    for node in nodes:
+    """Sets the scope of each of the `nodes`, and of all that they need."""
+    starts = {_frame_of(node): node for node in nodes if _starts_a_loop_variable(node)}
+
+    def start_beside(node: Node) -> list[Node]:
+        """A loop is where its variables start. A constant may enter it from further out, as in nested loops."""
+        is_constant = node.op == "Enter" and not _starts_a_loop_variable(node)
+        return [starts[_frame_of(node)]] if is_constant and _frame_of(node) in starts else []
+
+    for node in in_order(nodes, lambda node: [*node.sources(), *start_beside(node)]):
         if node.op in _REFUSED:
             raise UnsafeError(node, _REFUSED[node.op])
         if any(map(_starts_a_loop_variable, node.sources())) and not is_loop_variable(node):
@@ -35,8 +43,11 @@ def find_scopes(nodes: list[Node]) -> None:
         if any(source.op == "NextIteration" for source in node.sources()) and not is_loop_variable(node):
             raise UnsafeError(node, "takes a value that the first iteration lacks")
         node.scope = _scope_of_merge(node) if node.op == "Merge" else _scope_of_op(node)
+        for start in start_beside(node):
+            if _is_within(start.scope[:-1], node.scope[:-1]):
+                node.scope = start.scope
     for node in filter(is_loop_variable, nodes):
-        if any(not is_within(node.scope, source.scope) for source in node.waits_for):
+        if any(not _is_within(node.scope, source.scope) for source in node.waits_for):
             raise UnsafeError(node, "waits for an op in a branch")
 
 
@@ -47,12 +58,16 @@ def scope_of(value: Value) -> Scope:
     return (*node.scope, Branch(origin_of(node.inputs[1]), value.place, len(node.types)))
 
 
-def is_within(inner: Scope, outer: Scope) -> bool:
+def _is_within(inner: Scope, outer: Scope) -> bool:
     return inner[: len(outer)] == outer
 
 
-def is_loop_branch(step: Frame | Branch) -> bool:
+def _is_loop_branch(step: Frame | Branch) -> bool:
     return isinstance(step, Branch) and step.predicate.node.op == "LoopCond"
+
+
+def _frame_of(enter: Node) -> Frame:
+    return Frame(enter.attributes["frame_name"].s)
 
 
 def _starts_a_loop_variable(node: Node) -> bool:
@@ -69,9 +84,9 @@ def origin_of(value: Value) -> Value:
 def _innermost(node: Node, scopes: Iterable[Scope]) -> Scope:
     innermost: Scope = ()
     for scope in scopes:
-        if is_within(scope, innermost):
+        if _is_within(scope, innermost):
             innermost = scope
-        elif not is_within(innermost, scope):
+        elif not _is_within(innermost, scope):
             raise UnsafeError(node, "takes values from branches or loops of which neither is inside the other")
     return innermost
 
@@ -79,12 +94,12 @@ def _innermost(node: Node, scopes: Iterable[Scope]) -> Scope:
 def _scope_of_op(node: Node) -> Scope:
     scope = _innermost(node, [*map(scope_of, node.inputs), *(source.scope for source in node.waits_for)])
     if node.op == "Enter":
-        return (*scope, Frame(node.attributes["frame_name"].s))
+        return (*scope, _frame_of(node))
     if node.op == "LoopCond" and not (scope and isinstance(scope[-1], Frame)):
         raise UnsafeError(node, "is outside a loop, or in a branch")
     if node.op != "Exit":
         return scope
-    if len(scope) < 2 or not isinstance(scope[-1], Branch) or not is_loop_branch(scope[-1]) or scope[-1].place != 0:
+    if len(scope) < 2 or not isinstance(scope[-1], Branch) or not _is_loop_branch(scope[-1]) or scope[-1].place != 0:
         raise UnsafeError(node, "does not leave its loop at the end")
     return scope[:-2]
 
@@ -97,10 +112,10 @@ def _scope_of_merge(merge: Node) -> Scope:
         return starts[0].scope
     scopes = list(map(scope_of, merge.inputs))
     outer, last = scopes[0][:-1], scopes[0][-1] if scopes[0] else None
-    if isinstance(last, Branch) and not is_loop_branch(last) and len(scopes) == last.count:
+    if isinstance(last, Branch) and not _is_loop_branch(last) and len(scopes) == last.count:
         branches = {(*outer, Branch(last.predicate, place, last.count)) for place in range(last.count)}
         # A Merge runs whether or not its control edges are live.
-        awaits_only_these = all(node.scope in branches or is_within(outer, node.scope) for node in merge.waits_for)
+        awaits_only_these = all(node.scope in branches or _is_within(outer, node.scope) for node in merge.waits_for)
         if set(scopes) == branches and awaits_only_these:
             return outer
     raise UnsafeError(merge, "is no plain choice between the branches of one condition")
