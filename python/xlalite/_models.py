@@ -109,7 +109,7 @@ def output_names_of(model: Any) -> list[str]:
     names = list(getattr(model, "output_names", None) or ())
     if len(names) < 2 or len(set(names)) < len(names):
         return []
-    outputs = model.output
+    outputs = getattr(model, "output", None)  # A subclassed model of Keras 2 has only made-up names.
     return names if isinstance(outputs, list | tuple) and not any(map(tf.nest.is_nested, outputs)) else []
 
 

@@ -114,7 +114,12 @@ def case(x, lengths, on):
 def array_ops(x, lengths, on):
     rows = tf.TensorArray(tf.float32, 6, clear_after_read=False).scatter([4, 0, 2, 1, 3], x[0])
     rows = tf.cond(on, lambda: rows.write(5, rows.read(0) * 2), lambda: rows.write(5, x[1, 0]))
-    return rows.gather([5, 1]), rows.size(), rows.stack(), tf.TensorArray(tf.float32, tf.shape(x)[0]).unstack(x).concat()
+    return (
+        rows.gather([5, 1]),
+        rows.size(),
+        rows.stack(),
+        tf.TensorArray(tf.float32, tf.shape(x)[0]).unstack(x).concat(),
+    )
 
 
 def loop_that_reads_its_own_array(x, lengths, on):

@@ -120,3 +120,26 @@ def test_an_inner_tensor_is_fed_as_in_a_session(feeds, tmp_path):
     (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
     model = _models.load(tmp_path / "graph.pb", None, ["result"], feeds=list(feeds)[:1])
     assert_same(model.call([tf.constant(feeds[name]) for name in model.inputs]), [expected])
+
+
+@pytest.mark.parametrize(("shaped", "filled"), [("pixels", "pixels:0"), ("pixels:0", "pixels")])
+def test_both_names_of_a_tensor_are_one_input(classifier, shaped, filled):
+    model = _models.load(classifier, None, [], feeds=[shaped, filled])
+    gain, pixels = _inputs.inputs_for(model, [(shaped, [2, 1, 3])], print, [(filled, "7"), ("gain:0", "2")])
+    assert_same([gain, pixels], [np.float32(2), np.full([2, 1, 3], 7, np.float32)])
+
+
+@pytest.mark.parametrize(
+    ("other", "shapes", "expected"),
+    [([], [[2]], []), ([None], [[3]], [3]), ([None], [[2]], [2]), ([None], [[2], [3]], [3]), ([None], [[3], [2]], [3])],
+)
+def test_a_shape_with_no_name_may_repeat_that_of_an_array(other, shapes, expected):
+    model = _models.Model(list, {"x": tf.TensorSpec([None]), "y": tf.TensorSpec(other)})
+    x, y = _inputs.inputs_for(model, [("", shape) for shape in shapes], print, [("x", "[1, 2]")])
+    assert (x.numpy().tolist(), y.shape) == ([1, 2], expected)
+
+
+def test_a_shape_with_no_name_must_fit_the_only_array():
+    assert value_of("[1, 2]", tf.int32, [None], [("", [2])]) == [1, 2]
+    with pytest.raises(ValueError, match=r"has the shape \[2\], but --shape says \[3\]"):
+        value_of("[1, 2]", tf.int32, [None], [("", [3])])

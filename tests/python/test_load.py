@@ -6,6 +6,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import xlalite
@@ -122,3 +123,19 @@ def test_a_file_that_is_cut_short_is_refused(folder, file, share, tmp_path):
     (tmp_path / file).write_bytes(whole[: int(share * len(whole))])
     with pytest.raises(ValueError, match=file):
         xlalite.load(tmp_path)
+
+
+@pytest.mark.parametrize("signature", [None, [tf.TensorSpec([2, 4])]])
+def test_the_outputs_of_a_keras_model_have_their_names_and_keep_their_order(signature, tmp_path):
+    rows = keras.Input([4])
+    model = keras.Model(rows, [keras.layers.Dense(3, name="score")(rows), keras.layers.Dense(1, name="box")(rows)])
+    xlalite.export(model, tmp_path, signature)
+    results = xlalite.load(tmp_path)(normal(2, 4))
+    assert list(results) == ["score", "box"]
+    assert_same(list(results.values()), model(normal(2, 4)), 1e-5)
+
+
+def test_outputs_of_one_layer_are_numbered(tmp_path):
+    rows = keras.Input([3, 4])
+    xlalite.export(keras.Model(rows, keras.layers.GRU(2, return_state=True)(rows)), tmp_path)
+    assert list(xlalite.load(tmp_path).outputs) == ["output/0", "output/1"]

@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import old_graphs
 import pytest
 import xlalite
@@ -71,7 +70,9 @@ def test_an_unsafe_graph_stays_as_it_is(build, cause, tmp_path):
     function, expected = built(build)
     assert _old_graphs.upgraded(function)[0] is function
     assert_gives(function, expected)
-    with pytest.raises(ValueError, match=rf"(?s)needs TensorFlow.*\((Switch|StackV2|TensorArrayV3)\).*stay as they are.*{cause}"):
+    with pytest.raises(
+        ValueError, match=rf"(?s)needs TensorFlow.*\((Switch|StackV2|TensorArrayV3)\).*stay as they are.*{cause}"
+    ):
         xlalite.export(function, tmp_path)
 
 
@@ -176,6 +177,15 @@ def test_an_export_can_fix_the_switch_for_training(frozen_file, tmp_path):
     result = run_python("-m", "xlalite", "export", path, "--node=scores", "--input=on=false", "--output", tmp_path)
     assert result.returncode == 0, result.stderr
     assert_same(xlalite.load(tmp_path)(FEEDS[1]["x"], FEEDS[1]["lengths"]), expected, 1e-4)
+
+
+def test_a_function_can_fix_the_switch_for_training(frozen_file, tmp_path):
+    path, expected = frozen_file
+    model = _models.load(path, None, ["scores"])
+    inputs = FEEDS[1]["x"], FEEDS[1]["lengths"]
+    specs = [tf.TensorSpec(array.shape, array.dtype) for array in inputs]
+    xlalite.export(lambda x, lengths: model.call([x, lengths, tf.constant(False)]), tmp_path, specs)
+    assert_same(xlalite.load(tmp_path)(*inputs), expected, 1e-4)
 
 
 def test_bench_compares_with_the_graph_as_it_was(tmp_path):

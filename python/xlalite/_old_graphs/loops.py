@@ -13,7 +13,6 @@ from xlalite._old_graphs.cutting import Cutter
 from xlalite._old_graphs.graph import Branch, Node, UnsafeError, Value
 
 
-
 def make_loop(condition: Node, variables: Sequence[Node], exits: Sequence[Node]) -> None:
     """Takes the LoopCond, the Merge ops and the Exit ops of a frame. It holds no other loop or conditional any more."""
     frame = condition.scope

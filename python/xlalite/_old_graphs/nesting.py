@@ -17,9 +17,9 @@ def nest(body: Body) -> None:
         if node.scope:
             raise UnsafeError(node, "must run, but is in a branch or a loop")
     nodes = body.nodes()
-    for node, place in (*body.results, *(value for node in nodes for value in node.inputs)):
-        if node.op == "Merge" and place == 1:
-            raise UnsafeError(node, "tells which input it has taken")
+    for source, place in (*body.results, *(value for node in nodes for value in node.inputs)):
+        if source.op == "Merge" and place == 1:
+            raise UnsafeError(source, "tells which input it has taken")
 
     merges: dict[Scope, list[Node]] = defaultdict(list)
     # By the scope of the frame.
