@@ -24,7 +24,7 @@ set(layers base flags graph ir ops bridge schedule rewrite plan runtime model re
 foreach(layer ${layers})
   target_sources(core PRIVATE $<TARGET_OBJECTS:${layer}>)
 endforeach()
-target_link_libraries(core PRIVATE llvm_native Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(core PRIVATE llvm_native string_hashes Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(core PRIVATE -Wl,-z,defs -Wl,-Bsymbolic -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/core.map)
 # src/cpu/lasting_statics.cc says why.
 target_link_options(core PRIVATE -Wl,--wrap=__cxa_atexit -Wl,-z,nodelete)

@@ -8,12 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from tensorflow.python.ops import resource_variable_ops
 from tensorflow.python.util import nest
 
 import tensorflow as tf
 from xlalite import _models, _plugin
+from xlalite._captures import Captures
 from xlalite._cpu_tracing import tracing_for_the_cpu
 
 
@@ -35,7 +34,7 @@ class Exported:
 
         with tracing_for_the_cpu():
             self._concrete = _models.as_function(_models.Model(call, model.inputs), "exported").get_concrete_function()
-        self._weights = [_value_of(tensor) for tensor in self._concrete.captured_inputs]
+        self._captures = Captures(self._concrete)
 
     def request(self, shapes: list[list[list[int]]]) -> dict[str, Any]:
         """What src/tensorflow/api/export.cc reads."""
@@ -49,13 +48,8 @@ class Exported:
                     raise ValueError(
                         f"the input {port['name']!r} has the shape {port['shape']}, which {shape} does not fit"
                     )
-        weights = [
-            {"type": 0, "shape": [], "address": 0}
-            if array is None
-            else {"type": tf.as_dtype(array.dtype).as_datatype_enum, "shape": array.shape, "address": array.ctypes.data}
-            for array in self._weights
-        ]
-        return {"inputs": self._inputs, "outputs": self._outputs, "weights": weights, "usual_shapes": shapes}
+        captures = {"weights": self._captures.weights, "tables": self._captures.tables}
+        return {"inputs": self._inputs, "outputs": self._outputs, "usual_shapes": shapes} | captures
 
     @contextlib.contextmanager
     def captured(self) -> Iterator[bytes]:
@@ -101,13 +95,10 @@ def _opened(spec: Any, keeps_last: bool) -> Any:
     return tf.TensorSpec([None] * (spec.shape.rank - len(kept)) + kept, spec.dtype)
 
 
-def _holds_numbers(dtype: Any) -> bool:
-    return bool(dtype.is_bool or (dtype.is_numeric and not dtype.is_quantized))
-
-
 def _port(name: str, tensor: Any) -> dict[str, Any]:
-    if not _holds_numbers(tensor.dtype):
-        raise ValueError(f"{name!r} is of type {tensor.dtype.name}, but an export takes and gives only numbers")
+    dtype = tensor.dtype
+    if not (dtype.is_bool or dtype == tf.string or (dtype.is_numeric and not dtype.is_quantized)):
+        raise ValueError(f"{name!r} is of type {dtype.name}, but an export takes and gives only numbers and strings")
     shape = None if tensor.shape.rank is None else [-1 if size is None else size for size in tensor.shape]
     return {"name": name, "type": tensor.dtype.as_datatype_enum, "shape": shape}
 
@@ -118,17 +109,6 @@ def _with_paths(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:
 
 def _name(path: tuple[Any, ...], otherwise: str) -> str:
     return "/".join(map(str, path if path and isinstance(path[0], str) else (otherwise, *path)))
-
-
-def _value_of(tensor: Any) -> Any:
-    """An array on the elements of a variable or a tensor. None for a table, or for strings."""
-    if tensor.dtype == tf.resource:
-        try:
-            contents = resource_variable_ops.get_eager_safe_handle_data(tensor).shape_and_type[0]
-            tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tf.as_dtype(contents.dtype))
-        except (AttributeError, IndexError, tf.errors.OpError):  # It is no variable.
-            return None
-    return np.asarray(tensor._numpy()) if _holds_numbers(tensor.dtype) else None
 
 
 def _spec_of_all(*examples: Any) -> Any:

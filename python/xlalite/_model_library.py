@@ -38,6 +38,7 @@ TYPE_NAMES = {
     4: "uint8",
     5: "int16",
     6: "int8",
+    7: "string",
     8: "complex64",
     9: "int64",
     10: "bool",
@@ -73,6 +74,12 @@ class ModelLibrary:
         self.free_outputs = function("free_outputs", None)
         self._unload = function("unload", None)
         self._error = function("error", ctypes.c_char_p)
+        self.knows_state = hasattr(library, f"{name}_list_state")  # An export of release 0.1 lacks these functions.
+        if self.knows_state:
+            self.list_state = function("list_state", ctypes.POINTER(Port))
+            self.get_state = function("get_state", ctypes.c_int)
+            self.set_state = function("set_state", ctypes.c_int)
+            self.reset_state = function("reset_state", ctypes.c_int)
 
     def unload(self, model: ctypes.c_void_p) -> None:
         """A finalizer that holds this method keeps the library open until it has run."""

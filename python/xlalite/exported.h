@@ -74,6 +74,20 @@ typedef struct xlalite_model xlalite_model;
  * the model is unloaded. The header of an earlier export lacks this flag, and may have come first. */
 #define XLALITE_MAP_WEIGHTS 2
 
+/* The header of an earlier export lacks these too. They leave all else as it is, so the version stays. */
+#ifndef XLALITE_STRING
+/* A type. The elements of such a tensor are xlalite_strings. */
+#define XLALITE_STRING 7
+/* In the place of a type, for a variable that is to keep its value. */
+#define XLALITE_UNCHANGED 0
+
+/* Any bytes, zeros included. Those of an output are followed by a zero, which `size` does not count. */
+typedef struct {
+  const char* data;
+  int64_t size;
+} xlalite_string;
+#endif
+
 /* The XLALITE_INTERFACE_VERSION of the library. */
 int NAME_version(void);
 
@@ -89,6 +103,20 @@ xlalite_status NAME_load(const char* weights_path, int threads, int flags, xlali
  * as it was. */
 xlalite_status NAME_run(xlalite_model* model, const xlalite_tensor* inputs, int input_count,
                         const xlalite_tensor** outputs);
+
+/* The state is the variables that calls write, and the streams of the random ops. This lists them, for as long as the
+ * library is loaded. `count` gets their number, or -1 if there is no memory. */
+const xlalite_port* NAME_list_state(int* count);
+
+/* These three may run beside calls, and each falls between two of those. After an error the model is as it was. */
+
+/* `values` gets an array with one tensor for each variable, which the caller must free as it frees outputs. Later calls
+ * do not change them. */
+xlalite_status NAME_get_state(xlalite_model* model, const xlalite_tensor** values);
+/* Copies one tensor for each variable, in its type and shape, or with the type XLALITE_UNCHANGED. */
+xlalite_status NAME_set_state(xlalite_model* model, const xlalite_tensor* values, int count);
+/* Gives each variable the value that it had at the export. A random op with no seed gets a new one. */
+xlalite_status NAME_reset_state(xlalite_model* model);
 
 /* Outputs may outlive their model. Both functions take null too. */
 void NAME_free_outputs(const xlalite_tensor* outputs);

@@ -72,7 +72,8 @@ bool can_be_dumped(const graph::Graph& graph, const Node& node) {
 // What holds for a node wherever it stands.
 class Policy {
  public:
-  Policy(const flags::Flags& flags, int level) : flags_(flags), level_(level), allowed_(allowed_ops(flags)) {}
+  Policy(const flags::Flags& flags, int level, bool is_exported = false)
+      : flags_(flags), level_(level), is_exported_(is_exported), allowed_(allowed_ops(flags)) {}
 
   std::string reason_against(const graph::Graph& graph, int id) const {
     const Node& node = graph[id];
@@ -111,7 +112,8 @@ class Policy {
       if (node.outputs[place].kind == graph::ValueType::Kind::kHandle && !invariants.at(place))
         return "it chooses between variables";
     }
-    if (is_loop(node) && polls_a_variable(node)) return "it may wait for another thread to change a variable";
+    if (is_loop(node) && !is_exported_ && polls_a_variable(node))
+      return "it may wait for another thread to change a variable";
     for (const auto& function : node.functions) {
       const std::vector<bool> runs = nodes_that_run(*function);
       for (int id = 0; id < function->size(); ++id) {
@@ -131,6 +133,7 @@ class Policy {
 
   const flags::Flags& flags_;
   int level_;
+  bool is_exported_;
   std::set<std::string_view> allowed_;
   mutable std::map<const graph::Graph*, SizeFlow> sizes_;  // Only graphs for a GPU need one.
 };
@@ -254,11 +257,11 @@ int64_t size_of(const Node& node) {
   return size;
 }
 
-std::vector<int> whole_control_ops(const graph::Graph& graph, const flags::Flags& flags, int level) {
+std::vector<int> whole_control_ops(const graph::Graph& graph, const flags::Flags& flags, int level, bool is_exported) {
   std::vector<int> ids;
   // Fuel is for finding one op, which may be in a loop.
   if (flags.clustering_fuel != INT64_MAX || flags.compile_on_demand) return ids;
-  const Policy policy(flags, level);
+  const Policy policy(flags, level, is_exported);
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.functions.empty() || (level == 0 && !is_marked(node)) || size_of(node) > flags.max_cluster_size) continue;

@@ -43,7 +43,9 @@ std::vector<bool> nodes_that_run(const graph::Graph& graph);
 // Marks a loop or a branch that TensorFlow would have taken apart, but for us.
 inline constexpr const char* kKeptWhole = "_XlaliteKeptWhole";
 // The loops and branches of a graph that can be compiled as a whole, so that TensorFlow must not take them apart.
-std::vector<int> whole_control_ops(const graph::Graph& graph, const flags::Flags& flags, int level);
+// In an export, no other thread can reach a variable while a loop runs.
+std::vector<int> whole_control_ops(const graph::Graph& graph, const flags::Flags& flags, int level,
+                                   bool is_exported = false);
 
 inline constexpr std::string_view kUnused = "nothing uses its result";
 inline constexpr std::string_view kListOfNoLoop = "its list belongs to no loop";

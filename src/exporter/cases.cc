@@ -61,8 +61,11 @@ bool uses(const ir::Guards& guards, const ir::Index& index, const Place& place) 
 class Search {
  public:
   Search(const graph::Graph& function, std::span<const model::Port> inputs, std::span<const ir::Argument> weights,
-         const compiler::Backend& backend)
-      : source_{.function = function, .has_control_flow = true}, inputs_(inputs), backend_(backend) {
+         const compiler::Backend& backend, const ops::HostShapes* host_shapes)
+      : source_{.function = function, .has_control_flow = true},
+        inputs_(inputs),
+        backend_(backend),
+        host_shapes_(host_shapes) {
     for (int input = 0; const model::Port& port : inputs) {
       examples_.push_back({port.type, {}, std::nullopt});
       for (int axis = 0; axis < std::ssize(port.dims.value()); ++axis) {
@@ -115,7 +118,8 @@ class Search {
   }
 
   runtime::Program compile(const compiler::SegmentSource& source, ops::Assumptions& assumptions) const {
-    runtime::Program program = compiler::compile(source, assumptions, {.backend = backend_, .is_standalone = true});
+    runtime::Program program = compiler::compile(
+        source, assumptions, {.backend = backend_, .host_shapes = host_shapes_, .is_standalone = true});
     for (size_t output = program.output_shapes.size() - program.written.size(); const int input : program.written) {
       const Dims& dims = examples_[input].dims;
       const auto is_source = [&](const Place& place) { return place.input == input; };
@@ -284,6 +288,7 @@ class Search {
   compiler::SegmentSource source_;
   std::span<const model::Port> inputs_;
   const compiler::Backend& backend_;
+  const ops::HostShapes* host_shapes_;
   Line open_sizes_;
   std::vector<ir::Example> examples_;
   std::deque<Case> cases_;
@@ -301,8 +306,8 @@ class Search {
 
 Cases find_cases(const graph::Graph& function, std::span<const model::Port> inputs,
                  std::span<const ir::Argument> weights, std::span<const std::vector<Dims>> usual_shapes,
-                 const compiler::Backend& backend) {
-  return Search(function, inputs, weights, backend).run(usual_shapes);
+                 const compiler::Backend& backend, const ops::HostShapes* host_shapes) {
+  return Search(function, inputs, weights, backend, host_shapes).run(usual_shapes);
 }
 
 }  // namespace xlalite::exporter

@@ -31,6 +31,6 @@ struct Cases {
 // gets a program of its own. Throws NeedsTensorFlow or InvalidInput.
 Cases find_cases(const graph::Graph& function, std::span<const model::Port> inputs,
                  std::span<const ir::Argument> weights, std::span<const std::vector<Dims>> usual_shapes,
-                 const compiler::Backend& backend);
+                 const compiler::Backend& backend, const ops::HostShapes* host_shapes = nullptr);
 
 }  // namespace xlalite::exporter

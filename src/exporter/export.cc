@@ -7,17 +7,11 @@
 #include "cpu/image.h"
 #include "exporter/library_file.h"
 #include "exporter/standalone.h"
+#include "exporter/weights_file.h"
 #include "runtime/routines.h"
 
 namespace xlalite::exporter {
 namespace {
-
-// The calls around the user's function are the export's own.
-void drop_outer_calls(std::string& message) {
-  for (size_t end = 0;
-       (end = message.find('/')) != std::string::npos && message.substr(0, end).ends_with("PartitionedCall");)
-    message.erase(0, end + 1);
-}
 
 model::StoredProgram stored(runtime::Program program, const cpu::Image& image) {
   runtime::ProgramLayout& layout = program.executable.layout;
@@ -46,26 +40,16 @@ std::vector<std::string> extensions_of(const cpu::Image& image, const cpu::Targe
   return features;
 }
 
-void add_weights(std::span<const ir::Argument> weights, const std::string& path, const Hash& code,
-                 model::Contents& contents) {
-  std::vector<std::string_view> elements;
-  for (const ir::Argument& weight : weights)
-    elements.emplace_back(static_cast<const char*>(weight.data), element_count(weight.dims) * size_of(weight.type));
-  std::vector<uint64_t> offsets;
-  contents.weights_header = model::write_weights(path, elements, code, offsets);
-  for (size_t at = 0; const ir::Argument& weight : weights)
-    contents.weights.push_back({weight.type, {weight.dims.begin(), weight.dims.end()}, offsets[at++]});
-}
-
 }  // namespace
 
 std::vector<std::string> export_model(Request request, const std::string& folder) {
   cpu::Target target = cpu::portable_target(request.target);
   target.machine.rounds_products = request.rounds_products;
   LibraryFile library(request.empty_library);
-  make_standalone(request);
+  Standalone standalone = make_standalone(request);
   const cpu::Backend backend(target);
-  Cases cases = find_cases(request.function, request.inputs, request.weights, request.usual_shapes, backend);
+  Cases cases =
+      find_cases(request.function, request.inputs, request.weights, request.usual_shapes, backend, &standalone.served);
 
   compiler::Objects objects;
   for (const runtime::Program& program : cases.programs) objects.merge(backend.save(program.executable));
@@ -77,13 +61,15 @@ std::vector<std::string> export_model(Request request, const std::string& folder
                            .inputs = std::move(request.inputs),
                            .outputs = std::move(request.outputs),
                            .refusals = std::move(cases.refusals),
-                           .table = image.table};
+                           .table = image.table,
+                           .state = std::move(standalone.state),
+                           .served = std::move(standalone.served.all)};
   for (runtime::Program& program : cases.programs) contents.programs.push_back(stored(std::move(program), image));
   for (model::Refusal& refusal : contents.refusals) drop_outer_calls(refusal.message);
   for (const auto& [symbol, micro_kernels] : image.imports) contents.imports.push_back({symbol, micro_kernels});
 
   std::filesystem::create_directories(folder);
-  add_weights(request.weights, text("{}/{}.weights", folder, request.name), Hash::of(image.bytes), contents);
+  write_weights_file(request, text("{}/{}.weights", folder, request.name), Hash::of(image.bytes), contents);
   const std::string encoded = model::encode(contents);
   const model::ImageHeader header{library.table_offset(), std::ssize(image.bytes), std::ssize(encoded)};
   std::memcpy(image.bytes.data(), &header, sizeof(header));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exporter/cases.h"
+#include "exporter/lookups.h"
 
 namespace xlalite::exporter {
 
@@ -17,6 +18,9 @@ struct Request {
   std::string name = "model";
   std::string empty_library;
   bool rounds_products = false;
+  std::vector<std::string> weight_names = {};  // Of the first weights. Only those of variables matter.
+  std::vector<LookupTable> tables = {};        // The weight in the place of a table's handle is any int64 scalar.
+  model::Strings strings = model::Strings();   // Those whose ids the weights and the tables hold.
 };
 
 // Makes the folder only once all is compiled, and writes lib<name>.so and <name>.weights. Returns warnings. Throws

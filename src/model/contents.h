@@ -1,6 +1,7 @@
 // What an export puts into its library, beside the machine code.
 #pragma once
 
+#include "model/served.h"
 #include "model/weights.h"
 #include "runtime/multiply.h"
 #include "runtime/program.h"
@@ -23,13 +24,33 @@ struct ImageHeader {
 struct Port {
   std::string name;
   DType type;
-  std::optional<Dims> dims;  // With -1 for an open size. Only a result can have an open rank.
+  std::optional<Dims> dims;    // With -1 for an open size. Only a result can have an open rank.
+  bool holds_strings = false;  // Its type is then that of their ids.
 };
 
 struct Weight {
   DType type;
   Dims dims;
   uint64_t offset;  // In the file.
+};
+
+// A weight that calls write. The file has its first value.
+struct StateVariable {
+  std::string name;
+  int weight = 0;
+  bool needs_seeds = false;  // It is the stream of a random op that has none, and starts anywhere.
+};
+
+// The parts of a Table, and of the ConstantStrings.
+struct StoredTable {
+  Weight keys;
+  Weight values;
+  Weight slots;
+};
+struct StoredStrings {
+  Weight bytes;
+  Weight ends;
+  Weight slots;
 };
 
 // Its arguments are the inputs, and then the weights. Its guards look only at the inputs.
@@ -63,6 +84,10 @@ struct Contents {
   std::vector<Refusal> refusals;
   std::vector<Import> imports = {};
   std::vector<int64_t> table;  // Places in `imports`.
+  std::vector<StateVariable> state = {};
+  std::vector<ServedOp> served = {};  // By the ids of the host calls.
+  std::vector<StoredTable> tables = {};
+  StoredStrings strings = {};
 };
 
 std::string encode(Contents& contents);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/cores.h"
 #include "model/model.h"
@@ -13,6 +14,10 @@
 #define NAME_signature XLALITE_PADDED(signature)
 #define NAME_load XLALITE_PADDED(load)
 #define NAME_run XLALITE_PADDED(run)
+#define NAME_list_state XLALITE_PADDED(list_state)
+#define NAME_get_state XLALITE_PADDED(get_state)
+#define NAME_set_state XLALITE_PADDED(set_state)
+#define NAME_reset_state XLALITE_PADDED(reset_state)
 #define NAME_free_outputs XLALITE_PADDED(free_outputs)
 #define NAME_unload XLALITE_PADDED(unload)
 #define NAME_error XLALITE_PADDED(error)
@@ -36,6 +41,9 @@ xlalite_image:
   .quad xlalite_imports - xlalite_image, 0, 0
   .popsection)");
 
+// FarmHash's licence asks for its notice in each copy.
+asm(".pushsection .rodata\n.incbin \"" XLALITE_NOTICES "\"\n.byte 0\n.popsection");
+
 namespace xlalite::model {
 namespace {
 
@@ -54,21 +62,34 @@ constexpr int kMostThreads = 1024;
 
 int32_t number_of(DType type) { return kTypes.at(static_cast<size_t>(type)); }
 
+int32_t number_of(const Port& port) { return port.holds_strings ? XLALITE_STRING : number_of(port.type); }
+
+std::vector<xlalite_port> c_ports(std::span<const Port> ports) {
+  std::vector<xlalite_port> all;
+  for (const Port& port : ports)
+    all.push_back({port.name.c_str(), number_of(port), port.dims ? static_cast<int32_t>(port.dims->size()) : -1,
+                   port.dims ? port.dims->data() : nullptr});
+  return all;
+}
+
+std::vector<Port> ports_of_state(const Contents& contents) {
+  std::vector<Port> ports;
+  for (const StateVariable& variable : contents.state) {
+    const Weight& weight = contents.weights[variable.weight];
+    ports.push_back({variable.name, weight.type, weight.dims});
+  }
+  return ports;
+}
+
 // What all models of the library share.
 struct Shared {
-  Shared() {
-    for (const auto* own : {&library.contents().inputs, &library.contents().outputs}) {
-      for (const auto& [name, type, dims] : *own)
-        ports.push_back({name.c_str(), number_of(type), dims ? static_cast<int32_t>(dims->size()) : -1,
-                         dims ? dims->data() : nullptr});
-    }
-    const auto inputs = static_cast<int32_t>(library.contents().inputs.size());
-    signature = {inputs, static_cast<int32_t>(ports.size()) - inputs, ports.data(), ports.data() + inputs};
-  }
-
   Library library{xlalite_image};
-  std::vector<xlalite_port> ports;
-  xlalite_signature signature = {};
+  std::vector<Port> state = ports_of_state(library.contents());
+  std::vector<xlalite_port> c_state = c_ports(state);
+  std::vector<xlalite_port> c_inputs = c_ports(library.contents().inputs);
+  std::vector<xlalite_port> c_outputs = c_ports(library.contents().outputs);
+  xlalite_signature signature = {static_cast<int32_t>(c_inputs.size()), static_cast<int32_t>(c_outputs.size()),
+                                 c_inputs.data(), c_outputs.data()};
 };
 
 Mutex shared_mutex;
@@ -112,6 +133,40 @@ struct Results {
   std::vector<xlalite_tensor> tensors = {{0, 0, nullptr, this}};
 };
 
+Model& model_at(xlalite_model* model) {
+  if (model == nullptr) throw InvalidInput("the model is null");
+  return reinterpret_cast<LoadedModel*>(model)->model;
+}
+
+// One block with an xlalite_string for each id, and then their bytes.
+Value c_strings(const Value& ids, const Strings& strings) {
+  const std::span all = elements_of<int64_t>(ids);
+  size_t bytes = all.size() * sizeof(xlalite_string);
+  for (const int64_t id : all) bytes += strings.at(id).size() + 1;
+  Value block = Value::allocated(DType::kU8, {static_cast<int64_t>(bytes)});
+  char* next = block.data + all.size() * sizeof(xlalite_string);
+  for (auto* string = reinterpret_cast<xlalite_string*>(block.data); const int64_t id : all) {
+    const std::string_view own = strings.at(id);
+    if (std::ssize(own) >= block.data + bytes - next) throw BadWeights("the weights have changed during a call");
+    *string++ = {next, std::ssize(own)};
+    next = std::ranges::copy(own, next).out;
+    *next++ = '\0';
+  }
+  return block;
+}
+
+// The caller must free them.
+const xlalite_tensor* c_tensors(std::vector<Value> values, std::span<const Port> ports, const Strings& strings) {
+  auto results = std::make_unique<Results>();
+  results->values = std::move(values);
+  for (size_t place = 0; const Port& port : ports) {
+    const Value value = results->values[place++];
+    const char* data = port.holds_strings ? results->values.emplace_back(c_strings(value, strings)).data : value.data;
+    results->tensors.push_back({number_of(port), static_cast<int32_t>(value.dims.size()), value.dims.data(), data});
+  }
+  return results.release()->tensors.data() + 1;
+}
+
 thread_local std::array<char, 2048> latest_error;
 
 xlalite_status status_of(const auto& work) noexcept {
@@ -137,22 +192,50 @@ xlalite_status status_of(const auto& work) noexcept {
   }
 }
 
-// It has the caller's elements, unless kernels cannot read those as they are.
-Value value_of(const xlalite_tensor& tensor, const Port& port) {
+// `role` is "input" or "variable".
+void require_fit(const xlalite_tensor& tensor, const Port& port, std::string_view role) {
   const Dims& wanted = port.dims.value();
-  if (tensor.type != number_of(port.type))
-    throw InvalidInput("the input {} has type {}, but must have type {} ({})", port.name, tensor.type,
-                       number_of(port.type), port.type);
+  if (tensor.type != number_of(port))
+    throw InvalidInput("the {} {} has type {}, but must have type {} ({})", role, port.name, tensor.type,
+                       number_of(port), port.holds_strings ? "string" : to_text(port.type));
   if (tensor.rank != std::ssize(wanted))
-    throw InvalidInput("the input {} has rank {}, but must have the shape [{}]", port.name, tensor.rank, join(wanted));
-  if (tensor.rank > 0 && tensor.sizes == nullptr) throw InvalidInput("the sizes of the input {} are null", port.name);
+    throw InvalidInput("the {} {} has rank {}, but must have the shape [{}]", role, port.name, tensor.rank,
+                       join(wanted));
+  if (tensor.rank > 0 && tensor.sizes == nullptr)
+    throw InvalidInput("the sizes of the {} {} are null", role, port.name);
   const std::span dims(tensor.sizes, wanted.size());
   if (!std::ranges::equal(dims, wanted,
                           [](int64_t size, int64_t fixed) { return fixed < 0 ? size >= 0 : size == fixed; }))
-    throw InvalidInput("the input {} has the shape [{}], but must have [{}]", port.name, join(dims), join(wanted));
-  const int64_t count = element_count(dims);
-  if (count > 0 && tensor.data == nullptr) throw InvalidInput("the data of the input {} is null", port.name);
-  const Value lent{.type = port.type, .dims = dims, .data = static_cast<char*>(const_cast<void*>(tensor.data))};
+    throw InvalidInput("the {} {} has the shape [{}], but must have [{}]", role, port.name, join(dims), join(wanted));
+  if (element_count(dims) > 0 && tensor.data == nullptr)
+    throw InvalidInput("the data of the {} {} is null", role, port.name);
+}
+
+Value lent_value(const xlalite_tensor& tensor, DType type) {
+  return {.type = type,
+          .dims = {tensor.sizes, static_cast<size_t>(tensor.rank)},
+          .data = static_cast<char*>(const_cast<void*>(tensor.data))};
+}
+
+Value ids_of(const Value& lent, const Port& port, Strings& strings) {
+  if (element_count(lent.dims) > INT32_MAX) throw Unsupported("the input {} has 2^31 strings or more", port.name);
+  Value ids = Value::allocated(DType::kI64, {lent.dims.begin(), lent.dims.end()});
+  for (size_t place = 0; int64_t& id : elements_of<int64_t>(ids)) {
+    xlalite_string string;
+    std::memcpy(&string, lent.data + place * sizeof(string), sizeof(string));
+    if (string.size < 0 || (string.size > 0 && string.data == nullptr))
+      throw InvalidInput("string {} of the input {} has a negative size, or its data is null", place, port.name);
+    id = string.size == 0 ? 0 : strings.id_of({string.data, static_cast<size_t>(string.size)});
+    ++place;
+  }
+  return ids;
+}
+
+// It has the caller's elements, unless kernels cannot read those as they are.
+Value input_value(const xlalite_tensor& tensor, const Port& port, Strings& strings) {
+  require_fit(tensor, port, "input");
+  const Value lent = lent_value(tensor, port.type);
+  if (port.holds_strings) return ids_of(lent, port, strings);
   return reinterpret_cast<uintptr_t>(tensor.data) % size_of(part_type(port.type)) == 0 ? lent : lent.copied();
 }
 
@@ -192,15 +275,45 @@ xlalite_status NAME_run(xlalite_model* model, const xlalite_tensor* inputs, int 
     const std::vector<Port>& ports = shared().library.contents().inputs;
     if (input_count != std::ssize(ports))
       throw InvalidInput("the model takes {} inputs, and not {}", ports.size(), input_count);
+    Strings strings(model_at(model).constant_strings());
     std::vector<Value> arguments;
-    for (const Port& port : ports) arguments.push_back(value_of(inputs[arguments.size()], port));
-    auto results = std::make_unique<Results>();
-    results->values = reinterpret_cast<LoadedModel*>(model)->model.run(std::move(arguments));
-    for (const Value& value : results->values)
-      results->tensors.push_back(
-          {number_of(value.type), static_cast<int32_t>(value.dims.size()), value.dims.data(), value.data});
-    *outputs = results.release()->tensors.data() + 1;
+    for (const Port& port : ports) arguments.push_back(input_value(inputs[arguments.size()], port, strings));
+    *outputs =
+        c_tensors(model_at(model).run(std::move(arguments), strings), shared().library.contents().outputs, strings);
   });
+}
+
+const xlalite_port* NAME_list_state(int* count) {
+  const bool is_known = status_of(shared) == XLALITE_OK;
+  if (count != nullptr) *count = is_known ? static_cast<int>(shared().c_state.size()) : -1;
+  return is_known ? shared().c_state.data() : nullptr;
+}
+
+xlalite_status NAME_get_state(xlalite_model* model, const xlalite_tensor** values) {
+  return status_of([&] {
+    if (values == nullptr) throw InvalidInput("the place for the values is null");
+    *values = nullptr;
+    *values = c_tensors(model_at(model).state(), shared().state, Strings());
+  });
+}
+
+xlalite_status NAME_set_state(xlalite_model* model, const xlalite_tensor* values, int count) {
+  return status_of([&] {
+    const std::vector<Port>& ports = shared().state;
+    if (count != std::ssize(ports)) throw InvalidInput("the state has {} variables, and not {}", ports.size(), count);
+    if (values == nullptr && count > 0) throw InvalidInput("the values are null");
+    std::vector<Value> lent(count);
+    for (int place = 0; place < count; ++place) {
+      if (values[place].type == XLALITE_UNCHANGED) continue;
+      require_fit(values[place], ports[place], "variable");
+      lent[place] = lent_value(values[place], ports[place].type);
+    }
+    model_at(model).set_state(std::move(lent));
+  });
+}
+
+xlalite_status NAME_reset_state(xlalite_model* model) {
+  return status_of([&] { model_at(model).reset_state(); });
 }
 
 void NAME_free_outputs(const xlalite_tensor* outputs) {

@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 
 #include <algorithm>
+#include <random>
 
 #include "base/denormals.h"
 #include "ir/interpret.h"
@@ -67,6 +68,14 @@ void add_passed_on(const ir::Plan& plan, std::set<int>& arguments) {
   }
 }
 
+// The seeds follow the low half of a stream's counter.
+Value with_new_seeds(const Value& stream) {
+  Value seeded = stream.copied();
+  std::random_device entropy;
+  for (uint64_t& seed : elements_of<uint64_t>(seeded).subspan(1)) seed = uint64_t{entropy()} << 32 | entropy();
+  return seeded;
+}
+
 bool is_too_large(const ir::Argument& argument) {
   double elements = 1;
   for (const int64_t size : argument.dims) elements *= static_cast<double>(size);
@@ -93,7 +102,8 @@ Library::Library(const ImageHeader& image)
 // The model's side of one call.
 class Model::Caller : public runtime::CallInputs, public runtime::ProgramSource {
  public:
-  Caller(const Model& model, std::vector<Value> inputs) : model_(model), inputs_(std::move(inputs)) {}
+  Caller(const Model& model, std::vector<Value> inputs, Strings& strings)
+      : model_(model), inputs_(std::move(inputs)), strings_(strings) {}
 
   // What a program passes on outlasts the call, and so needs an owner.
   std::vector<Value> arguments(std::deque<runtime::Variable>& variables) const override {
@@ -117,6 +127,12 @@ class Model::Caller : public runtime::CallInputs, public runtime::ProgramSource 
     if (!model_.variables_.empty() && !no_fork_) no_fork_.emplace();
   }
 
+  bool call_host(int id, bool /*is_for_program*/, std::deque<runtime::Variable>& /*variables*/,
+                 std::span<Value> operands, std::span<Value> results) override {
+    results[0] = serve(model_.contents_.served.at(id), operands, model_.tables_, strings_);
+    return true;
+  }
+
   const runtime::Program* find(int /*segment*/, std::span<const ir::Argument> arguments, Dims& symbols) override {
     for (const runtime::Program& program : model_.programs_) {
       if (std::optional<Dims> bound = program.guards.bind(arguments)) {
@@ -130,6 +146,7 @@ class Model::Caller : public runtime::CallInputs, public runtime::ProgramSource 
  private:
   const Model& model_;
   std::vector<Value> inputs_;
+  Strings& strings_;
   std::optional<NoFork> no_fork_;
 };
 
@@ -139,24 +156,56 @@ Model::Model(const Library& library, const std::string& weights, int threads, We
   const auto file = std::make_shared<const Weights>(weights, contents_.weights_header, options);
   file_->tensor = file;
   file_->is_constant = true;
-  const auto inputs = static_cast<int>(contents_.inputs.size());
-  for (int input = inputs; const auto& [type, dims, offset] : contents_.weights)
-    weights_.push_back({type, input++, dims, const_cast<char*>(file->bytes().data() + offset)});
-  std::set<int> written;
+  const auto stored = [&](const Weight& weight, int input = -1) {
+    return Value{weight.type, input, weight.dims, const_cast<char*>(file->bytes().data() + weight.offset)};
+  };
+  for (auto input = static_cast<int>(contents_.inputs.size()); const Weight& weight : contents_.weights)
+    weights_.push_back(stored(weight, input++));
+  for (const auto& [keys, values, slots] : contents_.tables)
+    tables_.push_back({elements_of<int64_t>(stored(keys)), stored(values).data, elements_of<Slot>(stored(slots))});
+  const auto& [bytes, ends, slots] = contents_.strings;
+  strings_ = {{stored(bytes).data, stored(bytes).bytes()},
+              elements_of<uint64_t>(stored(ends)),
+              elements_of<Slot>(stored(slots))};
   for (const StoredProgram& program : contents_.programs) {
     programs_.push_back(program_of(program, library));
     add_passed_on(program.layout.plan, passed_on_);
-    written.insert(program.signature.written.begin(), program.signature.written.end());
   }
-  for (const int input : written)
-    variables_.push_back({.value = weights_[input - inputs].copied(), .input = input, .is_writable = true});
+  for (const StateVariable& variable : contents_.state)
+    variables_.push_back({.value = {}, .input = weights_[variable.weight].input, .is_writable = true});
+  reset_state();
   workers_.get(threads_);
 }
 
-std::vector<Value> Model::run(std::vector<Value> inputs) {
+std::vector<Value> Model::state() {
+  const std::scoped_lock lock(state_mutex_.get());
+  std::vector<Value> values;
+  for (const runtime::Variable& variable : variables_) values.push_back(variable.value);
+  return values;
+}
+
+void Model::set_state(std::vector<Value> values) {
+  for (Value& value : values) value = value.is_tensor() ? value.copied() : Value();
+  const std::scoped_lock lock(state_mutex_.get());
+  const NoFork whole;
+  for (size_t place = 0; place < variables_.size(); ++place) {
+    if (values.at(place).is_tensor()) std::swap(variables_[place].value, values[place]);
+  }
+}
+
+void Model::reset_state() {
+  std::vector<Value> values;
+  for (const StateVariable& variable : contents_.state) {
+    const Value& first = weights_[variable.weight];
+    values.push_back(variable.needs_seeds ? with_new_seeds(first) : first);
+  }
+  set_state(std::move(values));
+}
+
+std::vector<Value> Model::run(std::vector<Value> inputs, Strings& strings) {
   const bool writes = !variables_.empty();
   const std::unique_lock lock = writes ? std::unique_lock(state_mutex_.get()) : std::unique_lock<std::mutex>();
-  Caller caller(*this, std::move(inputs));
+  Caller caller(*this, std::move(inputs), strings);
   std::vector<Value> arguments = caller.arguments(variables_);
   std::vector<Value> results(contents_.outputs.size());
   const FlushDenormals flush;

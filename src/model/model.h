@@ -40,7 +40,15 @@ class Model {
 
   // Throws InvalidInput where TensorFlow fails too, and Unsupported for sizes that have no code. Nothing has changed
   // then. No result refers to an input that has no storage.
-  std::vector<runtime::Value> run(std::vector<runtime::Value> inputs);
+  std::vector<runtime::Value> run(std::vector<runtime::Value> inputs, Strings& strings);
+  // Each call starts its strings from these.
+  const ConstantStrings& constant_strings() const { return strings_; }
+
+  // The values of `Contents::state`. A call copies a variable before it writes to one that is still held.
+  std::vector<runtime::Value> state();
+  // Copies the values, and leaves a variable as it is if its value is no tensor. It changes all or nothing.
+  void set_state(std::vector<runtime::Value> values);
+  void reset_state();
 
  private:
   class Caller;
@@ -53,6 +61,8 @@ class Model {
   std::vector<runtime::Value> weights_;      // They have no storage, whose count all calls would have to write.
   std::deque<runtime::Variable> variables_;  // In the place of the weights that calls write.
   std::set<int> passed_on_;                  // The arguments that some program gives back as they came.
+  std::vector<Table> tables_;
+  ConstantStrings strings_;
   OnePerProcess<std::mutex> state_mutex_;
   runtime::WeightStore packed_;
   std::vector<runtime::Program> programs_;

@@ -101,10 +101,8 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
   if (const tf::AttrValue* items = source.attrs().Find("element_dtype");
       items != nullptr && items->type() != tf::DT_VARIANT && dtype_of(items->type()) == DType::kOpaque)
     node.attributes[ops::kHostRefusal] = std::string("its list holds no numbers or booleans");
-  for (const auto& [quantised, stored] : kQuantisedTypes) {
-    if (node.op == "Dequantize" && source.input_type(0) == quantised)
-      node.attributes["T"] = node.attributes[ops::kStoredType] = stored;
-  }
+  if (const auto stored = node.op == "Dequantize" ? stored_type_of(source.input_type(0)) : std::nullopt)
+    node.attributes["T"] = node.attributes[ops::kStoredType] = *stored;
   return node;
 }
 
@@ -183,6 +181,11 @@ void import_inner_parts(const tf::Node& source, const tf::FunctionLibraryDefinit
 DType dtype_of(tf::DataType type) {
   const auto* found = std::ranges::find(kTypes, type, &std::pair<tf::DataType, DType>::first);
   return found == std::end(kTypes) ? DType::kOpaque : found->second;
+}
+
+std::optional<DType> stored_type_of(tf::DataType type) {
+  const auto* found = std::ranges::find(kQuantisedTypes, type, &std::pair<tf::DataType, DType>::first);
+  return found == std::end(kQuantisedTypes) ? std::nullopt : std::optional(found->second);
 }
 
 tf::DataType tensorflow_type(DType type) {

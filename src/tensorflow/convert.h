@@ -14,6 +14,8 @@ namespace xlalite::plugin {
 namespace tf = ::tensorflow;
 
 DType dtype_of(tf::DataType type);
+// The integer type with the bits of a quantised one. Nothing for any other.
+std::optional<DType> stored_type_of(tf::DataType type);
 // Of a type that is not opaque.
 tf::DataType tensorflow_type(DType type);
 inline tf::DataType tensorflow_type(const graph::ValueType& value) {

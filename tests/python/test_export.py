@@ -360,10 +360,10 @@ def in_a_loop(x):
     [
         (lambda x: tf.unique(x).y, r"Unique.*test_export.py:\d+: .*tf.unique"),
         (in_a_loop, r"BesselJ0.*test_export.py:\d+: .*# In a loop"),
-        (lambda x: x + tf.random.uniform([]), "RandomUniform"),
+        (lambda x: x + tf.random.gamma([], 2.0), "RandomGamma"),
         (lambda x: tf.range(tf.cast(tf.reduce_max(x), tf.int32)), r"Range.*size comes from data.*tf.range"),
         (lambda x: x[: tf.cast(tf.cast(tf.size(x), tf.float32) / 3, tf.int32)], "code of its own for each size"),
-        (lambda x: tf.strings.as_string(x), "of type string"),
+        (lambda x: tf.strings.as_string(x), "AsString"),
     ],
 )
 def test_an_op_that_needs_tensorflow_is_named_and_nothing_is_written(fn, cause, tmp_path):

@@ -89,7 +89,7 @@ Values lower_host_call(const graph::Node& node, Values inputs, std::span<const i
     host.variables.push_back(lowering.new_variable(part_type(output.type), result.stored_shape()));
     outputs.push_back(value_in(host.variables.back(), output.type));
   }
-  if (lowering.loops == 0 && is_host_call(node)) require_small_results(host.call);
+  if (lowering.loops == 0 && is_host_call(node) && !lowering.is_standalone) require_small_results(host.call);
   steps.add_host_call(std::move(host), std::move(operands));
   return outputs;
 }

@@ -11,16 +11,56 @@
 namespace xlalite::plugin {
 namespace {
 
-DType type_in(const nlohmann::json& tensor) { return dtype_of(tensor.at("type").get<tf::DataType>()); }
+tf::DataType type_in(const nlohmann::json& tensor) { return tensor.at("type").get<tf::DataType>(); }
+
+template <typename T>
+const T* address_in(const nlohmann::json& tensor, const char* key) {
+  return std::bit_cast<const T*>(tensor.at(key).get<uintptr_t>());
+}
 
 std::vector<model::Port> ports_in(const nlohmann::json& list) {
   std::vector<model::Port> ports;
   for (const nlohmann::json& port : list) {
     const nlohmann::json& dims = port.at("shape");
-    ports.push_back({port.at("name"), type_in(port), dims.is_null() ? std::optional<Dims>() : dims.get<Dims>()});
+    ports.push_back({port.at("name"), exported_type(type_in(port)),
+                     dims.is_null() ? std::optional<Dims>() : dims.get<Dims>(), type_in(port) == tf::DT_STRING});
   }
   return ports;
 }
+
+// Gives tensors as an export holds them. They last as long as this does, and as the elements that they came with.
+class ExportedTensors {
+ public:
+  explicit ExportedTensors(model::Strings& strings) : strings_(strings) {}
+
+  // The bytes of all strings lie together, and `ends` tells where each ends.
+  ir::Argument of(const nlohmann::json& tensor) {
+    const Dims& dims = shapes_.emplace_back(tensor.at("shape").get<Dims>());
+    const char* bytes = address_in<char>(tensor, "address");
+    if (type_in(tensor) != tf::DT_STRING) return {exported_type(type_in(tensor)), dims, bytes};
+    const auto* ends = address_in<int64_t>(tensor, "ends");
+    return of_strings(dims, [&](int64_t place) {
+      return std::string_view(bytes + (place == 0 ? 0 : ends[place - 1]), bytes + ends[place]);
+    });
+  }
+
+  ir::Argument of(const tf::Tensor& tensor) {
+    const Dims& dims = shapes_.emplace_back(known_dims(tensor.shape()).value());
+    if (tensor.dtype() != tf::DT_STRING) return {exported_type(tensor.dtype()), dims, tensor.data()};
+    return of_strings(dims, [&](int64_t place) { return std::string_view(tensor.flat<tf::tstring>()(place)); });
+  }
+
+ private:
+  ir::Argument of_strings(const Dims& dims, const std::function<std::string_view(int64_t)>& string_at) {
+    Dims& ids = ids_.emplace_back(element_count(dims));
+    for (int64_t place = 0; place < std::ssize(ids); ++place) ids[place] = strings_.id_of(string_at(place));
+    return {DType::kI64, dims, ids.data()};
+  }
+
+  model::Strings& strings_;
+  std::deque<Dims> shapes_;
+  std::deque<Dims> ids_;
+};
 
 std::vector<std::string> export_captured(const CapturedGraph& captured, const nlohmann::json& given,
                                          const char* empty_library, const char* folder) {
@@ -36,14 +76,15 @@ std::vector<std::string> export_captured(const CapturedGraph& captured, const nl
                             given.at("name"),
                             empty_library,
                             flags.product_precision == flags::Precision::kBFloat16};
-  std::deque<Dims> shapes;
+  ExportedTensors tensors(request.strings);
   for (const nlohmann::json& weight : given.at("weights")) {
-    const auto* data = std::bit_cast<const void*>(weight.at("address").get<uintptr_t>());
-    request.weights.push_back({type_in(weight), shapes.emplace_back(weight.at("shape").get<Dims>()), data});
+    request.weights.push_back(tensors.of(weight));
+    request.weight_names.push_back(weight.at("name"));
   }
-  for (const tf::Tensor& constant : captured.constants)
-    request.weights.push_back(
-        {dtype_of(constant.dtype()), shapes.emplace_back(known_dims(constant.shape()).value()), constant.data()});
+  for (const tf::Tensor& constant : captured.constants) request.weights.push_back(tensors.of(constant));
+  for (const nlohmann::json& table : given.at("tables"))
+    request.tables.push_back(
+        {table.at("argument"), table.at("shared_name"), tensors.of(table.at("keys")), tensors.of(table.at("values"))});
   return exporter::export_model(std::move(request), folder);
 }
 

@@ -1,16 +1,71 @@
 #include "tensorflow/rewrite/capture.h"
 
 #include "bridge/candidates.h"
+#include "exporter/stand_ins.h"
 #include "ops/core/totals.h"
 #include "tensorflow/control.h"
 #include "tensorflow/core/framework/device.h"
 #include "tensorflow/kernels/host_kernels.h"
+#include "tensorflow/random_streams.h"
 
 namespace xlalite::plugin {
+namespace {
 
-void CapturedGraph::take(const tf::Graph& source, const tf::FunctionLibraryDefinition& library, tf::Device* cpu,
+bool has_stand_in(tf::DataType type) { return exported_type(type) != dtype_of(type); }
+
+tf::Tensor value_of_constant(const graph::Node& node) {
+  tf::Tensor value;
+  ensure(value.FromProto(static_cast<const tf::Node*>(node.origin)->attrs().Find("value")->tensor()),
+         "the constant {} is damaged", node.name);
+  return value;
+}
+
+// A large constant of the outermost function gets no value here, and so becomes a weight.
+void keep_value_of_stand_in(graph::Node& node, bool is_outermost) {
+  constexpr int64_t kMostCopiedElements = 1024;
+  const tf::Tensor value = value_of_constant(node);
+  if (is_outermost && value.NumElements() > kMostCopiedElements) return;
+  const Dims dims = known_dims(value.shape()).value();
+  if (value.dtype() == tf::DT_STRING) {
+    const auto* strings = value.flat<tf::tstring>().data();
+    node.attributes[exporter::kStrings] = std::vector<std::string>(strings, strings + value.NumElements());
+    node.attributes["shape"] = dims;
+  } else {
+    node.attributes["value"] = Literal(node.outputs[0].type, dims, value.data());
+  }
+}
+
+void mark_stand_ins(graph::Graph& function, bool is_outermost) {
+  for (graph::Node& node : function.nodes) {
+    exporter::edit_functions(node, [](graph::Graph& inner) { mark_stand_ins(inner, false); });
+    const tf::Node& origin = *static_cast<const tf::Node*>(node.origin);
+    bool has_some = std::ranges::any_of(origin.input_types(), has_stand_in);
+    for (int index = 0; index < origin.num_outputs(); ++index) {
+      node.outputs[index].type = exported_type(origin.output_type(index));
+      has_some |= has_stand_in(origin.output_type(index));
+    }
+    for (const auto& [key, value] : origin.def().attr()) {
+      if (value.value_case() != tf::AttrValue::kType || !has_stand_in(value.type())) continue;
+      node.attributes[key] = exported_type(value.type());
+      has_some = true;
+    }
+    if (has_some) node.attributes[exporter::kHasStandIns] = true;
+    if (has_some && origin.IsConstant()) keep_value_of_stand_in(node, is_outermost);
+  }
+}
+
+}  // namespace
+
+DType exported_type(tf::DataType type) {
+  return type == tf::DT_STRING ? DType::kI64 : stored_type_of(type).value_or(dtype_of(type));
+}
+
+void CapturedGraph::take(tf::Graph& source, const tf::FunctionLibraryDefinition& library, tf::Device* cpu,
                          int parameters) {
-  graph::Graph graph = import_graph(source, library, {Shapes::kInfer, cpu});
+  FunctionBodies bodies;
+  split_off_random_streams(source);
+  graph::Graph graph = import_graph(source, library, {.shapes = Shapes::kInfer, .cpu = cpu, .kept = &bodies});
+  mark_stand_ins(graph, true);
   note_kernel_behaviour(graph, false);
   ops::mark_totals(graph, false);
   // Grappler drops those that nothing reads.
@@ -25,9 +80,9 @@ void CapturedGraph::take(const tf::Graph& source, const tf::FunctionLibraryDefin
           {.name = text("unread_{}", index), .op = "_Arg", .outputs = {{}}, .attributes = {{"index", index}}});
   }
   for (graph::Node& node : graph.nodes) {
-    if (node.op != "Const" || bridge::is_copied(node) || node.outputs[0].type == DType::kOpaque) continue;
-    const tf::TensorProto& value = static_cast<const tf::Node*>(node.origin)->attrs().Find("value")->tensor();
-    ensure(constants.emplace_back().FromProto(value), "the constant {} is damaged", node.name);
+    const bool has_value = bridge::is_copied(node) || node.attributes.contains(exporter::kStrings);
+    if (node.op != "Const" || has_value || node.outputs[0].type == DType::kOpaque) continue;
+    constants.push_back(value_of_constant(node));
     node = {.name = node.name, .op = "_Arg", .outputs = node.outputs, .attributes = {{"index", index++}}};
   }
   function = std::move(graph);

@@ -154,7 +154,8 @@ void prepare(const tf::GraphOptimizationPassOptions& options, const Settings& se
                               !options.function_def->attr().contains("_tf_data_function");
   if (is_tf_function && level > 0 && settings.flags.clustering_fuel > 0)
     choose_implementations(graph, library, options.session_options->config, devices);
-  keep_control_whole(graph, library, {settings.flags, level, devices, options.function_def == nullptr});
+  keep_control_whole(graph, library,
+                     {settings.flags, level, devices, options.function_def == nullptr, settings.capture != nullptr});
 }
 
 class BridgePass : public tf::GraphOptimizationPass {

@@ -30,6 +30,7 @@ struct Surroundings {
   int level;
   const Devices& devices;
   bool is_session;  // Each run may then ask for any part of the graph.
+  bool is_exported;
 };
 
 // TensorFlow takes loops and branches apart before the bridge sees them, unless they are marked not to be. This marks

@@ -203,7 +203,8 @@ class Chooser {
     const graph::Graph imported = import_graph(
         graph, library_, {.cpu = surroundings_.devices.first_cpu(), .is_session = surroundings_.is_session});
     std::set<std::string> names;
-    for (const int id : bridge::whole_control_ops(imported, surroundings_.flags, surroundings_.level))
+    for (const int id :
+         bridge::whole_control_ops(imported, surroundings_.flags, surroundings_.level, surroundings_.is_exported))
       names.insert(imported[id].name);
     return names;
   }
