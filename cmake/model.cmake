@@ -1,6 +1,7 @@
 # The library that each export starts from. It has the runtime, and no model yet.
 add_library(model_library MODULE src/model/main.cc)
 target_include_directories(model_library SYSTEM PRIVATE python/xlalite)
+target_include_directories(model SYSTEM PRIVATE python/xlalite)
 set(notices ${PROJECT_SOURCE_DIR}/python/xlalite/notices.txt)
 target_compile_definitions(model_library PRIVATE XLALITE_NOTICES="${notices}")
 target_link_libraries(model_library PRIVATE model)

@@ -19,7 +19,7 @@ class Captures:
         self._arrays: list[Any] = []
         self.weights: list[dict[str, Any]] = []
         self.tables: list[dict[str, Any]] = []
-        names = {id(variable.handle): variable.name.removesuffix(":0") for variable in function.variables}
+        names = {id(getattr(one, "_handle", None)): one.name.removesuffix(":0") for one in function.variables}
         first = len(function.inputs) - len(function.captured_inputs)
         for argument, captured in enumerate(function.captured_inputs, first):
             value = _value_of(captured)

@@ -74,7 +74,7 @@ class ModelLibrary:
         self.free_outputs = function("free_outputs", None)
         self._unload = function("unload", None)
         self._error = function("error", ctypes.c_char_p)
-        self.knows_state = hasattr(library, f"{name}_list_state")  # An export of release 0.1 lacks these functions.
+        self.knows_state = hasattr(library, f"{name}_list_state")  # Earlier releases lack these functions.
         if self.knows_state:
             self.list_state = function("list_state", ctypes.POINTER(Port))
             self.get_state = function("get_state", ctypes.c_int)

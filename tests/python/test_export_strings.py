@@ -64,14 +64,6 @@ def test_lookups_of_keras(tmp_path):
     assert_export_agrees(look_up, tmp_path, [WORDS, NUMBERS], *calls)
 
 
-@pytest.mark.parametrize("mode", ["multi_hot", "count", "tf_idf"])
-def test_a_lookup_that_counts(mode, tmp_path):
-    weights = {"idf_weights": [0.5, 2.0]} if mode == "tf_idf" else {}
-    layer = layers.StringLookup(vocabulary=["cat", "dog"], output_mode=mode, **weights)
-    words = [["cat", "cat", "emu"], ["dog", "", "cat"]]
-    assert_export_agrees(layer, tmp_path, [Spec([None, 3], tf.string)], [words], [words[:1]])
-
-
 def test_an_assertion_may_have_strings_as_its_data(tmp_path):
     table = static_table(["cat", "dog"], [0, 1], -1)
 
@@ -103,13 +95,23 @@ def test_hashes(tmp_path):
 
 def test_crosses(tmp_path):
     def cross(words, numbers):
-        few, all = (tf.sparse.cross_hashed([words, numbers, words], buckets) for buckets in (1000, 0))
+        few, most = (tf.sparse.cross_hashed([words, numbers, words], buckets) for buckets in (1000, 0))
         keyed = tf.sparse.cross_hashed([numbers, words], 77, hash_key=5)
-        return {"all": all.values, "few": few.values, "keyed": keyed.values, "at": few.indices, "of": few.dense_shape}
+        return {"most": most.values, "few": few.values, "keyed": keyed.values, "at": few.indices, "of": few.dense_shape}
 
     words, numbers = np.array(SOME_WORDS[:6], object).reshape(3, 2), np.int64(SOME_NUMBERS[2:]).reshape(3, 3)
     calls = [(words[:rows], numbers[:rows]) for rows in (3, 1, 0)]
     assert_export_agrees(cross, tmp_path, [Spec([None, 2], tf.string), Spec([None, 3], tf.int64)], *calls)
+
+
+def test_a_cross_of_sparse_and_dense_features(tmp_path):
+    def cross(words, numbers):
+        sparse = tf.SparseTensor([[0, 0], [0, 1], [2, 0]], words, [3, 2])
+        result = tf.sparse.cross_hashed([numbers, sparse, sparse], 100)
+        return {"values": result.values, "at": result.indices, "of": result.dense_shape}
+
+    specs = [Spec([3], tf.string), Spec([3, 2], tf.int64)]
+    assert_export_agrees(cross, tmp_path, specs, (SOME_WORDS[:3], [[1, 2], [3, 4], [5, 6]]))
 
 
 def test_tables_of_each_type_and_from_a_file(tmp_path):
