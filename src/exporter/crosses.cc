@@ -19,18 +19,9 @@ class Crosser {
     for (int place = 0; place < sparse; ++place) add_sparse(edit_.input(place), edit_.input(sparse + place));
     for (const Port matrix : std::span(node.inputs).subspan(3 * sparse)) add_dense(matrix);
 
-    Port crosses = edit_.add("Fill", {apply("Pack", {rows_}), number(1)}, DType::kI64);
-    for (const Column& column : columns_) crosses = apply("Mul", {crosses, column.counts});
-    const Port ends = apply("Cumsum", {crosses, axis_zero()});
-    // Without a sparse matrix, the number of crosses follows from sizes alone.
-    const Port count = sparse > 0 ? apply("Sum", {crosses, axis_zero()}) : apply("Mul", {rows_, dense_crosses_});
-    const Port places = numbers_below(count);
-    const Port row = searched("UpperBound", ends, places);
-    const Port in_row = apply("Sub", {places, apply("Gather", {apply("Sub", {ends, crosses}), row})});
-
+    const auto [row, in_row, width] = sparse > 0 ? places_by_counts() : places_by_sizes();
     const auto buckets = node.attribute<int64_t>("num_buckets");
     const Port values = apply("FloorMod", {hashes(row, in_row), bits(buckets > 0 ? buckets : INT64_MAX)});
-    const Port width = apply("Maximum", {apply("Max", {crosses, axis_zero()}), number(0)});
     return {edit_.add("Pack", {row, in_row}, DType::kI64, {{"axis", int64_t{1}}}), edit_.cast(values, DType::kI64),
             apply("Pack", {rows_, width})};
   }
@@ -41,6 +32,13 @@ class Crosser {
     Port features;
     Port starts;
     Port counts;
+  };
+
+  // For each cross its row and its place in that, and the most crosses of any row.
+  struct Places {
+    Port row;
+    Port in_row;
+    Port width;
   };
 
   Port apply(std::string op, const Ports& inputs) { return edit_.apply(std::move(op), inputs); }
@@ -78,6 +76,25 @@ class Crosser {
     const Port counts = edit_.add("Fill", {apply("Pack", {rows_}), width}, DType::kI64);
     columns_.push_back({features, apply("Mul", {numbers_below(rows_), width}), counts});
     dense_crosses_ = apply("Mul", {dense_crosses_, width});
+  }
+
+  Places places_by_counts() {
+    Port crosses = columns_[0].counts;
+    for (const Column& column : std::span(columns_).subspan(1)) crosses = apply("Mul", {crosses, column.counts});
+    const Port ends = apply("Cumsum", {crosses, axis_zero()});
+    const Port places = numbers_below(apply("Sum", {crosses, axis_zero()}));
+    const Port row = searched("UpperBound", ends, places);
+    return {row, apply("Sub", {places, apply("Gather", {apply("Sub", {ends, crosses}), row})}),
+            apply("Maximum", {apply("Max", {crosses, axis_zero()}), number(0)})};
+  }
+
+  // Dense matrices give each row as many crosses, so no size comes from data.
+  Places places_by_sizes() {
+    const Port count = apply("Mul", {rows_, dense_crosses_});
+    const Port places = numbers_below(count);
+    const Port divisor = apply("Maximum", {dense_crosses_, number(1)});
+    return {apply("FloorDiv", {places, divisor}), apply("FloorMod", {places, divisor}),
+            apply("Minimum", {dense_crosses_, count})};
   }
 
   // A cross's place in its row has one digit for each column.

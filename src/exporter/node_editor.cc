@@ -67,6 +67,11 @@ void NodeEditor::assign(Port variable, Port value) {
   graph_.nodes.back().is_stateful = true;
 }
 
+void NodeEditor::require(Port holds) {
+  add_several("Assert", {holds}, {});
+  graph_.nodes.back().is_stateful = true;
+}
+
 Port NodeEditor::serve(model::ServedOp op, Ports operands) {
   op.name = text("{} ({})", node_.name, node_.op);
   const int64_t id = std::ssize(served_.all);
@@ -76,8 +81,8 @@ Port NodeEditor::serve(model::ServedOp op, Ports operands) {
               {ops::kHostId, id}});
 }
 
-// An edited node stays as a NoOp, which waits for its inputs and for the new writes. All that has waited for the node
-// waits for that, and so keeps its order.
+// An edited node stays as a NoOp, which waits for its inputs and for the new writes and assertions. All that has waited
+// for the node waits for that, and so keeps its order.
 void edit_nodes(Graph& graph, ServedOps& served, const std::function<std::optional<Ports>(NodeEditor&)>& edit) {
   std::map<Port, Port> replacements;
   const auto follow_replacements = [&](Node& node) {

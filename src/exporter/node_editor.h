@@ -52,6 +52,8 @@ class NodeEditor {
   graph::Port slice(graph::Port vector, int64_t first, int64_t count);
   graph::Port read(graph::Port variable, DType type);
   void assign(graph::Port variable, graph::Port value);
+  // The call fails unless this bool scalar is true.
+  void require(graph::Port holds);
   graph::Port serve(model::ServedOp op, Ports operands);
 
  private:

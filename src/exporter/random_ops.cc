@@ -1,6 +1,7 @@
 #include "exporter/random_ops.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "bridge/variables.h"
 
@@ -69,16 +70,26 @@ Port truncated_normals(NodeEditor& edit, Philox philox) {
                    edit.output_type());
 }
 
-Port rows_of_logits(NodeEditor& edit) {
-  return edit.add_several("Unpack", {edit.shape_of(edit.input(0))}, {DType::kI64, DType::kI64},
-                          {{"num", int64_t{2}}})[0];
+Ports sizes_of_logits(NodeEditor& edit) {
+  return edit.add_several("Unpack", {edit.shape_of(edit.input(0))}, {DType::kI64, DType::kI64}, {{"num", int64_t{2}}});
 }
 
+// Finds uniform doubles among the running sums of each row's weights. A logit that is not finite has no weight.
 Port categories(NodeEditor& edit, Philox philox) {
-  const Port shape = edit.apply("Pack", {rows_of_logits(edit), edit.cast(edit.input(1), DType::kI64)});
+  const Ports sizes = sizes_of_logits(edit);
+  edit.require(edit.add("Greater", {sizes[1], edit.integer(DType::kI64, 0)}, DType::kBool));
+  const Port axis = edit.integer(DType::kI32, 1);
+  const auto peak_of = [&](Port rows) { return edit.add("Max", {rows, axis}, DType::kF64, {{"keep_dims", true}}); };
+  const Port logits = edit.cast(edit.input(0), DType::kF64);
+  const Port is_finite = edit.add("IsFinite", {logits}, DType::kBool);
+  const auto if_finite = [&](Port value, double otherwise) {
+    return edit.add("SelectV2", {is_finite, value, edit.constant(Literal(DType::kF64, {}, &otherwise))}, DType::kF64);
+  };
+  const Port weights = edit.apply("Exp", {edit.apply("Sub", {logits, peak_of(if_finite(logits, -HUGE_VAL))})});
+  const Port totals = edit.apply("Cumsum", {if_finite(weights, 0), axis});
+  const Port shape = edit.apply("Pack", {sizes[0], edit.cast(edit.input(1), DType::kI64)});
   const Port uniforms = drawn(edit, "StatelessRandomUniformV2", shape, philox, DType::kF64);
-  return edit.cast(edit.serve({Served::kCategory, DType::kI64}, {uniforms, edit.cast(edit.input(0), DType::kF64)}),
-                   edit.output_type());
+  return edit.add("UpperBound", {totals, edit.apply("Mul", {uniforms, peak_of(totals)})}, edit.output_type());
 }
 
 Port shuffled(NodeEditor& edit, Philox philox) {
@@ -93,7 +104,7 @@ Ports with_stream(NodeEditor& edit, Port stream) {
     // A row's samples are rounded up to fours, and each counts as two numbers.
     const Port fours = quarters_of(edit, edit.cast(edit.input(1), DType::kI64), 3);
     const Port count =
-        edit.apply("Mul", {edit.apply("Mul", {fours, edit.integer(DType::kI64, 8)}), rows_of_logits(edit)});
+        edit.apply("Mul", {edit.apply("Mul", {fours, edit.integer(DType::kI64, 8)}), sizes_of_logits(edit)[0]});
     return {categories(edit, reserve_blocks(edit, stream, blocks_for_numbers(edit, count)))};
   }
   if (op == "RandomShuffle") {

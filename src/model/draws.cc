@@ -76,24 +76,6 @@ void draw_truncated_normals(const runtime::Value& key, const runtime::Value& cou
                              : fill_with_truncated_normals(keys[0], whole, elements_of<double>(result));
 }
 
-void draw_categories(const runtime::Value& uniforms, const runtime::Value& logits, const runtime::Value& result) {
-  const int64_t classes = logits.dims[1];
-  const int64_t samples = uniforms.dims[1];
-  if (classes == 0) throw InvalidInput("it has no class to draw");
-  std::vector<double> totals(classes);
-  for (int64_t row = 0; row < logits.dims[0]; ++row) {
-    const std::span own = elements_of<double>(logits).subspan(row * classes, classes);
-    double peak = -HUGE_VAL;
-    for (const double logit : own) peak = std::isfinite(logit) ? std::max(peak, logit) : peak;
-    std::transform_inclusive_scan(own.begin(), own.end(), totals.begin(), std::plus(),
-                                  [&](double logit) { return std::isfinite(logit) ? std::exp(logit - peak) : 0; });
-    for (int64_t place = row * samples; place < (row + 1) * samples; ++place) {
-      const double drawn = elements_of<double>(uniforms)[place] * totals.back();
-      elements_of<int64_t>(result)[place] = std::ranges::upper_bound(totals, drawn) - totals.begin();
-    }
-  }
-}
-
 // Fisher and Yates's shuffle.
 void draw_permutation(const runtime::Value& words, const runtime::Value& result) {
   const std::span random = elements_of<uint32_t>(words);

@@ -7,8 +7,6 @@ namespace xlalite::model {
 
 // Floats or doubles, less than 2 from 0.
 void draw_truncated_normals(const runtime::Value& key, const runtime::Value& counter, const runtime::Value& result);
-// Both operands are matrices of doubles with as many rows. A logit that is not finite is never drawn.
-void draw_categories(const runtime::Value& uniforms, const runtime::Value& logits, const runtime::Value& result);
 void draw_permutation(const runtime::Value& words, const runtime::Value& result);
 
 }  // namespace xlalite::model

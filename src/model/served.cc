@@ -83,7 +83,6 @@ void fill_result(const ServedOp& op, std::span<const Value> operands, std::span<
     case kUpperCase: return for_each_string([&](Bytes one) { return strings.id_of_copy(with_letters(one, 'a', 'A')); });
     case kStrip: return for_each_string([&](Bytes one) { return strings.id_of(without_outer_space(one)); });
     case kTruncatedNormal: return draw_truncated_normals(operands[1], operands[2], result);
-    case kCategory: return draw_categories(operands[0], operands[1], result);
     case kPermutation: return draw_permutation(operands[0], result);
   }
 }

@@ -20,7 +20,6 @@ struct ServedOp {
     kUpperCase,
     kStrip,
     kTruncatedNormal,  // The other operands are Philox's key and counter.
-    kCategory,         // For each uniform double, a class from that row of the second operand's logits.
     kPermutation,      // Of the places of a vector of random 32-bit words.
   };
 

@@ -46,8 +46,17 @@ def test_each_call_draws_what_tensorflows_call_draws(tmp_path):
         }
 
     calls = [[normal(rows, 7)] for rows in (3, 3, 1, 0, 6, 2)]
-    calls[1][0][:, 2:5] = -np.inf
+    calls[1][0][:, 2:5] = [-np.inf, np.nan, np.inf]
+    calls[4][0][1] = -np.inf
     assert_calls_agree(draw, tmp_path, [Spec([None, 7])], calls)
+
+
+def test_a_draw_from_no_class_is_an_error(tmp_path):
+    model = assert_calls_agree(
+        lambda x: tf.random.categorical(x, 2, seed=1, name="pick"), tmp_path, [Spec([1, None])], [[normal(1, 5000)]]
+    )
+    with pytest.raises(ValueError, match="pick/Multinomial"):
+        model(normal(1, 0))
 
 
 def test_stateless_ops_that_loop_over_their_numbers(tmp_path):
@@ -206,6 +215,16 @@ def test_a_sparse_update_takes_less_time_than_a_copy_of_its_table(tmp_path):
     model = assert_calls_agree(step, tmp_path, [Spec([2], tf.string)], [[["a", "b"]], [["b", "c"]]])
     source, target = np.ones(table.shape, np.float32), np.ones(table.shape, np.float32)
     assert least_seconds(lambda: model(["a", "d"])) < least_seconds(lambda: np.copyto(target, source)) / 4
+
+
+def test_a_step_of_generation_writes_to_its_cache_and_samples(tmp_path):
+    cache, length, words = tf.Variable(tf.zeros([512, 64])), tf.Variable(0), normal(300, 64)
+
+    def step(token):
+        cache.scatter_nd_update([[length.assign_add(1)]], tf.gather(words, [token]))
+        return tf.random.categorical(tf.reduce_max(cache, 0)[None] @ words.T / 20, 1, seed=1)
+
+    assert_calls_agree(step, tmp_path, [Spec([], tf.int32)], [[token] for token in range(8)])
 
 
 def test_a_c_program_reaches_the_state_and_passes_strings(counter, tmp_path):
