@@ -37,6 +37,8 @@ class LookupServer {
         ++place;
       }
       if (node.functions.empty() && passed.contains(0)) node.attributes[kTable] = passed.at(0);
+      if (!passed.contains(0) && (node.op == "LookupTableFindV2" || node.op == "LookupTableSizeV2"))
+        node.attributes[ops::kHostReason] = std::string("its table is not initialised, or is no plain one of scalars");
       edit_functions(node, [&](Graph& inner) { run(inner, passed); });
     }
     for (const auto& [port, table] : handles) function.nodes[port.node].outputs[port.index] = {DType::kI64, Dims()};

@@ -11,15 +11,16 @@ namespace {
 
 // clang-format off
 constexpr std::string_view kOpsThatOnlyMove[] = {
-    "Assert", "BroadcastTo", "Concat", "ConcatV2", "Const", "DynamicPartition", "DynamicStitch", "EmptyTensorList",
-    "EnsureShape", "Equal", "ExpandDims", "Fill", "Gather", "GatherNd", "GatherV2", "Identity", "IdentityN", "ListDiff",
-    "MirrorPad", "NotEqual", "OneHot", "OptionalFromValue", "OptionalGetValue", "Pack", "Pad", "PadV2",
-    "PlaceholderWithDefault", "PreventGradient", "RaggedGather", "RaggedTensorToSparse", "RaggedTensorToTensor",
-    "RandomShuffle", "Rank", "ReadVariableOp", "Reshape", "ResourceGather", "ResourceGatherNd", "Reverse",
-    "ReverseSequence", "ReverseV2", "Roll", "Select", "SelectV2", "Shape", "ShapeN", "Size", "Slice", "Snapshot",
-    "SparseConcat", "SparseFillEmptyRows", "SparseReorder", "SparseSlice", "SparseToDense", "Split", "SplitV",
-    "Squeeze", "StatelessShuffle", "StopGradient", "StridedSlice", "TensorScatterUpdate", "Tile", "Transpose", "Unique",
-    "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2", "Unpack", "ZerosLike", "_Arg", "_Retval"};
+    "Assert", "Bitcast", "BroadcastTo", "Concat", "ConcatV2", "Const", "DynamicPartition", "DynamicStitch",
+    "EmptyTensorList", "EnsureShape", "Equal", "ExpandDims", "Fill", "Gather", "GatherNd", "GatherV2", "Identity",
+    "IdentityN", "ListDiff", "MirrorPad", "NotEqual", "OneHot", "OptionalFromValue", "OptionalGetValue", "Pack",
+    "Pad", "PadV2", "PlaceholderWithDefault", "PreventGradient", "RaggedGather", "RaggedTensorToSparse",
+    "RaggedTensorToTensor", "RandomShuffle", "Rank", "ReadVariableOp", "Reshape", "ResourceGather",
+    "ResourceGatherNd", "Reverse", "ReverseSequence", "ReverseV2", "Roll", "Select", "SelectV2", "Shape", "ShapeN",
+    "Size", "Slice", "Snapshot", "SparseConcat", "SparseFillEmptyRows", "SparseReorder", "SparseSlice",
+    "SparseToDense", "Split", "SplitV", "Squeeze", "StatelessShuffle", "StopGradient", "StridedSlice",
+    "TensorScatterUpdate", "Tile", "Transpose", "Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2",
+    "Unpack", "ZerosLike", "_Arg", "_Retval"};
 // clang-format on
 
 bool takes_stand_ins(const graph::Node& node) {

@@ -246,13 +246,14 @@ def test_python_takes_text_and_bytes_in_any_container(tmp_path):
 
 def test_what_an_export_cannot_do_with_strings_is_named(tmp_path):
     last, table = tf.Variable(""), tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    dense = tf.lookup.experimental.DenseHashTable(tf.string, tf.int64, 0, "empty", "deleted")
 
     def model(word):
         last.assign(word)
         table.insert(word, tf.constant(1, tf.int64))
-        return tf.strings.to_number(word), tf.strings.lower(word, "utf-8")
+        return tf.strings.to_number(word), tf.strings.lower(word, "utf-8"), dense.lookup(word)
 
-    with pytest.raises(ValueError, match="for 4 ops") as error:
+    with pytest.raises(ValueError, match=r"(?s)for 5 ops.*no plain one of scalars") as error:
         xlalite.export(model, tmp_path, [Spec([], tf.string)])
     for op in ("AssignVariableOp", "LookupTableInsertV2", "StringToNumber", "StringLower"):
         assert f"({op})" in str(error.value)
@@ -263,7 +264,11 @@ def test_quantised_constants_of_any_size_and_mode(tmp_path):
     captured = tf.constant(random.integers(0, 256, (300, 400), np.uint8), tf.quint8)
 
     def weigh(low):
-        results = {"captured": tf.quantization.dequantize(captured, low, 1.0)}
+        cast = tf.bitcast(tf.cast(low * [10, 20], tf.int8), tf.qint8)
+        results = {
+            "cast": tf.quantization.dequantize(cast, low, 1.0),
+            "captured": tf.quantization.dequantize(captured, low, 1.0),
+        }
         for dtype in (tf.quint8, tf.qint8, tf.quint16, tf.qint16, tf.qint32):
             for mode, size in (("MIN_COMBINED", 3), ("MIN_FIRST", 2000), ("SCALED", 2000)):
                 stored = random.integers(0, 2**32, size).astype(dtype.name[1:])
