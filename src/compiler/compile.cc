@@ -3,6 +3,7 @@
 #include "base/phases.h"
 #include "compiler/segments.h"
 #include "ops/core/lower.h"
+#include "plan/commits.h"
 
 namespace xlalite::compiler {
 namespace {
@@ -33,19 +34,28 @@ runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumpti
                   .is_standalone = options.is_standalone,
                   .is_part = source.is_part,
                   .is_for_rare_values = source.is_for_rare_values,
- .blockers = options.blockers});
+                  .blockers = options.blockers});
   if (options.blockers != nullptr && !options.blockers->empty()) throw Unsupported("{}", options.blockers->front());
   runtime::Signature signature{assumptions.guards(), std::move(lowered.output_shapes), std::move(lowered.output_types),
                                std::move(lowered.written), std::move(lowered.perhaps_sparse)};
-  CodeOptions code{
-      .on_stage = options.on_stage, .is_in_loop = source.is_in_loop, .rounds_products = options.rounds_products, .may_limit_sizes = assumptions.generality() != ops::Generality::kAnySizes};
+  CodeOptions code{.on_stage = options.on_stage,
+                   .is_in_loop = source.is_in_loop,
+                   .rounds_products = options.rounds_products,
+                   .may_limit_sizes = assumptions.generality() != ops::Generality::kAnySizes};
   // Each variable's new value may take the place of its old one.
   for (auto output = static_cast<int>(signature.output_shapes.size() - signature.written.size() -
                                       signature.perhaps_sparse.size());
        const int input : signature.written)
     code.alias_requests.push_back({output++, input});
   if (source.is_loop) std::ranges::copy(carried_by(source.function), std::back_inserter(code.alias_requests));
-  runtime::Executable executable = options.backend.compile(lowered.program, code);
+  runtime::Executable executable;
+  try {
+    executable = options.backend.compile(lowered.program, code);
+  } catch (const plan::CopiesToWrite&) {
+    if (!options.is_standalone) throw;
+    code.alias_requests.clear();  // With no fallback, a copy is better than no program.
+    executable = options.backend.compile(lowered.program, code);
+  }
   for (const ir::Index& limit : executable.layout.plan.size_limits)
     signature.guards.conditions.push_back({ir::Guards::Condition::Kind::kNonNegative, limit});
   return {std::move(signature), std::move(executable)};

@@ -106,8 +106,10 @@ class CaseCompiler {
       for (auto decision = taken.begin() + std::ssize(paths[path]); decision != taken.end(); ++decision) {
         paths.emplace_back(taken.begin(), decision + 1).back().answer = !decision->answer;
         if (paths.size() > kMostAnswers)
-          throw NeedsTensorFlow({text("{}: it and earlier ops need more than {} programs for the open sizes, so fix some "
-                                      "in the signature", decision->op, kMostAnswers)});
+          throw NeedsTensorFlow(
+              {text("{}: it and earlier ops need more than {} programs for the open sizes, so fix some "
+                    "in the signature",
+                    decision->op, kMostAnswers)});
       }
     }
     if (general_.empty()) throw InvalidInput("the model fails for every size, as in {}", first_failure);
@@ -122,7 +124,8 @@ class CaseCompiler {
   std::optional<std::string> add_fast_program(const Shapes& shapes, const Shapes& fixed) {
     compiler::SegmentSource source = source_;
     const std::vector<int> arguments = border_of(source.function, "_Arg");
-    for (size_t input = 0; input < fixed.size(); ++input) source.function.nodes[arguments[input]].outputs[0].shape = fixed[input];
+    for (size_t input = 0; input < fixed.size(); ++input)
+      source.function.nodes[arguments[input]].outputs[0].shape = fixed[input];
     use(shapes);
     ops::Assumptions assumptions(examples_, Generality::kOpenSizes);
     try {
@@ -178,8 +181,10 @@ class CaseCompiler {
 
 Cases find_cases(const graph::Graph& function, std::span<const model::Port> inputs,
                  std::span<const ir::Argument> weights, std::span<const std::vector<Dims>> usual_shapes,
-                 const compiler::Backend& backend) {
-  return CaseCompiler(function, inputs, weights, {.backend = backend, .is_standalone = true}).run(usual_shapes);
+                 const compiler::Backend& backend, const ops::HostShapes* host_shapes) {
+  return CaseCompiler(function, inputs, weights,
+                      {.backend = backend, .host_shapes = host_shapes, .is_standalone = true})
+      .run(usual_shapes);
 }
 
 }  // namespace xlalite::exporter

@@ -21,13 +21,13 @@ class NeedsTensorFlow : public Error {
 
 struct Cases {
   std::vector<runtime::Program> programs;  // The first that fits a call is the best for it.
-  std::vector<ir::Guards> requirements;  // As in model::Contents.
+  std::vector<ir::Guards> requirements;    // As in model::Contents.
 };
 
 // The function's arguments are the inputs and then the weights. Each of `usual_shapes` has the sizes of one call, which
 // gets a program of its own. Throws NeedsTensorFlow or InvalidInput.
 Cases find_cases(const graph::Graph& function, std::span<const model::Port> inputs,
                  std::span<const ir::Argument> weights, std::span<const std::vector<Dims>> usual_shapes,
-                 const compiler::Backend& backend);
+                 const compiler::Backend& backend, const ops::HostShapes* host_shapes = nullptr);
 
 }  // namespace xlalite::exporter

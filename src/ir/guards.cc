@@ -35,7 +35,8 @@ std::optional<Dims> values_of_symbols(const Guards& guards, std::span<const Give
 }
 
 template <typename Given>
-std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arguments, const Guards::Condition** broken = nullptr) {
+std::optional<Dims> symbols_for(const Guards& guards, std::span<const Given> arguments,
+                                const Guards::Condition** broken = nullptr) {
   using Kind = Guards::Condition::Kind;
   for (size_t input = 0; input < guards.shapes.size(); ++input) {
     if (guards.types[input] != arguments[input].type || guards.same_as[input] != arguments[input].same_as ||

@@ -1,11 +1,10 @@
 #include "ir/parse.h"
 
-#include "ir/print.h"
-
 #include <map>
 #include <utility>
 
 #include "base/scanner.h"
+#include "ir/print.h"
 #include "ir/range.h"
 
 namespace xlalite::ir {
@@ -141,8 +140,7 @@ class Parser {
       const std::string symbol = in_.name();
       in_.expect("=");
       const int64_t example = in_.integer();
-      if (!symbols_.contains(symbol))
-        declare(symbol, static_cast<Atom::Kind>(word - kSymbolWords.begin()), example);
+      if (!symbols_.contains(symbol)) declare(symbol, static_cast<Atom::Kind>(word - kSymbolWords.begin()), example);
     } else {
       in_.fail(text("expected '=' after '{}'", name));
     }

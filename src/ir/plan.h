@@ -57,7 +57,7 @@ struct Launch {
   bool reads_base = false;                                // For its keys or its values.
   bool is_inlined = false;                                // Its code is part of the function of `Plan::control`.
   bool is_resized = false;                                // Its work follows from a symbol that the program sets.
-  Indices late_bytes = {};  // If it has a late buffer: what it needs of each buffer.
+  Indices late_bytes = {};                                // If it has a late buffer: what it needs of each buffer.
   std::optional<HostCall> host = std::nullopt;            // It has no kernel then.
   std::vector<std::shared_ptr<const Label>> labels = {};  // Of its tensors, the results last. They are not saved.
 };

@@ -34,7 +34,8 @@ std::string text_of_steps(const Steps& steps) {
           text("{} {} {}\n", loop->commits ? "commit while" : "while", loop->condition->id, in_braces(loop->body));
     } else if (const auto* set = std::get_if<Set>(&step.what)) {
       const auto vector_of = [](const Indices& all) { return sizes(DType::kI64, {std::ssize(all)}, all); };
-      const Graph lists{{vector_of(set->sizes.symbols), vector_of(set->sizes.values), vector_of(set->sizes.limits)}, {}};
+      const Graph lists{{vector_of(set->sizes.symbols), vector_of(set->sizes.values), vector_of(set->sizes.limits)},
+                        {}};
       printed += text("set [{}] {{\n{}}}\n", set->source ? id_of(set->source) : "", indented(to_text(lists)));
     } else if (const auto* host = std::get_if<Host>(&step.what)) {
       printed += text("host {} ({}) ({}) [{}] {{\n{}}}\n", host->call.id,

@@ -8,7 +8,8 @@ namespace xlalite::ir {
 namespace {
 
 // In the order of the enumeration.
-constexpr const RoutineRow* kRoutines[] = {&kTopKRow, &kBoxMullerRow, &kTruePlacesRow, &kDistinctKeysRow, &kSuppressRow, &kTridiagonalRow, &kCholeskyRow, &kSubstituteRow};
+constexpr const RoutineRow* kRoutines[] = {&kTopKRow,     &kBoxMullerRow,   &kTruePlacesRow, &kDistinctKeysRow,
+                                           &kSuppressRow, &kTridiagonalRow, &kCholeskyRow,   &kSubstituteRow};
 
 }  // namespace
 

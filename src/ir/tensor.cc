@@ -232,7 +232,10 @@ Indices reshape_position(const Indices& position, const Shape& from, const Shape
 
 void for_each_symbol(const TensorNode& node, const std::function<void(const Atom&)>& visit) {
   const auto search = [&](const Indices& indices) {
-    for (const Index& index : indices) for_each_atom(index, [&](const Atom& atom) { if (atom.is_symbol()) visit(atom); });
+    for (const Index& index : indices)
+      for_each_atom(index, [&](const Atom& atom) {
+        if (atom.is_symbol()) visit(atom);
+      });
   };
   search(node.shape);
   search(node.sizes);

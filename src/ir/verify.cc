@@ -173,7 +173,8 @@ class ProgramVerifier {
     const auto is_symbol = [](const Index& size) { return size.as_atom() != nullptr && size.as_atom()->is_symbol(); };
     ensure(symbols.size() == values.size() + (set.source ? 1 : 0) && std::ranges::all_of(symbols, is_symbol),
            "a set lacks a symbol for each of its values");
-    for (const Index& size : joined({values, limits})) ensure(!size.reads_data() && size.axes() == 0, "a set has no size");
+    for (const Index& size : joined({values, limits}))
+      ensure(!size.reads_data() && size.axes() == 0, "a set has no size");
     if (set.source) require_scalar(set.source, DType::kI64);
   }
 

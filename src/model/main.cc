@@ -13,12 +13,18 @@
 #define NAME_signature XLALITE_PADDED(signature)
 #define NAME_load XLALITE_PADDED(load)
 #define NAME_run XLALITE_PADDED(run)
+#define NAME_list_state XLALITE_PADDED(list_state)
+#define NAME_get_state XLALITE_PADDED(get_state)
+#define NAME_set_state XLALITE_PADDED(set_state)
+#define NAME_reset_state XLALITE_PADDED(reset_state)
 #define NAME_free_outputs XLALITE_PADDED(free_outputs)
 #define NAME_unload XLALITE_PADDED(unload)
 #define NAME_error XLALITE_PADDED(error)
 #pragma GCC visibility push(default)
 #include "exported.h"
 #pragma GCC visibility pop
+// It includes the same header, which would then declare the functions without their names.
+#include "model/c_tensors.h"
 
 extern "C" {
 const void* xlalite_imports[xlalite::model::kMostImports];
@@ -36,39 +42,34 @@ xlalite_image:
   .quad xlalite_imports - xlalite_image, 0, 0
   .popsection)");
 
+// FarmHash's licence asks for its notice in each copy.
+asm(".pushsection .rodata\n.incbin \"" XLALITE_NOTICES "\"\n.byte 0\n.popsection");
+
 namespace xlalite::model {
 namespace {
 
 using runtime::Value;
 
-// In the order of DType.
-constexpr std::array<int32_t, 16> kTypes = {XLALITE_BOOL,      XLALITE_INT8,
-                                            XLALITE_INT16,     XLALITE_INT32,
-                                            XLALITE_INT64,     XLALITE_UINT8,
-                                            XLALITE_UINT16,    XLALITE_UINT32,
-                                            XLALITE_UINT64,    XLALITE_FLOAT16,
-                                            XLALITE_BFLOAT16,  XLALITE_FLOAT32,
-                                            XLALITE_FLOAT64,   0,
-                                            XLALITE_COMPLEX64, XLALITE_COMPLEX128};
 constexpr int kMostThreads = 1024;
 
-int32_t number_of(DType type) { return kTypes.at(static_cast<size_t>(type)); }
+std::vector<Port> ports_of_state(const Contents& contents) {
+  std::vector<Port> ports;
+  for (const StateVariable& variable : contents.state) {
+    const Weight& weight = contents.weights[variable.weight];
+    ports.push_back({variable.name, weight.type, weight.dims});
+  }
+  return ports;
+}
 
 // What all models of the library share.
 struct Shared {
-  Shared() {
-    for (const auto* own : {&library.contents().inputs, &library.contents().outputs}) {
-      for (const auto& [name, type, dims] : *own)
-        ports.push_back({name.c_str(), number_of(type), dims ? static_cast<int32_t>(dims->size()) : -1,
-                         dims ? dims->data() : nullptr});
-    }
-    const auto inputs = static_cast<int32_t>(library.contents().inputs.size());
-    signature = {inputs, static_cast<int32_t>(ports.size()) - inputs, ports.data(), ports.data() + inputs};
-  }
-
   Library library{xlalite_image};
-  std::vector<xlalite_port> ports;
-  xlalite_signature signature = {};
+  std::vector<Port> state = ports_of_state(library.contents());
+  std::vector<xlalite_port> c_state = c_ports(state);
+  std::vector<xlalite_port> c_inputs = c_ports(library.contents().inputs);
+  std::vector<xlalite_port> c_outputs = c_ports(library.contents().outputs);
+  xlalite_signature signature = {static_cast<int32_t>(c_inputs.size()), static_cast<int32_t>(c_outputs.size()),
+                                 c_inputs.data(), c_outputs.data()};
 };
 
 Mutex shared_mutex;
@@ -106,11 +107,10 @@ struct LoadedModel {
   Model model;
 };
 
-// The caller gets the tensors from the second on. The first leads back here.
-struct Results {
-  std::vector<Value> values;
-  std::vector<xlalite_tensor> tensors = {{0, 0, nullptr, this}};
-};
+Model& model_at(xlalite_model* model) {
+  if (model == nullptr) throw InvalidInput("the model is null");
+  return reinterpret_cast<LoadedModel*>(model)->model;
+}
 
 thread_local std::array<char, 2048> latest_error;
 
@@ -135,25 +135,6 @@ xlalite_status status_of(const auto& work) noexcept {
   } catch (const std::exception& error) {
     return failed(XLALITE_FAILED, error.what());
   }
-}
-
-// It has the caller's elements, unless kernels cannot read those as they are.
-Value value_of(const xlalite_tensor& tensor, const Port& port) {
-  const Dims& wanted = port.dims.value();
-  if (tensor.type != number_of(port.type))
-    throw InvalidInput("the input {} has type {}, but must have type {} ({})", port.name, tensor.type,
-                       number_of(port.type), port.type);
-  if (tensor.rank != std::ssize(wanted))
-    throw InvalidInput("the input {} has rank {}, but must have the shape [{}]", port.name, tensor.rank, join(wanted));
-  if (tensor.rank > 0 && tensor.sizes == nullptr) throw InvalidInput("the sizes of the input {} are null", port.name);
-  const std::span dims(tensor.sizes, wanted.size());
-  if (!std::ranges::equal(dims, wanted,
-                          [](int64_t size, int64_t fixed) { return fixed < 0 ? size >= 0 : size == fixed; }))
-    throw InvalidInput("the input {} has the shape [{}], but must have [{}]", port.name, join(dims), join(wanted));
-  const int64_t count = element_count(dims);
-  if (count > 0 && tensor.data == nullptr) throw InvalidInput("the data of the input {} is null", port.name);
-  const Value lent{.type = port.type, .dims = dims, .data = static_cast<char*>(const_cast<void*>(tensor.data))};
-  return reinterpret_cast<uintptr_t>(tensor.data) % size_of(part_type(port.type)) == 0 ? lent : lent.copied();
 }
 
 }  // namespace
@@ -192,22 +173,44 @@ xlalite_status NAME_run(xlalite_model* model, const xlalite_tensor* inputs, int 
     const std::vector<Port>& ports = shared().library.contents().inputs;
     if (input_count != std::ssize(ports))
       throw InvalidInput("the model takes {} inputs, and not {}", ports.size(), input_count);
+    Strings strings(model_at(model).constant_strings());
     std::vector<Value> arguments;
-    for (const Port& port : ports) arguments.push_back(value_of(inputs[arguments.size()], port));
-    auto results = std::make_unique<Results>();
-    results->values = reinterpret_cast<LoadedModel*>(model)->model.run(std::move(arguments));
-    for (const Value& value : results->values)
-      results->tensors.push_back(
-          {number_of(value.type), static_cast<int32_t>(value.dims.size()), value.dims.data(), value.data});
-    *outputs = results.release()->tensors.data() + 1;
+    for (const Port& port : ports) arguments.push_back(input_value(inputs[arguments.size()], port, strings));
+    *outputs =
+        c_tensors(model_at(model).run(std::move(arguments), strings), shared().library.contents().outputs, strings);
   });
 }
 
-void NAME_free_outputs(const xlalite_tensor* outputs) {
-  // The address lies in what is deleted. GCC would read it again afterwards if it stood in the `delete` itself.
-  const auto* results = outputs == nullptr ? nullptr : static_cast<const Results*>(outputs[-1].data);
-  delete results;
+const xlalite_port* NAME_list_state(int* count) {
+  const bool is_known = status_of(shared) == XLALITE_OK;
+  if (count != nullptr) *count = is_known ? static_cast<int>(shared().c_state.size()) : -1;
+  return is_known ? shared().c_state.data() : nullptr;
 }
+
+xlalite_status NAME_get_state(xlalite_model* model, const xlalite_tensor** values) {
+  return status_of([&] {
+    if (values == nullptr) throw InvalidInput("the place for the values is null");
+    *values = nullptr;
+    *values = c_tensors(model_at(model).state(), shared().state, Strings());
+  });
+}
+
+xlalite_status NAME_set_state(xlalite_model* model, const xlalite_tensor* values, int count) {
+  return status_of([&] {
+    const std::vector<Port>& ports = shared().state;
+    if (count != std::ssize(ports)) throw InvalidInput("the state has {} variables, and not {}", ports.size(), count);
+    if (values == nullptr && count > 0) throw InvalidInput("the values are null");
+    std::vector<Value> lent;
+    for (const Port& port : ports) lent.push_back(variable_value(values[lent.size()], port));
+    model_at(model).set_state(std::move(lent));
+  });
+}
+
+xlalite_status NAME_reset_state(xlalite_model* model) {
+  return status_of([&] { model_at(model).reset_state(); });
+}
+
+void NAME_free_outputs(const xlalite_tensor* outputs) { free_c_tensors(outputs); }
 
 void NAME_unload(xlalite_model* model) {
   delete reinterpret_cast<LoadedModel*>(model);

@@ -202,7 +202,9 @@ class Coalescer {
     const bool is_kept = prepared_.contains(a) || prepared_.contains(b);
     if (a == b || is_kept || plan_.buffers[b].home == Buffer::Home::kOutput) return;
     // A late output has no memory before the last set.
-    if (plan_.buffers[a].is_late != plan_.buffers[b].is_late || (plan_.buffers[a].is_late && plan_.buffers[a].home == Buffer::Home::kOutput)) return;
+    if (plan_.buffers[a].is_late != plan_.buffers[b].is_late ||
+        (plan_.buffers[a].is_late && plan_.buffers[a].home == Buffer::Home::kOutput))
+      return;
     if (lifetimes_[a].join(lifetimes_[b], launch)) merged_into_[b] = a;
   }
 

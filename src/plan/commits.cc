@@ -56,7 +56,7 @@ void require_small_writes_in_place(const Plan& plan, const Program& program, std
     };
     if (schedule::typical(copied.elements) * size_of(copied.type) > kMostCopiedBytes &&
         std::ranges::count(scattered, copied.elements) > 0 && std::ranges::any_of(alias_requests, is_as_large))
-      throw Unsupported("it would copy a large tensor to write a part of it");
+      throw CopiesToWrite("it would copy a large tensor to write a part of it");
   };
   if (plan.commits_iterations()) {
     return for_each_control(plan.control.back(), [&](const Control& control) {

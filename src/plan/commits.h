@@ -1,10 +1,15 @@
 // Keeps a program with steps from copying what its caller holds: a variable, or the state of a loop that is resumed.
 #pragma once
 
+#include "base/error.h"
 #include "ir/plan.h"
 #include "ir/program.h"
 
 namespace xlalite::plan {
+
+class CopiesToWrite : public Unsupported {
+  using Unsupported::Unsupported;
+};
 
 // Lets each output of a loop that commits take the place of the input that it starts as, if that is requested.
 void carry_in_the_inputs(ir::Plan& plan, std::span<const ir::Alias> alias_requests);

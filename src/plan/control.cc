@@ -121,8 +121,9 @@ class PlanJoiner {
       for (const int id : launch.buffers)
         launch.late_bytes.push_back(plan_.buffers[id].elements * size_of(plan_.buffers[id].type));
     }
-    launch.is_resized = !launch.late_bytes.empty() || is_set(launch.work) || is_set(launch.tasks) ||
-                        std::ranges::any_of(launch.kernel.scratch_bytes, [&](const Index& size) { return is_set(size); });
+    launch.is_resized =
+        !launch.late_bytes.empty() || is_set(launch.work) || is_set(launch.tasks) ||
+        std::ranges::any_of(launch.kernel.scratch_bytes, [&](const Index& size) { return is_set(size); });
     launch.joins_previous &= !launch.is_resized;
   }
 

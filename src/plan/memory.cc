@@ -80,7 +80,8 @@ void assign_slots(Plan& plan, const std::multimap<size_t, int>& more_uses) {
   std::vector<int> ended;  // The slots that are free after the batch.
   for (size_t step = 0; step < plan.launches.size(); ++step) {
     if (!plan.launches[step].joins_previous) {
-      for (const int slot : std::exchange(ended, {})) all_free_slots.at(plan.slots[slot].empty() ? 1 : 0).emplace(slot_bytes[slot], slot);
+      for (const int slot : std::exchange(ended, {}))
+        all_free_slots.at(plan.slots[slot].empty() ? 1 : 0).emplace(slot_bytes[slot], slot);
     }
     std::ranges::for_each(uses[step], place);
     for (const int id : uses[step]) {

@@ -79,9 +79,10 @@ bool is_open_float_sum(const Tensor& tensor) {
 // Nothing bounds the number of blocks of an open length, so they are summed exactly enough for any.
 Tensor sum_of_blocks(const Tensor& total) {
   if (!is_open_float_sum(total)) return total;
-  const Tensor wide = reduce(
-      Op::kAdd, total.shape(), extents_of(reduced_axes(total)),
-      [&](const Indices& i, const Indices& blocks) { return cast(DType::kF64, body_at(total, joined({i, blocks}))); });
+  const Tensor wide =
+      reduce(Op::kAdd, total.shape(), extents_of(reduced_axes(total)), [&](const Indices& i, const Indices& blocks) {
+        return cast(DType::kF64, body_at(total, joined({i, blocks})));
+      });
   return map(total.shape(), [&](const Indices& i) { return cast(DType::kF32, wide(i)); });
 }
 
@@ -93,7 +94,8 @@ Tensor split(const Tensor& original, const Machine& machine, int levels_left) {
   if (block == kBlockAlongVectors && !length.is_constant() && typical(length) < block / 4) block /= 4;
   // An open length that gives a fixed number of results is where the tensor will grow.
   const bool may_grow =
-      levels_left == kMostLevels && !length.is_constant() && (element_count(original.shape()).is_constant() || (!machine.may_limit_sizes && is_open_float_sum(original)));
+      levels_left == kMostLevels && !length.is_constant() &&
+      (element_count(original.shape()).is_constant() || (!machine.may_limit_sizes && is_open_float_sum(original)));
   if (levels_left == 0 || (typical(length) <= 2 * block && !may_grow))
     return levels_left == kMostLevels ? original : sum_of_blocks(original);
 

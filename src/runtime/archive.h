@@ -26,8 +26,8 @@ XLALITE_FIELDS(ir::NewSizes, symbols, values, limits)
 XLALITE_FIELDS(ir::PlannedSet, sizes, first_failure, refills, source)
 XLALITE_FIELDS(ir::LateCopy, bytes, from, to)
 XLALITE_FIELDS(ir::Control, kind, first, second, bodies, commits, late_copy)
-XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits, control, controlled, sets, late_copies, has_late_outputs,
-               failures)
+XLALITE_FIELDS(ir::Plan, buffers, slots, launches, outputs, checks, commit, size_limits, control, controlled, sets,
+               late_copies, has_late_outputs, failures)
 XLALITE_FIELDS(ir::Machine, vector_bytes, vector_registers, l1_bytes, l2_bytes, cores, costs, is_gpu, repeats,
                dot_elements, rounds_products, may_limit_sizes)
 XLALITE_FIELDS(ProgramLayout, plan, names, descriptions, costs)

@@ -45,13 +45,13 @@ std::shared_ptr<const WeightCache::PackedWeights> CpuRun::packed_for(std::span<c
   const WeightCache::Fill fill = [&](const WeightCache::PackedWeights& fresh) {
     launch_all(0, plan_.launches.size(), &fresh, nullptr);
   };
-  auto lasting =
-      executable_.weight_cache->packed_for(store_, inputs, [&](int input) { return caller.hold_input(input); }, fill);
+  auto lasting = executable_.weight_cache->packed_for(
+      store_, inputs, [&](int input) { return caller.hold_input(input); }, fill);
   if (!std::exchange(has_run_, true) || (lasting && lasting->is_complete)) return lasting;
   if (!weight_cache_)
     weight_cache_ = std::make_unique<WeightCache>(plan_, executable_.layout.names, WeightCache::Scope::kOneCall);
-  auto own =
-      weight_cache_->packed_for(store_, inputs, [&](int input) { return caller.hold_input_for_call(input); }, fill);
+  auto own = weight_cache_->packed_for(
+      store_, inputs, [&](int input) { return caller.hold_input_for_call(input); }, fill);
   return own ? own : lasting;
 }
 
@@ -118,7 +118,8 @@ bool CpuRun::set_sizes(const ir::PlannedSet& set, Launcher& launcher) {
     return false;
   }
   for (const int id : set.refills) {
-    if (plan_.buffers[id].home == Home::kTemporary || !plan_.has_late_outputs) fill_on_host(plan_.buffers[id], symbols_, addresses_[id]);
+    if (plan_.buffers[id].home == Home::kTemporary || !plan_.has_late_outputs)
+      fill_on_host(plan_.buffers[id], symbols_, addresses_[id]);
   }
   return true;
 }
@@ -132,7 +133,8 @@ void CpuRun::reserve(int buffer, const ir::Index& bytes) {
 void CpuRun::copy_late(const ir::LateCopy& copy, const WeightCache::PackedWeights* packed) {
   reserve(copy.from, copy.bytes);
   reserve(copy.to, copy.bytes);
-  if (const int64_t bytes = size(copy.bytes); bytes > 0) std::memmove(addresses_[copy.to], address(copy.from, packed), bytes);
+  if (const int64_t bytes = size(copy.bytes); bytes > 0)
+    std::memmove(addresses_[copy.to], address(copy.from, packed), bytes);
 }
 
 void CpuRun::resize(size_t launch) {
@@ -241,7 +243,8 @@ void CpuRun::launch(size_t at, const WeightCache::PackedWeights* packed) {
   if (launch.is_resized) resize(at);
   if (launch.base >= 0 && address(launch.base, packed) != address(launch.buffers.back(), packed)) {
     const ir::Buffer& base = plan_.buffers[launch.base];
-    const int64_t bytes = launch.late_bytes.empty() ? size(base.elements) * size_of(base.type) : size(launch.late_bytes.back());
+    const int64_t bytes =
+        launch.late_bytes.empty() ? size(base.elements) * size_of(base.type) : size(launch.late_bytes.back());
     if (bytes > 0) std::memcpy(address(launch.buffers.back(), packed), address(launch.base, packed), bytes);
   }
   if (sized.tasks <= 0) return;

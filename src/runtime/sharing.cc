@@ -27,7 +27,8 @@ double elapsed_cycles(const SizedLaunch& launch) {
 Sharing::Sharing(const ProgramLayout& layout, const Dims& symbols, int team_size)
     : launches(layout.plan.launches.size()), cycles_for_a_thread_(layout.costs.thread) {
   double all_cycles = 0;
-  for (const ir::Launch& launch : layout.plan.launches) all_cycles += launch.is_resized ? layout.costs.team : cycles_of(launch, symbols);
+  for (const ir::Launch& launch : layout.plan.launches)
+    all_cycles += launch.is_resized ? layout.costs.team : cycles_of(launch, symbols);
   usable_threads_ = all_cycles < layout.costs.team ? 1 : team_size;
   size_t first = 0;  // Of the batch.
   for (size_t at = 0; at < launches.size(); ++at) {
@@ -36,7 +37,8 @@ Sharing::Sharing(const ProgramLayout& layout, const Dims& symbols, int team_size
     sized.first_scratch = scratch_bytes.size();
     scratch_bytes.resize(scratch_bytes.size() + launch.kernel.scratch_bytes.size());
     launch.is_resized ? (void)(sized.threads = team_size) : resize(sized, launch, symbols);
-    sized.is_small = at < layout.plan.controlled && !launch.is_resized && sized.threads > 1 && sized.cycles < 2 * ir::Costs().thread;
+    sized.is_small =
+        at < layout.plan.controlled && !launch.is_resized && sized.threads > 1 && sized.cycles < 2 * ir::Costs().thread;
     small_cycles += sized.is_small ? sized.cycles : 0;
     if (at > 0 && (!launch.joins_previous || std::max(sized.threads, launches[first].threads) >= usable_threads_)) {
       close_batch(std::span(launches).subspan(first, at - first));

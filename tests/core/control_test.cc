@@ -52,11 +52,13 @@ class RandomProgram {
       case 2: return map(shape_, [&](const Indices& i) { return a(i) ^ (b({kRows - 1 - i[0], i[1]}) >> 1.0); });
       case 3:
         a = scan(Op::kAdd, {1, some_rows_, shape_[1]}, [&](const Indices& i) { return a({i[1], i[2]}); });
-        return reduce(Op::kAdd, shape_, {some_rows_},
-                      [&](const Indices& i, const Indices& k) { return a({0, k[0], i[1]}) ^ b(i); });
+        return reduce(Op::kAdd, shape_, {some_rows_}, [&](const Indices& i, const Indices& k) {
+          return a({0, k[0], i[1]}) ^ b(i);
+        });
       default:
-        return scatter(Op::kAdd, {kRows, shape_[1], 1},
-                       [&](const Indices& i) { return apply(Op::kPut, {row, b({1, i[1]}) + 1.0, a({i[0], i[1]})}); });
+        return scatter(Op::kAdd, {kRows, shape_[1], 1}, [&](const Indices& i) {
+          return apply(Op::kPut, {row, b({1, i[1]}) + 1.0, a({i[0], i[1]})});
+        });
     }
   }
 
@@ -80,7 +82,8 @@ class RandomProgram {
     While loop{variable(DType::kBool, {}), steps(1), true};
     if (!some_rows_.is_constant()) {
       const Set set{variable(DType::kI64, {}), {{some_rows_}, {}, {some_rows_ - 1 - below(3)}}, {""}};
-      loop.body.insert(loop.body.begin(), {{Assign{{{scalar(cast(DType::kI64, number({})))}, {}}, {set.source}}}, {set}});
+      loop.body.insert(loop.body.begin(),
+                       {{Assign{{{scalar(cast(DType::kI64, number({})))}, {}}, {set.source}}}, {set}});
     }
     program.steps.push_back(
         {Assign{{{scalar(constant(DType::kI32, 4)), scalar(boolean(true))}, {}}, {number, loop.condition}}});
@@ -199,7 +202,8 @@ TEST(Programs, ThatBreakARuleAreRefused) {
   EXPECT_THAT(fault_of(start + "branch 2 {}"), HasSubstr("is a bool[] and a i32[]"));
   EXPECT_THAT(fault_of(start + "commit while 2 {" + start + "}" + start), HasSubstr("not the last step"));
   EXPECT_THAT(fault_of(start + "commit while 2 {" + start + start + "}"), HasSubstr("before its last step"));
-  EXPECT_THAT(fault_of(start + "set [] { a = sizes i64[1] {n + 1} output a output a output a }"), HasSubstr("a set lacks"));
+  EXPECT_THAT(fault_of(start + "set [] { a = sizes i64[1] {n + 1} output a output a output a }"),
+              HasSubstr("a set lacks"));
   EXPECT_THAT(fault_of(start + "while 2 { assign [1] {"), HasSubstr("line 1"));
 }
 

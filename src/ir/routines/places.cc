@@ -66,14 +66,15 @@ constinit const RoutineRow kTruePlacesRow = {.name = "true_places",
                                              .function = [](DType) { return true_places; },
                                              .reference = own_reference<kTruePlacesRow>};
 
-constinit const RoutineRow kDistinctKeysRow = {.name = "distinct_keys",
-                                               .types = {DType::kI64},
-                                               .tensors = 1,
-                                               .sizes = 1,
-                                               .result_type = DType::kI32,
-                                               .cycles = 15,
-                                               .scratch_bytes = [](const Indices& sizes) { return 16 * (sizes[0] + 1); },
-                                               .function = [](DType) { return distinct_keys; },
-                                               .reference = own_reference<kDistinctKeysRow>};
+constinit const RoutineRow kDistinctKeysRow = {
+    .name = "distinct_keys",
+    .types = {DType::kI64},
+    .tensors = 1,
+    .sizes = 1,
+    .result_type = DType::kI32,
+    .cycles = 15,
+    .scratch_bytes = [](const Indices& sizes) { return 16 * (sizes[0] + 1); },
+    .function = [](DType) { return distinct_keys; },
+    .reference = own_reference<kDistinctKeysRow>};
 
 }  // namespace xlalite::ir

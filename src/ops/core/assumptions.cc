@@ -75,7 +75,8 @@ bool Assumptions::leaves_to_run_time(const Index& index) const {
 bool Assumptions::specializes(const Index& index) const { return is_for_gpu_ || !leaves_to_run_time(index); }
 
 bool Assumptions::proves(const Index& index) const {
-  return ir::is_non_negative(index) || recorded_.contains(Hash::of(Kind::kNonNegative, index)) || sets_.is_limited(index);
+  return ir::is_non_negative(index) || recorded_.contains(Hash::of(Kind::kNonNegative, index)) ||
+         sets_.is_limited(index);
 }
 
 bool Assumptions::assume(Kind kind, const Index& a, const Index& b) {
@@ -218,7 +219,8 @@ Index Assumptions::defined(const Index& value, Atom::Kind kind) {
   }
   if (const auto found = names_.find(key); found != names_.end()) return found->second;
   const int id = guards_.definitions.emplace_back(unused_symbol(), value).symbol;
-  return names_[key] = symbol_index(kind, id, kind == Atom::Kind::kCount && in_example < 1 ? kExampleOfEmptySize : in_example);
+  return names_[key] =
+             symbol_index(kind, id, kind == Atom::Kind::kCount && in_example < 1 ? kExampleOfEmptySize : in_example);
 }
 
 // Nothing is learned about such a symbol, since it stands for another size in the next lowering.
@@ -231,11 +233,12 @@ Index Assumptions::broadcast_size(const Index& a, const Index& b) {
   if (a == 1 || b == 1 || a == b) return a == 1 ? b : a;
   if (a.is_constant() || b.is_constant()) return a.is_constant() ? a : b;
   if (!leaves_to_run_time(a) && !leaves_to_run_time(b)) return example(b) > example(a) ? b : a;
-  if (specializes(a)  && specializes(b)) return max(a, b);
+  if (specializes(a) && specializes(b)) return max(a, b);
   std::map<Hash, Index> parts;
   for (const Index& size : {a, b}) {
     const auto found = broadcast_parts_.find(size.hash());
-    for (const Index& part : found == broadcast_parts_.end() ? ir::Indices{size} : found->second) parts[part.hash()] = part;
+    for (const Index& part : found == broadcast_parts_.end() ? ir::Indices{size} : found->second)
+      parts[part.hash()] = part;
   }
   ir::Indices sorted;
   Index greatest = 0;

@@ -70,7 +70,9 @@ class Assumptions {
   bool assume_non_negative(const ir::Index& index) { return assume(Kind::kNonNegative, index, 0); }
   bool assume_equal(const ir::Index& a, const ir::Index& b) { return assume(Kind::kZero, a, b); }
   // For a short cut that the lowering can do without. False if it is not known.
-  bool surely_non_negative(const ir::Index& index) { return specializes(index) ? is_non_negative(index) : proves(index); }
+  bool surely_non_negative(const ir::Index& index) {
+    return specializes(index) ? is_non_negative(index) : proves(index);
+  }
   bool surely_equal(const ir::Index& a, const ir::Index& b) { return specializes(a - b) ? are_equal(a, b) : a == b; }
   // For what the lowering must know. These throw Unsupported for a size that the program sets.
   bool is_non_negative(const ir::Index& index);

@@ -93,7 +93,8 @@ Shape OpContext::shape(int place) {
 
 Dims OpContext::constants(int place) {
   Dims values;
-  for (const Index& value : lowering_.host.integers(host_input(place), HostValues::Reach::kPinned)) values.push_back(assumptions().pin(value));
+  for (const Index& value : lowering_.host.integers(host_input(place), HostValues::Reach::kPinned))
+    values.push_back(assumptions().pin(value));
   return values;
 }
 
@@ -121,7 +122,8 @@ int OpContext::axis(int64_t number, int rank) const {
 }
 
 void OpContext::require_equal(const Shape& a, const Shape& b, std::string_view what) {
-  require(std::ranges::equal(a, b, [&](const Index& x, const Index& y) { return assume_equal(x, y); }), "{} must be equal, but are {} and {}", what, a, b);
+  require(std::ranges::equal(a, b, [&](const Index& x, const Index& y) { return assume_equal(x, y); }),
+          "{} must be equal, but are {} and {}", what, a, b);
 }
 
 Results OpContext::lower(const graph::Node& node, std::string_view name, std::vector<Tensor> inputs,

@@ -14,11 +14,14 @@ using namespace ir;
 class HostValues::Folder {
  public:
   Folder(HostValues& host, Reach reach)
-      : host_(host), assumptions_(host.assumptions_), reach_(host.reader_ || reach == Reach::kProven ? reach : Reach::kPinned) {}
+      : host_(host),
+        assumptions_(host.assumptions_),
+        reach_(host.reader_ || reach == Reach::kProven ? reach : Reach::kPinned) {}
 
   Indices elements(const Tensor& tensor) {
     Dims dims;
-    for (const Index& size : tensor.shape()) dims.push_back(reach_ == Reach::kProven ? pin(size) : assumptions_.pin(size));
+    for (const Index& size : tensor.shape())
+      dims.push_back(reach_ == Reach::kProven ? pin(size) : assumptions_.pin(size));
     Indices values;
     for (Dims position(dims.size()); std::ssize(values) < xlalite::element_count(dims); next_position(position, dims)) {
       values.push_back(value(tensor(Indices(position.begin(), position.end()))));
@@ -43,7 +46,8 @@ class HostValues::Folder {
       allow_guess(false);
     }
     known[expr.hash()].reset();
-    const Index result = reach_ == Reach::kSet && is_integer(expr.type()) ? computed_or_read(expr) : compute_value(expr);
+    const Index result =
+        reach_ == Reach::kSet && is_integer(expr.type()) ? computed_or_read(expr) : compute_value(expr);
     // A symbol that the program sets may hold only in this body.
     if (assumptions_.sets().occur_in(result)) {
       assumptions_.sets().remember(expr.hash(), result);
@@ -83,7 +87,8 @@ class HostValues::Folder {
   Index element(const Tensor& tensor, const Indices& position) {
     constexpr int kMostSteps = 20000;  // Some 50 ms.
     if (++steps_ > kMostSteps) throw Unsupported("a size takes more than {} steps to compute", kMostSteps);
-    if (assumptions_.is_variable(tensor)) throw Unsupported("a rank, an axis or a count comes from data, or changes in a loop");
+    if (assumptions_.is_variable(tensor))
+      throw Unsupported("a rank, an axis or a count comes from data, or changes in a loop");
     if (tensor->kind == TensorKind::kInput) {
       allow_guess(false);
       if (!assumptions_.examples()[tensor->id].values) throw Unsupported("a rank, an axis or a count comes from data");

@@ -178,7 +178,8 @@ class ListOp {
       gap.rows = max(at - gap.first, 0);
       raise_room(list, at + 1);
     }
-    list = with_rows(list, item.shape(), item, [&](const Index&) { return place; }, 1, gap);
+    list = with_rows(
+        list, item.shape(), item, [&](const Index&) { return place; }, 1, gap);
     if (grows) list.length = scalar(max(list.length({}), tensor(1)({}) + 1.0));
     if (!has_marks(list)) list.has_item = flag(true);
     return {{.list = list}};
@@ -190,9 +191,12 @@ class ListOp {
     if (expected >= 0) check(equal(length_of(list), ir::index_value(expected)));
     const std::optional<Index> count =
         lowering_.assumptions.dimension(expected >= 0 ? expected : lowering_.host.integers(list.length)[0]);
-    require_of_list(count && takes({*count}, lowering_) && (!list.capacity || assume_non_negative(*list.capacity - *count)),
-                    "is empty, or has another length");
-    require_of_list(is_whole(narrowed(list.declared_shape, shape_in(1))) || assume_non_negative(lowering_.assumptions.has_elements({*count}) - 1), "is empty, and has no shape");
+    require_of_list(
+        count && takes({*count}, lowering_) && (!list.capacity || assume_non_negative(*list.capacity - *count)),
+        "is empty, or has another length");
+    require_of_list(is_whole(narrowed(list.declared_shape, shape_in(1))) ||
+                        assume_non_negative(lowering_.assumptions.has_elements({*count}) - 1),
+                    "is empty, and has no shape");
     const Shape shape = shape_of_items(list, 1);
     if (list.form == Form::kRows && list.items.dim(0) == *count) return {{list.items}};
     return {
@@ -265,7 +269,9 @@ class ListOp {
     for (int place = 1; place < std::ssize(inputs_); ++place) {
       List next = list(place);
       require_of_list(next.type == sum.type, "is added to one of another type");
-      support_if(!sum.is_stack && !next.is_stack && sum.type != DType::kBool && !sum.room && !next.room && !sum.has_shape && !next.has_shape, "that grows is added to another");
+      support_if(!sum.is_stack && !next.is_stack && sum.type != DType::kBool && !sum.room && !next.room &&
+                     !sum.has_shape && !next.has_shape,
+                 "that grows is added to another");
       require_of_list(lowering_.assumptions.assume_equal(sum.capacity.value(), next.capacity.value()),
                       "is added to one of another length");
       if (sum.is_resumed || next.is_resumed) check(equal(sum.length({}), next.length({})));
@@ -307,7 +313,8 @@ class ListOp {
   void require_rows(const List& list, const Shape& reads) {
     const Assumptions& assumptions = lowering_.assumptions;
     if (list.capacity && !list.room && (reads.size() == 1 || list.capacity != Index(0)))
-      require_of_list(assume_non_negative(assumptions.has_elements({*list.capacity}) - assumptions.has_elements(reads)), "has no such item");
+      require_of_list(assume_non_negative(assumptions.has_elements({*list.capacity}) - assumptions.has_elements(reads)),
+                      "has no such item");
   }
   void raise_room(const List& list, const Index& rows) {
     lowering_.assumptions.sets().set(list.room.value(), max(*list.room, rows));
@@ -324,7 +331,8 @@ class ListOp {
   Tensor has_item_of_sum(const List& a, const List& b) {
     if (has_marks(a) || has_marks(b)) {
       const Tensor& marks = has_marks(a) ? a.has_item : b.has_item;
-      return with_marks(marks, [&](const Index&) { return index_value(marks.dim(0) - 1); }, 1);
+      return with_marks(
+          marks, [&](const Index&) { return index_value(marks.dim(0) - 1); }, 1);
     }
     return a.has_item == flag(true) || b.has_item == flag(true) ? flag(true) : scalar(a.has_item({}) | b.has_item({}));
   }
@@ -340,7 +348,8 @@ class ListOp {
     require_of_list(given.rank() <= 1 && is_integer(given.type()), "gets no shape");
     Shape sizes = lowering_.host.integers(given);
     for (Index& size : sizes) {
-      const bool is_open = given.rank() == 0 || (lowering_.assumptions.specializes(size) && !lowering_.assumptions.is_non_negative(size));
+      const bool is_open = given.rank() == 0 ||
+                           (lowering_.assumptions.specializes(size) && !lowering_.assumptions.is_non_negative(size));
       const std::optional<Index> known = is_open ? std::nullopt : lowering_.assumptions.dimension(size);
       require_of_list(known || lowering_.assumptions.assume_equal(size, -1), "gets no shape");
       size = known.value_or(-1);
@@ -404,14 +413,15 @@ class ListOp {
     const Tensor& rows = tensor(rows_place);
     const Tensor& places = tensor(places_place);
     require_of_list(rows.rank() > 0 && places.rank() == 1 && places.type() == DType::kI32 &&
-                        takes(rows.shape(), lowering_) && lowering_.assumptions.assume_equal(rows.dim(0), places.dim(0)),
+                        takes(rows.shape(), lowering_) &&
+                        lowering_.assumptions.assume_equal(rows.dim(0), places.dim(0)),
                     "gets other rows than places");
     const Shape shape = tail(rows.shape(), 1);
     fitting(before, filled(shape, ir::constant(rows.type(), 0)));
     lowering_.check(kBadIndex, places.shape(),
                     [&](const Indices& k) { return (places(k) >= 0.0) & (places(k) < before.length({})); });
-    List list =
-        with_rows(before, shape, rows, [&](const Index& k) { return cast(DType::kI64, places({k})); }, rows.dim(0));
+    List list = with_rows(
+        before, shape, rows, [&](const Index& k) { return cast(DType::kI64, places({k})); }, rows.dim(0));
     if (!has_marks(list)) list.has_item = flag(true);
     return list;
   }
@@ -420,7 +430,8 @@ class ListOp {
   Tensor fitting(const List& list, const Tensor& item) {
     require_of_list(item.type() == list.type, "cannot hold an item");
     narrowed(list.declared_shape, item.shape());
-    if (is_whole(list.declared_shape) && !list.is_resumed && *list.declared_shape != item.shape() && !std::ranges::all_of(item.shape(), [&](const Index& size) { return lowering_.assumptions.specializes(size); }))
+    if (is_whole(list.declared_shape) && !list.is_resumed && *list.declared_shape != item.shape() &&
+        !std::ranges::all_of(item.shape(), [&](const Index& size) { return lowering_.assumptions.specializes(size); }))
       return ir::map(*list.declared_shape, item);
     if (!list.items) return item;
     const Shape own = item_shape_of(list);
@@ -464,7 +475,8 @@ class ListOp {
   }
 
   List with_item(const List& before, const Expr& place, const Tensor& item) {
-    return with_rows(before, item.shape(), item, [&](const Index&) { return place; }, 1);
+    return with_rows(
+        before, item.shape(), item, [&](const Index&) { return place; }, 1);
   }
 
   // Rows that a write first fills with zeros.
@@ -480,7 +492,8 @@ class ListOp {
     for (size_t axis = 0; axis < own.size(); ++axis) {
       if (list.declared_shape && (*list.declared_shape)[axis] != -1) continue;
       const Index before = new_size(example(own[axis]), own[axis]);
-      require_of_list(lowering_.assumptions.assume_equal(had_shape * (before - shape[axis]), 0), "has items of other shapes");
+      require_of_list(lowering_.assumptions.assume_equal(had_shape * (before - shape[axis]), 0),
+                      "has items of other shapes");
       lowering_.assumptions.sets().set(own[axis], shape[axis]);
     }
     lowering_.assumptions.sets().set(*list.has_shape, 1);
@@ -565,8 +578,8 @@ List widened(List list, const List& other, int first_inner, Lowering& lowering) 
   const bool is_declared_alike = list.declared_shape && other.declared_shape
                                      ? assumptions.are_equal_shapes(*list.declared_shape, *other.declared_shape)
                                      : list.declared_shape == other.declared_shape;
-  support_if(list.type == other.type && list.is_stack == other.is_stack && list.only_push == other.only_push && list.room == other.room && list.has_shape == other.has_shape &&
-                 is_as_long && is_declared_alike,
+  support_if(list.type == other.type && list.is_stack == other.is_stack && list.only_push == other.only_push &&
+                 list.room == other.room && list.has_shape == other.has_shape && is_as_long && is_declared_alike,
              "takes the place of one of another kind");
   list.is_dense &= other.is_dense;
   if (other.form == Form::kUnset) return list;

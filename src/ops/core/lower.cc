@@ -78,7 +78,8 @@ std::string text_of_example(const Value& value) {
 }
 
 bool begins_a_step(const graph::Node& node) {
-  return !node.functions.empty() || node.attributes.contains(kIsData) || finds_sizes(node) || host_kernel_of(node) != HostKernel::kNone;
+  return !node.functions.empty() || node.attributes.contains(kIsData) || finds_sizes(node) ||
+         host_kernel_of(node) != HostKernel::kNone;
 }
 
 // All that is needed later is stored before a loop or a branch. So only what that waits for comes before it.
@@ -109,7 +110,10 @@ class Lowerer {
   Lowerer(Assumptions& assumptions, const LowerOptions& options, Lessons& lessons)
       : options_(options),
         lowering_{.assumptions = assumptions,
- .lessons = lessons, .steps = steps_, .host = {assumptions, options.is_for_gpu ? HostValues::SizeReader() : std::bind_front(&Lowerer::read_size, this)},
+                  .lessons = lessons,
+                  .steps = steps_,
+                  .host = {assumptions,
+                           options.is_for_gpu ? HostValues::SizeReader() : std::bind_front(&Lowerer::read_size, this)},
                   .is_for_gpu = options.is_for_gpu,
                   .is_standalone = options.is_standalone,
                   .is_for_rare_values = options.is_for_rare_values,
@@ -159,7 +163,9 @@ class Lowerer {
   }
 
  private:
-  Index read_size(const Expr& scalar, int64_t usual) { return steps_.read_size(scalar, ir::Atom::Kind::kInteger, usual); }
+  Index read_size(const Expr& scalar, int64_t usual) {
+    return steps_.read_size(scalar, ir::Atom::Kind::kInteger, usual);
+  }
 
   int sparse_mark_of(int variable) const { return static_cast<int>(resources_.size()) / 2 + variable; }
   bool marks_sparse_ops() const { return !options_.is_standalone && !options_.is_for_gpu; }
@@ -242,7 +248,8 @@ class Lowerer {
         lowering_.assumptions.note_op(text("{} ({})", node.name, node.op));
         const ir::Labelling labelling(node.functions.empty() ? label : nullptr);
         const std::span<const int> readers_of_outputs = std::span(readers).subspan(first_slot[id], node.outputs.size());
-        Values outputs = lower_or_stand_in(node, std::move(inputs), has_complex_values(function, node), readers_of_outputs);
+        Values outputs =
+            lower_or_stand_in(node, std::move(inputs), has_complex_values(function, node), readers_of_outputs);
         if (!outputs.empty() && outputs[0].tensor) label->result = text_of_example(outputs[0]);
         for (int index = 0; index < std::ssize(node.outputs); ++index) keep(first_slot[id] + index, outputs.at(index));
         const auto needs_kernel = [&](const Value& value) {
@@ -272,7 +279,8 @@ class Lowerer {
     try {
       return lower_node(node, std::move(inputs), is_complex, readers);
     } catch (const Unsupported& error) {
-      if (options_.blockers->size() == known) options_.blockers->push_back(text("{} ({}): {}", node.name, node.op, error.what()));
+      if (options_.blockers->size() == known)
+        options_.blockers->push_back(text("{} ({}): {}", node.name, node.op, error.what()));
       if (!node.functions.empty() || !std::ranges::all_of(node.outputs, is_plain)) throw;
     }
     Values outputs;

@@ -26,7 +26,8 @@ std::vector<Shape> result_shapes(int id, const Values& inputs, std::span<const i
     for (const Value& input : inputs) {
       const auto integers = [&]() -> std::optional<Indices> {
         if (!input.tensor || !kSizeTypes.contains(input.tensor.type())) return std::nullopt;
-        return as_asked(lowering.host.integers(input.tensor, pins ? HostValues::Reach::kPinned : HostValues::Reach::kSet));
+        return as_asked(
+            lowering.host.integers(input.tensor, pins ? HostValues::Reach::kPinned : HostValues::Reach::kSet));
       };
       operands.push_back({as_asked(shape_of_operand(input)), integers});
     }
@@ -89,7 +90,7 @@ Values lower_host_call(const graph::Node& node, Values inputs, std::span<const i
     host.variables.push_back(lowering.new_variable(part_type(output.type), result.stored_shape()));
     outputs.push_back(value_in(host.variables.back(), output.type));
   }
-  if (lowering.loops == 0 && is_host_call(node)) require_small_results(host.call);
+  if (lowering.loops == 0 && is_host_call(node) && !lowering.is_standalone) require_small_results(host.call);
   steps.add_host_call(std::move(host), std::move(operands));
   return outputs;
 }

@@ -24,7 +24,8 @@ bool SetSizes::changes_from(const ir::Tensor& tensor, int first) const {
   return std::ranges::any_of(ir::tensors_in_order({{tensor}, {}}), [&](const ir::Tensor& part) {
     bool changes = part->kind == ir::TensorKind::kInput && part->id >= first;
     if (ids_.empty()) return changes;
-    for_each_symbol(*part, [&](const ir::Atom& atom) { changes |= ids_.contains(atom.id) && numbers_.at(atom.id) >= first; });
+    for_each_symbol(*part,
+                    [&](const ir::Atom& atom) { changes |= ids_.contains(atom.id) && numbers_.at(atom.id) >= first; });
     return changes;
   });
 }

@@ -85,8 +85,8 @@ void StepBuilder::store_needed() {
     for (Value* value : nodes_of(*values)) {
       for (size_t at = 0; Tensor * part : parts_of(*value)) {
         // Such an item must be known again when the next iteration pushes it.
-        const bool is_invariant =
-            is_uniform_item(*value, at++) && first_of_loop_ >= 0 && !lowering_.assumptions.sets().changes_from(*part, first_of_loop_);
+        const bool is_invariant = is_uniform_item(*value, at++) && first_of_loop_ >= 0 &&
+                                  !lowering_.assumptions.sets().changes_from(*part, first_of_loop_);
         if (part == nullptr || is_invariant || is_host_value(*part)) continue;
         // An updated slice may be stacked with its neighbours again, and then only its new rows are written.
         std::optional<Update> update = lowering_.loops > 0 ? lowering_.updates.find(*part) : std::nullopt;
@@ -159,12 +159,14 @@ void StepBuilder::finish(ir::Steps& steps, std::vector<Tensor>& checks, Assignme
 // Gives `shape` and `open` a symbol for each further axis along which the value may have another size. True if there is
 // one.
 bool StepBuilder::open_axes_that_differ(Shape& shape, Shape& open, const Tensor& value) {
-  if (shape.size() != value.shape().size()) throw Unsupported("a value changes from the shape {} to {}", shape, value.shape());
+  if (shape.size() != value.shape().size())
+    throw Unsupported("a value changes from the shape {} to {}", shape, value.shape());
   open.resize(shape.size());
   bool has_opened = false;
   for (int axis = 0; axis < value.rank(); ++axis) {
     if (open[axis] != 0 || lowering_.assumptions.surely_equal(shape[axis], value.dim(axis))) continue;
-    shape[axis] = open[axis] = lowering_.assumptions.new_set_symbol(ir::Atom::Kind::kCount, std::max(example(shape[axis]), example(value.dim(axis))));
+    shape[axis] = open[axis] = lowering_.assumptions.new_set_symbol(
+        ir::Atom::Kind::kCount, std::max(example(shape[axis]), example(value.dim(axis))));
     has_opened = true;
   }
   return has_opened;
@@ -213,7 +215,8 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
   std::vector<Shape> shapes(starts.size());
   std::vector<Shape> open(starts.size());
   const auto is_plain = [&](size_t place) { return place < changes.size() && changes[place] && starts[place].tensor; };
-  for (size_t place = 0; place < starts.size(); ++place) shapes[place] = is_plain(place) ? starts[place].tensor.shape() : Shape();
+  for (size_t place = 0; place < starts.size(); ++place)
+    shapes[place] = is_plain(place) ? starts[place].tensor.shape() : Shape();
   const auto for_each_carried = [&](Values& values, const std::function<void(Tensor&, size_t place)>& visit) {
     for (size_t place = 0; place < values.size(); ++place) {
       for (size_t node = 0; Value * value : nodes_of({&values[place], 1})) {
@@ -251,8 +254,9 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
   for_each_carried(carried, [&](Tensor& variable, size_t) { variables.push_back(variable); });
   const auto assignments_of = [&](Values& values) {
     Assignments assignments;
-    for_each_carried(values,
-                     [&](Tensor& value, size_t) { add_assignment(assignments, variables[assignments.values.size()], value); });
+    for_each_carried(values, [&](Tensor& value, size_t) {
+      add_assignment(assignments, variables[assignments.values.size()], value);
+    });
     return assignments;
   };
   Assignments entry = assignments_of(starts);
@@ -318,7 +322,8 @@ Values StepBuilder::add_branch(const Tensor& choice, Values arguments, std::span
       for (const std::vector<Value*>& own : own_nodes) {
         if (!result->list) open_axes_that_differ(shape, open, part_in(own));
       }
-      if (result->imaginary && std::ranges::count(open, Index(0)) != std::ssize(open)) throw Unsupported("a complex value changes its shape");
+      if (result->imaginary && std::ranges::count(open, Index(0)) != std::ssize(open))
+        throw Unsupported("a complex value changes its shape");
       *part = lowering_.new_variable(part->type(), shape);
       if (!open.empty()) open_sizes_[(*part)->id] = open;
       for (size_t one = 0; one < regions.size(); ++one)

@@ -89,7 +89,7 @@ struct OpRule {
   bool is_sparse = false;        // TensorFlow's kernel puts its variables in copy-on-read mode.
   // The sizes of its results come from its data. One program has its lowering, and a step calls TensorFlow's kernel.
   bool finds_sizes = false;
-  bool takes_complex = false;    // Its lowering does, and needs no ComplexRule.
+  bool takes_complex = false;  // Its lowering does, and needs no ComplexRule.
   // Whether the lowering of such a node may call OpContext::check_ordinary.
   bool (*meets_rare_values)(const graph::Node&) = nullptr;
 };

@@ -13,7 +13,8 @@ Dims taps_of(OpContext& op, const Shape& input, const Shape& filter) {
              rank);
   op.require(op.assume_elements(filter) && op.assume_elements(tail(input, op.is_standalone() ? rank - 1 : 1)),
              "the image {} or the filter {} is empty", input, filter);
-  op.require(!may_fall_back_to_onednn(op) || op.assume_elements({input[0]}), "oneDNN has a shape of its own for an empty batch");
+  op.require(!may_fall_back_to_onednn(op) || op.assume_elements({input[0]}),
+             "oneDNN has a shape of its own for an empty batch");
   Dims taps;
   for (size_t axis = 0; axis + 2 < rank; ++axis) taps.push_back(op.assumptions().pin(filter[axis]));
   return taps;
@@ -63,7 +64,9 @@ Convolution::Convolution(OpContext& op, const Shape& input, const Shape& filter)
       outputs(filter.back()) {
   // TensorFlow has groups in no other kernel. Channels that are left open are meant to be those of the filter.
   const bool may_have_groups = op.node().op == "Conv2D" && op.assumptions().specializes(input.back());
-  if (may_have_groups ? op.are_equal(input.back(), filter[taps.size()]) : op.assume_equal(input.back(), filter[taps.size()])) return;
+  if (may_have_groups ? op.are_equal(input.back(), filter[taps.size()])
+                      : op.assume_equal(input.back(), filter[taps.size()]))
+    return;
   op.require(may_have_groups, "the input {} and the filter {} differ in their channels", input, filter);
   const int64_t count = op.assumptions().pin(input.back()) / op.assumptions().pin(inputs);
   op.require(count > 0 && op.assume_equal(inputs * count, input.back()) && op.assumptions().pin(outputs) % count == 0,
@@ -82,7 +85,8 @@ Tensor Convolution::padded(const Tensor& x) const {
   if (op.attribute<std::string>("padding") == "VALID" || ir::is_empty(window.output)) return x;
   Shape shape = x.shape();
   for (int axis = 1; axis <= spatial_axes(); ++axis)
-    shape[axis] = op.dimension(((window.output[axis] - 1) * window.strides[axis] + window.sizes[axis]) * op.has_elements({window.output[axis]}));
+    shape[axis] = op.dimension(((window.output[axis] - 1) * window.strides[axis] + window.sizes[axis]) *
+                               op.has_elements({window.output[axis]}));
   // We store the border and TensorFlow does not. A dilation or a padding can make it far larger than the image.
   constexpr int64_t kNarrow = 64;
   constexpr int64_t kMostGrowth = 16;

@@ -81,11 +81,12 @@ Numbers half_spectrum(const Tensor& x) {
     const Numbers all = fourier_transform({x, filled(x.shape(), ir::constant(x.type(), 0))}, axis);
     return Numbers::map(shape, [&](const Indices& i) { return real_at_the_ends(all(i), i[axis], length); });
   }
-  const Numbers packed = fourier_transform(
-      Numbers::map(
-          with(shape, axis, half),
-          [&](const Indices& i) { return Number{x(with(i, axis, 2 * i[axis])), x(with(i, axis, 2 * i[axis] + 1))}; }),
-      axis);
+  const Numbers packed =
+      fourier_transform(Numbers::map(with(shape, axis, half),
+                                     [&](const Indices& i) {
+                                       return Number{x(with(i, axis, 2 * i[axis])), x(with(i, axis, 2 * i[axis] + 1))};
+                                     }),
+                        axis);
   const Numbers z =
       Numbers::map(packed.shape(), [&](const Indices& i) { return packed(i) * ir::constant(x.type(), 0.5); });
   const Numbers roots = untangling_roots(x.type(), length);

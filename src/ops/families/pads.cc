@@ -40,8 +40,7 @@ Tensor pad_at_computed_place(OpContext& op) {
   for (size_t axis = 0; const Index& size : x.shape()) {
     const Index& before = places[2 * axis];
     const Index both = terms[2 * axis] + terms[2 * axis + 1];
-    if (both.reads_data() || size == 0 || x.type() == DType::kBool || op.inputs().size() > 2)
-      return {};
+    if (both.reads_data() || size == 0 || x.type() == DType::kBool || op.inputs().size() > 2) return {};
     const Index& dim = whole.emplace_back(op.dimension(size + both));
     op.require(before.reads_data() || (op.assume_non_negative(before) && op.assume_non_negative(both - before)),
                "a padding is negative");
@@ -69,9 +68,9 @@ class Mirrors {
  public:
   Mirrors(OpContext& op, const Index& size, const Padding& padding)
       : size_(size), skipped_(op.attribute<std::string>("mode") == "REFLECT" ? 1 : 0) {
-    op.require(
-        op.assume_non_negative(size - skipped_ - padding.before) && op.assume_non_negative(size - skipped_ - padding.after),
-        "a padding is too wide for the size {}", example(size));
+    op.require(op.assume_non_negative(size - skipped_ - padding.before) &&
+                   op.assume_non_negative(size - skipped_ - padding.after),
+               "a padding is too wide for the size {}", example(size));
   }
 
   Index at_front(const Index& position) const { return skipped_ - 1 - position; }

@@ -33,7 +33,8 @@ std::vector<Tensor> nested_splits(OpContext& op, int levels, const Tensor& value
 struct Runs {
   Runs(OpContext& op, const Tensor& lengths)
       : splits(op.stored(splits_of(ir::map(lengths.shape(), [&](const Indices& i) { return max(lengths(i), 0.0); })))),
-        total(lengths.dim(0) == 0 ? 0 : op.count_in(splits({lengths.dim(0)}), kUsualRowLength * example(lengths.dim(0)))),
+        total(lengths.dim(0) == 0 ? 0
+                                  : op.count_in(splits({lengths.dim(0)}), kUsualRowLength * example(lengths.dim(0)))),
         rows(runs_of_places(splits, total)) {
     op.require(op.assume_non_negative(total), "its result is too large");
     require_countable(op, total, DType::kI32);
@@ -51,7 +52,8 @@ Results ragged_range(OpContext& op) {
   std::optional<Index> rows;
   for (const Tensor& input : op.inputs()) {
     op.require(input.rank() <= 1, "an input has the shape {}", input.shape());
-    if (input.rank() == 1) op.require_equal({rows.emplace(rows.value_or(input.dim(0)))}, input.shape(), "the numbers of rows");
+    if (input.rank() == 1)
+      op.require_equal({rows.emplace(rows.value_or(input.dim(0)))}, input.shape(), "the numbers of rows");
   }
   const Shape shape = {rows.value_or(1)};
   const auto operand = [&](int place, const Index& row) {
@@ -89,7 +91,8 @@ Results ragged_gather(OpContext& op) {
     const auto split = [&](const Index& k, int ahead) { return splits({clamped(taken({k}) + ahead, splits.dim(0))}); };
     const Runs runs(op, ir::map(taken.shape(), [&](const Indices& k) { return split(k[0], 1) - split(k[0], 0); }));
     results.push_back(converted(runs.splits, type));
-    taken = op.stored(ir::map({runs.total}, [&](const Indices& i) { return split(runs.row(i[0]), 0) + runs.column(i[0]); }));
+    taken = op.stored(
+        ir::map({runs.total}, [&](const Indices& i) { return split(runs.row(i[0]), 0) + runs.column(i[0]); }));
   }
   results.push_back(ir::map(with(values.shape(), 0, taken.dim(0)),
                             [&](const Indices& i) { return values(with(i, 0, Index::of_value(taken({i[0]})))); }));
@@ -108,7 +111,8 @@ Results ragged_to_sparse(OpContext& op) {
   std::vector<Tensor> rows;
   for (int level = 0; const Tensor& splits : all_splits) {
     const Index items = ++level < levels ? all_splits[level].dim(0) - 1 : values.dim(0);
-    op.check("its splits leave values out", {}, [&](const Indices&) { return equal(splits({splits.dim(0) - 1}), index_value(items)); });
+    op.check("its splits leave values out", {},
+             [&](const Indices&) { return equal(splits({splits.dim(0) - 1}), index_value(items)); });
     op.require(op.assume_source({splits.dim(0) - 1}, {items}), "there are values and no rows");
     rows.push_back(runs_of_places(splits, items));
   }
@@ -185,7 +189,8 @@ Results ragged_to_dense(OpContext& op) {
     } else if (op.surely_non_negative(size)) {
       size = op.dimension(size);
     } else {
-      const Index own = axis == 0 ? all_splits[0].dim(0) - 1 : op.count_in(greatest_length(all_splits[axis - 1]), kUsualRowLength);
+      const Index own =
+          axis == 0 ? all_splits[0].dim(0) - 1 : op.count_in(greatest_length(all_splits[axis - 1]), kUsualRowLength);
       size = op.dimension(op.choose(size, size, own));
     }
     ++axis;
@@ -208,11 +213,13 @@ Results ragged_bin_counts(OpContext& op) {
   const Tensor values = flattened(op.input(1));
   const Tensor splits = checked_splits(op, 0, values.dim(0));
   const Index rows = op.dimension(splits.dim(0) - 1);
-  op.check("its splits leave values out", {}, [&](const Indices&) { return equal(splits({rows}), index_value(values.dim(0))); });
+  op.check("its splits leave values out", {},
+           [&](const Indices&) { return equal(splits({rows}), index_value(values.dim(0))); });
   op.require(op.assume_elements({rows}), "there are no rows");
   op.input(2, 0);
   const Tensor owners = runs_of_places(splits, values.dim(0));
-  return binned(op, op.input(1), op.input(3), op.dimension(op.size(2)), rows, [&](const Index& k) { return owners({k}); });
+  return binned(op, op.input(1), op.input(3), op.dimension(op.size(2)), rows,
+                [&](const Index& k) { return owners({k}); });
 }
 
 constexpr OpRule kRaggedOps[] = {

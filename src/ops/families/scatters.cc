@@ -16,7 +16,12 @@ struct ScatterUpdates {
   Tensor folded(Op fold) const {
     const DType wide = accumulation_type(slices.type());
     const Op op = wide == DType::kBool ? (fold == Op::kAdd || fold == Op::kMax ? Op::kOr : Op::kAnd) : fold;
-    return scatter(op, [&](const Index& k, const Index& column) { return cast(wide, slices({k, column})); }, flat[1]);
+    return scatter(
+        op,
+        [&](const Index& k, const Index& column) {
+          return cast(wide, slices({k, column}));
+        },
+        flat[1]);
   }
 
   Tensor scatter(Op fold, const std::function<Expr(const Index&, const Index&)>& value, const Index& columns) const {
@@ -83,7 +88,8 @@ ScatterUpdates sorted_segments(OpContext& op) {
 }
 
 Tensor sizes_of_segments(const ScatterUpdates& updates) {
-  return updates.scatter(Op::kAdd, [](const Index&, const Index&) { return ir::index_value(1); }, 1);
+  return updates.scatter(
+      Op::kAdd, [](const Index&, const Index&) { return ir::index_value(1); }, 1);
 }
 
 // TensorFlow copies a segment of one slice, which keeps a -0, and starts any other sum from +0.
@@ -115,8 +121,9 @@ Results bin_counts(OpContext& op) {
   op.input(1, 0);
   const bool has_rows = op.node().op == "DenseBincount" && values.rank() > 1;
   op.require(!has_rows || values.rank() == 2, "the values have the shape {}", values.shape());
-  const Tensor counts = binned(op, values, op.input(2), op.dimension(op.size(1)), has_rows ? values.dim(0) : 1,
-                               [&](const Index& k) { return index_value(has_rows ? unflatten(k, values.shape())[0] : 0); });
+  const Tensor counts =
+      binned(op, values, op.input(2), op.dimension(op.size(1)), has_rows ? values.dim(0) : 1,
+             [&](const Index& k) { return index_value(has_rows ? unflatten(k, values.shape())[0] : 0); });
   return has_rows ? counts : flattened(counts);
 }
 
@@ -205,11 +212,7 @@ constexpr OpRule places_rule(std::string_view name, TypeSet types = kNumbers) {
 }
 
 constexpr OpRule counting_rule(std::string_view name) {
-  return {.name = name,
-          .categories = kNoCategory,
-          .types = kNumbers,
-          .lower = bin_counts,
-          .sizes = {1}};
+  return {.name = name, .categories = kNoCategory, .types = kNumbers, .lower = bin_counts, .sizes = {1}};
 }
 
 constexpr OpRule kScatterOps[] = {
@@ -247,7 +250,8 @@ constexpr OpRule kScatterOps[] = {
 Tensor binned(OpContext& op, const Tensor& values, const Tensor& weights, const Index& bins, const Index& rows,
               const std::function<Expr(const Index& place)>& row_of) {
   const bool is_binary = op.attribute<bool>("binary_output", false);
-  const bool is_weighted = weights.shape() == values.shape() || op.is_non_negative(op.has_elements(weights.shape()) - 1);
+  const bool is_weighted =
+      weights.shape() == values.shape() || op.is_non_negative(op.has_elements(weights.shape()) - 1);
   if (is_weighted) op.require_equal(values.shape(), weights.shape(), "the shapes of the values and of their weights");
   const Tensor flat = converted(flattened(values), DType::kI64);
   op.check("a value is negative", flat.shape(), [&](const Indices& k) { return flat(k) >= 0.0; });

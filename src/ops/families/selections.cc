@@ -10,9 +10,8 @@ Results where(OpContext& op) {
   require_rank_at_most(op, op.input(0).shape(), 8);
   op.require(op.input(0).rank() > 0, "the condition is a scalar");
   require_countable(op, length, DType::kI32);
-  const Tensor mask = ir::map({1, length}, [&](const Indices& i) {
-    return x.type() == DType::kBool ? x({i[1]}) : not_equal(x({i[1]}), 0.0);
-  });
+  const Tensor mask = ir::map(
+      {1, length}, [&](const Indices& i) { return x.type() == DType::kBool ? x({i[1]}) : not_equal(x({i[1]}), 0.0); });
   const Tensor places =
       op.stored(ir::call(ir::Routine::kTruePlaces, {1, length + 1}, {mask, ir::sizes(DType::kI64, {1}, {length})}));
   const Index count = length == 0 ? 0 : op.count_in(places({0, 0}), (example(length) + 3) / 4);
@@ -54,7 +53,8 @@ Results dynamic_partition(OpContext& op) {
   const Tensor parts = converted(flattened(op.input(1)), DType::kI64);
   const Index& length = parts.dim(0);
   const auto count = op.attribute<int64_t>("num_partitions");
-  op.check("a part is out of range", {length}, [&](const Indices& k) { return within(Index::of_value(parts(k)), count); });
+  op.check("a part is out of range", {length},
+           [&](const Indices& k) { return within(Index::of_value(parts(k)), count); });
   const DistinctKeys keys(op, parts);
   const Tensor splits = op.stored(splits_of(counts_in_rows(parts, count)));
   const Tensor order = op.stored(ir::scatter(Op::kPut, {length, 1, length}, [&](const Indices& i) {
@@ -98,7 +98,8 @@ Results stitched_by_data(OpContext& op) {
   int64_t usual = 0;
   for (int pair = 0; pair < pairs; ++pair) {
     const Tensor& indices = op.input(pair);
-    op.require_equal(joined({indices.shape(), item}), op.input(pairs + pair).shape(), "the shapes of indices and values");
+    op.require_equal(joined({indices.shape(), item}), op.input(pairs + pair).shape(),
+                     "the shapes of indices and values");
     op.check(kBadIndex, indices.shape(), [&](const Indices& k) { return indices(k) >= 0.0; });
     last = max(last, reduce_axes(Op::kMax, indices.shape(), all_axes(indices.rank()), indices)({}));
     usual += example(element_count(indices.shape()));

@@ -53,7 +53,8 @@ Results reshape(OpContext& op) {
   const Index gap = missing == 0 ? 0 : missing_size(op, x.shape(), known);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (is_missing[axis] == 0) continue;
-    shape[axis] = op.dimension(is_missing[axis] == 1 ? gap : op.assumptions().named(max(shape[axis], is_missing[axis] * gap)));
+    shape[axis] =
+        op.dimension(is_missing[axis] == 1 ? gap : op.assumptions().named(max(shape[axis], is_missing[axis] * gap)));
   }
   op.require_equal({element_count(x.shape())}, {element_count(shape)}, "the numbers of elements");
   return reshaped(x, shape);

@@ -33,7 +33,8 @@ Results broadcast_gradient_args(OpContext& op) {
   for (int axis = 0; axis < std::ssize(a); ++axis) {
     const bool a_is_one = op.are_equal(a[axis], 1);
     const bool b_is_one = op.are_equal(b[axis], 1);
-    op.require(a_is_one || b_is_one || op.assume_equal(a[axis], b[axis]), "the shapes {} and {} do not broadcast", a, b);
+    op.require(a_is_one || b_is_one || op.assume_equal(a[axis], b[axis]), "the shapes {} and {} do not broadcast", a,
+               b);
     if (a_is_one) ones_of_a.emplace_back(axis);
     if (b_is_one) ones_of_b.emplace_back(axis);
   }

@@ -134,8 +134,9 @@ Results split_v(OpContext& op) {
   for (const Index& size : sizes) {
     is_open.push_back(has_fixed_gap && size != -1 ? 0 : op.choose(size, 0, 1));
     open = op.assumptions().shortened(open + is_open.back());
-    op.require(op.assume_non_negative(size + is_open.back()) && op.assume_non_negative((sizes.size() > 1 ? 1 : 0) - open),
-               "only one of several sizes may be negative, and it must be -1");
+    op.require(
+        op.assume_non_negative(size + is_open.back()) && op.assume_non_negative((sizes.size() > 1 ? 1 : 0) - open),
+        "only one of several sizes may be negative, and it must be -1");
     rest = op.assumptions().shortened(rest - size - is_open.back());
   }
   op.require(op.assume_equal(rest * (1 - open), 0), "the sizes do not add up to axis {} of {}", axis, x.shape());

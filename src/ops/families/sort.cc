@@ -13,8 +13,9 @@ constexpr int64_t kLongestRowToReduce = 2048;
 // The first place of each row's greatest key, as a column. NaN is greater than any number.
 Tensor place_of_greatest(const Tensor& keys) {
   const Index& length = keys.dim(1);
-  const Tensor peaks = ir::reduce(Op::kMax, {keys.dim(0)}, {length},
-                                  [&](const Indices& i, const Indices& r) { return keys({i[0], r[0]}); });
+  const Tensor peaks = ir::reduce(Op::kMax, {keys.dim(0)}, {length}, [&](const Indices& i, const Indices& r) {
+    return keys({i[0], r[0]});
+  });
   return ir::reduce(Op::kMin, {keys.dim(0), 1}, {length}, [&](const Indices& i, const Indices& r) {
     const Expr key = keys({i[0], r[0]});
     const Expr is_peak = equal(key, peaks({i[0]})) | ~equal(key, key);
@@ -29,7 +30,8 @@ Results top_k(OpContext& op) {
   const int last = x.rank() - 1;
   const Index& length = x.dim(last);
   const Index k = op.dimension(op.size(1));
-  op.require(op.assume_non_negative(length - k), "a row of the shape {} has fewer than {} elements", x.shape(), example(k));
+  op.require(op.assume_non_negative(length - k), "a row of the shape {} has fewer than {} elements", x.shape(),
+             example(k));
   const Index count = element_count(erased(x.shape(), last));
   require_countable(op, length, DType::kI32);
   require_countable(op, length, op.output_type(1));
@@ -41,8 +43,9 @@ Results top_k(OpContext& op) {
   const Tensor rows = reshaped(x, {count, length});
   const Tensor keys = converted(rows, accumulation_type(x.type()));
   const Tensor places = places_of_largest(op, keys, k);
-  const Tensor values =
-      ir::map(places.shape(), [&](const Indices& i) { return rows({i[0], Index::of_value(places(i))}); });
+  const Tensor values = ir::map(places.shape(), [&](const Indices& i) {
+    return rows({i[0], Index::of_value(places(i))});
+  });
   return {reshaped(values, shape), converted(reshaped(places, shape), op.output_type(1))};
 }
 
@@ -89,7 +92,8 @@ Results sorted_search(OpContext& op) {
   Tensor count = filled(values.shape(), number(DType::kI32, length));
   for (int step = 0; step < steps; ++step) {
     const Tensor goes_right = ir::map(values.shape(), [&](const Indices& i) {
-      const Expr middle = load(rows, {i[0], clamped(first(i) + (count(i) >> 1.0), length)}, holds(op.has_elements({length}) - 1));
+      const Expr middle =
+          load(rows, {i[0], clamped(first(i) + (count(i) >> 1.0), length)}, holds(op.has_elements({length}) - 1));
       return (count(i) > 0.0) & (kIsUpper ? ~(values(i) < middle) : middle < values(i));
     });
     first = ir::map(values.shape(),
@@ -152,18 +156,21 @@ Tensor places_of_largest(OpContext& op, const Tensor& keys, const Index& k) {
   const Shape blocks = {count, ceil_div(length, ir::kTopKBlock)};
   const Index start = ir::axes_of(blocks)[1] * ir::kTopKBlock;
   // The kernel for GPUs has no use for them.
-  const Tensor peaks = op.is_for_gpu()
-                           ? keys
-                           : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
-                                        [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
+  const Tensor peaks = op.is_for_gpu() ? keys
+                                       : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
+                                                    [&](const Indices& i, const Indices& r) {
+                                                      return keys({i[0], start + r[0]});
+                                                    });
   // For a single result TensorFlow takes a maximum, in which the lanes of its vectors decide what a NaN does.
   if (is_float(keys.type()) && !op.is_for_gpu() && !op.is_standalone() && !op.surely_non_negative(k - 2))
-    op.check_ordinary(blocks, [&](const Indices& i) { return ~is_nan(peaks(i)) | (op.assumptions().specializes(k) ? ir::boolean(false) : holds(k - 2)); });
+    op.check_ordinary(blocks, [&](const Indices& i) {
+      return ~is_nan(peaks(i)) | (op.assumptions().specializes(k) ? ir::boolean(false) : holds(k - 2));
+    });
 
   const bool is_reduction = k == 1 && length.is_constant() && length.constant_term() <= kLongestRowToReduce;
-  return
-      is_reduction ? place_of_greatest(keys)
-                   : ir::call(ir::Routine::kTopK, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
+  return is_reduction
+             ? place_of_greatest(keys)
+             : ir::call(ir::Routine::kTopK, {count, k}, {keys, peaks, ir::sizes(DType::kI64, {2}, {length, k})});
 }
 
 std::span<const OpRule> sort_ops() { return kSortOps; }

@@ -46,7 +46,8 @@ Tensor wide_rows(OpContext& op) {
   op.require(data.rank() > 0, "the input is a scalar");
   op.require_equal(op.input(1, 1).shape(), op.input(2).shape(), "the shapes of the indices and of the segments");
   require_countable(op, op.input(1).dim(0), DType::kI32);
-  if (!op.is_standalone() && (ir::is_empty(op.input(1).shape()) || !op.assume_elements(data.shape()))) throw KernelIsBetter();
+  if (!op.is_standalone() && (ir::is_empty(op.input(1).shape()) || !op.assume_elements(data.shape())))
+    throw KernelIsBetter();
   return converted(reshaped(data, {data.dim(0), element_count(tail(data.shape(), 1))}), accumulation_type(data.type()));
 }
 

@@ -38,7 +38,8 @@ Results sparse_to_dense(OpContext& op) {
              [&](const Indices& k) { return places(k) > element_or(places, {k[0] - 1}, ir::index_value(-1)); });
   }
   const auto put = [&](const Indices& i) {
-    return ir::apply(Op::kPut, {places({i[2]}), values(values.rank() > 0 ? Indices{i[2]} : Indices()), op.input(3, 0)({})});
+    return ir::apply(Op::kPut,
+                     {places({i[2]}), values(values.rank() > 0 ? Indices{i[2]} : Indices()), op.input(3, 0)({})});
   };
   return reshaped(ir::scatter(Op::kPut, {element_count(shape), 1, count}, put), shape);
 }
@@ -100,7 +101,8 @@ Results fill_empty_rows(OpContext& op) {
   const Tensor firsts = ir::map({rows}, splits);
   const Tensor fillers = put(filled({total, indices.dim(1)}, ir::index_value(0)), firsts,
                              [](const Indices& i) { return select(holds(-i[1]), index_value(i[0]), 0.0); });
-  const Tensor all = put(filled({total, 1}, op.input(3, 0)({})), places, [&](const Indices& i) { return values({i[0]}); });
+  const Tensor all =
+      put(filled({total, 1}, op.input(3, 0)({})), places, [&](const Indices& i) { return values({i[0]}); });
   return {put(fillers, places, indices), flattened(all),
           ir::map({rows}, [&](const Indices& i) { return equal(counts(i), 0.0); }), places};
 }
@@ -134,8 +136,10 @@ Results sparse_bin_counts(OpContext& op) {
   checked_places(op, indices, shape);
   op.input(3, 0);
   const bool has_rows = shape.size() == 2;
-  const Tensor counts = binned(op, values, op.input(4), op.dimension(op.size(3)), has_rows ? shape[0] : 1,
-                               [&](const Index& k) { return has_rows ? indices({k, 0}) : ir::index_value(0); });
+  const Tensor counts =
+      binned(op, values, op.input(4), op.dimension(op.size(3)), has_rows ? shape[0] : 1, [&](const Index& k) {
+        return has_rows ? indices({k, 0}) : ir::index_value(0);
+      });
   return has_rows ? counts : flattened(counts);
 }
 

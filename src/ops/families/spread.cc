@@ -51,7 +51,9 @@ Index range_length(OpContext& op) {
     op.require(op.assume_non_negative(step - 1) && op.assume_non_negative(span), "the step does not lead to the limit");
     return ceil_div(span, step);
   }
-  const auto scalar = [&](int place) { return op.is_for_gpu() ? ir::constant(op.literal(place).at(0)) : op.input(place)({}); };
+  const auto scalar = [&](int place) {
+    return op.is_for_gpu() ? ir::constant(op.literal(place).at(0)) : op.input(place)({});
+  };
   const Expr start = scalar(0);
   const Expr limit = scalar(1);
   const Expr step = scalar(2);

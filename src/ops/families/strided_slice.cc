@@ -69,7 +69,8 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole, const Shape& known
       continue;
     }
     // A window mostly lies inside its axis, and then keeps its length. TensorFlow would shorten one that does not.
-    const bool may_be_window = stride == 1 && begins[item].reads_data() && !has("begin_mask", item) && !has("end_mask", item);
+    const bool may_be_window =
+        stride == 1 && begins[item].reads_data() && !has("begin_mask", item) && !has("end_mask", item);
     if (may_be_window && !op.is_last_resort()) {
       const Index span =
           shape.size() < known.size() ? known[shape.size()] : op.place_terms(2)[item] - op.place_terms(1)[item];
@@ -93,7 +94,8 @@ StridedSlice::StridedSlice(OpContext& op, const Shape& whole, const Shape& known
     if (op.assumptions().specializes(span)) {
       take(begin, stride, op.is_non_negative(span - 1) ? op.dimension(length) : 0);
     } else {
-      take(begin, stride, op.dimension(op.surely_non_negative(length) ? length : op.assumptions().named(max(length, 0))));
+      take(begin, stride,
+           op.dimension(op.surely_non_negative(length) ? length : op.assumptions().named(max(length, 0))));
     }
   }
   take_all_but(0);

@@ -20,7 +20,8 @@ class Suppression {
       return select(holds(i[0] - 2), sigma, select(holds(i[0] - 1), least_score, most_overlap));
     });
     const Tensor sizes = ir::sizes(DType::kI64, {3}, {scores.dim(1), most, rows_of_a_set});
-    rows_ = op.stored(ir::call(ir::Routine::kSuppress, {scores.dim(0), most * 2 + 1}, {scores, boxes, settings, sizes}));
+    rows_ =
+        op.stored(ir::call(ir::Routine::kSuppress, {scores.dim(0), most * 2 + 1}, {scores, boxes, settings, sizes}));
   }
 
   Expr count(const Index& row) const { return rows_({row, 0}); }
@@ -53,7 +54,8 @@ Results suppress(OpContext& op) {
   const bool pads = op.attribute<bool>("pad_to_max_output_size", false);
   const Shape shape = {pads ? most : op.count_in(found.count(0), example(min(most, count)))};
   Results results = {ir::map(shape, [&](const Indices& i) { return found.place(0, i[0]); })};
-  if (op.node().outputs.size() > 2) results.push_back(ir::map(shape, [&](const Indices& i) { return found.score(0, i[0]); }));
+  if (op.node().outputs.size() > 2)
+    results.push_back(ir::map(shape, [&](const Indices& i) { return found.score(0, i[0]); }));
   if (op.node().outputs.size() > 1) results.push_back(filled({}, found.count(0)));
   return results;
 }
@@ -100,7 +102,8 @@ Results suppress_in_classes(OpContext& op) {
     return select(ranked({i[0], Index::of_value(column)}) > -INFINITY, column, -1.0);
   });
   const Tensor places = ir::map({images * classes, most}, [&](const Indices& j) { return found.place(j[0], j[1]); });
-  const auto if_found = [&](const Indices& i, const std::function<Expr(const Index& column, const Expr& guard)>& value) {
+  const auto if_found = [&](const Indices& i,
+                            const std::function<Expr(const Index& column, const Expr& guard)>& value) {
     const Expr column = winners({i[0], i[1]});
     return select(column >= 0.0, value(max(Index::of_value(column), 0), column >= 0.0), 0.0);
   };

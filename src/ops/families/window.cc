@@ -37,8 +37,8 @@ Window::Window(OpContext& op, const Shape& input, Dims sizes, Dims strides)
     }
   }
   // For an input that is too short, oneDNN's kernels raise an error or return its shape, by the op and the version.
-  op.require(!may_fall_back_to_onednn(op) || op.assume_source(output, input),
-             "the input of shape {} holds no window", input);
+  op.require(!may_fall_back_to_onednn(op) || op.assume_source(output, input), "the input of shape {} holds no window",
+             input);
 }
 
 Indices Window::cell(const Indices& position, const Indices& offset) const {
