@@ -17,7 +17,7 @@ typedef enum {
   XLALITE_BAD_WEIGHTS = 2, /* They are missing, damaged, or from another export. */
   XLALITE_WRONG_CPU = 3,   /* It lacks instructions that the code uses. */
   XLALITE_NO_MEMORY = 4,
-  XLALITE_UNSUPPORTED = 5, /* The export has no code for these sizes. */
+  XLALITE_UNSUPPORTED = 5, /* Only exports of earlier releases return it. */
   XLALITE_FAILED = 6       /* Anything else, such as a thread that cannot start. */
 } xlalite_status;
 

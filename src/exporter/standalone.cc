@@ -41,6 +41,15 @@ void strip(Graph& graph, const std::string& scope) {
   }
 }
 
+// A node whose strings have become integers has lost that mark.
+void mark_ops_that_find_sizes(Graph& graph) {
+  for (int id = 0; id < graph.size(); ++id) {
+    if (ops::refusal_of(graph, id) == ops::kFindsSizes)
+      graph.nodes[id].attributes[ops::kHostReason] = std::string(ops::kFindsSizes);
+    edit_functions(graph.nodes[id], mark_ops_that_find_sizes);
+  }
+}
+
 void add_blockers(const Graph& graph, Blockers& blockers) {
   const std::vector<bool> runs = bridge::nodes_that_run(graph);
   for (int id = 0; id < graph.size(); ++id) {
@@ -84,6 +93,7 @@ Standalone make_standalone(Request& request) {
   serve_lookups(function, request.tables, standalone.served);
   use_stand_ins(function, request.strings, standalone.served);
   standalone.streams = give_random_ops_variables(function, standalone.served);
+  mark_ops_that_find_sizes(function);
   require_no_blockers(function);
   for (model::ServedOp& op : standalone.served.all) drop_outer_calls(op.name);
 

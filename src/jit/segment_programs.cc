@@ -51,8 +51,8 @@ bool SegmentPrograms::may_compile(std::span<const ir::Argument> arguments) const
   if (failure_for(arguments)) return false;
   const std::scoped_lock lock(mutex_);
   // The last program is the most general one, and an empty example would make it good for little else.
-  const bool is_last = ready_ == most_programs() - 1;
-  return ready_ < most_programs() && own_failures_ < kMostPrograms &&
+  const bool is_last = ready_ == kMostPrograms - 1;
+  return ready_ < kMostPrograms && own_failures_ < kMostPrograms &&
          !(is_last && std::ranges::any_of(arguments, is_empty));
 }
 
@@ -63,7 +63,7 @@ bool SegmentPrograms::has_program_for(std::span<const ir::Example> examples) con
 bool SegmentPrograms::has_met(std::span<const ir::Example> examples) const {
   if (failure_for(examples)) return true;
   const std::scoped_lock lock(mutex_);
-  return ready_ == most_programs() || own_failures_ >= kMostPrograms || has_program_for(examples);
+  return ready_ == kMostPrograms || own_failures_ >= kMostPrograms || has_program_for(examples);
 }
 
 void SegmentPrograms::note_miss(std::span<const ir::Argument> arguments) {
@@ -104,7 +104,7 @@ CachedPrograms SegmentPrograms::cached_in(EntryStore& cache, std::span<const ir:
 void SegmentPrograms::add(Program program, std::span<const ir::Example> examples, const Options& options) {
   auto ready = std::make_unique<Program>(std::move(program));
   const std::scoped_lock lock(mutex_);
-  if (has_program_for(examples) || ready_ == most_programs()) return;
+  if (has_program_for(examples) || ready_ == kMostPrograms) return;
   options.on_ready(*ready);
   programs_.at(ready_) = std::move(ready);
   ++ready_;

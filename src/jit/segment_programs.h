@@ -23,8 +23,6 @@ struct NotWanted {};
 class SegmentPrograms {
  public:
   static constexpr int kMostPrograms = 4;
-  // In a loop, one call may meet many shapes, and each way of broadcasting them in a gradient needs a program.
-  static constexpr int kMostProgramsOfAPart = 12;
 
   struct Options {
     compiler::Options compile;
@@ -67,7 +65,6 @@ class SegmentPrograms {
   bool takes_sizes_from_values() const;
 
  private:
-  int most_programs() const { return source_.is_part ? kMostProgramsOfAPart : kMostPrograms; }
   ops::Generality next_generality() const;
   compiler::SegmentSource source_for(ops::Generality generality) const;
   CachedPrograms cached_in(EntryStore& cache, std::span<const ir::Example> examples, const Options& options,
@@ -81,7 +78,7 @@ class SegmentPrograms {
   Hash hash_;
 
   // Calls read the first `ready_` programs with no lock.
-  std::array<std::unique_ptr<const runtime::Program>, kMostProgramsOfAPart> programs_;
+  std::array<std::unique_ptr<const runtime::Program>, kMostPrograms> programs_;
   std::atomic<int> ready_ = 0;
 
   mutable Mutex mutex_;

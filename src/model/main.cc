@@ -129,7 +129,7 @@ xlalite_status status_of(const auto& work) noexcept {
   } catch (const WrongCpu& error) {
     return failed(XLALITE_WRONG_CPU, error.what());
   } catch (const Unsupported& error) {
-    return failed(XLALITE_UNSUPPORTED, error.what());
+    return failed(XLALITE_BAD_INPUT, error.what());  // A size has overflowed.
   } catch (const std::bad_alloc&) {
     return failed(XLALITE_NO_MEMORY, "there is no memory for this call");
   } catch (const std::exception& error) {

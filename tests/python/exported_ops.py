@@ -28,12 +28,14 @@ def differences(op, call, folder):
     # No fast program takes an empty input, so an empty extra one leads to the general program.
     specs = [tf.TensorSpec([None]), *(tf.TensorSpec([None] * a.ndim, a.dtype) for a in call.inputs)]
     try:
-        xlalite.export(lambda _, *inputs: tf.nest.flatten(call(inputs)), folder, specs)
+        xlalite.export(lambda extra, *inputs: tf.nest.flatten(call(inputs)), folder, specs)
     except ValueError as error:
         yield f"refused: {error}"
         return
     model = xlalite.load(folder)
     for arrays in variants_of(call.inputs):
+        if op.startswith(("FusedBatchNorm", "_FusedBatchNorm")) and any(array.size == 0 for array in arrays):
+            continue  # TensorFlow leaves some results unwritten then.
         shapes = [array.shape for array in arrays]
         try:
             expected = tf.nest.flatten(call.eagerly(arrays)[0])
@@ -50,13 +52,20 @@ def differences(op, call, folder):
             yield f"{shapes}: {' '.join(str(error).split())[:200]}"
 
 
+def has_results(call):
+    try:
+        return bool(tf.nest.flatten(call.eagerly(call.inputs)[0]))
+    except (tf.errors.OpError, ValueError, TypeError):
+        return False
+
+
 def findings_for(op, most_calls=3):
     types = types_of(next(row for row in TABLE if row["name"] == op))
-    draw = Draw(op, tf.as_dtype(next((name for name in ("float32", "int32") if name in types), types[0])), 0)
+    draw = Draw(op, tf.as_dtype(next((name for name in ("float32", "int32") if name in types), [*types, "float32"][0])), 0)
     calls = [Call(op, arguments) for arguments in CASES[op].calls(draw)]
     calls = [call for call in calls if not any(isinstance(array, Variable) for array in call.inputs)]
     calls = [call for call in calls if any(array.size > 1 for array in call.inputs)]
-    calls = [call for call in calls if not isinstance(call.expected(), Exception) and tf.nest.flatten(call.expected()[0])]
+    calls = [call for call in calls if has_results(call)]
     for call in calls[:: max(len(calls) // most_calls, 1)][:most_calls]:
         with tempfile.TemporaryDirectory() as folder:
             yield from differences(op, call, folder)

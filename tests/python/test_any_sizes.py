@@ -17,7 +17,7 @@ TABLE = np.random.default_rng(1).standard_normal((5, 4), np.float32)
 
 def repeated(count, step, *start):
     """A loop in which all sizes may change."""
-    shapes = [tf.TensorShape([]), *(tf.TensorShape([None] * len(value.shape)) for value in start)]
+    shapes = (tf.TensorShape([]), *(tf.TensorShape([None] * len(value.shape)) for value in start))
     return tf.while_loop(lambda i, *_: i < count, lambda i, *v: (i + 1, *step(i, *v)), (0, *start), shapes)[1:]
 
 
@@ -110,9 +110,9 @@ PROGRAMS = {
     "nested ragged": (lambda ids: (nested(ids).to_tensor(shape=[None, 2, None]), *parts_of(nested(ids).to_sparse())), IDS),
     "ragged by rows": (lambda ids: tf.RaggedTensor.from_value_rowids(ids * 2, tf.sort(ids)).to_tensor() + 1, IDS),
     "ragged range": (lambda ids: tf.ragged.range(ids, ids * ids, 2).to_tensor() * 2, IDS),
-    "ragged counts": (lambda ids: tf.math.bincount(bags_of(ids), axis=-1) * 2, IDS),
+    "ragged counts": (lambda ids: tf.math.bincount(bags_of(ids).with_row_splits_dtype(tf.int64), axis=-1) * 2, IDS),
     "sparse lookup": (lambda ids: tf.nn.safe_embedding_lookup_sparse(tf.constant(TABLE), bags_of(ids).to_sparse()), IDS),
-    "filled rows": (lambda x: [*parts_of(tf.sparse.fill_empty_rows(entries_of(x), 7.0)[0] * 2)], MATRIX),
+    "filled rows": (lambda x: [one * 2 for one in parts_of(tf.sparse.fill_empty_rows(entries_of(x), 7.0)[0])], MATRIX),
     "sparse to dense": (lambda x: tf.sparse.to_dense(tf.sparse.reshape(entries_of(x), [-1]), 3.0, False) * 2, MATRIX),
     "sparse product": (lambda x: tf.sparse.sparse_dense_matmul(entries_of(x), TABLE.T) * 2, ROWS),
     "growing value": (lambda x, n: repeated(n, lambda _, y: [tf.concat([y, tf.sin(y[-1:]), x], 0)], x), VECTOR, NUMBER),

@@ -18,7 +18,6 @@ from exported_model import (
     BAD_WEIGHTS,
     MAP_WEIGHTS,
     NO_MEMORY,
-    UNSUPPORTED,
     WRONG_CPU,
     ExportedModel,
     ModelError,
@@ -205,7 +204,7 @@ def test_each_bad_call_gets_its_cause(small):
         (changed(data=None), BAD_INPUT, "data of the input ids is null"),
         (changed(sizes=None), BAD_INPUT, "sizes of the input ids are null"),
         (sized(1, -2), BAD_INPUT, r"ids has the shape \[1, -2\]"),
-        (sized(2**40, 2**40), UNSUPPORTED, "too large"),
+        (sized(2**40, 2**40), BAD_INPUT, "too large"),
         (sized(2**30, 0), NO_MEMORY, "no memory"),
     ]:
         with pytest.raises(ModelError, match=cause) as error:
@@ -296,11 +295,11 @@ def test_a_call_that_only_reads_a_variable_sees_what_other_calls_have_written(tm
             assert_same(model(x, labels), [step(x, labels)], 1e-4)
 
 
-def test_an_error_names_no_cause_that_the_export_has_not_seen(tmp_path):
+def test_a_size_that_overflows_its_type_is_bad_input(tmp_path):
     model = exported(lambda x, y: tf.size(x[:, None] * y[None, :]), tmp_path, VECTOR, VECTOR)
-    with pytest.raises(ModelError, match=r"^the export has no code for the inputs x \[70000\], y \[70000\]$") as error:
+    with pytest.raises(ModelError, match=r"^Size \(Size\): .* x \[70000\], y \[70000\]$") as error:
         model(normal(70000), normal(70000))
-    assert error.value.status == UNSUPPORTED
+    assert error.value.status == BAD_INPUT
 
 
 def test_a_keras_model_takes_any_batch_whatever_built_it(tmp_path):
@@ -358,11 +357,11 @@ def in_a_loop(x):
 @pytest.mark.parametrize(
     ("fn", "cause"),
     [
-        (lambda x: tf.unique(x).y, r"Unique.*test_export.py:\d+: .*tf.unique"),
+        (lambda x: tf.math.igamma(x, x), r"Igamma.*test_export.py:\d+: .*tf.math.igamma"),
         (in_a_loop, r"BesselJ0.*test_export.py:\d+: .*# In a loop"),
         (lambda x: x + tf.random.gamma([], 2.0), "RandomGamma"),
-        (lambda x: tf.range(tf.cast(tf.reduce_max(x), tf.int32)), r"Range.*size comes from data.*tf.range"),
-        (lambda x: x[: tf.cast(tf.cast(tf.size(x), tf.float32) / 3, tf.int32)], "code of its own for each size"),
+        (lambda x: tf.abs(tf.signal.fft(tf.complex(x, x))), r"FFT.*fix that size in the signature.*tf.signal.fft"),
+        (lambda x: tf.squeeze(x[x > 0]), r"Squeeze.*comes from data.*tf.squeeze"),
         (lambda x: tf.strings.as_string(x), "AsString"),
     ],
 )
@@ -376,13 +375,13 @@ def test_all_ops_that_need_tensorflow_are_named_with_their_lines(tmp_path):
     def model(x):
         for _ in range(3):
             x = tf.math.special.bessel_j0(x)  # Three times.
-        return tf.unique(x).y  # Once.
+        return tf.math.igamma(x, x)  # Once.
 
     with pytest.raises(ValueError, match="for 4 ops") as error:
         xlalite.export(model, tmp_path, [VECTOR])
-    _, bessel, unique = str(error.value).splitlines()
+    _, bessel, gamma = str(error.value).splitlines()
     assert re.search(r"and 2 more \(BesselJ0\).*test_export.py:\d+: .*# Three times", bessel)
-    assert re.search(r"\(Unique\).*test_export.py:\d+: .*# Once", unique)
+    assert re.search(r"\(Igamma\).*test_export.py:\d+: .*# Once", gamma)
 
 
 def test_an_op_in_one_of_several_branches_has_its_own_line(tmp_path):
@@ -402,8 +401,8 @@ def test_only_an_earlier_export_is_replaced(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for factor in (2, 3):
         xlalite.export(lambda x, factor=factor: x * factor, tmp_path, [VECTOR])
-    with pytest.raises(ValueError, match="Unique"):
-        xlalite.export(lambda x: tf.unique(x).y, tmp_path, [VECTOR])
+    with pytest.raises(ValueError, match="Igamma"):
+        xlalite.export(lambda x: tf.math.igamma(x, x), tmp_path, [VECTOR])
     assert ExportedModel(tmp_path)(np.float32([1])) == [3]
     (tmp_path / "own.h").write_text("mine")
     for options, cause in [
@@ -435,13 +434,27 @@ def test_the_inputs_come_from_a_signature_a_trace_or_examples(tmp_path):
         xlalite.export(mixed, tmp_path)
 
 
-def test_sizes_with_no_code_get_a_warning_and_then_an_error(tmp_path):
-    def drift(x, y):
-        return tf.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, x + y), (0, x))[1]
+def test_all_ops_that_must_know_a_size_are_named(tmp_path):
+    def model(x, y):
+        order = tf.linalg.det(x)  # First.
+        return tf.nn.conv1d(y[None, :, None], x[0, :, None, None], 1, "SAME") * order  # Second.
 
-    with pytest.warns(UserWarning, match=r"no code for inputs such as x \[1\].*a value changes from"):
-        model = exported(drift, tmp_path, VECTOR, VECTOR)
-    with pytest.raises(ModelError, match="a value changes from") as error:
-        model(normal(1), normal(5))
-    assert error.value.status == UNSUPPORTED
-    assert_same(model(normal(5), normal(1)), [drift(normal(5), normal(1))], 1e-6)
+    with pytest.raises(ValueError, match=r"for 2 ops:\n.*# (First|Second).\n.*# (First|Second)"):
+        xlalite.export(model, tmp_path, [MATRIX, VECTOR])
+
+
+def test_poles_and_negative_arguments_get_tensorflows_answers(tmp_path):
+    def model(q):
+        return tf.math.zeta([[0.5], [1], [2], [3], [2.5]], q), tf.math.polygamma(2.0, q)
+
+    q = np.float32([-2, -1.3, 0, 2, np.inf, np.nan])
+    assert_same(exported(model, tmp_path, VECTOR)(q), list(model(q)), 1e-5)
+
+
+def test_a_rare_value_gets_an_answer(tmp_path):
+    def model(x):
+        return tf.nn.max_pool3d(x, 2, 2, "VALID")[:, 1:], tf.image.rgb_to_hsv(x)[:, 1:]
+
+    x = np.abs(normal(1, 4, 2, 2, 3))
+    x[0, 0, 0, 0, 0] = np.nan
+    assert_same(exported(model, tmp_path, Spec(x.shape))(x), list(model(x)), 1e-5)

@@ -27,6 +27,8 @@ ROUNDS = 3  # The first program has fixed sizes, the second open ones, and the t
 
 def types_of(op):
     """The op's main type is its attribute T or, failing that, the first one that a kernel is registered for."""
+    if op["name"] == "DynamicStitch":  # With other types it finds its size, and is in test_any_sizes.py.
+        return ["int32", "int64"]
     registered = [k for k in kernels.get_registered_kernels_for_op(op["name"]).kernel if k.device_type == "CPU"]
     taken = set()
     for kernel in registered:

@@ -175,6 +175,7 @@ void OpContext::pin_sizes() {
 }
 
 void OpContext::check_ordinary(const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
+  if (is_standalone()) return;
   if (lowering_.is_for_rare_values && node_.attributes.contains(kHostId)) throw KernelIsBetter();
   check("a number is not finite or out of range, and only TensorFlow's own kernel has a result for that", extents,
         holds);

@@ -135,7 +135,8 @@ class OpContext {
     lowering_.check(problem, extents, holds);
   }
   // For valid values of which only TensorFlow's kernel knows the result, mostly since that depends on the element's
-  // lane and thread. The op's row must have `meets_rare_values`. See ops/core/host_calls.h.
+  // lane and thread. The op's row must have `meets_rare_values`. See ops/core/host_calls.h. With no fallback,
+  // the lowering's own result stands.
   void check_ordinary(const Shape& extents, const std::function<Expr(const Indices&)>& holds);
 
   // The results of another op with this node's attributes, for ops that Grappler has put together.

@@ -56,6 +56,10 @@ Results batch_norm(OpContext& op) {
     };
     updated = {blend(running.mean, used.mean, like(unbiasing, 1)), blend(running.variance, used.variance, unbiasing)};
   }
+  if (const Expr is_empty = holds(-op.has_elements(x.shape())); !is_empty.is_constant()) {
+    for (Tensor* moment : {&used.mean, &used.variance, &updated.mean, &updated.variance})
+      *moment = ir::map(channels, [&](const Indices& c) { return select(is_empty, NAN, (*moment)(c)); });
+  }
   Results results = {y,
                      updated.mean,
                      updated.variance,
@@ -109,7 +113,9 @@ Results batch_norm_gradient(OpContext& op) {
   const Tensor of_offset = reduce_axes(Op::kAdd, x.shape(), axes, gradient);
   const Tensor moment =
       reduce_axes(Op::kAdd, x.shape(), axes, [&](const Indices& i) { return gradient(i) * centered(i); });
-  const Tensor of_scale = ir::map(channels, [&](const Indices& c) { return moment(c) * precision(c); });
+  const Tensor of_scale = ir::map(channels, [&](const Indices& c) {
+    return select(holds(op.has_elements(x.shape()) - 1), moment(c) * precision(c), 0.0);
+  });
 
   // In training, each element also moves the mean and the variance.
   const Expr count = number(DType::kF32, element_count(erased(x.shape(), channel)));

@@ -24,9 +24,17 @@ Shape fixed_lengths(OpContext& op, Shape lengths, const Shape& last) {
 Numbers signal_of(OpContext& op, const Shape& sizes) {
   const Numbers x = Numbers::input(op, 0);
   const int outer = x.rank() - static_cast<int>(sizes.size());
-  for (int axis = outer; const Index& size : sizes)
-    op.require(op.assume_non_negative(x.dim(axis++) - size), "the shape {} is too small for {}", x.shape(), sizes);
-  return Numbers::map(joined({part(x.shape(), 0, outer), sizes}), x);
+  // TensorFlow also takes an empty signal. With no fallback, that counts as zeros.
+  const Index has_signal = op.is_standalone() ? op.has_elements(tail(x.shape(), outer)) : 1;
+  for (int axis = outer; const Index& size : sizes) {
+    const Index& own = x.dim(axis++);
+    op.require(op.assume_non_negative((own - size) * (op.is_standalone() ? op.has_elements({own}) : 1)), "the shape {} is too small for {}", x.shape(), sizes);
+  }
+  return x.each([&](const Tensor& one) {
+    return ir::map(joined({part(x.shape(), 0, outer), sizes}), [&](const Indices& i) {
+      return select(holds(has_signal - 1), load(one, i, holds(has_signal - 1)), 0.0);
+    });
+  });
 }
 
 Shape given_lengths(OpContext& op, int axes) {

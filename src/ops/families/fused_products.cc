@@ -85,7 +85,7 @@ const Attached* attached_named(std::string_view name) { return std::ranges::find
 
 Results take_apart(OpContext& op) {
   // TensorFlow's fused kernels then give zeros, and skip what is attached.
-  op.require(op.assume_elements(op.input(1).shape()), "the second factor is empty");
+  op.require(op.is_standalone() || op.assume_elements(op.input(1).shape()), "the second factor is empty");
   std::vector<Tensor> inputs;
   for (const Tensor& input : op.inputs()) inputs.push_back(converted(input, accumulation_type(op.output_type())));
   const std::string& name = op.node().op;

@@ -112,6 +112,8 @@ Results crop_and_resize(OpContext& op) {
   const Shape crop = op.shape(3);
   op.require(crop.size() == 2 && op.assume_elements(crop), "the size {} is not that of an image", crop);
   if (ir::is_empty(images.shape())) throw KernelIsBetter();
+  op.require(op.assume_elements({images.dim(1), images.dim(2)}) && op.assume_source({images.dim(0)}, owners.shape()),
+             "there is no image to crop");
   require_countable(op, element_count(images.shape()), DType::kI32);
   op.check(kBadIndex, owners.shape(),
            [&](const Indices& b) { return within(Index::of_value(owners(b)), images.dim(0)); });

@@ -13,11 +13,11 @@ constexpr int64_t kMostBlockedOrder = 2048;
 // Only a small order may be open, since each gets a program of its own.
 Index compiled_order(OpContext& op, const Index& order, const KernelIsBetter& otherwise = {}) {
   const int64_t most = most_order_of(op.node().op);
-  const bool is_empty =
-      std::ranges::any_of(op.inputs(), [](const Tensor& input) { return ir::is_empty(input.shape()); });
-  if (order == 0 || (is_empty && !op.is_standalone())) throw KernelIsBetter();
-  const int64_t limit = order.is_constant() || op.is_standalone() ? most : std::min(most, kMostUnrolledOrder);
-  if (!op.is_non_negative(limit - order)) throw KernelIsBetter(otherwise);
+  const auto has_elements = [&](const Tensor& input) { return op.assume_elements(input.shape()); };
+  if (order == 0 || (!op.is_standalone() && !std::ranges::all_of(op.inputs(), has_elements))) throw KernelIsBetter();
+  if (op.is_standalone() && op.assumptions().pin(order) <= most) return op.assumptions().pin(order);
+  const int64_t limit = order.is_constant() ? most : std::min(most, kMostUnrolledOrder);
+  if (!op.surely_non_negative(limit - order)) throw KernelIsBetter(otherwise);
   return op.assumptions().pin(order);
 }
 
@@ -58,8 +58,9 @@ Results triangular_solve(OpContext& op) {
 }
 
 Tensor has_no_factor(const Numbers& factor) {
-  return ir::reduce(Op::kOr, batch_shape(factor), {factor.dim(-1)},
-                    [&](const Indices& i, const Indices& k) { return equal(factor.re(joined({i, k, k})), 0.0); });
+  return ir::reduce(Op::kOr, batch_shape(factor), {factor.dim(-1)}, [&](const Indices& i, const Indices& k) {
+    return equal(factor.re(joined({i, k, k})), 0.0);
+  });
 }
 
 // For a matrix that is not positive definite, TensorFlow fills the lower triangle with NaN, or a complex one with 0.

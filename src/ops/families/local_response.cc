@@ -8,7 +8,7 @@ namespace {
 Tensor sum_of_neighbours(OpContext& op, const Tensor& x) {
   const auto given = op.attribute<int64_t>("depth_radius");
   op.require(given >= 0 && given < INT32_MAX / 2, "the radius is {}", given);
-  const Index radius = op.is_non_negative(x.dim(3) - given) ? given : x.dim(3);
+  const Index radius = op.assumptions().clamp(given, 0, x.dim(3));
   return ir::reduce(Op::kAdd, x.shape(), {2 * radius + 1}, [&](const Indices& i, const Indices& r) {
     return element_or(x, with(i, 3, i[3] + r[0] - radius), ir::constant(x.type(), 0));
   });
@@ -30,8 +30,9 @@ Tensor moderate_input(OpContext& op, int place) {
   if (op.is_for_gpu()) return x;
   // By rows of the image, so that the check shares the op's kernel. A sum costs less there than comparisons.
   const Shape rows = part(x.shape(), 0, 2);
-  const Tensor total = ir::reduce(Op::kAdd, rows, part(x.shape(), 2, 4),
-                                  [&](const Indices& i, const Indices& r) { return abs(x(joined({i, r}))); });
+  const Tensor total = ir::reduce(Op::kAdd, rows, part(x.shape(), 2, 4), [&](const Indices& i, const Indices& r) {
+    return abs(x(joined({i, r})));
+  });
   check_ordinary_below(op, total, kCubeIsFinite);
   return x;
 }

@@ -49,6 +49,21 @@ Expr hurwitz_sum(const Expr& s, const Expr& q, const std::function<Expr(const Ex
   return sum;
 }
 
+// With no fallback, the sum takes all arguments. For q <= 0 and a whole s, its negative terms are a difference of two
+// more such sums.
+Expr hurwitz_zeta(const OpContext& op, const Expr& s, const Expr& q, const std::function<Expr(const Expr&)>& term) {
+  if (!op.is_standalone()) return hurwitz_sum(s, q, term);
+  const Expr is_even = equal(floor(s * 0.5), s * 0.5);
+  const Expr fraction = q - floor(q);
+  const Expr positive = hurwitz_sum(s, select(q > 0.0, q, fraction), term);
+  const Expr mirrored = hurwitz_sum(s, 1.0 - fraction, term) - hurwitz_sum(s, 1.0 - q, term);
+  const Expr at_pole = select(is_even, INFINITY, like(q, NAN));
+  const Expr between_poles = select(equal(floor(s), s), positive + select(is_even, mirrored, -mirrored), NAN);
+  const Expr sum =
+      select(q > 0.0, select(q < INFINITY, positive, 0.0), select(equal(fraction, 0.0), at_pole, between_poles));
+  return select(s > 1.0, sum, select(equal(s, 1.0), INFINITY, like(q, NAN)));
+}
+
 // Elsewhere TensorFlow gives the poles and the NaNs.
 Tensor where_positive_and_finite(OpContext& op, const Tensor& result) {
   op.check_ordinary(op.input(1).shape(), [&](const Indices& i) { return op.input(1)(i) > 0.0; });
@@ -59,8 +74,8 @@ Tensor where_positive_and_finite(OpContext& op, const Tensor& result) {
 Results zeta(OpContext& op) {
   op.check_ordinary(op.input(0).shape(), [&](const Indices& i) { return op.input(0)(i) > 1.0; });
   return where_positive_and_finite(
-      op, elementwise(op, op.inputs(), [](std::span<const Expr> x) {
-        return hurwitz_sum(x[0], x[1], [&](const Expr& base) { return ir::apply(Op::kPow, {base, -x[0]}); });
+      op, elementwise(op, op.inputs(), [&](std::span<const Expr> x) {
+        return hurwitz_zeta(op, x[0], x[1], [&](const Expr& base) { return ir::apply(Op::kPow, {base, -x[0]}); });
       }));
 }
 
@@ -78,7 +93,7 @@ Results polygamma(OpContext& op) {
                                          power = power * (1.0 / base);
                                        return power;
                                      };
-                                     return hurwitz_sum(like(x[1], order + 1), x[1], term) *
+                                     return hurwitz_zeta(op, like(x[1], order + 1), x[1], term) *
                                             (std::tgamma(order + 1) * std::pow(-1, order + 1));
                                    }));
 }

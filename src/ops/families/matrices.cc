@@ -26,7 +26,8 @@ class Band {
     columns_ = columns;
     const Index down = rows + std::min<int64_t>(upper, 0);
     const Index across = columns - std::max<int64_t>(lower, 0);
-    longest_ = op.dimension(op.is_non_negative(across - down) ? down : across);
+    longest_ = op.dimension(op.assumptions().specializes(across - down) ? op.choose(across - down, down, across)
+                                                                        : min(down, across));
   }
 
   Shape packed_shape() const { return lower == upper ? Shape{longest_} : Shape{upper - lower + 1, longest_}; }
@@ -120,8 +121,8 @@ Results from_diagonals(OpContext& op) {
     sides[side] = is_open ? least[side] : asked;
     open += is_open ? 1 : 0;
   }
-  if (open == 2) sides.assign(2, least[op.is_non_negative(least[0] - least[1]) ? 0 : 1]);
-  op.require(op.are_equal(sides[0], least[0]) || op.are_equal(sides[1], least[1]), "the diagonals are too short");
+  if (open == 2) sides.assign(2, op.choose(least[0] - least[1], least[0], least[1]));
+  op.require(op.assume_equal((sides[0] - least[0]) * (sides[1] - least[1]), 0), "the diagonals are too short");
   for (Index& side : sides) side = op.dimension(side);
   band.lay_on(op, sides[0], sides[1]);
   op.require_equal(band.packed_shape(), tail(packed.shape(), batch), "the shapes of the band and of the diagonals");
@@ -139,7 +140,7 @@ Results band_part(OpContext& op) {
     const Index count = op.size(1 + side);
     const Index& size = x.dim(x.rank() - 2 + side);
     op.require(op.assume_non_negative(size - count), "{} diagonals do not fit the shape {}", example(count), x.shape());
-    reach.push_back(op.is_non_negative(count) ? count : size);
+    reach.push_back(op.choose(count, count, size));
   }
   return ir::map(x.shape(), [&](const Indices& i) {
     const Index d = i.back() - i.end()[-2];

@@ -39,7 +39,7 @@ Results avg_pool_gradient(OpContext& op) {
   for (size_t axis = 0; axis < window.input.size(); ++axis) {
     // TensorFlow then spreads the gradient over cells that the window lacks, unless it uses oneDNN.
     const Index overhang = window.sizes[axis] - window.input[axis];
-    op.require(!op.is_non_negative(min(overhang, window.before[axis] - overhang) - 1),
+    op.require(op.assume_non_negative(-min(overhang, window.before[axis] - overhang)),
                "a window is larger than the input, yet does not cover it");
   }
   const Tensor gradient = converted(op.input(1), accumulation_type(op.output_type()));

@@ -215,7 +215,6 @@ Results ragged_bin_counts(OpContext& op) {
   const Index rows = op.dimension(splits.dim(0) - 1);
   op.check("its splits leave values out", {},
            [&](const Indices&) { return equal(splits({rows}), index_value(values.dim(0))); });
-  op.require(op.assume_elements({rows}), "there are no rows");
   op.input(2, 0);
   const Tensor owners = runs_of_places(splits, values.dim(0));
   return binned(op, op.input(1), op.input(3), op.dimension(op.size(2)), rows,

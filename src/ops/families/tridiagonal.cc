@@ -34,8 +34,8 @@ Results tridiagonal_solve(OpContext& op) {
   // The routine factorises the matrix again for each right side. That pays only while they run side by side in cache.
   constexpr int64_t kMostRightSides = 4;
   constexpr int64_t kMostCachedOrder = 4096;
-  if (!op.is_standalone() && !op.are_equal(b.dim(-1), 1) &&
-      (b.im || !op.is_non_negative(min(kMostRightSides - b.dim(-1), kMostCachedOrder - b.dim(-2)))))
+  if (!op.is_standalone() && !op.surely_equal(b.dim(-1), 1) &&
+      (b.im || !op.surely_non_negative(min(kMostRightSides - b.dim(-1), kMostCachedOrder - b.dim(-2)))))
     throw KernelIsBetter();
   const Index rows = element_count(batch_shape(b)) * b.dim(-1);
   Axes order = all_axes(b.rank());

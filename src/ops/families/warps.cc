@@ -32,11 +32,12 @@ Expr folded(const Expr& x, const Index& size, const std::string& mode) {
 Results projective_transform(OpContext& op) {
   const Tensor& images = op.input(0, 4);
   const Tensor& transforms = op.input(1, 2);
-  const bool is_shared = op.are_equal(transforms.dim(0), 1);
+  const bool is_shared = (transforms.dim(0) != images.dim(0) || op.assumptions().specializes(images.dim(0))) &&
+                         op.are_equal(transforms.dim(0), 1);
   op.require_equal(transforms.shape(), {is_shared ? 1 : images.dim(0), 8},
                    "the shape of the transforms and [images, 8]");
   const Shape size = op.shape(2);
-  op.require(size.size() == 2 && !ir::is_empty(size), "the size {} is not that of an image", size);
+  op.require(size.size() == 2 && op.assume_elements(size), "the size {} is not that of an image", size);
   const Shape shape = {images.dim(0), size[0], size[1], images.dim(3)};
   const Expr filling =
       op.inputs().size() > 3 ? cast(images.type(), op.input(3, 0)({})) : ir::constant(images.type(), 0);
@@ -68,7 +69,8 @@ Results projective_transform(OpContext& op) {
       const Expr is_inside = is_within(row, 1) & is_within(column, 2);
       const Expr offset = cast(DType::kI32, row) * number(DType::kI32, images.dim(2)) + cast(DType::kI32, column);
       const Expr safe = min(max(offset, 0.0), number(DType::kI32, pixels - 1));
-      return select(is_inside, flat({i[0], Index::of_value(safe), i[3]}), filling);
+      const Expr has_pixels = holds(op.has_elements({images.dim(1), images.dim(2)}) - 1);
+      return select(is_inside & has_pixels, load(flat, {i[0], Index::of_value(safe), i[3]}, has_pixels), filling);
     };
     const Expr y = ys(place);
     const Expr x = xs(place);

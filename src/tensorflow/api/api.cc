@@ -191,7 +191,10 @@ XLALITE_EXPORT const char* xlalite_flags() {
 
 XLALITE_EXPORT const char* xlalite_ops() {
   Json json;
-  for (const ops::OpRule* rule : ops::all_rules()) json.push_back(json_of(rule));
+  // An op that finds its sizes is compiled only in a cluster that is one program.
+  for (const ops::OpRule* rule : ops::all_rules()) {
+    if (!rule->finds_sizes) json.push_back(json_of(rule));
+  }
   return json_for_caller(json);
 }
 

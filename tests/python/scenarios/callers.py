@@ -5,7 +5,6 @@ import contextlib
 import ctypes
 import os
 import tempfile
-import warnings
 
 import numpy as np
 import xlalite
@@ -144,18 +143,17 @@ class DirectCaller(FunctionCaller):
 
 
 class NoExport(Exception):
-    """The export has said that it cannot take every call."""
+    """The export has named an op that needs TensorFlow."""
 
 
 class ExportedCaller(DirectCaller):
     """Its variables are its own: they show only in later results, and nothing else changes them."""
 
     def use_xlalite(self, scenario):
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-            warnings.filterwarnings("error", "xlalite.export")
+        with tempfile.TemporaryDirectory() as folder:
             try:
                 xlalite.export(self.function, folder)
-            except (ValueError, UserWarning) as error:
+            except ValueError as error:
                 raise NoExport from error
             self.function = ExportedModel(folder)
 
@@ -314,7 +312,8 @@ class Run:
         return True
 
     def inputs_for(self, action):
-        (rows, steps), width = self.sizes[action.size], self.scenario.width
+        rows, steps = self.rng.integers(0, [70, 10]) if action.size == "any" else self.sizes[action.size]
+        width = self.scenario.width
         x, y = self.rng.integers(-4, 5, (2, rows, width)).astype(np.float32)
         arrays = {"x": x, "y": y, "matrix": sparse_matrix(self.rng, width)}
         if action.source == "refilled":

@@ -128,7 +128,7 @@ def tuples_of(items, least, most):
     return st.lists(items, min_size=least, max_size=most).map(tuple)
 
 
-def scenarios(seed):
+def scenarios(seed, only_exports=False):
     """Each seed has a few of the kinds. They then meet each other often, and a common fault hides no rare one."""
     choose = random.Random(seed)
 
@@ -151,13 +151,13 @@ def scenarios(seed):
     flags = st.builds(Flags, levels, sizes, st.booleans(), seldom, seldom, st.booleans())
     flags = flags if seed % 3 == 2 else st.just(Flags())
     widths = some_of([16, 5, 128, 128], 2, 4)
-    if seed % 7 == 3:
+    if seed % 7 == 3 and not only_exports:
         callers = some_of(["function", "direct", "direct"], 2, 3)
         return st.builds(LongCall, some_of(LONG_CALLS, 3, 6), steps(0, 2), st.integers(0, 5), callers, widths, flags)
 
     call = st.builds(
         Call,
-        st.sampled_from(["usual", "usual", "usual", "other", "one", "zero", "many_rows", "many_steps"]),
+        st.sampled_from(["usual", "usual", "any" if only_exports else "usual", "any", "other", "one", "zero", "many_rows", "many_steps"]),
         some_of(SOURCES, 1, 4),
         # What follows from a weight is kept from the third call, and the speed check tries TensorFlow after the 20th.
         some_of([1, 2, 4, 4, 30], 2, 5),
@@ -166,6 +166,7 @@ def scenarios(seed):
     rounds = st.tuples(tuples_of(st.builds(Change, some_of(CHANGES, 2, 5)), 0, 2), call)
     actions = tuples_of(rounds, 2, 5).map(lambda drawn: tuple(a for changes, call in drawn for a in (*changes, call)))
     callers, effects = some_of([*CALLERS, "direct"], 2, 5), some_of(EFFECTS, 1, 3)
+    callers = st.just("exported") if only_exports else callers
     return st.builds(
         Scenario, steps(2, 5), actions, callers, widths, flags, effects, some_of([True, True, False], 1, 3)
     )

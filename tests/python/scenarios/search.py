@@ -127,7 +127,7 @@ class Search(contextlib.AbstractContextManager):
         self.tally.compiled_calls += outcome.compiled_calls
         return outcome.finding
 
-    def run(self, seed, scenarios, until=float("inf")):
+    def run(self, seed, scenarios, until=float("inf"), only_exports=False):
         """Returns the smallest failing scenario that it finds, with what is wrong, or None."""
         findings = {}  # A fault that needs a race stays found, though it may not come again.
 
@@ -139,7 +139,7 @@ class Search(contextlib.AbstractContextManager):
             phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-        @hypothesis.given(drawn_scenarios(seed))
+        @hypothesis.given(drawn_scenarios(seed, only_exports))
         def agrees_with_tensorflow(scenario):
             nonlocal until
             if scenario not in findings and time.monotonic() < until and (finding := self.check(scenario)):
