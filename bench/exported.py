@@ -1,8 +1,10 @@
 """Exports whole models with open sizes, and holds a C program against TensorFlow's results and the direct call's time.
 
     exported.py [--examples] [NAME...]
+    exported.py --all WORKLOADS [NAME...]
 
 With --examples, the export is told the three sizes. `minilm` needs what examples/sentence_embeddings.py needs.
+With --all, it only exports each workload of that file or folder, and compares the results of its first call.
 """
 
 import argparse
@@ -102,11 +104,34 @@ def measure(name: str, folder: Path, has_examples: bool) -> None:
             print(f"{ratio:.2f}x the direct call's time, error {error:.0e}")
 
 
+def check(fn: Callable[..., Any], calls: list[Call], folder: Path) -> str:
+    """As in compare.py, the sizes are open in which the calls differ."""
+    specs = [
+        tf.TensorSpec([n[0] if len(set(n)) == 1 else None for n in zip(*map(np.shape, own), strict=True)], own[0].dtype)
+        for own in zip(*calls, strict=True)
+    ]
+    function = tf.function(lambda *inputs: tf.nest.flatten(fn(*inputs)), input_signature=specs)
+    try:
+        xlalite.export(function, folder)
+    except ValueError as error:
+        return f"is refused: {' '.join(str(error).split())[:300]}"
+    results = xlalite.load(folder)(*calls[0])
+    actual = list(results.values()) if isinstance(results, dict) else [results]
+    return f"has an error of {compare.distance(actual, [one.numpy() for one in function(*calls[0])]):.0e}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--examples", action="store_true")
     parser.add_argument("names", nargs="*")
+    parser.add_argument("--all", metavar="WORKLOADS")
     options = parser.parse_args()
+    if options.all:
+        for name, (_, build) in compare.load(options.all).items():
+            if name in options.names or not options.names:
+                with tempfile.TemporaryDirectory() as folder:
+                    print(name, check(*build(), Path(folder)), flush=True)
+        return
     inference = [name for name, (group, _) in workloads.WORKLOADS.items() if group == "inference"]
     for name in options.names or [*inference, "minilm"]:
         with tempfile.TemporaryDirectory() as folder:

@@ -305,9 +305,7 @@ def _write(options: argparse.Namespace, flags: Flags) -> None:
             shapes = _inputs.shapes_for(form, given, _note) if given or options.fixed else []
             exported = _exported.Exported(_inputs.with_shapes(form, shapes, options.fixed) if shapes else form)
             usual = [[shape.as_list() for shape in shapes]] if shapes else _export.usual_shapes(model, form)
-            _export.write(
-                exported, options.output, usual, options.name, options.target, options.product_precision
-            )
+            _export.write(exported, options.output, usual, options.name, options.target, options.product_precision)
 
         step("Compiling")
         if options.fixed and not given:

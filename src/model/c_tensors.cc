@@ -76,7 +76,7 @@ Value lent_value(const xlalite_tensor& tensor, DType type) {
 Value ids_of(const Value& lent, const Port& port, Strings& strings) {
   if (element_count(lent.dims) > INT32_MAX) throw Unsupported("the input {} has 2^31 strings or more", port.name);
   Value ids = Value::allocated(DType::kI64, {lent.dims.begin(), lent.dims.end()});
-  for (size_t place = 0; int64_t & id : elements_of<int64_t>(ids)) {
+  for (size_t place = 0; int64_t& id : elements_of<int64_t>(ids)) {
     xlalite_string string;
     std::memcpy(&string, lent.data + place * sizeof(string), sizeof(string));
     if (string.size < 0 || (string.size > 0 && string.data == nullptr))

@@ -41,7 +41,7 @@ void print(const std::string& pattern, const Value& numbers, const Value& result
 void join_strings(const std::string& separator, std::span<const Value> operands, const Value& result,
                   Strings& strings) {
   std::string line;
-  for (size_t place = 0; int64_t & id : elements_of<int64_t>(result)) {
+  for (size_t place = 0; int64_t& id : elements_of<int64_t>(result)) {
     line = strings.at(elements_of<int64_t>(operands[0])[place]);
     for (const Value& operand : operands.subspan(1))
       line.append(separator).append(strings.at(elements_of<int64_t>(operand)[place]));

@@ -79,10 +79,9 @@ bool is_open_float_sum(const Tensor& tensor) {
 // Nothing bounds the number of blocks of an open length, so they are summed exactly enough for any.
 Tensor sum_of_blocks(const Tensor& total) {
   if (!is_open_float_sum(total)) return total;
-  const Tensor wide =
-      reduce(Op::kAdd, total.shape(), extents_of(reduced_axes(total)), [&](const Indices& i, const Indices& blocks) {
-        return cast(DType::kF64, body_at(total, joined({i, blocks})));
-      });
+  const Tensor wide = reduce(
+      Op::kAdd, total.shape(), extents_of(reduced_axes(total)),
+      [&](const Indices& i, const Indices& blocks) { return cast(DType::kF64, body_at(total, joined({i, blocks}))); });
   return map(total.shape(), [&](const Indices& i) { return cast(DType::kF32, wide(i)); });
 }
 

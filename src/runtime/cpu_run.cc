@@ -45,13 +45,13 @@ std::shared_ptr<const WeightCache::PackedWeights> CpuRun::packed_for(std::span<c
   const WeightCache::Fill fill = [&](const WeightCache::PackedWeights& fresh) {
     launch_all(0, plan_.launches.size(), &fresh, nullptr);
   };
-  auto lasting = executable_.weight_cache->packed_for(
-      store_, inputs, [&](int input) { return caller.hold_input(input); }, fill);
+  auto lasting =
+      executable_.weight_cache->packed_for(store_, inputs, [&](int input) { return caller.hold_input(input); }, fill);
   if (!std::exchange(has_run_, true) || (lasting && lasting->is_complete)) return lasting;
   if (!weight_cache_)
     weight_cache_ = std::make_unique<WeightCache>(plan_, executable_.layout.names, WeightCache::Scope::kOneCall);
-  auto own = weight_cache_->packed_for(
-      store_, inputs, [&](int input) { return caller.hold_input_for_call(input); }, fill);
+  auto own =
+      weight_cache_->packed_for(store_, inputs, [&](int input) { return caller.hold_input_for_call(input); }, fill);
   return own ? own : lasting;
 }
 

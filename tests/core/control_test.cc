@@ -52,13 +52,11 @@ class RandomProgram {
       case 2: return map(shape_, [&](const Indices& i) { return a(i) ^ (b({kRows - 1 - i[0], i[1]}) >> 1.0); });
       case 3:
         a = scan(Op::kAdd, {1, some_rows_, shape_[1]}, [&](const Indices& i) { return a({i[1], i[2]}); });
-        return reduce(Op::kAdd, shape_, {some_rows_}, [&](const Indices& i, const Indices& k) {
-          return a({0, k[0], i[1]}) ^ b(i);
-        });
+        return reduce(Op::kAdd, shape_, {some_rows_},
+                      [&](const Indices& i, const Indices& k) { return a({0, k[0], i[1]}) ^ b(i); });
       default:
-        return scatter(Op::kAdd, {kRows, shape_[1], 1}, [&](const Indices& i) {
-          return apply(Op::kPut, {row, b({1, i[1]}) + 1.0, a({i[0], i[1]})});
-        });
+        return scatter(Op::kAdd, {kRows, shape_[1], 1},
+                       [&](const Indices& i) { return apply(Op::kPut, {row, b({1, i[1]}) + 1.0, a({i[0], i[1]})}); });
     }
   }
 

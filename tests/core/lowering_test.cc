@@ -35,11 +35,8 @@ TEST(Guards, AdmitNoCallThatTensorFlowRejects) {
   EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {5, 3}, {4, 3}));
   EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {0, 3}, {2, 3}));
   EXPECT_FALSE(serves({5, 3}, {5, 3}, Generality::kAnySizes, {5, 3}, {3}));
-  EXPECT_THAT(
-      [] {
-        serves({5, 3}, {4, 3}, Generality::kOpenSizes, {}, {});
-      },
-      testing::ThrowsMessage<InvalidInput>(testing::HasSubstr("sum (AddV2)")));
+  EXPECT_THAT([] { serves({5, 3}, {4, 3}, Generality::kOpenSizes, {}, {}); },
+              testing::ThrowsMessage<InvalidInput>(testing::HasSubstr("sum (AddV2)")));
 }
 
 TEST(Layout, IsOneReplaceableFunction) {

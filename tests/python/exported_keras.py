@@ -127,9 +127,9 @@ def model_of(name):
 
 def traced(model):
     specs = [tf.TensorSpec(one.shape, one.dtype) for one in model.inputs]
-    return tf.function(lambda *x: model(tf.nest.pack_sequence_as(model.input, x), training=False)).get_concrete_function(
-        *specs
-    )
+    return tf.function(
+        lambda *x: model(tf.nest.pack_sequence_as(model.input, x), training=False)
+    ).get_concrete_function(*specs)
 
 
 def drawn(spec, batch, size, random):
@@ -161,7 +161,10 @@ def check_layer(name):
 
 
 def check_application(name):
-    model = getattr(keras.applications, name)(weights=None, include_top=False, input_shape=(None, None, 3), pooling="avg")
+    side = 97 if name.startswith("NASNet") else None  # It picks its layers by the sizes that it is built with.
+    model = getattr(keras.applications, name)(
+        weights=None, include_top=False, input_shape=(side, side, 3), pooling="avg"
+    )
     for weight in model.weights:  # With their initial values, deep results vanish.
         if weight.name == "beta":
             weight.assign(np.random.default_rng(0).normal(0, 0.2, weight.shape))

@@ -61,7 +61,9 @@ def has_results(call):
 
 def findings_for(op, most_calls=3):
     types = types_of(next(row for row in TABLE if row["name"] == op))
-    draw = Draw(op, tf.as_dtype(next((name for name in ("float32", "int32") if name in types), [*types, "float32"][0])), 0)
+    draw = Draw(
+        op, tf.as_dtype(next((name for name in ("float32", "int32") if name in types), [*types, "float32"][0])), 0
+    )
     calls = [Call(op, arguments) for arguments in CASES[op].calls(draw)]
     calls = [call for call in calls if not any(isinstance(array, Variable) for array in call.inputs)]
     calls = [call for call in calls if any(array.size > 1 for array in call.inputs)]

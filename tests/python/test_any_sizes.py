@@ -107,11 +107,17 @@ PROGRAMS = {
         ROWS,
     ),
     "ragged to dense": (lambda ids: bags_of(ids).to_tensor(-1) * 2, IDS),
-    "nested ragged": (lambda ids: (nested(ids).to_tensor(shape=[None, 2, None]), *parts_of(nested(ids).to_sparse())), IDS),
+    "nested ragged": (
+        lambda ids: (nested(ids).to_tensor(shape=[None, 2, None]), *parts_of(nested(ids).to_sparse())),
+        IDS,
+    ),
     "ragged by rows": (lambda ids: tf.RaggedTensor.from_value_rowids(ids * 2, tf.sort(ids)).to_tensor() + 1, IDS),
     "ragged range": (lambda ids: tf.ragged.range(ids, ids * ids, 2).to_tensor() * 2, IDS),
     "ragged counts": (lambda ids: tf.math.bincount(bags_of(ids).with_row_splits_dtype(tf.int64), axis=-1) * 2, IDS),
-    "sparse lookup": (lambda ids: tf.nn.safe_embedding_lookup_sparse(tf.constant(TABLE), bags_of(ids).to_sparse()), IDS),
+    "sparse lookup": (
+        lambda ids: tf.nn.safe_embedding_lookup_sparse(tf.constant(TABLE), bags_of(ids).to_sparse()),
+        IDS,
+    ),
     "filled rows": (lambda x: [one * 2 for one in parts_of(tf.sparse.fill_empty_rows(entries_of(x), 7.0)[0])], MATRIX),
     "sparse to dense": (lambda x: tf.sparse.to_dense(tf.sparse.reshape(entries_of(x), [-1]), 3.0, False) * 2, MATRIX),
     "sparse product": (lambda x: tf.sparse.sparse_dense_matmul(entries_of(x), TABLE.T) * 2, ROWS),
@@ -126,7 +132,10 @@ PROGRAMS = {
         Spec([3]),
         NUMBER,
     ),
-    "branches of two sizes": (lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x[1:], lambda: tf.tile(x, [2])) * 2, VECTOR),
+    "branches of two sizes": (
+        lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x[1:], lambda: tf.tile(x, [2])) * 2,
+        VECTOR,
+    ),
     "gradient of a broadcast": (gradient_of(lambda x, y: tf.tanh(x * y) - y), MATRIX, VECTOR),
     "gradient of an unbounded loop": (gradient_of(shrunk), VECTOR),
     "squeeze": (lambda x: tf.squeeze(x * 2), MATRIX),
@@ -140,8 +149,10 @@ def calls_for(specs, sizes, random):
         given = iter(chosen)
         shapes = [[size or next(given) for size in spec.shape] for spec in specs]
         for _ in range(3):
-            draws = [random.integers(0, 5, shape) if spec.dtype.is_integer else random.standard_normal(shape)
-                     for spec, shape in zip(specs, shapes, strict=True)]
+            draws = [
+                random.integers(0, 5, shape) if spec.dtype.is_integer else random.standard_normal(shape)
+                for spec, shape in zip(specs, shapes, strict=True)
+            ]
             yield [np.asarray(draw, spec.dtype.as_numpy_dtype) for spec, draw in zip(specs, draws, strict=True)]
 
 

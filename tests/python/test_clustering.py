@@ -65,7 +65,7 @@ def test_each_device_has_its_own_clusters():
     assert (grown.clusters, grown.compiled_runs) == (3, 3)
 
 
-def test_a_size_from_data_stays_in_its_cluster_and_compiles_twice_at_most():
+def test_a_size_from_data_stays_in_its_cluster_and_compiles_once():
     def leading(x):
         return tf.exp(x[: tf.reduce_sum(tf.cast(x[:, 0] > 0, tf.int32)) + 1])
 
@@ -75,7 +75,7 @@ def test_a_size_from_data_stays_in_its_cluster_and_compiles_twice_at_most():
         function = fresh(leading, inputs[0])
         assert_same([function(x) for x in inputs], expected, 1e-6)
     assert_all_compiled(grown)
-    assert (grown.clusters, grown.compiles) == (1, 2)
+    assert (grown.clusters, grown.compiles) == (1, 1)
 
 
 def test_conditions_and_loops_that_tensorflow_runs_have_clusters_inside():

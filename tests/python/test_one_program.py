@@ -204,7 +204,7 @@ def shrinking_corner(a):
     return total
 
 
-def outgrows_its_headroom(a):
+def outgrows_its_buffers(a):
     total = a[0]
     for i in tf.range(0, 40_000, 900):
         ramp = tf.cumsum(tf.cast(tf.range(i) % 3, tf.float32))
@@ -224,7 +224,7 @@ def inner_loop_on_a_prefix(a):
 
 @pytest.mark.parametrize(
     "fn",
-    [forward_substitution, attention_to_the_prefix, shrinking_corner, outgrows_its_headroom, inner_loop_on_a_prefix],
+    [forward_substitution, attention_to_the_prefix, shrinking_corner, outgrows_its_buffers, inner_loop_on_a_prefix],
 )
 def test_sizes_that_follow_from_a_counter_are_set_in_native_code(fn, tmp_path, monkeypatch):
     monkeypatch.setenv("TF_DUMP_GRAPH_PREFIX", str(tmp_path))
@@ -235,8 +235,7 @@ def test_sizes_that_follow_from_a_counter_are_set_in_native_code(fn, tmp_path, m
         assert_same([ours(a) for a in calls], expected, 1e-4)
     assert (grown.compiled_runs, grown.fallback_runs) == (2, 0)
     programs = stages_of(tmp_path, "lower")
-    assert 1 <= sum("set [" in program for program in programs) <= 3
-    assert sum("while " not in program for program in programs) <= 3  # What lies around the loop, and no part of it.
+    assert ["set [" in program and "while " in program for program in programs] == [True]
 
 
 def padded_rows(total, x):

@@ -53,7 +53,7 @@ def test_a_report_has_clusters_with_their_kernels_and_times(report):
 def test_each_op_left_has_its_reason_and_line_the_costliest_first(report):
     left = {op.type: op for op in report.left}
     assert (left["Unique"].reason, Path(left["Unique"].source.file).name) == (
-        "the op is not supported",
+        "the size of its result comes from data",
         "test_reports.py",
     )
     assert left["BesselJ0"].source.text == "h = tf.math.special.bessel_j0(h)"

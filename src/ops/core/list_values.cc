@@ -178,8 +178,7 @@ class ListOp {
       gap.rows = max(at - gap.first, 0);
       raise_room(list, at + 1);
     }
-    list = with_rows(
-        list, item.shape(), item, [&](const Index&) { return place; }, 1, gap);
+    list = with_rows(list, item.shape(), item, [&](const Index&) { return place; }, 1, gap);
     if (grows) list.length = scalar(max(list.length({}), tensor(1)({}) + 1.0));
     if (!has_marks(list)) list.has_item = flag(true);
     return {{.list = list}};
@@ -331,8 +330,7 @@ class ListOp {
   Tensor has_item_of_sum(const List& a, const List& b) {
     if (has_marks(a) || has_marks(b)) {
       const Tensor& marks = has_marks(a) ? a.has_item : b.has_item;
-      return with_marks(
-          marks, [&](const Index&) { return index_value(marks.dim(0) - 1); }, 1);
+      return with_marks(marks, [&](const Index&) { return index_value(marks.dim(0) - 1); }, 1);
     }
     return a.has_item == flag(true) || b.has_item == flag(true) ? flag(true) : scalar(a.has_item({}) | b.has_item({}));
   }
@@ -420,8 +418,8 @@ class ListOp {
     fitting(before, filled(shape, ir::constant(rows.type(), 0)));
     lowering_.check(kBadIndex, places.shape(),
                     [&](const Indices& k) { return (places(k) >= 0.0) & (places(k) < before.length({})); });
-    List list = with_rows(
-        before, shape, rows, [&](const Index& k) { return cast(DType::kI64, places({k})); }, rows.dim(0));
+    List list =
+        with_rows(before, shape, rows, [&](const Index& k) { return cast(DType::kI64, places({k})); }, rows.dim(0));
     if (!has_marks(list)) list.has_item = flag(true);
     return list;
   }
@@ -475,8 +473,7 @@ class ListOp {
   }
 
   List with_item(const List& before, const Expr& place, const Tensor& item) {
-    return with_rows(
-        before, item.shape(), item, [&](const Index&) { return place; }, 1);
+    return with_rows(before, item.shape(), item, [&](const Index&) { return place; }, 1);
   }
 
   // Rows that a write first fills with zeros.

@@ -95,7 +95,8 @@ class TransposedConvolution {
 
 Tensor gradient_for(OpContext& op, const Convolution& conv) {
   op.require_equal(conv.output_shape(), op.input(2).shape(), "the shapes of the result and of its gradient");
-  op.require(op.is_standalone() || op.assume_elements(tail(conv.output_shape(), 1)), "the result {} is empty", conv.output_shape());
+  op.require(op.is_standalone() || op.assume_elements(tail(conv.output_shape(), 1)), "the result {} is empty",
+             conv.output_shape());
   return converted(op.input(2), accumulation_type(op.output_type()));
 }
 

@@ -28,7 +28,8 @@ Numbers signal_of(OpContext& op, const Shape& sizes) {
   const Index has_signal = op.is_standalone() ? op.has_elements(tail(x.shape(), outer)) : 1;
   for (int axis = outer; const Index& size : sizes) {
     const Index& own = x.dim(axis++);
-    op.require(op.assume_non_negative((own - size) * (op.is_standalone() ? op.has_elements({own}) : 1)), "the shape {} is too small for {}", x.shape(), sizes);
+    op.require(op.assume_non_negative((own - size) * (op.is_standalone() ? op.has_elements({own}) : 1)),
+               "the shape {} is too small for {}", x.shape(), sizes);
   }
   return x.each([&](const Tensor& one) {
     return ir::map(joined({part(x.shape(), 0, outer), sizes}), [&](const Indices& i) {
@@ -89,12 +90,11 @@ Numbers half_spectrum(const Tensor& x) {
     const Numbers all = fourier_transform({x, filled(x.shape(), ir::constant(x.type(), 0))}, axis);
     return Numbers::map(shape, [&](const Indices& i) { return real_at_the_ends(all(i), i[axis], length); });
   }
-  const Numbers packed =
-      fourier_transform(Numbers::map(with(shape, axis, half),
-                                     [&](const Indices& i) {
-                                       return Number{x(with(i, axis, 2 * i[axis])), x(with(i, axis, 2 * i[axis] + 1))};
-                                     }),
-                        axis);
+  const Numbers packed = fourier_transform(
+      Numbers::map(
+          with(shape, axis, half),
+          [&](const Indices& i) { return Number{x(with(i, axis, 2 * i[axis])), x(with(i, axis, 2 * i[axis] + 1))}; }),
+      axis);
   const Numbers z =
       Numbers::map(packed.shape(), [&](const Indices& i) { return packed(i) * ir::constant(x.type(), 0.5); });
   const Numbers roots = untangling_roots(x.type(), length);

@@ -58,9 +58,8 @@ Results triangular_solve(OpContext& op) {
 }
 
 Tensor has_no_factor(const Numbers& factor) {
-  return ir::reduce(Op::kOr, batch_shape(factor), {factor.dim(-1)}, [&](const Indices& i, const Indices& k) {
-    return equal(factor.re(joined({i, k, k})), 0.0);
-  });
+  return ir::reduce(Op::kOr, batch_shape(factor), {factor.dim(-1)},
+                    [&](const Indices& i, const Indices& k) { return equal(factor.re(joined({i, k, k})), 0.0); });
 }
 
 // For a matrix that is not positive definite, TensorFlow fills the lower triangle with NaN, or a complex one with 0.

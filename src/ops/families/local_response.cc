@@ -30,9 +30,8 @@ Tensor moderate_input(OpContext& op, int place) {
   if (op.is_for_gpu()) return x;
   // By rows of the image, so that the check shares the op's kernel. A sum costs less there than comparisons.
   const Shape rows = part(x.shape(), 0, 2);
-  const Tensor total = ir::reduce(Op::kAdd, rows, part(x.shape(), 2, 4), [&](const Indices& i, const Indices& r) {
-    return abs(x(joined({i, r})));
-  });
+  const Tensor total = ir::reduce(Op::kAdd, rows, part(x.shape(), 2, 4),
+                                  [&](const Indices& i, const Indices& r) { return abs(x(joined({i, r}))); });
   check_ordinary_below(op, total, kCubeIsFinite);
   return x;
 }

@@ -47,9 +47,8 @@ Results max_pool(OpContext& op) {
   const bool needs_numbers = op.is_for_arm() && is_float(type) && !op.is_standalone();
   const Tensor peak = window.folded(needs_numbers ? Op::kMax : Op::kMaxNumber, x, least);
   if (needs_numbers) op.check_ordinary(window.output, [&](const Indices& i) { return ~is_nan(peak(i)); });
-  return ir::map(window.output, [&](const Indices& i) {
-    return cast(type, ir::apply(Op::kMaxNumber, {least, peak(i)}));
-  });
+  return ir::map(window.output,
+                 [&](const Indices& i) { return cast(type, ir::apply(Op::kMaxNumber, {least, peak(i)})); });
 }
 
 Results avg_pool(OpContext& op) {

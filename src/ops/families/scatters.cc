@@ -16,12 +16,7 @@ struct ScatterUpdates {
   Tensor folded(Op fold) const {
     const DType wide = accumulation_type(slices.type());
     const Op op = wide == DType::kBool ? (fold == Op::kAdd || fold == Op::kMax ? Op::kOr : Op::kAnd) : fold;
-    return scatter(
-        op,
-        [&](const Index& k, const Index& column) {
-          return cast(wide, slices({k, column}));
-        },
-        flat[1]);
+    return scatter(op, [&](const Index& k, const Index& column) { return cast(wide, slices({k, column})); }, flat[1]);
   }
 
   Tensor scatter(Op fold, const std::function<Expr(const Index&, const Index&)>& value, const Index& columns) const {
@@ -88,8 +83,7 @@ ScatterUpdates sorted_segments(OpContext& op) {
 }
 
 Tensor sizes_of_segments(const ScatterUpdates& updates) {
-  return updates.scatter(
-      Op::kAdd, [](const Index&, const Index&) { return ir::index_value(1); }, 1);
+  return updates.scatter(Op::kAdd, [](const Index&, const Index&) { return ir::index_value(1); }, 1);
 }
 
 // TensorFlow copies a segment of one slice, which keeps a -0, and starts any other sum from +0.

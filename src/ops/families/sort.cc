@@ -13,9 +13,8 @@ constexpr int64_t kLongestRowToReduce = 2048;
 // The first place of each row's greatest key, as a column. NaN is greater than any number.
 Tensor place_of_greatest(const Tensor& keys) {
   const Index& length = keys.dim(1);
-  const Tensor peaks = ir::reduce(Op::kMax, {keys.dim(0)}, {length}, [&](const Indices& i, const Indices& r) {
-    return keys({i[0], r[0]});
-  });
+  const Tensor peaks = ir::reduce(Op::kMax, {keys.dim(0)}, {length},
+                                  [&](const Indices& i, const Indices& r) { return keys({i[0], r[0]}); });
   return ir::reduce(Op::kMin, {keys.dim(0), 1}, {length}, [&](const Indices& i, const Indices& r) {
     const Expr key = keys({i[0], r[0]});
     const Expr is_peak = equal(key, peaks({i[0]})) | ~equal(key, key);
@@ -43,9 +42,8 @@ Results top_k(OpContext& op) {
   const Tensor rows = reshaped(x, {count, length});
   const Tensor keys = converted(rows, accumulation_type(x.type()));
   const Tensor places = places_of_largest(op, keys, k);
-  const Tensor values = ir::map(places.shape(), [&](const Indices& i) {
-    return rows({i[0], Index::of_value(places(i))});
-  });
+  const Tensor values =
+      ir::map(places.shape(), [&](const Indices& i) { return rows({i[0], Index::of_value(places(i))}); });
   return {reshaped(values, shape), converted(reshaped(places, shape), op.output_type(1))};
 }
 
@@ -156,11 +154,10 @@ Tensor places_of_largest(OpContext& op, const Tensor& keys, const Index& k) {
   const Shape blocks = {count, ceil_div(length, ir::kTopKBlock)};
   const Index start = ir::axes_of(blocks)[1] * ir::kTopKBlock;
   // The kernel for GPUs has no use for them.
-  const Tensor peaks = op.is_for_gpu() ? keys
-                                       : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
-                                                    [&](const Indices& i, const Indices& r) {
-                                                      return keys({i[0], start + r[0]});
-                                                    });
+  const Tensor peaks = op.is_for_gpu()
+                           ? keys
+                           : ir::reduce(Op::kMax, blocks, {min(ir::kTopKBlock, length - start)},
+                                        [&](const Indices& i, const Indices& r) { return keys({i[0], start + r[0]}); });
   // For a single result TensorFlow takes a maximum, in which the lanes of its vectors decide what a NaN does.
   if (is_float(keys.type()) && !op.is_for_gpu() && !op.is_standalone() && !op.surely_non_negative(k - 2))
     op.check_ordinary(blocks, [&](const Indices& i) {

@@ -136,10 +136,8 @@ Results sparse_bin_counts(OpContext& op) {
   checked_places(op, indices, shape);
   op.input(3, 0);
   const bool has_rows = shape.size() == 2;
-  const Tensor counts =
-      binned(op, values, op.input(4), op.dimension(op.size(3)), has_rows ? shape[0] : 1, [&](const Index& k) {
-        return has_rows ? indices({k, 0}) : ir::index_value(0);
-      });
+  const Tensor counts = binned(op, values, op.input(4), op.dimension(op.size(3)), has_rows ? shape[0] : 1,
+                               [&](const Index& k) { return has_rows ? indices({k, 0}) : ir::index_value(0); });
   return has_rows ? counts : flattened(counts);
 }
 

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import os
 import tempfile
+import warnings
 
 import numpy as np
 import xlalite

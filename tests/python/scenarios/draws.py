@@ -157,7 +157,19 @@ def scenarios(seed, only_exports=False):
 
     call = st.builds(
         Call,
-        st.sampled_from(["usual", "usual", "any" if only_exports else "usual", "any", "other", "one", "zero", "many_rows", "many_steps"]),
+        st.sampled_from(
+            [
+                "usual",
+                "usual",
+                "any" if only_exports else "usual",
+                "any",
+                "other",
+                "one",
+                "zero",
+                "many_rows",
+                "many_steps",
+            ]
+        ),
         some_of(SOURCES, 1, 4),
         # What follows from a weight is kept from the third call, and the speed check tries TensorFlow after the 20th.
         some_of([1, 2, 4, 4, 30], 2, 5),
