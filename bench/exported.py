@@ -104,8 +104,9 @@ def measure(name: str, folder: Path, has_examples: bool) -> None:
             print(f"{ratio:.2f}x the direct call's time, error {error:.0e}")
 
 
-def check(fn: Callable[..., Any], calls: list[Call], folder: Path) -> str:
+def check(build: Callable[[], Any], folder: Path) -> str:
     """As in compare.py, the sizes are open in which the calls differ."""
+    fn, calls = build()
     specs = [
         tf.TensorSpec([n[0] if len(set(n)) == 1 else None for n in zip(*map(np.shape, own), strict=True)], own[0].dtype)
         for own in zip(*calls, strict=True)
@@ -130,7 +131,7 @@ def main() -> None:
         for name, (_, build) in compare.load(options.all).items():
             if name in options.names or not options.names:
                 with tempfile.TemporaryDirectory() as folder:
-                    print(name, check(*build(), Path(folder)), flush=True)
+                    print(name, check(build, Path(folder)), flush=True)
         return
     inference = [name for name, (group, _) in workloads.WORKLOADS.items() if group == "inference"]
     for name in options.names or [*inference, "minilm"]:

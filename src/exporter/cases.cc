@@ -99,8 +99,9 @@ class CaseCompiler {
         if (first_failure.empty()) first_failure = error.what();
         ir::Guards& guards = found_.requirements.emplace_back(for_inputs(assumptions.guards()));
         guards.conditions.push_back({ir::Guards::Condition::Kind::kNonNegative, -1, assumptions.op()});
-      } catch (const Unsupported& error) {
-        throw NeedsTensorFlow(blockers.empty() ? std::vector<std::string>{error.what()} : blockers);
+      } catch (const Unsupported&) {
+        if (blockers.empty()) throw;
+        throw NeedsTensorFlow(blockers);
       }
       const std::vector<ops::Decision>& taken = assumptions.decisions();
       for (auto decision = taken.begin() + std::ssize(paths[path]); decision != taken.end(); ++decision) {

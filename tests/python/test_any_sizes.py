@@ -1,6 +1,7 @@
 """One program takes every size: 0, sizes from data, sizes that are computed in floats, and sizes that change."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -138,10 +139,16 @@ PROGRAMS = {
     ),
     "gradient of a broadcast": (gradient_of(lambda x, y: tf.tanh(x * y) - y), MATRIX, VECTOR),
     "gradient of an unbounded loop": (gradient_of(shrunk), VECTOR),
+    "gradient of a batched product": (gradient_of(tf.matmul), Spec([None, 3, 4]), Spec([None, None, 4, 2])),
+    "gradient of an ellipsis": (gradient_of(lambda x, y: tf.einsum("...j,...j->...", x, y)), *[Spec([None, None, 1])] * 2),
+    "hashed size": (lambda x, n: x[: (n * 1103515245 + 12345) % 7] * 2, VECTOR, NUMBER),
+    "unique halves": (lambda x: tf.unique(tf.cast(tf.round(x / 2), tf.float16)).idx * 2, VECTOR),
+    "consumed rows": (lambda x, n: repeated(n, lambda _, a, b: (a[1:-1], b + tf.reduce_sum(a[:1])), x, TABLE), ROWS, NUMBER),
     "squeeze": (lambda x: tf.squeeze(x * 2), MATRIX),
 }
 # Their shapes differ from call to call in ways that only an export must take.
 ONLY_EXPORTED = ("two masks", "drifting broadcast", "windows", "gradient of a broadcast", "squeeze")
+ONLY_EXPORTED += ("gradient of a batched product", "gradient of an ellipsis")
 
 
 def calls_for(specs, sizes, random):
@@ -191,6 +198,45 @@ def test_a_function_is_one_program(name, tmp_path, monkeypatch):
         assert_same([ours(*inputs) for inputs in calls], expected, 1e-4)
     assert [file.read_text() for file in tmp_path.glob("*_failure.txt")] == []
     assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, len(calls), 0)
+
+
+def test_a_loop_that_consumes_rows_copies_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_DUMP_GRAPH_PREFIX", str(tmp_path))
+
+    def total(x):
+        start, shapes = (x, tf.zeros([4])), (tf.TensorShape([None, 4]), tf.TensorShape([4]))
+        return tf.while_loop(lambda a, _: tf.size(a) > 0, lambda a, b: (a[1:], b + a[0]), start, shapes)[1]
+
+    with counting(**EAGERLY, clustering_debug=True) as grown:
+        assert_same(tf.function(total)(TABLE), TABLE.sum(0), 1e-5)
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
+    (program,) = tmp_path.glob("*_lower.txt")
+    assert not re.search(r"= input \d+ f32\[s\d+, 4\]", program.read_text())
+
+
+def test_the_general_program_of_a_function_has_the_gradient_of_any_broadcast():
+    fn, *specs = PROGRAMS["gradient of an ellipsis"]
+    plain, ours = (tf.function(flat(fn), input_signature=specs) for _ in range(2))
+    random = np.random.default_rng(0)
+    sides = [(3, 3, 1), (3, 1, 1), (1, 3, 1), (1, 1, 1)]
+    calls = [[random.standard_normal(shape, np.float32) for shape in (a, b)] for a in sides for b in sides]
+    expected = [plain(*inputs) for inputs in calls]
+    with counting(**EAGERLY) as grown:
+        assert_same([ours(*inputs) for inputs in calls], expected, 1e-4)
+    assert (grown.compiled_runs, grown.fallback_runs) == (len(calls), 0)
+
+
+def test_a_list_that_each_iteration_fills_anew_with_another_shape_is_refused(tmp_path):
+    def totals(x, n):
+        empty = tf.TensorArray(tf.float32, 2, infer_shape=False)
+
+        def filled(i):
+            return tf.while_loop(lambda k, _: k < 2, lambda k, a: (k + 1, a.write(k, x[k : k + i])), (0, empty))[1]
+
+        return repeated(n, lambda i, y: [y + tf.reduce_sum(filled(i).stack())], x)
+
+    with pytest.raises(ValueError, match="items of several shapes"):
+        xlalite.export(totals, tmp_path, [VECTOR, NUMBER])
 
 
 @pytest.mark.parametrize(("sets", "pads"), [(1, False), (3, True)])

@@ -18,7 +18,8 @@ graph::Graph with_sums_to_shapes(graph::Graph function) {
       node = {.name = node.name, .op = "NoOp", .control_inputs = node.control_inputs};
     } else if (node.op == "Sum" && function[node.inputs.at(1).node].op == "BroadcastGradientArgs" &&
                (node.attribute<bool>("keep_dims", false) || is_only_reshaped[id])) {
-      node.inputs[1] = function[node.inputs[1].node].inputs.at(node.inputs[1].index);
+      const auto [source, side] = node.inputs[1];
+      node.inputs = {node.inputs[0], function[source].inputs.at(side), function[source].inputs.at(1 - side)};
       node.attributes[kSumsToShape] = true;
     }
     for (const graph::Port input : node.inputs) is_read[input.node] = true;

@@ -193,8 +193,12 @@ class HostValues::Folder {
       if (reach_ != Reach::kProven || assumptions_.specializes(room)) return assumptions_.assume_non_negative(room);
       return is_non_negative(room);
     };
-    // A narrower type may well be meant to wrap.
-    if (size_of(type) < 4 && !assumptions_.specializes(index)) return Scalar::from_bits(type, pin(index)).as_int();
+    // Arithmetic in a narrower type, or with the large numbers of a hash, may well be meant to wrap.
+    constexpr int64_t kLarge = 1 << 24;
+    const auto is_large = [](int64_t number) { return number > kLarge || number < -kLarge; };
+    const bool may_wrap = size_of(type) < 4 || is_large(index.constant_term()) ||
+                          std::ranges::any_of(index.terms(), is_large, &Term::coefficient);
+    if (may_wrap && !assumptions_.specializes(index)) return Scalar::from_bits(type, pin(index)).as_int();
     const bool fits = holds(index - Scalar::lowest(type).as_int()) && holds(Scalar::highest(type).as_int() - index);
     return fits ? index : Scalar::from_bits(type, pin(index)).as_int();
   }

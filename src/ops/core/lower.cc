@@ -431,6 +431,11 @@ class Lowerer {
       if (options_.is_standalone && std::ranges::none_of(node.functions[0]->nodes, begins_a_step) &&
           decided_by_sizes(node, call(*node.functions[0], inputs).at(0).tensor) == 0)
         return inputs;
+      // Each iteration would start from that list again, and find the shape that the one before has set.
+      for (size_t place = 0; place < inputs.size(); ++place) {
+        if (!changes[place] && inputs[place].list && inputs[place].list->has_shape)
+          throw Unsupported("a list has items of several shapes");
+      }
       check_totals_of(node, inputs);
       bound_lists_of(node, changes, inputs, lowering_);
       const auto condition = [&](Values values) { return Values{functions[0](std::move(values)).at(0)}; };

@@ -56,6 +56,17 @@ bool fits(Value& start, Value& own, Value& result, std::vector<Carried>& is_carr
   return is_settled;
 }
 
+// A tensor that each iteration cuts to some of its rows, as `x = x[1:]` does. It stays where it is, as in TensorFlow,
+// and the loop only sets which rows are left.
+struct RowsLeft {
+  Tensor in(const Tensor& whole) const {
+    return ir::map(with(whole.shape(), 0, count), [&](const Indices& i) { return whole(with(i, 0, first + i[0])); });
+  }
+
+  Index first;
+  Index count;
+};
+
 }  // namespace
 
 bool StepBuilder::is_host_value(const Tensor& tensor) {
@@ -129,8 +140,7 @@ void StepBuilder::add_assignment(Assignments& assignments, const Tensor& variabl
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const Index& symbol = open->second.at(axis);
       if (symbol == 0 || symbol == shape[axis]) continue;
-      assignments.symbols.push_back(symbol);
-      assignments.sizes.push_back(std::exchange(shape[axis], symbol));
+      assignments.add_sizes({symbol}, {std::exchange(shape[axis], symbol)});
     }
   }
   if (variable.type() != value.type() || !lowering_.assumptions.are_equal_shapes(variable.shape(), shape))
@@ -227,6 +237,8 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
       }
     }
   };
+  std::map<size_t, RowsLeft> rows_left;
+  std::set<size_t> copied;  // Those that only seemed to be such.
   Values carried;
   Region region;
   for (bool is_settled = false; !is_settled;) {
@@ -235,6 +247,7 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
       part = lowering_.new_variable(part.type(), is_plain(place) ? shapes[place] : part.shape());
       if (!open[place].empty()) open_sizes_[part->id] = open[place];
     });
+    for (const auto& [place, rows] : rows_left) carried[place].tensor = rows.in(starts[place].tensor);
     region = lowered_apart([&] { return with_condition(body({carried.begin(), carried.end() - 1}), condition); });
     is_settled = true;
     for (size_t place = 0; place < changes.size(); ++place) {
@@ -242,9 +255,21 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
       require_same_kind(starts[place], result);
       if (changes[place])
         is_settled &= fits(starts[place], carried[place], result, is_carried[place], first, lowering_);
-      if (!is_plain(place) || !open_axes_that_differ(shapes[place], open[place], result.tensor)) continue;
+      if (rows_left.contains(place) && !first_row_in(starts[place].tensor, result.tensor)) {
+        rows_left.erase(*copied.insert(place).first);
+        is_carried[place][0][0] = true;
+        is_settled = false;
+      }
+      if (!is_plain(place) || rows_left.contains(place) ||
+          !open_axes_that_differ(shapes[place], open[place], result.tensor))
+        continue;
       if (commits) throw Unsupported("a value changes its shape");
       is_settled = false;
+      if (result.imaginary || copied.contains(place) || open[place][0] == 0 ||
+          !first_row_in(carried[place].tensor, result.tensor))
+        continue;
+      rows_left[place] = {lowering_.assumptions.new_set_symbol(ir::Atom::Kind::kCount, 1), open[place][0]};
+      is_carried[place][0][0] = false;
     }
   }
   --lowering_.loops;
@@ -261,6 +286,12 @@ Values StepBuilder::add_loop(Values starts, const std::vector<bool>& changes, co
   };
   Assignments entry = assignments_of(starts);
   Assignments next = assignments_of(region.results);
+  for (const auto& [place, rows] : rows_left) {
+    const Tensor& whole = starts[place].tensor;
+    const Tensor& rest = region.results[place].tensor;
+    entry.add_sizes({rows.first, rows.count}, {0, whole.dim(0)});
+    next.add_sizes({rows.first, rows.count}, {first_row_in(whole, rest).value(), rest.dim(0)});
+  }
   finish(steps_, lowering_.checks, std::move(entry));
   finish(region.steps, region.checks, std::move(next));
   steps_.push_back({ir::While{carried.back().tensor, std::move(region.steps), false, std::move(iterations)}});

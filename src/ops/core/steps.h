@@ -54,6 +54,11 @@ class StepBuilder {
 
   // Tensors, each with the variable that is to get it.
   struct Assignments {
+    void add_sizes(const Indices& more_symbols, const Indices& more_sizes) {
+      symbols = ir::joined({symbols, more_symbols});
+      sizes = ir::joined({sizes, more_sizes});
+    }
+
     std::vector<Tensor> values;
     std::vector<Tensor> variables;
     // The symbols of the variables that get another shape, and their new values.

@@ -72,6 +72,18 @@ bool is_slice(const Tensor& tensor) {
   return ir::viewed_by(tensor)->is_computed() && !origin_of(tensor, places_in(tensor.shape())).source->is_computed();
 }
 
+std::optional<Index> first_row_in(const Tensor& source, const Tensor& tensor) {
+  if (tensor.rank() == 0 || source.rank() == 0 || tail(tensor.shape(), 1) != tail(source.shape(), 1))
+    return std::nullopt;
+  const Indices axes = ir::axes_of(tensor.shape());
+  Expr read = tensor(axes);
+  while (read->op == Op::kLoad && read->source != source && only_loads(read->source))
+    read = body_at(read->source, read->indices);
+  if (read->op != Op::kLoad || read->source != source || tail(read->indices, 1) != tail(axes, 1)) return std::nullopt;
+  const Index first = read->indices[0] - axes[0];
+  return first.axes() == 0 && !first.reads_data() ? std::optional(first) : std::nullopt;
+}
+
 Tensor rejoined(std::span<const Tensor> pieces, int axis, const Shape& shape) {
   const Indices corner(shape.size());
   const Origin first = origin_of(pieces[0], corner);

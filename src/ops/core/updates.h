@@ -31,6 +31,8 @@ class Updates {
 
 // Whether the tensor shows a part of one that is stored, and not all of it.
 bool is_slice(const ir::Tensor& tensor);
+// Where `tensor` starts in `source`, if it shows a run of whole rows of that.
+std::optional<ir::Index> first_row_in(const ir::Tensor& source, const ir::Tensor& tensor);
 
 // The view that the pieces make side by side, if they are neighbouring slices of one tensor. Otherwise null.
 ir::Tensor rejoined(std::span<const ir::Tensor> pieces, int axis, const ir::Shape& shape);

@@ -61,8 +61,10 @@ Results ragged_range(OpContext& op) {
   };
   const Tensor lengths = ir::map(shape, [&](const Indices& i) {
     const Expr step = operand(2, i[0]);
-    const Expr span = select(step > 0.0, operand(1, i[0]) - operand(0, i[0]), operand(0, i[0]) - operand(1, i[0]));
-    return min(select(span > 0.0, (span - 1.0) / max(abs(step), 1.0) + 1.0, 0.0), double{INT32_MAX} + 1);
+    const Expr low = select(step > 0.0, operand(0, i[0]), operand(1, i[0]));
+    const Expr high = select(step > 0.0, operand(1, i[0]), operand(0, i[0]));
+    const Expr steps = (cast(DType::kU64, high - low) - 1.0) / max(cast(DType::kU64, abs(step)), 1.0);
+    return select(low < high, cast(DType::kI64, min(steps, double{INT32_MAX})) + 1.0, 0.0);
   });
   op.check("a step is zero", shape, [&](const Indices& i) { return not_equal(operand(2, i[0]), 0.0); });
   const Runs runs(op, lengths);

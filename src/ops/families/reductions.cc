@@ -34,9 +34,13 @@ Tensor reduction(OpContext& op, Op fold, DType wide, const std::function<Expr(co
 Tensor sum_to_shape(OpContext& op) {
   const Tensor x = converted(op.input(0), accumulation_type(op.input(0).type()));
   Shape shape = op.shape(1);
-  op.require(std::ssize(shape) <= x.rank(), "the shape {} does not broadcast to {}", shape, x.shape());
-  shape.insert(shape.begin(), x.rank() - shape.size(), 1);
-  broadcast_position(op, shape, x.shape(), ir::axes_of(x.shape()));
+  const Shape other = op.shape(2);
+  const Shape both = broadcast_shape(op, {shape, other});
+  const auto covered = static_cast<int>(both.size());
+  op.require(covered <= x.rank(), "the shapes {} and {} do not broadcast to {}", shape, other, x.shape());
+  op.require_equal(both, part(x.shape(), 0, covered), "the broadcast shape and that of its gradient");
+  for (const Shape& one : {shape, other}) broadcast_position(op, one, both, ir::axes_of(both));
+  shape = joined({Shape(covered - shape.size(), 1), shape, tail(x.shape(), covered)});
   if (shape == x.shape()) return op.input(0);
   Axes summed;
   Shape extents;
@@ -129,7 +133,7 @@ constexpr OpRule kReductionOps[] = {
     {"Mean", kReduction, kNumbers, mean, Work::kData, {}, {1}},
     {"Min", kReduction, kNumbers, fold<Op::kMin>, Work::kSizeMath, {}, {1}},
     {"Prod", kReduction, kNumbers, fold<Op::kMul>, Work::kSizeMath, {}, {1}},
-    {"Sum", kReduction, kNumbers, fold<Op::kAdd>, Work::kSizeMath, {}, {1}},
+    {"Sum", kReduction, kNumbers, fold<Op::kAdd>, Work::kSizeMath, {}, {1, 2}},
 };
 
 }  // namespace

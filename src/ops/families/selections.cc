@@ -24,11 +24,13 @@ Results where(OpContext& op) {
   });
 }
 
-// The two zeros are one number, and each NaN differs from all others.
+// Each NaN differs from all others. The two zeros are one number, unless TensorFlow hashes the bits of a half type.
 Expr key_of(const Expr& value, const Index& place) {
   if (!is_float(value.type())) return cast(DType::kI64, value);
   const Expr quiet_nan = ir::constant(Scalar::from_int(DType::kI64, 0x7ff8'0000'0000'0000));
-  const Expr bits = select(equal(value, 0.0), 0.0, bitcast(DType::kI64, cast(DType::kF64, value)));
+  const Expr wide = bitcast(DType::kI64, cast(DType::kF64, value));
+  const Expr bits =
+      is_half(value.type()) ? cast(DType::kI64, bitcast(DType::kU16, value)) : select(equal(value, 0.0), 0.0, wide);
   return select(is_nan(value), quiet_nan | index_value(place), bits);
 }
 
