@@ -104,6 +104,27 @@ Tensor crop_places(const Tensor& boxes, int side, const Index& size, const Index
   });
 }
 
+// The two pixels around each such place. These are tables, so that each channel does not work them out again.
+struct CropTaps {
+  Tensor before;  // Or the nearest one.
+  Tensor after;
+  Tensor shares;  // Of the pixel after.
+  Tensor is_inside;
+};
+
+CropTaps crop_taps(const Tensor& places, const Index& image_size, bool is_nearest) {
+  const auto table = [&](const std::function<Expr(const Expr& place)>& entry) {
+    return ir::map(places.shape(), [&](const Indices& i) { return entry(places(i)); });
+  };
+  const auto pixel = [&](const Expr& place) {
+    return max(min(cast(DType::kI32, place), number(DType::kI32, image_size - 1)), 0.0);
+  };
+  return {table([&](const Expr& place) { return pixel(is_nearest ? round_half_away(place) : floor(place)); }),
+          table([&](const Expr& place) { return pixel(ceil(place)); }),
+          table([](const Expr& place) { return place - floor(place); }),
+          table([&](const Expr& place) { return (place >= 0.0) & (place <= number(DType::kF32, image_size - 1)); })};
+}
+
 Results crop_and_resize(OpContext& op) {
   const Tensor images = converted(op.input(0, 4), DType::kF32);
   const Tensor& boxes = op.input(1, 2);
@@ -122,23 +143,25 @@ Results crop_and_resize(OpContext& op) {
   check_below(op, "a box is not finite", boxes, INFINITY);
   for (const Tensor& place : places) check_below(op, "a box is not finite", place, INFINITY);
   const bool is_nearest = op.attribute<std::string>("method", "bilinear") == "nearest";
+  const CropTaps rows = crop_taps(places[0], images.dim(1), is_nearest);
+  const CropTaps columns = crop_taps(places[1], images.dim(2), is_nearest);
   return ir::map({boxes.dim(0), crop[0], crop[1], images.dim(3)}, [&](const Indices& i) {
-    const Expr y = places[0]({i[0], i[1]});
-    const Expr x = places[1]({i[0], i[2]});
-    const auto pixel = [&](const Expr& row, const Expr& column) {
-      return images({clamped(owners({i[0]}), images.dim(0)), clamped(cast(DType::kI32, row), images.dim(1)),
-                     clamped(cast(DType::kI32, column), images.dim(2)), i[3]});
+    const Indices y = {i[0], i[1]};
+    const Indices x = {i[0], i[2]};
+    const auto pixel = [&](const Tensor& row, const Tensor& column) {
+      return images(
+          {clamped(owners({i[0]}), images.dim(0)), Index::of_value(row(y)), Index::of_value(column(x)), i[3]});
     };
-    const auto between = [](const Expr& place, const Expr& before, const Expr& after) {
-      return before + (after - before) * (place - floor(place));
+    const auto between = [](const Expr& share, const Expr& before, const Expr& after) {
+      return before + (after - before) * share;
     };
-    const auto along = [&](const Expr& row) { return between(x, pixel(row, floor(x)), pixel(row, ceil(x))); };
-    const Expr is_inside = (y >= 0.0) & (y <= number(DType::kF32, images.dim(1) - 1)) & (x >= 0.0) &
-                           (x <= number(DType::kF32, images.dim(2) - 1));
-    return select(
-        is_inside,
-        is_nearest ? pixel(round_half_away(y), round_half_away(x)) : between(y, along(floor(y)), along(ceil(y))),
-        op.attribute<double>("extrapolation_value", 0));
+    const auto along = [&](const Tensor& row) {
+      return between(columns.shares(x), pixel(row, columns.before), pixel(row, columns.after));
+    };
+    return select(rows.is_inside(y) & columns.is_inside(x),
+                  is_nearest ? pixel(rows.before, columns.before)
+                             : between(rows.shares(y), along(rows.before), along(rows.after)),
+                  op.attribute<double>("extrapolation_value", 0));
   });
 }
 
