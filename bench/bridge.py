@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import xlalite
-from xlalite import _plugin
+from xlalite._core import plugin
 
 import tensorflow as tf
 
@@ -51,9 +51,9 @@ def measure(build: Callable[[Any, int], Any], ops: int) -> tuple[int, float]:
     for _ in range(5):
         caller = tf.function(lambda x: traced(x), autograph=False).get_concrete_function(x)
         before = xlalite.stats()
-        _plugin.library().xlalite_begin_timing()
+        plugin.library().xlalite_begin_timing()
         caller(x)
-        times.append(json.loads(_plugin.library().xlalite_end_timing())["xlalite bridge"])
+        times.append(json.loads(plugin.library().xlalite_end_timing())["xlalite bridge"])
     after = xlalite.stats()
     return after.ops_clustered + after.ops_left - before.ops_clustered - before.ops_left, statistics.median(times)
 

@@ -9,10 +9,14 @@ endif()
 # The build folder holds a package that Python can import, with links to the sources.
 set(package ${PROJECT_BINARY_DIR}/python/xlalite)
 file(MAKE_DIRECTORY ${package})
-file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/xlalite python/xlalite/*.*
-     python/xlalite/_calls python/xlalite/_keras python/xlalite/_old_graphs)
-file(GLOB earlier_links ${package}/*.py)  # A source may be gone.
-file(REMOVE ${earlier_links} ${package}/py.typed)
+file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/xlalite python/xlalite/*)
+list(REMOVE_ITEM python_sources __pycache__)
+file(GLOB earlier_files ${package}/*)
+foreach(file ${earlier_files})
+  if(IS_SYMLINK ${file})  # Its source may be gone.
+    file(REMOVE ${file})
+  endif()
+endforeach()
 foreach(source ${python_sources})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/xlalite/${source} ${package}/${source} SYMBOLIC)
 endforeach()
@@ -81,7 +85,7 @@ function(xlalite_plugin name python)
   # By this record, enable() tells whether the build serves another patch release.
   set(version_file ${package}${folder}/tensorflow_version.txt)
   set(interface ${package}${folder}/tensorflow_interface.json)
-  set(recorder ${PROJECT_SOURCE_DIR}/python/xlalite/_interface.py)
+  set(recorder ${PROJECT_SOURCE_DIR}/python/xlalite/_core/interface.py)
   file(CONFIGURE OUTPUT ${version_file} CONTENT "${version}\n")
   list(TRANSFORM plugin_sources PREPEND -include OUTPUT_VARIABLE every_source)
   add_custom_command(

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Adds the fingerprints of the installed Keras and tf-keras to the tables in python/xlalite/_keras.
+"""Adds the fingerprints of the installed Keras and tf-keras to the tables in python/xlalite/_hooks/keras.
 
 It prints each function that it adds. Read how those have changed, and run tests/python/test_keras_*.py, before you
 commit the tables. To add another version, put it first on PYTHONPATH.
@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[1] / "python/xlalite/_keras"
+FOLDER = Path(__file__).parents[1] / "python/xlalite/_hooks/keras"
 
 
 def entries(source: str) -> Iterator[tuple[str, ast.expr]]:

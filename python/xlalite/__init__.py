@@ -1,12 +1,12 @@
 """A JIT compiler that plugs into stock TensorFlow: ``import xlalite; xlalite.enable()``."""
 
 from xlalite._control import Stats, disable, enable, stats, wait_for_compiles
-from xlalite._explain import explain
-from xlalite._export import export
+from xlalite._exports.exporting import export
+from xlalite._exports.load import LoadedModel, load
 from xlalite._function import function
-from xlalite._load import LoadedModel, load
-from xlalite._report import Report
-from xlalite._verify import Verdict, verify
+from xlalite._reports.explain import explain
+from xlalite._reports.report import Report
+from xlalite._reports.verify import Verdict, verify
 
 __all__ = [
     "LoadedModel",

@@ -1,3 +1,3 @@
-from xlalite._command import main
+from xlalite._command.main import main
 
 main()

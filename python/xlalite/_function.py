@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlalite import _plugin
+from xlalite._core import plugin
 
 
 def function(fn: Callable[..., Any] | None = None, input_signature: Sequence[Any] | None = None) -> Any:
@@ -16,12 +16,12 @@ def function(fn: Callable[..., Any] | None = None, input_signature: Sequence[Any
         return functools.partial(function, input_signature=input_signature)
     if not callable(fn):
         raise TypeError(f"expected a function or a model, not {type(fn).__name__}")
-    _plugin.library()
+    plugin.library()
     from tensorflow.python.util import tf_decorator
 
-    from xlalite import _calls
-    from xlalite._calls.own_function import Function
+    from xlalite._hooks import calls
+    from xlalite._hooks.calls.own_function import Function
 
-    _calls.install()
+    calls.install()
     made = Function(fn, getattr(fn, "__name__", "function"), input_signature=input_signature)
     return tf_decorator.make_decorator(fn, made, decorator_name="tf.function")

@@ -12,7 +12,7 @@ import xlalite
 from device import ON_GPU, watching_the_device
 from support import EAGERLY, assert_all_compiled, assert_same, counting, fresh, normal
 from tensorflow.python.framework import config
-from xlalite import _plugin
+from xlalite._core import plugin
 
 import tensorflow as tf
 
@@ -65,7 +65,7 @@ def test_tensorflow_runs_the_cluster_until_its_code_is_ready():
     x, labels = normal(7, 5), np.int32([0, 1, 2, 3, 4, 0, 1])
     expected = on_cpu(integers_of_both_homes, x, labels)
     function = fresh(integers_of_both_homes, x, labels, open_sizes=True)
-    _plugin.library().xlalite_forget_graphs()
+    plugin.library().xlalite_forget_graphs()
     with counting(**ON_GPU | {"enable_lazy_compilation": True}) as grown:
         for _ in range(4):
             assert_same(function(x, labels), expected)

@@ -3,7 +3,7 @@
 import ctypes
 
 import numpy as np
-from xlalite import _model_library
+from xlalite._exports import model_library
 
 import tensorflow as tf
 
@@ -11,7 +11,7 @@ OK, BAD_INPUT, BAD_WEIGHTS, WRONG_CPU, NO_MEMORY, UNSUPPORTED = range(6)
 SKIP_CHECKSUM, MAP_WEIGHTS = 1, 2
 
 
-class Tensor(_model_library.Tensor):
+class Tensor(model_library.Tensor):
     @staticmethod
     def of(array):
         sizes = (ctypes.c_int64 * array.ndim)(*array.shape)

@@ -17,7 +17,7 @@ import numpy as np
 import xlalite
 from keras import layers
 from support import EAGERLY
-from xlalite._keras import eager
+from xlalite._hooks.keras import eager
 
 import tensorflow as tf
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import xlalite
-from xlalite import _plugin
+from xlalite._core import plugin
 
 import tensorflow as tf
 
@@ -46,7 +46,7 @@ def switch_off():
     xlalite.disable()
     tf.random.set_seed(None)
     xlalite.wait_for_compiles()
-    _plugin.library().xlalite_forget_graphs()
+    plugin.library().xlalite_forget_graphs()
 
 
 _clocks = []  # A thread may still be reading one that has been taken out.
@@ -66,11 +66,11 @@ def replaced_clock(seconds_per_reading, on_reading=lambda: None):
         return start + round((readings[threading.get_native_id()] * seconds_per_reading + more) * 1e9)
 
     _clocks.append(ctypes.CFUNCTYPE(ctypes.c_int64)(read))
-    _plugin.library().xlalite_replace_clock(_clocks[-1])
+    plugin.library().xlalite_replace_clock(_clocks[-1])
     try:
         yield
     finally:
-        _plugin.library().xlalite_replace_clock(None)
+        plugin.library().xlalite_replace_clock(None)
 
 
 def is_compiling_thread():

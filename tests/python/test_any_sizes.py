@@ -140,10 +140,17 @@ PROGRAMS = {
     "gradient of a broadcast": (gradient_of(lambda x, y: tf.tanh(x * y) - y), MATRIX, VECTOR),
     "gradient of an unbounded loop": (gradient_of(shrunk), VECTOR),
     "gradient of a batched product": (gradient_of(tf.matmul), Spec([None, 3, 4]), Spec([None, None, 4, 2])),
-    "gradient of an ellipsis": (gradient_of(lambda x, y: tf.einsum("...j,...j->...", x, y)), *[Spec([None, None, 1])] * 2),
+    "gradient of an ellipsis": (
+        gradient_of(lambda x, y: tf.einsum("...j,...j->...", x, y)),
+        *[Spec([None, None, 1])] * 2,
+    ),
     "hashed size": (lambda x, n: x[: (n * 1103515245 + 12345) % 7] * 2, VECTOR, NUMBER),
     "unique halves": (lambda x: tf.unique(tf.cast(tf.round(x / 2), tf.float16)).idx * 2, VECTOR),
-    "consumed rows": (lambda x, n: repeated(n, lambda _, a, b: (a[1:-1], b + tf.reduce_sum(a[:1])), x, TABLE), ROWS, NUMBER),
+    "consumed rows": (
+        lambda x, n: repeated(n, lambda _, a, b: (a[1:-1], b + tf.reduce_sum(a[:1])), x, TABLE),
+        ROWS,
+        NUMBER,
+    ),
     "squeeze": (lambda x: tf.squeeze(x * 2), MATRIX),
 }
 # Their shapes differ from call to call in ways that only an export must take.

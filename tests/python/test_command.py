@@ -6,7 +6,7 @@ import re
 import pytest
 from exported_model import ExportedModel, ModelError
 from support import ROOT, assert_same, normal, run_python
-from xlalite import _models
+from xlalite._models import model_files
 
 import tensorflow as tf
 
@@ -42,7 +42,7 @@ def test_export_takes_each_kind_of_model(models, model, tmp_path):
     result = xlalite("export", models / model, "--output", tmp_path, *(["--shape", "5,8"] if model == "saved" else []))
     assert (result.returncode, result.stderr) == (0, "")
     for rows in (0, 5, 9):
-        expected = _models.load(models / model, None, []).call([tf.constant(normal(rows, 8))])
+        expected = model_files.load(models / model, None, []).call([tf.constant(normal(rows, 8))])
         assert_same(ExportedModel(tmp_path)(normal(rows, 8)), expected, 1e-5)
 
 

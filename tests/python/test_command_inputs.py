@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import xlalite
 from support import assert_same, normal, run_python
-from xlalite import _inputs, _models
+from xlalite._command import model_inputs
+from xlalite._models import model_files
 
 import tensorflow as tf
 
@@ -12,8 +13,8 @@ v1 = tf.compat.v1
 
 
 def value_of(text, dtype, shape, shapes=()):
-    model = _models.Model(list, {"x": tf.TensorSpec(shape, dtype)})
-    (value,) = _inputs.inputs_for(model, shapes, print, [("x", text)])
+    model = model_files.Model(list, {"x": tf.TensorSpec(shape, dtype)})
+    (value,) = model_inputs.inputs_for(model, shapes, print, [("x", text)])
     assert value.dtype == dtype
     return np.asarray(value).tolist()
 
@@ -98,8 +99,8 @@ def test_an_export_can_start_at_an_inner_tensor(classifier, tmp_path):
 
 
 def test_strings_are_made_up():
-    model, notes = _models.Model(list, {"words": tf.TensorSpec([None], tf.string)}), []
-    (words,) = _inputs.inputs_for(model, [("", [40])], notes.append)
+    model, notes = model_files.Model(list, {"words": tf.TensorSpec([None], tf.string)}), []
+    (words,) = model_inputs.inputs_for(model, [("", [40])], notes.append)
     assert set(words.numpy()) == {b"0", b"1"}
     assert "--input words=" in notes[0]
 
@@ -116,16 +117,16 @@ def test_an_inner_tensor_is_fed_as_in_a_session(feeds, tmp_path):
         left, right = tf.split(tf.multiply(x, 2, "double"), 2)
         with tf.control_dependencies([tf.group(tf.debugging.check_numerics(x, "x"))]):
             result = tf.add(left, right * right, "result")
-        expected = session.run(result, {_models._tensor_name(name): value for name, value in feeds.items()})
+        expected = session.run(result, {model_files._tensor_name(name): value for name, value in feeds.items()})
     (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
-    model = _models.load(tmp_path / "graph.pb", None, ["result"], feeds=list(feeds)[:1])
+    model = model_files.load(tmp_path / "graph.pb", None, ["result"], feeds=list(feeds)[:1])
     assert_same(model.call([tf.constant(feeds[name]) for name in model.inputs]), [expected])
 
 
 @pytest.mark.parametrize(("shaped", "filled"), [("pixels", "pixels:0"), ("pixels:0", "pixels")])
 def test_both_names_of_a_tensor_are_one_input(classifier, shaped, filled):
-    model = _models.load(classifier, None, [], feeds=[shaped, filled])
-    gain, pixels = _inputs.inputs_for(model, [(shaped, [2, 1, 3])], print, [(filled, "7"), ("gain:0", "2")])
+    model = model_files.load(classifier, None, [], feeds=[shaped, filled])
+    gain, pixels = model_inputs.inputs_for(model, [(shaped, [2, 1, 3])], print, [(filled, "7"), ("gain:0", "2")])
     assert_same([gain, pixels], [np.float32(2), np.full([2, 1, 3], 7, np.float32)])
 
 
@@ -134,8 +135,8 @@ def test_both_names_of_a_tensor_are_one_input(classifier, shaped, filled):
     [([], [[2]], []), ([None], [[3]], [3]), ([None], [[2]], [2]), ([None], [[2], [3]], [3]), ([None], [[3], [2]], [3])],
 )
 def test_a_shape_with_no_name_may_repeat_that_of_an_array(other, shapes, expected):
-    model = _models.Model(list, {"x": tf.TensorSpec([None]), "y": tf.TensorSpec(other)})
-    x, y = _inputs.inputs_for(model, [("", shape) for shape in shapes], print, [("x", "[1, 2]")])
+    model = model_files.Model(list, {"x": tf.TensorSpec([None]), "y": tf.TensorSpec(other)})
+    x, y = model_inputs.inputs_for(model, [("", shape) for shape in shapes], print, [("x", "[1, 2]")])
     assert (x.numpy().tolist(), y.shape) == ([1, 2], expected)
 
 

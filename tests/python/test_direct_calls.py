@@ -15,7 +15,7 @@ import xlalite
 from direct import blend, direct_calls, one_call_with_no_tracing_machinery, warm
 from support import assert_same, counting, meanwhile, normal, replaced_clock, run_script
 from tensorflow.python.eager import context
-from xlalite._calls import arguments
+from xlalite._hooks.calls import arguments
 
 import tensorflow as tf
 

@@ -8,7 +8,7 @@ import pytest
 import xlalite
 from support import EAGERLY, assert_same, compare, counting, fresh, normal, run_script
 from tensorflow.python.framework import op_def_registry
-from xlalite import _plugin
+from xlalite._core import plugin
 
 import tensorflow as tf
 
@@ -55,7 +55,7 @@ def aligned_zeros(rows, columns):
 
 
 def test_each_name_in_the_table_is_an_op_and_has_one_row():
-    names = json.loads(_plugin.library().xlalite_ops_with_listed_effects())
+    names = json.loads(plugin.library().xlalite_ops_with_listed_effects())
     assert len(set(names)) == len(names) > 600
     assert [name for name in names if op_def_registry.get(name) is None] == []
 

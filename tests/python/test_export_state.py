@@ -84,7 +84,7 @@ def test_a_stream_moves_on_only_where_its_op_runs(tmp_path):
         return total
 
     model = assert_calls_agree(walk, tmp_path, [Spec([], tf.int32)], [[4], [0], [1], [7]])
-    assert list(model.state.values()) == [xlalite._load.Spec(np.dtype(np.int64), (3,))] * 4
+    assert list(model.state.values()) == [xlalite._exports.load.Spec(np.dtype(np.int64), (3,))] * 4
 
 
 def test_generators_go_on_from_where_they_were(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import xlalite
-from xlalite import _interface, _plugin
+from xlalite._core import interface, plugin
 
 import tensorflow as tf
 
@@ -17,10 +17,10 @@ HEADER = "tensorflow/core/graph/graph.h"
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """Loads the plug-in as if it were built for another patch release, after `edit` has changed its record."""
-    _plugin.library()
+    plugin.library()
     built = Path(xlalite.__file__).parent
-    monkeypatch.setattr(_plugin, "FOLDER", tmp_path)
-    monkeypatch.setattr(_plugin.atexit, "register", lambda function: None)
+    monkeypatch.setattr(plugin, "FOLDER", tmp_path)
+    monkeypatch.setattr(plugin.atexit, "register", lambda function: None)
     (tmp_path / "libxlalite.so").symlink_to(built / "libxlalite.so")
 
     def load_with(edit=lambda record: None, version=f"{MINOR}.99"):
@@ -28,7 +28,7 @@ def load(tmp_path, monkeypatch):
         edit(record)
         (tmp_path / "tensorflow_interface.json").write_text(json.dumps(record))
         (tmp_path / "tensorflow_version.txt").write_text(version)
-        return _plugin._load.__wrapped__()
+        return plugin._load.__wrapped__()
 
     return load_with
 
@@ -44,10 +44,10 @@ def test_a_wheel_has_a_build_for_each_version(load, tmp_path):
     for file in [file for file in tmp_path.iterdir() if file != own]:
         file.rename(own / file.name)
     (tmp_path / "tensorflow_version.txt").write_text("2.99.0")
-    assert json.loads(_plugin._load.__wrapped__().xlalite_flags())
+    assert json.loads(plugin._load.__wrapped__().xlalite_flags())
     (own / "tensorflow_version.txt").write_text("2.1.0")
     with pytest.raises(ImportError, match=r"built for TensorFlow 2.1.0, 2.99.0, but this is"):
-        _plugin._load.__wrapped__()
+        plugin._load.__wrapped__()
 
 
 def test_the_same_release_reads_no_header(load):
@@ -83,8 +83,8 @@ def test_only_the_headers_in_use_count_wherever_they_lie(tmp_path):
     for name in ("used.h", "unused.h"):
         (built / name).write_text("struct Old;")
     rule = f"null.o: /usr/include/stdio.h \\\n {tmp_path}/my\\ \\#1\\ env/used.h\n"
-    record = _interface.record(str(built), rule, [f"-I{built}", "-DA"])
+    record = interface.record(str(built), rule, [f"-I{built}", "-DA"])
     shutil.copytree(built, other)
     for name, change in (("unused.h", None), ("used.h", "its header used.h differs")):
         (other / name).write_text("struct New;")
-        assert _interface.first_change(record, str(other), [f"-I{other}", "-DA"]) == change
+        assert interface.first_change(record, str(other), [f"-I{other}", "-DA"]) == change

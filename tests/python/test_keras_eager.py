@@ -17,8 +17,8 @@ import xlalite
 from keras import layers
 from random_keras import assert_alike, outcome, own_activation, plain, start_afresh, tracing
 from support import EAGERLY, run_script
-from xlalite._keras import eager, eager_stock, known_code
-from xlalite._keras.eager_gradients import TapedFunction
+from xlalite._hooks.keras import eager, eager_stock, known_code
+from xlalite._hooks.keras.eager_gradients import TapedFunction
 
 import tensorflow as tf
 
@@ -610,7 +610,7 @@ def test_traced_objects_are_copied_saved_and_freed(tmp_path):
         model.save(tmp_path / "model.keras")
         for other in (keras.saving.load_model(tmp_path / "model.keras"), copy.deepcopy(model)):
             np.testing.assert_allclose(other(rows()), y, rtol=1e-5)
-        assert b"xlalite._keras" not in pickle.dumps(vars(loss))
+        assert b"xlalite._hooks.keras" not in pickle.dumps(vars(loss))
         references = [weakref.ref(item) for item in (model, model.weights[0].value, loss, metric)]
         del model, loss, metric, y
         gc.collect()

@@ -21,8 +21,8 @@ import xlalite
 from random_fits import assert_alike, describe
 from support import EAGERLY, ROOT, counting, normal, run_script
 from tensorflow.python.data.ops import iterator_ops
-from xlalite import _keras
-from xlalite._keras import disposal, known_code, steps
+from xlalite._hooks import keras as keras_hooks
+from xlalite._hooks.keras import disposal, known_code, steps
 
 import tensorflow as tf
 
@@ -62,7 +62,7 @@ def compare(program, between=lambda: None):
     xlalite.disable()
     expected = describe(program())
     between()
-    _keras.switch(True)
+    keras_hooks.switch(True)
     actual = program()
     assert_alike(describe(actual), expected, 1e-6)
     return actual
@@ -75,7 +75,7 @@ def test_random_programs(library, seed):
 
 def test_the_installed_versions_are_known(library):
     entries = runpy.run_path(ROOT / "tools/fingerprint_keras.py")["entries"]
-    paths = (ROOT / "python/xlalite/_keras").glob("*trainer*.py")
+    paths = (ROOT / "python/xlalite/_hooks/keras").glob("*trainer*.py")
     rows = [(name, node.value) for path in paths for name, node in entries(path.read_text())]
     rows = [(name, known) for name, known in rows if name.startswith(f"{library.__name__}.")]
     assert rows
@@ -175,7 +175,7 @@ def test_other_data_keeps_its_dataset(library, datasets):
 def test_a_graph_finds_the_end_of_the_data_for_tf_keras(starts_on_arrays):
     """The ops that need no batch run then too. How many do is a race, so only the graph itself can be looked for."""
     model = small_model(pytest.importorskip("tf_keras"))
-    _keras.switch(True)
+    keras_hooks.switch(True)
     if starts_on_arrays:
         model.fit(X, Y, **QUIETLY)
     step = model.make_train_function()
@@ -240,7 +240,7 @@ def test_datasets_still_warn_when_functions_run_eagerly(library):
 
 
 def test_a_strategy_keeps_the_hooks_out(library, datasets):
-    _keras.switch(True)
+    keras_hooks.switch(True)
     with tf.distribute.OneDeviceStrategy("CPU:0").scope():
         model = library.Sequential([library.Input((3,)), library.layers.Dense(1)])
         model.compile("sgd", "mse")
@@ -267,7 +267,7 @@ def test_models_are_copied_saved_and_freed(library, tmp_path):
 
 def test_tensorboard_finds_the_graph_of_tf_keras():
     model = small_model(pytest.importorskip("tf_keras"))
-    _keras.switch(True)
+    keras_hooks.switch(True)
     model.fit(X, Y, **QUIETLY)
     assert isinstance(model.train_function, steps.Steps)
     assert model.train_tf_function._concrete_variable_creation_fn.graph.get_operations()
@@ -280,7 +280,7 @@ def test_tensorboard_finds_the_graph_of_tf_keras():
 def test_one_silent_batch_needs_only_the_function(monkeypatch):
     model = small_model()
     expected = [model.predict(X[i : i + 1], verbose=0) for i in range(len(X))]
-    _keras.switch(True)
+    keras_hooks.switch(True)
     monkeypatch.setattr(keras.callbacks.CallbackList, "set_params", None)
     with ThreadPoolExecutor(8) as pool:
         actual = list(pool.map(lambda i: model.predict(X[i : i + 1], verbose=0), range(len(X))))
@@ -300,7 +300,7 @@ def test_predict_raises_the_same_errors(library, x):
 def test_the_logs_of_a_batch_are_read_only_if_a_callback_listens(monkeypatch):
     utilities, converted = keras.src.utils.python_utils, []
     convert = utilities.pythonify_logs
-    _keras.switch(True)
+    keras_hooks.switch(True)
     model = small_model()
     model.fit(X, Y, **QUIETLY)
     monkeypatch.setattr(utilities, "pythonify_logs", lambda logs: converted.append(bool(logs)) or convert(logs))
@@ -316,7 +316,7 @@ def test_the_logs_of_a_batch_are_read_only_if_a_callback_listens(monkeypatch):
 def test_metrics_are_reset_without_keras_assignments(monkeypatch):
     model = small_model(metrics=["mae"])
     model.evaluate(X, Y, **QUIETLY)
-    _keras.switch(True)
+    keras_hooks.switch(True)
     monkeypatch.setattr(type(model.weights[0]), "_convert_to_tensor", None)
     model.reset_metrics()
     assert [variable.value.numpy() for variable in model.metrics_variables] == [0] * 4
@@ -359,7 +359,7 @@ def test_only_a_quiet_iterator_ends_on_another_thread(library, monkeypatch):
     threads, destroy = [], disposal._destroy
     monkeypatch.setattr(disposal, "_destroy", lambda *args: threads.append(threading.get_ident()) or destroy(*args))
     gc.collect()
-    _keras.switch(True)
+    keras_hooks.switch(True)
     model, data = small_model(library), tf.data.Dataset.from_tensor_slices((X, Y)).batch(8)
     counter = tf.Variable(0.0)
     for loud in (data.cache(), data.map(lambda x, y: (x + counter.assign_add(1), y))):
@@ -408,7 +408,7 @@ def with_wrapt(method):
 def test_a_wrapped_method_is_unknown_code(wrap, datasets, monkeypatch):
     adapter = keras.src.trainers.data_adapters.ArrayDataAdapter
     model = small_model()
-    _keras.switch(True)
+    keras_hooks.switch(True)
     model.predict(X, verbose=0)
     with monkeypatch.context() as patch:
         patch.setattr(adapter, "get_tf_dataset", wrap(adapter.get_tf_dataset))

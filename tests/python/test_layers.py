@@ -1,4 +1,4 @@
-"""The check of includes that scripts/lint runs."""
+"""The check of includes and imports that scripts/lint runs."""
 
 import shutil
 import subprocess
@@ -36,3 +36,24 @@ def test_an_include_against_the_table_fails(tmp_path, file, header):
     outcome = check(tmp_path)
     assert outcome.returncode == 1
     assert file in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("sources", "message"),
+    [
+        ({"_core/a": "from xlalite._hooks import b", "_hooks/b": ""}, "_core may not import xlalite._hooks.b"),
+        (
+            {"_core/a": "from xlalite._core.b import f", "_core/b": "def f():\n  from xlalite._core import a"},
+            "import each other: xlalite._core.a, xlalite._core.b",
+        ),
+    ],
+)
+def test_an_import_against_the_table_or_in_a_circle_fails(tmp_path, sources, message):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    for name, source in {"_core/__init__": "", "_hooks/__init__": "", **sources}.items():
+        file = tmp_path / "python/xlalite" / f"{name}.py"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(source)
+    outcome = check(tmp_path)
+    assert outcome.returncode == 1
+    assert message in outcome.stderr

@@ -9,7 +9,7 @@ import pytest
 import xlalite
 from support import EAGERLY, assert_same, counting, fresh, normal, run_script
 from tensorflow.python import pywrap_tfe
-from xlalite import _dlpack, _plugin
+from xlalite._core import dlpack, plugin
 
 import tensorflow as tf
 
@@ -262,10 +262,10 @@ def test_a_write_through_dlpack_is_seen(export, rows):
 
 
 def test_an_export_that_is_reported_twice_ends_once(monkeypatch):
-    _plugin.library()
+    plugin.library()
     monkeypatch.setattr(pywrap_tfe, "TFE_ToDlpackCapsule", pywrap_tfe.TFE_ToDlpackCapsule)
-    _dlpack.report_exports_to(_plugin.library())
-    _dlpack.report_exports_to(_plugin.library())
+    dlpack.report_exports_to(plugin.library())
+    dlpack.report_exports_to(plugin.library())
     assert written_through_dlpack(tf.range(4.0))[0].tolist() == [0, 1, 2, 3]
 
 

@@ -6,7 +6,8 @@ import keras
 import numpy as np
 import pytest
 from support import assert_same, normal, run_python, run_script
-from xlalite import _inputs, _models
+from xlalite._command import model_inputs
+from xlalite._models import model_files
 
 import tensorflow as tf
 
@@ -14,7 +15,7 @@ v1 = tf.compat.v1
 
 
 def results_of(path, *inputs, signature=None):
-    return tf.nest.flatten(_models.as_function(_models.load(path, signature, []), "model")(*inputs))
+    return tf.nest.flatten(model_files.as_function(model_files.load(path, signature, []), "model")(*inputs))
 
 
 @pytest.mark.parametrize("name", ["model.h5", "model.HDF5", "model.KERAS"])
@@ -28,8 +29,8 @@ def test_a_file_of_keras_3_gives_the_models_values(name, tmp_path):
 
 def test_made_up_floats_are_valid_indices_of_an_embedding(tmp_path):
     keras.Sequential([keras.Input([50]), keras.layers.Embedding(2, 4)]).save(tmp_path / "model.h5")
-    model = _models.load(tmp_path / "model.h5", None, [])
-    assert model.call(_inputs.inputs_for(model, [("", [3, 50])], print)).shape == (3, 50, 4)
+    model = model_files.load(tmp_path / "model.h5", None, [])
+    assert model.call(model_inputs.inputs_for(model, [("", [3, 50])], print)).shape == (3, 50, 4)
 
 
 def test_a_file_with_no_whole_model_says_why(tmp_path):
@@ -49,7 +50,7 @@ def test_a_file_with_no_whole_model_says_why(tmp_path):
         "empty.h5": "no HDF5 file",
     }.items():
         with pytest.raises(ValueError, match=cause):
-            _models.load(tmp_path / name, None, [])
+            model_files.load(tmp_path / name, None, [])
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +62,7 @@ def keras_2(tmp_path_factory):
         import tf_keras as keras
         from support import *
         from tf_keras import layers
-        from xlalite import _models
+        from xlalite._models import model_files
 
         os.chdir(os.environ["FOLDER"])
         model = keras.Sequential([
@@ -81,7 +82,7 @@ def keras_2(tmp_path_factory):
         np.save("saved.npy", model(normal(2, 8)))
         for name in ("ops.h5", "ops.keras"):
             model.save(name)
-            assert_same(_models.load(pathlib.Path(name), None, []).call([normal(2, 8)]), model(normal(2, 8)))
+            assert_same(model_files.load(pathlib.Path(name), None, []).call([normal(2, 8)]), model(normal(2, 8)))
     """
     run_script(script, FOLDER=str(folder))
     return folder
@@ -92,9 +93,9 @@ def test_files_of_keras_2_open_without_it(keras_2, monkeypatch):
     assert_same(results_of(keras_2 / "layers.h5", normal(2, 4, 4, 2)), [np.load(keras_2 / "layers.npy")], 1e-5)
     assert_same(results_of(keras_2 / "saved", normal(2, 8)), [np.load(keras_2 / "saved.npy")], 1e-5)
     with pytest.raises(ValueError, match=r"'TFOpLambda'.*pip install --no-deps tf-keras"):
-        _models.load(keras_2 / "ops.h5", None, [])
+        model_files.load(keras_2 / "ops.h5", None, [])
     with pytest.raises(ValueError, match="Lambda layer 'lambda' is Python code"):
-        _models.load(keras_2 / "lambda.h5", None, [])
+        model_files.load(keras_2 / "lambda.h5", None, [])
 
 
 def test_a_saved_model_of_tensorflow_1_gives_its_graph_for_serving(tmp_path):
@@ -110,7 +111,7 @@ def test_a_saved_model_of_tensorflow_1_gives_its_graph_for_serving(tmp_path):
         builder.save()
     assert_same(results_of(tmp_path, [2.0], signature="plus"), [np.float32([5])])
     with pytest.raises(ValueError, match="--signature may name one of"):
-        _models.load(tmp_path, None, [])
+        model_files.load(tmp_path, None, [])
 
 
 def test_a_saved_model_opens_though_another_signature_assigns(tmp_path):
@@ -129,7 +130,7 @@ def test_a_saved_model_opens_though_another_signature_assigns(tmp_path):
 def test_a_file_of_another_engine_is_named_as_such(name, kind, tmp_path):
     (tmp_path / name).write_bytes(b"any")
     with pytest.raises(ValueError, match=kind):
-        _models.load(tmp_path / name, None, [])
+        model_files.load(tmp_path / name, None, [])
 
 
 @pytest.fixture
@@ -147,7 +148,7 @@ def dropout():
 @pytest.mark.parametrize("end", ["\r", "\r\n", "\n\n"])
 def test_a_graph_as_text_may_have_any_line_end(dropout, end, tmp_path):
     (tmp_path / "graph.pbtxt").write_bytes(f"# A comment\n{dropout}".replace("\n", end).encode("utf-8-sig"))
-    assert list(_models.load(tmp_path / "graph.pbtxt", None, []).inputs) == ["keep", "x", "steps"]
+    assert list(model_files.load(tmp_path / "graph.pbtxt", None, []).inputs) == ["keep", "x", "steps"]
 
 
 def test_bench_makes_up_scalars_and_compares_only_what_is_not_random(dropout, tmp_path):

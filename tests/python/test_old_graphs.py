@@ -8,7 +8,8 @@ import xlalite
 from old_graphs import FEEDS, Cell, old_session, placeholders
 from support import EAGERLY, assert_all_compiled, assert_same, counting, normal, run_python
 from tensorflow.python.framework import convert_to_constants
-from xlalite import _models, _old_graphs
+from xlalite._models import model_files
+from xlalite._models.old_graphs import upgraded as upgrade
 
 import tensorflow as tf
 
@@ -26,7 +27,7 @@ def built(build):
 
 
 def traced(function):
-    return _models.as_function(_models.of_concrete(function), "traced").get_concrete_function()
+    return model_files.as_function(model_files.of_concrete(function), "traced").get_concrete_function()
 
 
 def ops_in(concrete):
@@ -59,7 +60,7 @@ def test_an_old_graph_exports(build, tmp_path):
 @pytest.mark.parametrize("build", [*old_graphs.EXPORTED, *old_graphs.GROWING])
 def test_the_new_graph_gives_the_same_results_in_tensorflow(build):
     function, expected = built(build)
-    upgraded, note = _old_graphs.upgraded(traced(function))
+    upgraded, note = upgrade(traced(function))
     assert not note
     assert not [op for op in ops_in(upgraded) if op.startswith(("Switch", "Merge", "Enter", "TensorArray"))]
     assert_gives(upgraded, expected)
@@ -68,7 +69,7 @@ def test_the_new_graph_gives_the_same_results_in_tensorflow(build):
 @pytest.mark.parametrize(("build", "cause"), old_graphs.UNSAFE.items())
 def test_an_unsafe_graph_stays_as_it_is(build, cause, tmp_path):
     function, expected = built(build)
-    assert _old_graphs.upgraded(function)[0] is function
+    assert upgrade(function)[0] is function
     assert_gives(function, expected)
     with pytest.raises(
         ValueError, match=rf"(?s)needs TensorFlow.*\((Switch|StackV2|TensorArrayV3)\).*stay as they are.*{cause}"
@@ -106,8 +107,8 @@ def test_a_reference_variable_that_is_written_stays_one(tmp_path):
         y = v1.assign_add(total, tf.cond(x > 0, lambda: x, lambda: -x)) * 2
         session.run(total.initializer)
         v1.saved_model.simple_save(session, str(tmp_path / "saved"), {"x": x}, {"y": y})
-    function = _models.as_function(_models.load(tmp_path / "saved", None, []), "model")
-    upgraded, _ = _old_graphs.upgraded(function.get_concrete_function())
+    function = model_files.as_function(model_files.load(tmp_path / "saved", None, []), "model")
+    upgraded, _ = upgrade(function.get_concrete_function())
     assert "Switch" not in ops_in(upgraded)
     assert [float(upgraded(tf.constant(x))["y"]) for x in (2.0, -3.0)] == [6, 12]
 
@@ -144,7 +145,7 @@ def test_a_dead_result_stays_an_error():
         tf.cond(x > 0, lambda: tf.exp(x, "inside"), lambda: x)
     imported = v1.wrap_function(lambda: tf.graph_util.import_graph_def(session.graph_def, name=""), [])
     function = imported.prune("x:0", "cond/inside:0")
-    assert _old_graphs.upgraded(function) == (
+    assert upgrade(function) == (
         function,
         "the ops of TensorFlow 1 stay as they are, since cond/inside (Exp) is a result, but has a value only in a "
         "branch or a loop",
@@ -166,7 +167,7 @@ def frozen_file(tmp_path):
 
 def test_the_results_of_a_graph_are_not_the_leftovers_of_its_control_flow(frozen_file):
     path, expected = frozen_file
-    least_length, *states, scores = _models.load(path, None, []).call(list(map(tf.constant, FEEDS[1].values())))
+    least_length, *states, scores = model_files.load(path, None, []).call(list(map(tf.constant, FEEDS[1].values())))
     assert int(least_length) == 1  # The graph computes it, and nothing uses it.
     assert [state.shape for state in states] == [(2, 4)] * 2
     assert_same(scores, expected, 1e-5)
@@ -181,7 +182,7 @@ def test_an_export_can_fix_the_switch_for_training(frozen_file, tmp_path):
 
 def test_a_function_can_fix_the_switch_for_training(frozen_file, tmp_path):
     path, expected = frozen_file
-    model = _models.load(path, None, ["scores"])
+    model = model_files.load(path, None, ["scores"])
     inputs = FEEDS[1]["x"], FEEDS[1]["lengths"]
     specs = [tf.TensorSpec(array.shape, array.dtype) for array in inputs]
     xlalite.export(lambda x, lengths: model.call([x, lengths, tf.constant(False)]), tmp_path, specs)
@@ -199,5 +200,5 @@ def test_bench_compares_with_the_graph_as_it_was(tmp_path):
 def test_an_old_graph_is_compiled_whole():
     function, expected = built(old_graphs.bidirectional_rnn)
     with counting(**EAGERLY) as grown:
-        assert_gives(_old_graphs.upgraded(traced(function))[0], expected)
+        assert_gives(upgrade(traced(function))[0], expected)
     assert_all_compiled(grown)

@@ -12,13 +12,13 @@ import pytest
 from op_cases import CASES, Draw, Variable
 from support import EAGERLY, assert_same, counting
 from tensorflow.python.framework import kernels
-from xlalite import _plugin
+from xlalite._core import plugin
 
 import tensorflow as tf
 
 # Collectives need peers, and are in test_distribute.py. Dequantize needs host calls, and is in test_dequantize.py.
 TABLE = [
-    op for op in json.loads(_plugin.library().xlalite_ops()) if not op["name"].startswith(("Collective", "Dequantize"))
+    op for op in json.loads(plugin.library().xlalite_ops()) if not op["name"].startswith(("Collective", "Dequantize"))
 ]
 ALL_OPS = EAGERLY | {"ops_to_cluster": [op["name"] for op in TABLE]}
 HALVES = (np.float16, ml_dtypes.bfloat16)

@@ -23,7 +23,7 @@ from support import (
     run_script,
 )
 from tensorflow.python.framework import config
-from xlalite import _plugin
+from xlalite._core import plugin
 
 import tensorflow as tf
 
@@ -181,9 +181,9 @@ def test_clusters_and_kernels_have_names_in_the_profiler_and_in_perf():
     assert re.search(r"(?m)^[0-9a-f]+ [0-9a-f]+ cluster_\w+ .*matrix product, add, tanh", listed)
     assert " xlalite_tiles_f32_" in listed
 
-    assert _plugin.library().xlalite_begin_timing()  # This records what the profiler would.
+    assert plugin.library().xlalite_begin_timing()  # This records what the profiler would.
     function(x, w)
-    events = json.loads(_plugin.library().xlalite_end_timing())
+    events = json.loads(plugin.library().xlalite_end_timing())
     assert any(name.startswith("xlalite cluster_") for name in events)
     assert any(name.startswith("xlalite kernel ") and "tanh" in name for name in events)
 

@@ -14,7 +14,7 @@ from support import (
     replaced_clock,
     run_script,
 )
-from xlalite import _plugin
+from xlalite._core import plugin
 
 import tensorflow as tf
 
@@ -119,7 +119,7 @@ def growing_list(x):
 def test_a_long_first_call_enters_its_code(fn):
     def wait_for_the_compiler():  # The loop reads the clock in each iteration that TensorFlow runs.
         if not is_compiling_thread():
-            _plugin.library().xlalite_wait(20)
+            plugin.library().xlalite_wait(20)
 
     x = normal(20_000, 3)
     with counting() as grown, replaced_clock(1e-2, wait_for_the_compiler):

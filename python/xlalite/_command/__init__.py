@@ -1,0 +1,1 @@
+"""The xlalite command."""

@@ -1,0 +1,1 @@
+"""Loads the plug-in, and passes flags and objects to it."""

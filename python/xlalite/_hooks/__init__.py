@@ -1,0 +1,1 @@
+"""What `enable()` replaces in TensorFlow and in Keras."""

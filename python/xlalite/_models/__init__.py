@@ -1,0 +1,1 @@
+"""Opens model files, and converts values for their inputs."""

@@ -1,0 +1,1 @@
+"""`explain`, `verify` and the forms in which their results are shown."""

@@ -1,0 +1,74 @@
+"""Finds the line of the user's script that made an op, from the stack traces that TensorFlow keeps."""
+
+import dataclasses
+import itertools
+import linecache
+import re
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+# Inlining puts the call's name, and for these attributes a word, before the names in a function.
+_BODIES = {"f": "", "then_branch": "then/", "else_branch": "else/", "body": "body/", "cond": "cond/"}
+_PACKAGE = f"{Path(__file__).parents[1]}/"
+_HOOKS = f"{_PACKAGE}_hooks/"
+_MOST_OPS = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    file: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.line}"
+
+
+class Sources:
+    def __init__(self, function: bytes) -> None:
+        import keras
+
+        import tensorflow as tf
+
+        self._frameworks = (*(f"{Path(module.__file__).parent}/" for module in (tf, keras)), _HOOKS, "<frozen")
+        self._libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
+        self._by_path: dict[str, Source | None] = {}
+        self._add(function.decode(), "", None)
+
+    def of(self, node: str) -> Source | None:
+        """Grappler puts words of its own before the name of an op that it replaces, and sometimes after it."""
+        path = re.sub(r"/_\d+(?=/)", "", node)
+        starts = [0, *(match.end() for match in re.finditer("[/_]", path))]
+        ends = [len(path), *reversed([match.start() for match in re.finditer("[/_-]", path)])]
+        spans = (path[start:end] for end in ends for start in starts if start < end)
+        return self._by_path.get(max((span for span in spans if span in self._by_path), key=len, default=""))
+
+    def _add(self, function: str, prefix: str, caller: Source | None) -> None:
+        from tensorflow.python.eager import context
+
+        if len(self._by_path) > _MOST_OPS or not context.context().has_function(function):
+            return
+        info = context.context().get_graph_debug_info(function)
+        traces = {name.partition("@")[0]: trace for name, trace in info.name_to_trace_id.items()}
+        for node in context.get_function_def(function).node_def:
+            own = self._users_frame(info, traces[node.name]) if node.name in traces else None
+            source = self._by_path[prefix + node.name] = own or caller
+            for attribute, word in _BODIES.items():
+                if attribute in node.attr and node.attr[attribute].HasField("func"):
+                    self._add(node.attr[attribute].func.name, f"{prefix}{node.name}/{word}", source)
+            for place, branch in enumerate(node.attr["branches"].list.func if "branches" in node.attr else ()):
+                self._add(branch.name, f"{prefix}{node.name}/branch{place}/", source)
+
+    def _users_frame(self, info: Any, trace: int) -> Source | None:
+        """The innermost frame outside TensorFlow and Keras, and outside all libraries if there is one."""
+        frames = [info.frames_by_id[frame] for frame in reversed(info.traces_by_id[trace].frame_id)]
+        places = [(info.files[frame.file_index], frame.line) for frame in frames]
+        # The line that asked for the report made no op.
+        inner = itertools.takewhile(
+            lambda place: place[0].startswith(_HOOKS) or not place[0].startswith(_PACKAGE), places
+        )
+        foreign = [place for place in inner if not place[0].startswith(self._frameworks)]
+        for file, line in [place for place in foreign if not place[0].startswith(self._libraries)] or foreign:
+            return Source(file, line, linecache.getline(file, line).strip())
+        return None
