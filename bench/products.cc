@@ -77,7 +77,7 @@ struct Operands {
   Array y;
 };
 
-int cores() { return cpu::host_target().machine.cores; }
+int cores() { return cpu::native_target().machine.cores; }
 
 // Spins between calls, as OpenMP's threads do.
 class SpinningPool {

@@ -103,10 +103,10 @@ double seconds_to_wake_a_thread() {
 }
 
 void measure() {
-  const ir::Machine& machine = cpu::host_target().machine;
+  const ir::Machine& machine = cpu::native_target().machine;
   const ir::Costs& costs = machine.costs;
   const double cycle = seconds_per_cycle();
-  std::printf("%s at %.2f GHz. In cycles:\n%-16s%10s%10s\n", cpu::host_target().cpu.c_str(), 1e-9 / cycle, "cost",
+  std::printf("%s at %.2f GHz. In cycles:\n%-16s%10s%10s\n", cpu::native_target().cpu.c_str(), 1e-9 / cycle, "cost",
               "used", "measured");
   const auto print = [&](const char* name, double used, double seconds, int64_t units) {
     std::printf("%-16s%10.5g%10.3g\n", name, used, seconds / cycle / static_cast<double>(units));

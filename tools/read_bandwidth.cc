@@ -12,14 +12,14 @@ namespace {
 
 constexpr size_t kWordsOfAStep = 16;
 
-// Processors prefetch further for several streams than for one.
-template <size_t kStreams>
+// Processors prefetch further for several runs than for one.
+template <size_t kRuns>
 uint64_t read(const uint64_t* words, size_t count) {
-  const size_t each = count / kStreams / kWordsOfAStep * kWordsOfAStep;
+  const size_t each = count / kRuns / kWordsOfAStep * kWordsOfAStep;
   std::array<uint64_t, kWordsOfAStep> totals = {};
   for (size_t at = 0; at < each; at += kWordsOfAStep) {
-    for (size_t stream = 0; stream < kStreams; ++stream) {
-      for (size_t word = 0; word < kWordsOfAStep; ++word) totals[word] += words[stream * each + at + word];
+    for (size_t run = 0; run < kRuns; ++run) {
+      for (size_t word = 0; word < kWordsOfAStep; ++word) totals[word] += words[run * each + at + word];
     }
   }
   return std::reduce(totals.begin(), totals.end());

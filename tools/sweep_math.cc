@@ -30,12 +30,12 @@ bool sweep(const std::string& name, const cpu::Target& target) {
 
 int sweep_all(std::vector<std::string> names) {
   constexpr std::string_view kTargetFlag = "--target=";
-  cpu::Target target = cpu::host_target();
+  cpu::Target target = cpu::native_target();
   if (!names.empty() && names[0].starts_with(kTargetFlag)) {
     target = cpu::target_named(names[0].substr(kTargetFlag.size()));
     names.erase(names.begin());
   }
-  if (!runs_on_host(target)) throw InvalidInput("this processor cannot run that target");
+  if (!runs_here(target)) throw InvalidInput("this processor cannot run that target");
   if (names.empty()) names = {"exp", "log", "tanh", "erf", "sigmoid"};
   int failures = 0;
   for (const std::string& name : names) failures += sweep(name, target) ? 0 : 1;

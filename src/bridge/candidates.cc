@@ -159,7 +159,7 @@ class Lists {
 
   std::string reason_against(int id, int level) {
     const Node& node = graph_[id];
-    if (!ops::is_control_flow(node) || !node.functions.empty() || ops::is_host_call(node)) return "";
+    if (!ops::runs_as_step(node) || !node.functions.empty() || ops::is_host_call(node)) return "";
     if (node.outputs.at(0).kind == graph::ValueType::Kind::kHandle)
       return graph_[node.inputs.at(0).node].functions.empty() ? "it passes a handle on" : "";
     if (in_lowered_control_.contains(root(id))) return "its list belongs to a loop or a branch that TensorFlow runs";

@@ -4,8 +4,8 @@
 
 #include "bridge/candidates.h"
 #include "bridge/collectives.h"
+#include "bridge/cpu_memory.h"
 #include "bridge/gain.h"
-#include "bridge/host_memory.h"
 #include "bridge/readiness.h"
 #include "ops/core/effects.h"
 #include "ops/core/table.h"
@@ -92,7 +92,7 @@ Clustering find_clusters(const graph::Graph& graph, const flags::Flags& flags, i
         result.reasons[id] = reason.empty() ? reason : graph[id].attribute<std::string>(ops::kHostReason, reason);
       if (reason.empty()) result.clusters.push_back(std::move(members));
     }
-    if (!labels.part(result.clusters) && !leave_out_copies_to_host(graph, sizes, result.clusters, reasons))
+    if (!labels.part(result.clusters) && !leave_out_copies_to_cpu(graph, sizes, result.clusters, reasons))
       return result;
   }
 }

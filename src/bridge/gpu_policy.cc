@@ -78,17 +78,17 @@ std::string gpu_refusal_of(const graph::Graph& graph, const SizeFlow& sizes, int
   const graph::Node& node = graph[id];
   const ops::OpRule& rule = *ops::rule_of(node);
   const bool is_on_variables = node.op.ends_with("VariableOp") || node.op.starts_with("ResourceApply");
-  // The gradient of a sum gathers and stitches sizes. The host does that, with no kernel.
+  // The gradient of a sum gathers and stitches sizes. The CPU does that, with no kernel.
   const bool is_on_sizes = is_any_of(node.op, {"DynamicStitch", "GatherV2"}) && sizes.follows_from_shapes(id) &&
                            kSizeTypes.contains(node.outputs.at(0).type);
-  if (ops::is_control_flow(node) || (rule.categories == ops::kNoCategory && !is_on_variables && !is_on_sizes))
+  if (ops::runs_as_step(node) || (rule.categories == ops::kNoCategory && !is_on_variables && !is_on_sizes))
     return "on a GPU, only FUSIBLE ops and dense updates of variables are compiled";
   if (ops::has_complex_values(graph, node)) return "on a GPU, no complex numbers are compiled";
   if (has_errors_from_data(graph, node)) return "its errors depend on data, and no launch waits for the GPU";
   if (std::string reason = unknown_rule_of(graph, node); !reason.empty()) return reason;
   if (rule.handles.contains(0, node.inputs.size()) &&
       node.attribute<DType>("dtype", node.attribute<DType>("T", DType::kF32)) == DType::kI32)
-    return "TensorFlow keeps an int32 variable on the host";
+    return "TensorFlow keeps an int32 variable on the CPU";
   if (is_faster_in_tensorflow(graph, node)) return "TensorFlow's own kernel is faster";
   for (int place = 0; const graph::Port input : node.inputs) {
     const bool sets_sizes =

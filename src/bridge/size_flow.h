@@ -1,4 +1,4 @@
-// Where the values that set sizes come from. The host must know them before the cluster's first kernel runs.
+// Where the values that set sizes come from. They must be known before the cluster's first kernel runs.
 #pragma once
 
 #include <utility>
@@ -24,7 +24,7 @@ class SizeFlow {
  private:
   const graph::Graph& graph_;
   std::vector<bool> from_shapes_;
-  std::vector<bool> on_host_;  // Given its inputs.
+  std::vector<bool> is_size_math_;  // Given its inputs.
 };
 
 }  // namespace xlalite::bridge

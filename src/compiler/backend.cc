@@ -15,7 +15,7 @@ runtime::Executable Backend::compile(const ir::Program& program, const CodeOptio
     if (options.on_stage) options.on_stage(pass, to_text(after));
   };
   if (options.on_stage) options.on_stage("lower", to_text(program));
-  if (!program.steps.empty()) verify(program);
+  if (!program.statements.empty()) verify(program);
   runtime::Executable executable = generate(program, options, trace);
   runtime::ProgramLayout& layout = executable.layout;
   for (ir::Launch& launch : layout.plan.launches) {

@@ -2,7 +2,7 @@
 
 #include "base/phases.h"
 #include "compiler/segments.h"
-#include "ops/core/lower.h"
+#include "ops/control/lower.h"
 #include "plan/commits.h"
 
 namespace xlalite::compiler {
@@ -22,7 +22,7 @@ Hash SegmentSource::hash() const {
   return Hash::of(graph::hash_of_work(function), is_part, is_in_loop, is_loop, is_for_rare_values);
 }
 
-runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options) {
+runtime::CompiledProgram compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options) {
   PhaseClock::begin("lower");
   const ir::Machine& machine = options.backend.machine();
   ops::Lowered lowered =

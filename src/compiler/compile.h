@@ -5,7 +5,7 @@
 #include "graph/graph.h"
 #include "ops/core/assumptions.h"
 #include "ops/core/host_calls.h"
-#include "runtime/program.h"
+#include "runtime/compiled_program.h"
 
 namespace xlalite::compiler {
 
@@ -33,6 +33,6 @@ struct Options {
 };
 
 // Throws Error. The guards of `assumptions` then pass the calls that would fail in the same way.
-runtime::Program compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options);
+runtime::CompiledProgram compile(const SegmentSource& source, ops::Assumptions& assumptions, const Options& options);
 
 }  // namespace xlalite::compiler

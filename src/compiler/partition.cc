@@ -6,7 +6,7 @@
 
 #include "bridge/variables.h"
 #include "compiler/segments.h"
-#include "ops/core/lower.h"
+#include "ops/control/lower.h"
 
 namespace xlalite::compiler {
 namespace {
@@ -206,13 +206,17 @@ class Partitioner {
       std::ranges::transform(node.inputs, std::back_inserter(step.inputs), use);
       for (int index = 0; index < std::ssize(node.outputs); ++index) step.outputs.push_back(first_slot[id] + index);
       if (ops::is_host_call(node)) {
-        step.kind = Step::Kind::kHost;
-        step.piece = static_cast<int>(node.attribute<int64_t>(ops::kHostId));
+        step.kind = Step::Kind::kHostCall;
+        step.host_call = static_cast<int>(node.attribute<int64_t>(ops::kHostId));
       } else if (node.op == "Const") {
         step.kind = Step::Kind::kConstant;
         step.constant = constant_of(node);
       } else if (segments.contains(node.op)) {
-        step.piece = step.segment.emplace(add({called_by(graph, node, segments.at(node.op)), true, is_in_loop})).id;
+        step.piece = step.segment
+                         .emplace(add({.function = called_by(graph, node, segments.at(node.op)),
+                                       .is_part = true,
+                                       .is_in_loop = is_in_loop}))
+                         .id;
       } else {
         step.piece = ~static_cast<int>(single_ops_.size());
         single_ops_.push_back(function_around(graph, node));
@@ -240,7 +244,11 @@ class Partitioner {
       for (size_t place = 0; const Step::Change change : step.changes)
         single_ops_.back().nodes[place++].attributes[ops::kOnlyShrinks] = change == Step::Change::kShrinks;
       if (!has_loop_that_writes(*node.functions[1]))
-        add_whole(step, {single_ops_.back(), true, is_in_loop, true, true});
+        add_whole(step, {.function = single_ops_.back(),
+                         .is_part = true,
+                         .is_in_loop = is_in_loop,
+                         .is_loop = true,
+                         .has_control_flow = true});
     }
     step.bodies = bodies_of(node, is_in_loop);
     parent_ = outer;

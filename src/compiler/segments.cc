@@ -11,7 +11,7 @@
 #include "bridge/loops_last.h"
 #include "bridge/size_flow.h"
 #include "bridge/variables.h"
-#include "ops/core/lower.h"
+#include "ops/control/lower.h"
 #include "ops/core/table.h"
 
 namespace xlalite::compiler {
@@ -64,7 +64,7 @@ Graph without_unused_nodes(Graph graph) {
 std::vector<bool> nodes_with_lowerings(const Graph& graph) {
   std::vector<bool> has_one;
   for (const Node& node : graph.nodes)
-    has_one.push_back(node.op != "_Arg" && node.op != "_Retval" && node.op != "Const" && !ops::is_control_flow(node));
+    has_one.push_back(node.op != "_Arg" && node.op != "_Retval" && node.op != "Const" && !ops::runs_as_step(node));
   return has_one;
 }
 
@@ -83,7 +83,7 @@ std::vector<int> put_steps_in_order(Graph& graph, const std::vector<bool>& is_co
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](int id) { return phases[id]; });
 
-  const auto is_step = [&](int id) { return is_compiled[id] || ops::is_control_flow(graph[id]); };
+  const auto is_step = [&](int id) { return is_compiled[id] || ops::runs_as_step(graph[id]); };
   std::vector<int> depth(graph.size());
   std::map<Risk, int> deepest;  // Of the later nodes.
   for (const int id : order | std::views::reverse) {
@@ -146,7 +146,7 @@ void mark_sizes_from_data(Graph& function) {
 
 bool has_control_flow(const Graph& function) {
   return std::ranges::any_of(function.nodes, [](const Node& node) {
-    return ops::is_control_flow(node) || node.attributes.contains(ops::kIsData);
+    return ops::runs_as_step(node) || node.attributes.contains(ops::kIsData);
   });
 }
 

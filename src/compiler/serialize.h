@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/backend.h"
-#include "runtime/program.h"
+#include "runtime/compiled_program.h"
 
 namespace xlalite::compiler {
 

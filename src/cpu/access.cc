@@ -29,7 +29,7 @@ int plain_lanes(Value* mask, const Target& target) {
   return static_cast<int>(llvm::count_if(constant->operands(), is_set));
 }
 
-const Expr* value_of(const ir::Statement& statement) {
+const Expr* value_of(const ir::KernelStatement& statement) {
   if (const auto* store = std::get_if<ir::Store>(&statement.what)) return &store->value;
   const auto* update = std::get_if<ir::Update>(&statement.what);
   return update == nullptr ? nullptr : &update->value;
@@ -195,7 +195,7 @@ Emitter::Values Emitter::load_columns(const Place& place, int count) {
 void Emitter::load_transposed(const ir::Block& block) {
   if (vectors_.lanes == 1 || vectors_.parts > 1 || vectors_.mask != nullptr) return;
   std::vector<Expr> roots;
-  for (const ir::Statement& statement : block) {
+  for (const ir::KernelStatement& statement : block) {
     if (const Expr* root = value_of(statement)) roots.push_back(expand_math_(*root));
   }
   std::map<Hash, std::map<int64_t, Expr>> neighbours;
@@ -225,7 +225,7 @@ void Emitter::load_transposed(const ir::Block& block) {
 
 // Before any store of the block can change them.
 void Emitter::load_overwritten(const ir::Block& block) {
-  for (const ir::Statement& statement : block) {
+  for (const ir::KernelStatement& statement : block) {
     const Expr* root = overwritten_.empty() ? nullptr : value_of(statement);
     for (const Expr& read : root == nullptr ? std::vector<Expr>() : loads_in(expand_math_(*root))) {
       if (overwritten_.contains(read->source->id)) value(read);
@@ -237,7 +237,7 @@ void Emitter::load_overwritten(const ir::Block& block) {
 // they share is loaded right before all of its uses.
 void Emitter::interleave_sums(const ir::Block& block) {
   std::vector<Expr> roots;
-  for (const ir::Statement& statement : block) {
+  for (const ir::KernelStatement& statement : block) {
     if (std::holds_alternative<ir::Prefetch>(statement.what)) continue;
     if (value_of(statement) == nullptr) return;
     roots.push_back(*value_of(statement));
@@ -281,7 +281,7 @@ void Emitter::store(const Place& place, const Values& values) {
 }
 
 // If the first n statements store neighbouring elements with a stride of n, stores them as one run. Returns n, or 0.
-size_t Emitter::store_interleaved(std::span<const ir::Statement> statements) {
+size_t Emitter::store_interleaved(std::span<const ir::KernelStatement> statements) {
   if (vectors_.lanes == 1 || vectors_.parts > 1 || vectors_.mask != nullptr) return 0;
   const Place& place = std::get<ir::Store>(statements[0].what).target;
   const std::optional<Index> stride = stride_along(place.offset, vectors_.axis);
@@ -292,7 +292,7 @@ size_t Emitter::store_interleaved(std::span<const ir::Statement> statements) {
     if (next == nullptr || next->target.buffer != place.buffer || next->target.offset != place.offset + i) return 0;
   }
   Values columns;
-  for (const ir::Statement& statement : statements.first(count)) {
+  for (const ir::KernelStatement& statement : statements.first(count)) {
     columns.push_back(to_memory(place.buffer.type(), vectors(expand_math_(*value_of(statement)))[0]));
   }
   llvm::SmallVector<int, 128> picks;

@@ -32,7 +32,7 @@ Target target_for(const ir::Graph& graph, Target target, bool is_in_loop) {
 }
 
 void for_each_product(const ir::Block& block, const std::function<void(const ir::Multiply&)>& visit) {
-  for (const ir::Statement& statement : block) {
+  for (const ir::KernelStatement& statement : block) {
     if (const auto* product = std::get_if<ir::Multiply>(&statement.what)) visit(*product);
     if (const auto* loop = std::get_if<ir::Loop>(&statement.what)) for_each_product(loop->body, visit);
   }
@@ -65,12 +65,13 @@ Hash Backend::hash() const {
 runtime::Executable Backend::generate(const ir::Program& program, const compiler::CodeOptions& options,
                                       const rewrite::Trace& trace) const {
   bool is_in_loop = options.is_in_loop;
-  for_each_step(program.steps,
-                [&](const ir::Step& step) { is_in_loop |= std::holds_alternative<ir::While>(step.what); });
-  const Target target = target_for(program.graph, target_, is_in_loop || !program.steps.empty());
+  for_each_statement(program.statements, [&](const ir::Statement& statement) {
+    is_in_loop |= std::holds_alternative<ir::While>(statement.what);
+  });
+  const Target target = target_for(program.graph, target_, is_in_loop || !program.statements.empty());
   ir::Machine machine = schedule::machine_for(program.graph, target.machine, is_in_loop);
   machine.rounds_products |= options.rounds_products;
-  machine.may_limit_sizes = options.may_limit_sizes && symbols_set_in(program.steps).empty();
+  machine.may_limit_sizes = options.may_limit_sizes && symbols_set_in(program.statements).empty();
   const auto plan_graph = [&](const ir::Graph& graph, std::span<const ir::Alias> alias_requests) {
     PhaseClock::begin("rewrite");
     const ir::Graph optimized = rewrite::optimize(graph, machine, trace);

@@ -9,7 +9,7 @@ namespace xlalite::cpu {
 
 class Backend : public compiler::Backend {
  public:
-  explicit Backend(Target target = host_target()) : target_(std::move(target)) {}
+  explicit Backend(Target target = native_target()) : target_(std::move(target)) {}
 
   const ir::Machine& machine() const override { return target_.machine; }
   Hash hash() const override;

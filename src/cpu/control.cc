@@ -72,7 +72,7 @@ class Emitter::ControlEmitter {
     for (int id = 0, left = kMostBuffers; id < std::ssize(plan_.buffers) && left > 0; ++id) {
       const ir::Buffer& buffer = plan_.buffers[id];
       const ir::Index bytes = bytes_of(id);
-      const bool is_own = buffer.home == ir::Buffer::Home::kTemporary && !buffer.is_from_host() && !is_shared[id] &&
+      const bool is_own = buffer.home == ir::Buffer::Home::kTemporary && !buffer.is_prefilled() && !is_shared[id] &&
                           std::ranges::count(plan_.checks, id) == 0;
       if (!is_own || !bytes.is_constant() || bytes.constant_term() > kMostBytes) continue;
       addresses_[id] = on_stack(bytes.constant_term());

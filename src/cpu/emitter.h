@@ -83,7 +83,7 @@ class Emitter {
   void interleave_sums(const ir::Block& block);
   void prefetch(const ir::Prefetch& prefetch);
   void store(const ir::Place& place, const Values& values);
-  size_t store_interleaved(std::span<const ir::Statement> statements);
+  size_t store_interleaved(std::span<const ir::KernelStatement> statements);
   void store_run(const ir::Place& place, llvm::Value* first, llvm::Value* values, llvm::Value* mask);
   llvm::Value* address(const ir::Place& place, const ir::Index& ahead = 0);
   llvm::Value* advanced(const ir::Place& place, llvm::Value* pointer, llvm::Value* elements);

@@ -30,7 +30,8 @@ class MicroKernelEmitter : TilesFunction {
       for (llvm::AllocaInst* sum : sums_) b_.CreateStore(llvm::Constant::getNullValue(vector_), sum);
       right_ = variable(pointer(offsetof(Tiles, right)));
       llvm::AllocaInst* block = variable(advance(table, b_.getInt64(rows_ * sizeof(char*))));
-      repeat(number(offsetof(Tiles, blocks)), [&] { add_block(advance(block, number(offsetof(Tiles, block_step)))); });
+      repeat(number(offsetof(Tiles, blocks)),
+             [&] { add_block(advance(block, number(offsetof(Tiles, block_stride)))); });
       store_tile(result);
     });
     b_.CreateRetVoid();
@@ -43,22 +44,22 @@ class MicroKernelEmitter : TilesFunction {
       rows.push_back(b_.CreateLoad(b_.getPtrTy(), plus(table, row * sizeof(char*))));
     llvm::AllocaInst* offset = variable(number(offsetof(Tiles, left_offset)));
     const int panel_bytes = shape_.vectors * right_vector_bytes();
-    Value* left_step = shape_.is_dense ? b_.getInt64(size_of(type_)) : number(offsetof(Tiles, left_step));
-    Value* right_step = shape_.is_dense ? b_.getInt64(panel_bytes) : number(offsetof(Tiles, right_step));
-    const auto one_term = [&] { add_term(rows, advance(offset, left_step), advance(right_, right_step)); };
+    Value* left_stride = shape_.is_dense ? b_.getInt64(size_of(type_)) : number(offsetof(Tiles, left_stride));
+    Value* right_stride = shape_.is_dense ? b_.getInt64(panel_bytes) : number(offsetof(Tiles, right_stride));
+    const auto one_term = [&] { add_term(rows, advance(offset, left_stride), advance(right_, right_stride)); };
     if (!shape_.is_dense) return repeat(number(offsetof(Tiles, depth)), one_term);
 
-    Value* ahead_step = number(offsetof(Tiles, ahead_step));
+    Value* ahead_stride = number(offsetof(Tiles, ahead_stride));
     const auto unrolled = [&] {
       llvm::SmallVector<Value*, ir::kMostTileRows> lefts;
       for (int term = 0; term < runtime::kTermsPerPrefetch; ++term) {
-        if (term * runtime::kLineBytes < panel_bytes) prefetch(advance(ahead_, ahead_step), 2);
+        if (term * runtime::kLineBytes < panel_bytes) prefetch(advance(ahead_, ahead_stride), 2);
         if (!takes_lanes_) {
           one_term();
           continue;
         }
         if (term % lanes() == 0) lefts = load_lefts(rows, advance(offset, b_.getInt64(vector_bytes_)));
-        add_term_by_lane(lefts, term % lanes(), advance(right_, right_step));
+        add_term_by_lane(lefts, term % lanes(), advance(right_, right_stride));
       }
     };
     repeat(b_.CreateUDiv(number(offsetof(Tiles, depth)), b_.getInt64(runtime::kTermsPerPrefetch)), unrolled, true);
@@ -143,7 +144,7 @@ class MicroKernelEmitter : TilesFunction {
   }
 
   void store_tile(llvm::AllocaInst* result) {
-    Value* step = number(offsetof(Tiles, result_step));
+    Value* step = number(offsetof(Tiles, result_stride));
     std::vector<Value*> places;
     for (int row = 0; row < rows_; ++row) {
       Value* start = advance(result, step);

@@ -45,9 +45,9 @@ class ZeroSkipper : TilesFunction {
       : TilesFunction(module, kSkipZeros, DType::kF32, target), kernels_(kernels) {}
 
   void emit() {
-    Value* panel_step = number(offsetof(Tiles, panel_step));
+    Value* panel_stride = number(offsetof(Tiles, panel_stride));
     for (int panel = 0; panel < kernels_.skipping_panels; ++panel) {
-      panel_offsets_.push_back(b_.CreateMul(panel_step, b_.getInt64(panel)));
+      panel_offsets_.push_back(b_.CreateMul(panel_stride, b_.getInt64(panel)));
       for (int at = 0; at < kernels_.panel_bytes; at += vector_bytes_) sums_.push_back(instructions_.variable(vector_));
     }
     right_ = pointer(offsetof(Tiles, right));
@@ -58,11 +58,11 @@ class ZeroSkipper : TilesFunction {
     llvm::AllocaInst* ahead = variable(pointer(offsetof(Tiles, ahead)));
     llvm::AllocaInst* partial_sums = variable(pointer(offsetof(Tiles, partial_sums)));
     repeat(number(offsetof(Tiles, tiles)), [&] {
-      repeat(number(offsetof(Tiles, ahead_step)), [&] {
+      repeat(number(offsetof(Tiles, ahead_stride)), [&] {
         Value* line = advance(ahead, b_.getInt64(runtime::kLineBytes));
         for (Value* offset : panel_offsets_) prefetch(b_.CreatePtrAdd(line, offset), 2);
       });
-      const std::vector<Value*> places = places_from(advance(result, number(offsetof(Tiles, result_step))));
+      const std::vector<Value*> places = places_from(advance(result, number(offsetof(Tiles, result_stride))));
       const std::vector<Value*> partial = places_from(advance(partial_sums, b_.getInt64(sums_.size() * vector_bytes_)));
       Value* is_last = b_.CreateIsNotNull(number(offsetof(Tiles, is_last)));
       instructions_.when(is_last, [&] {

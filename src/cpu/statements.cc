@@ -13,7 +13,7 @@ namespace {
 using llvm::Value;
 
 const ir::Loop* vector_loop_in(const ir::Block& block) {
-  for (const ir::Statement& statement : block) {
+  for (const ir::KernelStatement& statement : block) {
     if (const auto* loop = std::get_if<ir::Loop>(&statement.what))
       return loop->lanes > 1 ? loop : vector_loop_in(loop->body);
   }

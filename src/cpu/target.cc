@@ -23,7 +23,7 @@ std::string feature_list(const llvm::StringMap<bool>& features) {
 }
 
 // LLVM does not look for Arm's dot-product instructions.
-llvm::StringMap<bool> host_features() {
+llvm::StringMap<bool> native_features() {
   llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
 #ifdef __aarch64__
   features["dotprod"] = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
@@ -68,10 +68,10 @@ bool Target::has(std::string_view feature) const {
   return (features + ",").find(text("+{},", feature)) != std::string::npos;
 }
 
-const Target& host_target() {
-  static const Target* const host = new Target(
-      make_target(llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), feature_list(host_features())));
-  return *host;
+const Target& native_target() {
+  static const Target* const native = new Target(
+      make_target(llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), feature_list(native_features())));
+  return *native;
 }
 
 Target with_cores(Target target, int cores) {
@@ -96,14 +96,14 @@ Target target_named(std::string_view name) {
 
 Target portable_target(std::string_view name) {
   const std::string cpu = lower_case(trimmed(name));
-  if (!host_target().is_x86()) {
-    if (cpu == "native") return with_dot_instructions_of(host_target(), target_named("neon"));
+  if (!native_target().is_x86()) {
+    if (cpu == "native") return with_dot_instructions_of(native_target(), target_named("neon"));
     if (cpu == "neon") return target_named("neon");
     throw InvalidInput("'{}' is no target for an export on AArch64; there are native and neon", name);
   }
   if (cpu == "neon") throw InvalidInput("only a machine with AArch64 can export for neon");
   if (cpu == "sse4" || cpu == "avx2" || cpu == "avx512") return target_named(cpu);
-  Target named = host_target();
+  Target named = native_target();
   if (cpu != "native") {
     llvm::SmallVector<llvm::StringRef> names;
     llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
@@ -129,12 +129,12 @@ Target portable_target(std::string_view name) {
   return with_dot_instructions_of(named, std::move(target));
 }
 
-bool runs_on_host(const Target& target) {
-  const auto host_has = [](const auto& feature) {
-    return feature.front() == '-' || host_target().has(std::string_view(feature.begin() + 1, feature.end()));
+bool runs_here(const Target& target) {
+  const auto is_here = [](const auto& feature) {
+    return feature.front() == '-' || native_target().has(std::string_view(feature.begin() + 1, feature.end()));
   };
-  if (!target.is_x86() || !host_target().is_x86()) return target.is_x86() == host_target().is_x86();
-  return std::ranges::all_of(std::views::split(target.features, ','), host_has);
+  if (!target.is_x86() || !native_target().is_x86()) return target.is_x86() == native_target().is_x86();
+  return std::ranges::all_of(std::views::split(target.features, ','), is_here);
 }
 
 }  // namespace xlalite::cpu

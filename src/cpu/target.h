@@ -24,17 +24,17 @@ struct Target {
   std::string tuned_for = {};    // Another CPU, whose timings choose among the instructions of `cpu`.
 };
 
-const Target& host_target();
+const Target& native_target();
 Target with_cores(Target target, int cores);
 Target with_feature(Target target, std::string_view feature);
 
-// One of "sse4", "avx2", "avx512" and "neon", with the host's caches and cores.
+// One of "sse4", "avx2", "avx512" and "neon", with this machine's caches and cores.
 Target target_named(std::string_view name);
 
 // For code that runs elsewhere: NEON, or one of x86-64's levels, with the dot-product instructions of that CPU. `name`
 // is "native", a name for `target_named`, or one of LLVM's.
 Target portable_target(std::string_view name);
 
-bool runs_on_host(const Target& target);
+bool runs_here(const Target& target);
 
 }  // namespace xlalite::cpu

@@ -70,11 +70,11 @@ class CaseCompiler {
     return guards;
   }
 
-  runtime::Program compile(const compiler::SegmentSource& source, ops::Assumptions& assumptions,
-                           std::vector<std::string>* blockers = nullptr) const {
+  runtime::CompiledProgram compile(const compiler::SegmentSource& source, ops::Assumptions& assumptions,
+                                   std::vector<std::string>* blockers = nullptr) const {
     compiler::Options options = options_;
     options.blockers = blockers;
-    runtime::Program program = compiler::compile(source, assumptions, options);
+    runtime::CompiledProgram program = compiler::compile(source, assumptions, options);
     for (size_t output = program.output_shapes.size() - program.written.size(); const int input : program.written) {
       const Dims& dims = examples_[input].dims;
       if (program.output_shapes[output++] != ir::Shape(dims.begin(), dims.end()))
@@ -118,7 +118,8 @@ class CaseCompiler {
 
   bool is_valid(const Shapes& shapes) {
     use(shapes);
-    return std::ranges::any_of(general_, [&](const runtime::Program& one) { return one.guards.admit(examples_); });
+    return std::ranges::any_of(general_,
+                               [&](const runtime::CompiledProgram& one) { return one.guards.admit(examples_); });
   }
 
   // It takes the sizes in `fixed` that are not -1 as constants. The general program takes what this one cannot.
@@ -174,7 +175,7 @@ class CaseCompiler {
   std::span<const model::Port> inputs_;
   const compiler::Options& options_;
   std::vector<ir::Example> examples_;
-  std::vector<runtime::Program> general_;
+  std::vector<runtime::CompiledProgram> general_;
   Cases found_;
 };
 

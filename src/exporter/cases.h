@@ -20,8 +20,8 @@ class NeedsTensorFlow : public Error {
 };
 
 struct Cases {
-  std::vector<runtime::Program> programs;  // The first that fits a call is the best for it.
-  std::vector<ir::Guards> requirements;    // As in model::Contents.
+  std::vector<runtime::CompiledProgram> programs;  // The first that fits a call is the best for it.
+  std::vector<ir::Guards> requirements;            // As in model::Contents.
 };
 
 // The function's arguments are the inputs and then the weights. Each of `usual_shapes` has the sizes of one call, which

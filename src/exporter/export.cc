@@ -13,7 +13,7 @@
 namespace xlalite::exporter {
 namespace {
 
-model::StoredProgram stored(runtime::Program program, const cpu::Image& image) {
+model::StoredProgram stored(runtime::CompiledProgram program, const cpu::Image& image) {
   runtime::ProgramLayout& layout = program.executable.layout;
   std::vector<int64_t> entries;
   for (size_t kernel = 0; kernel < layout.names.size(); ++kernel) {
@@ -53,7 +53,7 @@ void export_model(Request request, const std::string& folder) {
       find_cases(request.function, request.inputs, request.weights, request.usual_shapes, backend, &standalone.served);
 
   compiler::Objects objects;
-  for (const runtime::Program& program : cases.programs) objects.merge(backend.save(program.executable));
+  for (const runtime::CompiledProgram& program : cases.programs) objects.merge(backend.save(program.executable));
   cpu::Image image = cpu::link_image(objects, target, sizeof(model::ImageHeader), library.table_offset());
   if (image.table.size() > model::kMostImports) throw Unsupported("the model has too many kernels");
   model::Contents contents{.level = target.cpu,
@@ -65,7 +65,8 @@ void export_model(Request request, const std::string& folder) {
                            .table = image.table,
                            .state = std::move(standalone.state),
                            .served = std::move(standalone.served.all)};
-  for (runtime::Program& program : cases.programs) contents.programs.push_back(stored(std::move(program), image));
+  for (runtime::CompiledProgram& program : cases.programs)
+    contents.programs.push_back(stored(std::move(program), image));
   for (ir::Guards& guards : contents.requirements) {
     for (ir::Guards::Condition& condition : guards.conditions) drop_outer_calls(condition.failure);
   }

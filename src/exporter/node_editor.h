@@ -34,7 +34,7 @@ class NodeEditor {
   const graph::Node& node() const { return node_; }
   graph::Port input(int place) const { return node_.inputs.at(place); }
   DType type_of(graph::Port port) const { return graph_[port].type; }
-  bool holds_strings(graph::Port port) const { return graph_[port].host_type == model::kStringType; }
+  bool holds_strings(graph::Port port) const { return graph_[port].tensorflow_type == model::kStringType; }
   DType output_type() const { return node_.outputs.at(0).type; }
 
   Ports add_several(std::string op, Ports inputs, const std::vector<DType>& types, Attributes attributes = {});

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "exporter/string_ops.h"
-#include "ops/core/host_kernels.h"
+#include "ops/core/kernel_behaviour.h"
 #include "ops/core/table.h"
 
 namespace xlalite::exporter {

@@ -6,8 +6,8 @@
 
 namespace xlalite::exporter {
 
-// The plug-in gives such a value the type of its stand-in, and leaves its `host_type`. Each node that has one, or a
-// list of them, gets this attribute.
+// The plug-in gives such a value the type of its stand-in, and leaves its `tensorflow_type`. Each node that has one, or
+// a list of them, gets this attribute.
 inline constexpr char kHasStandIns[] = "_has_stand_ins";
 // On a constant of strings, with the attribute `shape`: its elements.
 inline constexpr char kStrings[] = "_strings";

@@ -69,7 +69,7 @@ void require_no_blockers(const Graph& function) {
   if (!blockers.innocent.empty()) throw NeedsTensorFlow({blockers.innocent.front()});
 }
 
-// Variables may share a name, and a host tells them apart by it.
+// Variables may share a name, and an application tells them apart by it.
 void add_to_state(model::StateVariable variable, std::set<std::string>& names,
                   std::vector<model::StateVariable>& state) {
   drop_outer_calls(variable.name);

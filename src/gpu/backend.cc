@@ -56,7 +56,7 @@ Hash Backend::hash() const { return Hash::of(target_.architecture, nvrtc_version
 
 runtime::Executable Backend::generate(const ir::Program& program, const compiler::CodeOptions& options,
                                       const rewrite::Trace& trace) const {
-  if (!program.steps.empty()) throw Unsupported("on a GPU, loops and branches stay with TensorFlow");
+  if (!program.statements.empty()) throw Unsupported("on a GPU, loops and branches stay with TensorFlow");
   runtime::ProgramLayout layout{plan_of(program.graph, options.alias_requests, trace)};
   for (const ir::Launch& launch : layout.plan.launches) {
     if (options.on_stage) options.on_stage("kernel", to_text(launch.kernel));

@@ -19,7 +19,7 @@ struct Uses {
   explicit Uses(const Block& block) { visit(block); }
 
   void visit(const Block& block) {
-    for (const Statement& statement : block) std::visit(*this, statement.what);
+    for (const KernelStatement& statement : block) std::visit(*this, statement.what);
   }
   void operator()(const Loop& loop) {
     note(loop.axis.as_atom()->extent());
@@ -147,9 +147,9 @@ class FunctionWriter {
     lines_.add(text("const {} {} = {};", index_type(axis), name_of(*axis.as_atom()), value));
   }
 
-  void write(std::span<const Statement> block) {
+  void write(std::span<const KernelStatement> block) {
     while (!block.empty()) {
-      const auto has_body = [](const Statement& statement) {
+      const auto has_body = [](const KernelStatement& statement) {
         return std::holds_alternative<Loop>(statement.what) || std::holds_alternative<Reduction>(statement.what);
       };
       const auto count = static_cast<size_t>(std::ranges::find_if(block, has_body) - block.begin());
@@ -164,7 +164,7 @@ class FunctionWriter {
     StraightCode code(lines_);
     code.prepare(Uses(block).values);
     std::vector<std::pair<Place, std::string>> stores;
-    for (const Statement& statement : block) {
+    for (const KernelStatement& statement : block) {
       if (const auto* store = std::get_if<Store>(&statement.what)) {
         stores.emplace_back(store->target, code.value(store->value));
         continue;

@@ -1,7 +1,7 @@
 // From CUDA C++ to a GPU's machine code. It needs NVRTC, but no GPU.
 #pragma once
 
-#include "runtime/cuda_driver.h"
+#include "runtime/gpu/cuda_driver.h"
 
 namespace xlalite::gpu {
 

@@ -18,7 +18,7 @@ constexpr double kBytesPerLaunch = 8e6;
 constexpr double kBytesPerOperation = 0.1;
 constexpr double kThreadsToFillMemory = 32768;
 constexpr int64_t kFewTasks = 2048;
-constexpr size_t kMostStreams = 32;  // Each takes registers.
+constexpr size_t kMostTensors = 32;  // Each takes registers.
 
 bool reduces(const Tensor& tensor) { return tensor->kind == TensorKind::kReduce; }
 
@@ -108,19 +108,19 @@ std::optional<schedule::Estimate> estimate(std::vector<schedule::Stage>& stages,
   const std::optional<Teams> teams = teams_for(fusion);
   if (!teams) return std::nullopt;
 
-  HashMap<double> streams;
+  HashMap<double> bytes_by_tensor;
   double work = 0;
   for (const int id : members) {
     const schedule::Stage& stage = stages[id];
     work += kBytesPerOperation * schedule::iterations_of(stage.tensor) * stage.profile.operations;
     for (const schedule::Read& read : stage.reads) {
       if (schedule::contains(members, read.stage)) continue;
-      streams[read.source.hash()] = std::max(streams[read.source.hash()], read.bytes);
+      bytes_by_tensor[read.source.hash()] = std::max(bytes_by_tensor[read.source.hash()], read.bytes);
     }
   }
-  for (const Tensor& result : fusion.results) streams[result.hash()] = schedule::bytes_of(result);
-  if (members.size() > 1 && streams.size() > kMostStreams) return std::nullopt;
-  for (const auto& [tensor, bytes] : streams) work += bytes;
+  for (const Tensor& result : fusion.results) bytes_by_tensor[result.hash()] = schedule::bytes_of(result);
+  if (members.size() > 1 && bytes_by_tensor.size() > kMostTensors) return std::nullopt;
+  for (const auto& [tensor, bytes] : bytes_by_tensor) work += bytes;
   const auto threads =
       static_cast<double>(schedule::points_of(std::span(fusion.nests[0][0]->axes).first(teams->depth)) * teams->size);
   return schedule::Estimate{{.depth = teams->depth, .cycles = work},

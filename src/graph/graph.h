@@ -33,7 +33,7 @@ struct ValueType {
   DType type = DType::kOpaque;
   std::optional<Dims> shape = std::nullopt;  // Nothing if even the rank is open. For a handle, the variable's.
   Kind kind = Kind::kTensor;
-  int host_type = 0;  // Of an opaque tensor, in the numbers of the host.
+  int tensorflow_type = 0;  // Of an opaque tensor, in the numbers of TensorFlow.
 };
 
 struct Graph;
@@ -62,7 +62,7 @@ struct Node {
   bool is_stateful = false;
   // The condition and the body of a loop, the branches of If (then, else) or Case, or what a call calls.
   std::vector<std::shared_ptr<const Graph>> functions = {};
-  const void* origin = nullptr;  // The host's node, for as long as the importer keeps that.
+  const void* origin = nullptr;  // TensorFlow's node, for as long as the importer keeps that.
 };
 
 // Each node comes after its inputs, apart from the edges from NextIteration to Merge. A function is a graph whose

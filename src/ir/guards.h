@@ -20,13 +20,13 @@ struct Argument {
   int same_as = -1;  // An earlier argument that is the same variable. Only a program that writes needs to know.
 };
 
-// Tensors up to this size may be computed on the host, and may set sizes.
-inline constexpr int64_t kMostHostElements = 64;
+// Tensors up to this size may be computed as size expressions, and may set sizes.
+inline constexpr int64_t kMostSizeElements = 64;
 
 // What is kept of one argument of a call.
 struct Example {
   static Example of(const Argument& argument);
-  static bool keeps_values(DType type, int64_t count) { return count <= (is_float(type) ? 1 : kMostHostElements); }
+  static bool keeps_values(DType type, int64_t count) { return count <= (is_float(type) ? 1 : kMostSizeElements); }
   // Throws Unsupported if the element was not kept.
   Scalar at(int64_t offset) const;
 

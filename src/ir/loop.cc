@@ -60,7 +60,7 @@ class KernelPrinter {
     if (block.empty()) return;
     line(head);
     indent_ += 2;
-    for (const Statement& statement : block) std::visit(*this, statement.what);
+    for (const KernelStatement& statement : block) std::visit(*this, statement.what);
     indent_ -= 2;
   }
 

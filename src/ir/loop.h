@@ -10,8 +10,8 @@
 
 namespace xlalite::ir {
 
-struct Statement;
-using Block = std::vector<Statement>;
+struct KernelStatement;
+using Block = std::vector<KernelStatement>;
 
 // A buffer is an input tensor of rank 1 whose id is its place among the kernel's buffers.
 struct Place {
@@ -62,16 +62,16 @@ struct Prefetch {
 };
 
 // A block of a matrix product, through the micro-kernel. With p = column / panel and k < depth:
-//   result[row * result_step + column] = sum over block and k of
-//     left[starts[block * rows + row] + k * left_step] * right[p * panel_step + (block * depth + k) * right_step +
-//     column % panel]
+//   result[row * result_stride + column] = sum over block and k of
+//     left[starts[block * rows + row] + k * left_stride] * right[p * panel_stride + (block * depth + k) * right_stride
+//     + column % panel]
 // A negative start stands for zeros. `starts` is overwritten. If a lane takes several terms, the depth, the steps of
 // both operands and the columns of the right one count whole groups of those.
 struct Multiply {
   static constexpr int64_t kMostZeros = 16384;  // Bounds the depth where a start may be negative.
 
   Indices sizes() const {
-    return {rows, columns, blocks, depth, live_depth, left_step, right_step, panel_step, result_step};
+    return {rows, columns, blocks, depth, live_depth, left_stride, right_stride, panel_stride, result_stride};
   }
 
   Elements elements;
@@ -85,13 +85,13 @@ struct Multiply {
   Index blocks;
   Index depth;
   Index live_depth;  // Later terms add nothing. The order of the sum does not depend on it.
-  Index left_step;
-  Index right_step;
-  Index panel_step;  // More than `panel` if `right` is packed. Its last panel is then whole.
-  Index result_step;
+  Index left_stride;
+  Index right_stride;
+  Index panel_stride;  // More than `panel` if `right` is packed. Its last panel is then whole.
+  Index result_stride;
 };
 
-struct Statement {
+struct KernelStatement {
   std::variant<Loop, Store, Reduction, Update, Prefetch, Multiply> what;
 };
 

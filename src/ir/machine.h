@@ -32,12 +32,12 @@ struct Costs {
   double loop = 2;              // Entering an inner loop. Counted.
   double masked_tail = 2;       // The last, partial vector of a loop. Guessed.
 
-  double copied_byte = 0.03;    // A byte that is copied within the first-level cache. Core.
-  double l2_byte = 0.03;        // A byte that a kernel passes through the second-level cache. Timed.
-  double l3_byte = 0.075;       // The same for the third. Timed.
-  double memory_byte = 0.2;     // The same for memory, at about 10 GB/s. Timed.
-  double reread_byte = 0.06;    // A byte that a matrix product prefetches again from beyond the second level. Guessed.
-  double streamed_byte = 0.25;  // A byte of a filter that comes from memory for a few rows only. Guessed.
+  double copied_byte = 0.03;  // A byte that is copied within the first-level cache. Core.
+  double l2_byte = 0.03;      // A byte that a kernel passes through the second-level cache. Timed.
+  double l3_byte = 0.075;     // The same for the third. Timed.
+  double memory_byte = 0.2;   // The same for memory, at about 10 GB/s. Timed.
+  double reread_byte = 0.06;  // A byte that a matrix product prefetches again from beyond the second level. Guessed.
+  double byte_from_memory = 0.25;  // A byte of a filter that comes from memory for a few rows only. Guessed.
 
   double cores_of_memory = 8;  // More than these together read memory no faster. Guessed.
 

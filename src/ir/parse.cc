@@ -32,7 +32,7 @@ class Parser {
     Program program;
     if (in_.accept("variables")) {
       program.first_variable = variable_id();
-      program.steps = steps();
+      program.statements = statements();
     }
     program.graph = graph_until("");
     return program;
@@ -52,7 +52,7 @@ class Parser {
     int& depth_;
   };
 
-  // With no `output`, the last tensor is the one output of a text. A step may have none.
+  // With no `output`, the last tensor is the one output of a text. A statement may have none.
   Graph graph_until(std::string_view end) {
     tensors_.clear();
     Tensor last;
@@ -69,9 +69,9 @@ class Parser {
 
   int variable_id() { return static_cast<int>(in_.scalar(DType::kI32).as_int()); }
 
-  Steps steps() {
+  Statements statements() {
     const Nested nested(*this);
-    Steps result;
+    Statements result;
     for (in_.expect("{"); !in_.accept("}");) {
       if (in_.accept("assign")) {
         result.push_back({assignment()});
@@ -81,13 +81,13 @@ class Parser {
         result.push_back({setting()});
       } else if (in_.accept("branch")) {
         Branch branch{input(variable_id(), DType::kI32, {}), {}};
-        while (in_.peek() == "{") branch.cases.push_back(steps());
+        while (in_.peek() == "{") branch.cases.push_back(statements());
         result.push_back({std::move(branch)});
       } else {
         const bool commits = in_.accept("commit");
         in_.expect("while");
         const Tensor condition = input(variable_id(), DType::kBool, {});
-        result.push_back({While{condition, steps(), commits}});
+        result.push_back({While{condition, statements(), commits}});
       }
     }
     return result;

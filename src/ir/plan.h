@@ -28,14 +28,14 @@ struct Buffer {
     kTemporary,  // Slot `index` of the arena.
   };
 
-  bool is_from_host() const { return literal != nullptr || !sizes.empty(); }
+  bool is_prefilled() const { return literal != nullptr || !sizes.empty(); }
 
   Home home;
   DType type;
   Index elements;
   int index = 0;
   std::shared_ptr<const Literal> literal = nullptr;
-  Indices sizes = {};  // If not empty, the host fills the buffer with these before the first kernel.
+  Indices sizes = {};  // If not empty, the runtime fills the buffer with these before the first kernel.
   Hash content = {};
   int overwrites = -1;  // The input whose memory this output may take.
   // It gets its memory only as a statement needs it, since the program sets its size, or that of some output.

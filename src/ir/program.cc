@@ -22,36 +22,36 @@ std::string text_of_value(const HostCall::Value& value) {
   return text("{}{}{}", value.type, value.shape, value.slot < 0 ? "" : text(" in {}", value.slot));
 }
 
-std::string text_of_steps(const Steps& steps) {
+std::string text_of_statements(const Statements& statements) {
   const auto id_of = [](const Tensor& variable) { return text("{}", variable->id); };
-  const auto in_braces = [](const Steps& inner) { return text("{{\n{}}}", indented(text_of_steps(inner))); };
+  const auto in_braces = [](const Statements& inner) { return text("{{\n{}}}", indented(text_of_statements(inner))); };
   std::string printed;
-  for (const Step& step : steps) {
-    if (const auto* assign = std::get_if<Assign>(&step.what)) {
+  for (const Statement& statement : statements) {
+    if (const auto* assign = std::get_if<Assign>(&statement.what)) {
       printed += text("assign [{}] {{\n{}}}\n", join(assign->variables, ", ", id_of), indented(to_text(assign->graph)));
-    } else if (const auto* loop = std::get_if<While>(&step.what)) {
+    } else if (const auto* loop = std::get_if<While>(&statement.what)) {
       printed +=
           text("{} {} {}\n", loop->commits ? "commit while" : "while", loop->condition->id, in_braces(loop->body));
-    } else if (const auto* set = std::get_if<Set>(&step.what)) {
+    } else if (const auto* set = std::get_if<Set>(&statement.what)) {
       const auto vector_of = [](const Indices& all) { return sizes(DType::kI64, {std::ssize(all)}, all); };
       const Graph lists{{vector_of(set->sizes.symbols), vector_of(set->sizes.values), vector_of(set->sizes.limits)},
                         {}};
       printed += text("set [{}] {{\n{}}}\n", set->source ? id_of(set->source) : "", indented(to_text(lists)));
-    } else if (const auto* host = std::get_if<Host>(&step.what)) {
+    } else if (const auto* host = std::get_if<Host>(&statement.what)) {
       printed += text("host {} ({}) ({}) [{}] {{\n{}}}\n", host->call.id,
                       join(host->call.operands, ", ", text_of_value), join(host->call.results, ", ", text_of_value),
                       join(host->variables, ", ", id_of), indented(to_text(Graph{host->reads, {}})));
     } else {
-      const auto& [choice, cases] = std::get<Branch>(step.what);
+      const auto& [choice, cases] = std::get<Branch>(statement.what);
       printed += text("branch {} {}\n", choice->id, join(cases, " ", in_braces));
     }
   }
   return printed;
 }
 
-class StepInterpreter {
+class StatementInterpreter {
  public:
-  StepInterpreter(std::span<const int64_t> symbols, std::vector<Literal> inputs, const HostFunction& host)
+  StatementInterpreter(std::span<const int64_t> symbols, std::vector<Literal> inputs, const HostFunction& host)
       : symbols_(symbols.begin(), symbols.end()), values_(std::move(inputs)), host_(host) {}
 
   Results evaluate(const Graph& graph) {
@@ -61,8 +61,9 @@ class StepInterpreter {
     return interpret(graph, symbols_, values_);
   }
 
-  bool run(const Steps& steps) {
-    return std::ranges::all_of(steps, [&](const Step& step) { return std::visit(*this, step.what); });
+  bool run(const Statements& statements) {
+    return std::ranges::all_of(statements,
+                               [&](const Statement& statement) { return std::visit(*this, statement.what); });
   }
 
   bool operator()(const Assign& assign) {
@@ -120,79 +121,81 @@ class StepInterpreter {
 
 int first_unused_variable(const Program& program) {
   int first = program.first_variable;
-  if (program.steps.empty()) return first;
+  if (program.statements.empty()) return first;
   const auto note = [&](const Tensor& tensor) {
     if (tensor->kind == TensorKind::kInput) first = std::max(first, tensor->id + 1);
   };
   std::ranges::for_each(tensors_in_order(program.graph), note);
-  for_each_assign(program.steps,
+  for_each_assign(program.statements,
                   [&](const Assign& assign) { std::ranges::for_each(tensors_in_order(assign.graph), note); });
-  for (const int id : assigned_in(program.steps)) first = std::max(first, id + 1);
+  for (const int id : assigned_in(program.statements)) first = std::max(first, id + 1);
   return first;
 }
 
-void rewrite_loops(Steps& steps, const std::function<void(While&, Steps& before, Steps& after)>& rewrite) {
-  for (Step& step : std::exchange(steps, {})) {
-    Steps after;
-    if (auto* branch = std::get_if<Branch>(&step.what)) {
-      for (Steps& inner : branch->cases) rewrite_loops(inner, rewrite);
-    } else if (auto* loop = std::get_if<While>(&step.what)) {
+void rewrite_loops(Statements& statements,
+                   const std::function<void(While&, Statements& before, Statements& after)>& rewrite) {
+  for (Statement& statement : std::exchange(statements, {})) {
+    Statements after;
+    if (auto* branch = std::get_if<Branch>(&statement.what)) {
+      for (Statements& inner : branch->cases) rewrite_loops(inner, rewrite);
+    } else if (auto* loop = std::get_if<While>(&statement.what)) {
       rewrite_loops(loop->body, rewrite);
-      rewrite(*loop, steps, after);
+      rewrite(*loop, statements, after);
     }
-    steps.push_back(std::move(step));
-    std::ranges::move(after, std::back_inserter(steps));
+    statements.push_back(std::move(statement));
+    std::ranges::move(after, std::back_inserter(statements));
   }
 }
 
 std::string to_text(const Program& program) {
-  if (program.steps.empty()) return to_text(program.graph);
-  return text("variables {} {{\n{}}}\n{}", program.first_variable, indented(text_of_steps(program.steps)),
+  if (program.statements.empty()) return to_text(program.graph);
+  return text("variables {} {{\n{}}}\n{}", program.first_variable, indented(text_of_statements(program.statements)),
               to_text(program.graph));
 }
 
-void for_each_step(std::span<const Step> steps, const std::function<void(const Step&)>& visit) {
-  for (const Step& step : steps) {
-    visit(step);
-    if (const auto* loop = std::get_if<While>(&step.what)) {
-      for_each_step(loop->body, visit);
-    } else if (const auto* branch = std::get_if<Branch>(&step.what)) {
-      for (const Steps& inner : branch->cases) for_each_step(inner, visit);
+void for_each_statement(std::span<const Statement> statements, const std::function<void(const Statement&)>& visit) {
+  for (const Statement& statement : statements) {
+    visit(statement);
+    if (const auto* loop = std::get_if<While>(&statement.what)) {
+      for_each_statement(loop->body, visit);
+    } else if (const auto* branch = std::get_if<Branch>(&statement.what)) {
+      for (const Statements& inner : branch->cases) for_each_statement(inner, visit);
     }
   }
 }
 
-void for_each_assign(std::span<const Step> steps, const std::function<void(const Assign&)>& visit) {
-  for_each_step(steps, [&](const Step& step) {
-    if (const auto* assign = std::get_if<Assign>(&step.what)) visit(*assign);
+void for_each_assign(std::span<const Statement> statements, const std::function<void(const Assign&)>& visit) {
+  for_each_statement(statements, [&](const Statement& statement) {
+    if (const auto* assign = std::get_if<Assign>(&statement.what)) visit(*assign);
   });
 }
 
-void change_assigns(Steps& steps, const std::function<void(Assign&)>& change) {
-  for_each_assign(steps, [&](const Assign& assign) { change(const_cast<Assign&>(assign)); });
+void change_assigns(Statements& statements, const std::function<void(Assign&)>& change) {
+  for_each_assign(statements, [&](const Assign& assign) { change(const_cast<Assign&>(assign)); });
 }
 
-std::set<int> assigned_in(std::span<const Step> steps) {
+std::set<int> assigned_in(std::span<const Statement> statements) {
   std::set<int> ids;
   const auto add = [&](const auto& what) {
     if constexpr (requires { what.variables; }) {
       for (const Tensor& variable : what.variables) ids.insert(variable->id);
     }
   };
-  for_each_step(steps, [&](const Step& step) { std::visit(add, step.what); });
+  for_each_statement(statements, [&](const Statement& statement) { std::visit(add, statement.what); });
   return ids;
 }
 
-bool has_set(std::span<const Step> steps) {
+bool has_set(std::span<const Statement> statements) {
   bool has_one = false;
-  for_each_step(steps, [&](const Step& step) { has_one |= std::holds_alternative<Set>(step.what); });
+  for_each_statement(statements,
+                     [&](const Statement& statement) { has_one |= std::holds_alternative<Set>(statement.what); });
   return has_one;
 }
 
-std::set<int> symbols_set_in(std::span<const Step> steps) {
+std::set<int> symbols_set_in(std::span<const Statement> statements) {
   std::set<int> ids;
-  for_each_step(steps, [&](const Step& step) {
-    const auto* set = std::get_if<Set>(&step.what);
+  for_each_statement(statements, [&](const Statement& statement) {
+    const auto* set = std::get_if<Set>(&statement.what);
     for (const Index& symbol : set == nullptr ? Indices() : set->sizes.symbols) ids.insert(symbol.as_atom()->id);
   });
   return ids;
@@ -200,8 +203,8 @@ std::set<int> symbols_set_in(std::span<const Step> steps) {
 
 Results interpret(const Program& program, std::span<const int64_t> symbols, std::vector<Literal> inputs,
                   const HostFunction& host) {
-  StepInterpreter interpreter(symbols, std::move(inputs), host);
-  return interpreter.run(program.steps) ? interpreter.evaluate(program.graph) : Results{{}, false};
+  StatementInterpreter interpreter(symbols, std::move(inputs), host);
+  return interpreter.run(program.statements) ? interpreter.evaluate(program.graph) : Results{{}, false};
 }
 
 }  // namespace xlalite::ir

@@ -14,7 +14,7 @@ namespace xlalite::ir {
 enum class TensorKind : uint8_t {
   kInput,     // An argument of the program, or a buffer of a kernel.
   kConstant,  // A literal.
-  kSizes,     // Integers that the host computes from sizes.
+  kSizes,     // Integers that the runtime computes from sizes.
   kMap,       // out[i] = body(i)
   kReduce,    // out[i] = fold over r of body(i, r), in any order.
   kScan,      // out[a, k, b] = fold of body(a, 0, b) to body(a, k, b), in that order.

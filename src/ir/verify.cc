@@ -52,7 +52,7 @@ class KernelVerifier {
   explicit KernelVerifier(const Kernel& kernel) : kernel_(kernel), axes_(kernel.grid) {}
 
   void operator()(const Block& block) {
-    for (const Statement& statement : block) std::visit(*this, statement.what);
+    for (const KernelStatement& statement : block) std::visit(*this, statement.what);
   }
 
   void operator()(const Loop& loop) {
@@ -130,19 +130,19 @@ class ProgramVerifier {
   explicit ProgramVerifier(const Program& program) : program_(program) {}
 
   void run() {
-    verify_steps(program_.steps);
+    verify_statements(program_.statements);
     verify_graph(program_.graph);
   }
 
   void operator()(const Assign& assign) {
     verify_graph(assign.graph);
-    ensure(assign.variables.size() == assign.graph.outputs.size(), "a step has {} variables and {} outputs",
+    ensure(assign.variables.size() == assign.graph.outputs.size(), "a statement has {} variables and {} outputs",
            assign.variables.size(), assign.graph.outputs.size());
     std::set<int> ids;
     for (size_t place = 0; const Tensor& variable : assign.variables) {
       ensure(variable->kind == TensorKind::kInput && variable->id >= program_.first_variable,
-             "a step assigns what is no variable");
-      ensure(ids.insert(variable->id).second, "a step assigns the variable {} twice", variable->id);
+             "a statement assigns what is no variable");
+      ensure(ids.insert(variable->id).second, "a statement assigns the variable {} twice", variable->id);
       require_same_form(variable, assign.graph.outputs[place++]);
       assigned_.insert(variable->id);
     }
@@ -150,22 +150,23 @@ class ProgramVerifier {
 
   void operator()(const While& loop) {
     require_scalar(loop.condition, DType::kBool);
-    verify_steps(loop.body);
+    verify_statements(loop.body);
     if (!loop.commits) return;
-    ensure(&loop == std::get_if<While>(&program_.steps.back().what), "a loop that commits is not the last step");
+    ensure(&loop == std::get_if<While>(&program_.statements.back().what),
+           "a loop that commits is not the last statement");
     ensure(!loop.body.empty() && std::holds_alternative<Assign>(loop.body.back().what) && program_.graph.checks.empty(),
            "a loop that commits does not end with an assignment, or a check comes after it");
     const std::set<int> early = assigned_in(std::span(loop.body).first(loop.body.size() - 1));
     for (const Tensor& tensor : tensors_in_order(program_.graph)) {
       ensure(tensor->kind != TensorKind::kInput || !early.contains(tensor->id),
-             "a loop that commits assigns the variable {} before its last step", tensor->id);
+             "a loop that commits assigns the variable {} before its last statement", tensor->id);
     }
   }
 
   void operator()(const Branch& branch) {
     require_scalar(branch.choice, DType::kI32);
     ensure(!branch.cases.empty(), "a branch has no case");
-    for (const Steps& steps : branch.cases) verify_steps(steps);
+    for (const Statements& statements : branch.cases) verify_statements(statements);
   }
 
   void operator()(const Set& set) {
@@ -196,8 +197,8 @@ class ProgramVerifier {
   }
 
  private:
-  void verify_steps(const Steps& steps) {
-    for (const Step& step : steps) std::visit(*this, step.what);
+  void verify_statements(const Statements& statements) {
+    for (const Statement& statement : statements) std::visit(*this, statement.what);
   }
 
   void verify_graph(const Graph& graph) {
@@ -219,7 +220,7 @@ class ProgramVerifier {
 
   void require_scalar(const Tensor& variable, DType type) {
     ensure(variable->kind == TensorKind::kInput && assigned_.contains(variable->id),
-           "a loop or a branch depends on what no step has assigned");
+           "a loop or a branch depends on what no statement has assigned");
     require_same_form(variable, input(variable->id, type, {}));
   }
 

@@ -10,8 +10,8 @@ namespace xlalite::ir {
 // one id agree; checks are bool scalars.
 void verify(const Graph& graph);
 
-// Each graph is valid; a variable has one type and one rank, and no step assigns it twice; conditions and choices are
-// scalars that a step assigns; a loop that commits keeps its rules.
+// Each graph is valid; a variable has one type and one rank, and no statement assigns it twice; conditions and choices
+// are scalars that a statement assigns; a loop that commits keeps its rules.
 void verify(const Program& program);
 
 // Statements use only the axes of the loops around them and the kernel's buffers, with the right types; vector loops

@@ -21,16 +21,17 @@ CachedPrograms::CachedPrograms(EntryStore& cache, const Hash& source, const comp
 }
 
 // A program that is less general than wanted would take the place of the one that later calls need.
-std::optional<runtime::Program> CachedPrograms::find(bool is_deterministic) const {
+std::optional<runtime::CompiledProgram> CachedPrograms::find(bool is_deterministic) const {
   using enum ops::Generality;
   for (const ops::Generality generality : {kFixedSizes, kOpenSizes, kAnySizes}) {
     if (generality < generality_) continue;
-    if (std::optional<runtime::Program> program = find_among(generality, is_deterministic)) return program;
+    if (std::optional<runtime::CompiledProgram> program = find_among(generality, is_deterministic)) return program;
   }
   return std::nullopt;
 }
 
-std::optional<runtime::Program> CachedPrograms::find_among(ops::Generality generality, bool is_deterministic) const {
+std::optional<runtime::CompiledProgram> CachedPrograms::find_among(ops::Generality generality,
+                                                                   bool is_deterministic) const {
   for (size_t place = 0; place < kPlaces; ++place) {
     const Hash key = Hash::of(key_, generality, place);
     try {
@@ -39,14 +40,15 @@ std::optional<runtime::Program> CachedPrograms::find_among(ops::Generality gener
       compiler::CacheEntry entry = compiler::decode(*bytes);
       if (!entry.signature.guards.admit(examples_) || (is_deterministic && entry.origin != origin_)) continue;
       cache_.touch(key);
-      return runtime::Program{std::move(entry.signature), backend_.load(std::move(entry.layout), entry.objects)};
+      return runtime::CompiledProgram{std::move(entry.signature),
+                                      backend_.load(std::move(entry.layout), entry.objects)};
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an entry that does not load is a miss.
     }
   }
   return std::nullopt;
 }
 
-void CachedPrograms::add(const runtime::Program& program) const {
+void CachedPrograms::add(const runtime::CompiledProgram& program) const {
   size_t place = 0;
   while (place < kPlaces && cache_.read(Hash::of(key_, generality_, place))) ++place;
   if (place == kPlaces) place = Hash::Bucket()(origin_) % kPlaces;

@@ -13,11 +13,11 @@ class CachedPrograms {
                  std::span<const ir::Example> examples);
 
   // With `is_deterministic`, only the program that this call would get with no cache. Others may sum in another order.
-  std::optional<runtime::Program> find(bool is_deterministic) const;
-  void add(const runtime::Program& program) const;
+  std::optional<runtime::CompiledProgram> find(bool is_deterministic) const;
+  void add(const runtime::CompiledProgram& program) const;
 
  private:
-  std::optional<runtime::Program> find_among(ops::Generality generality, bool is_deterministic) const;
+  std::optional<runtime::CompiledProgram> find_among(ops::Generality generality, bool is_deterministic) const;
 
   EntryStore& cache_;
   const compiler::Backend& backend_;

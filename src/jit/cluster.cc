@@ -23,7 +23,7 @@ namespace {
 
 using runtime::Call;
 using runtime::CallInputs;
-using runtime::Program;
+using runtime::CompiledProgram;
 using runtime::Value;
 using runtime::Variable;
 using Arguments = std::span<const ir::Argument>;
@@ -45,12 +45,12 @@ class Cluster::CallPrograms : public runtime::ProgramSource {
   }
 
   // Rare values tend to stay, as a NaN in a weight does. So the next runs do not try the usual program first.
-  const Program* find(int id, Arguments arguments, Dims& symbols) override {
+  const CompiledProgram* find(int id, Arguments arguments, Dims& symbols) override {
     RareValues& rare = cluster_.rare_values_[id];
     if (rare.runs_left.load(std::memory_order_relaxed) > 0 && environment_ != nullptr &&
         !environment_->is_deterministic) {
       --rare.runs_left;
-      if (const Program* program = cluster_.segments_[rare.segment].find(arguments, symbols)) {
+      if (const CompiledProgram* program = cluster_.segments_[rare.segment].find(arguments, symbols)) {
         has_met_rare_values = true;
         return program;
       }
@@ -58,7 +58,7 @@ class Cluster::CallPrograms : public runtime::ProgramSource {
     return find_or_ask_for(id, arguments, symbols);
   }
 
-  const Program* find_for_rare_values(int id, Arguments arguments, Dims& symbols) override {
+  const CompiledProgram* find_for_rare_values(int id, Arguments arguments, Dims& symbols) override {
     constexpr int kRunsThatFollow = 15;
     RareValues& rare = cluster_.rare_values_[id];
     if (rare.segment < 0) return nullptr;
@@ -106,10 +106,10 @@ class Cluster::CallPrograms : public runtime::ProgramSource {
   std::string refusal;
 
  private:
-  const Program* find_or_ask_for(int id, Arguments arguments, Dims& symbols) {
+  const CompiledProgram* find_or_ask_for(int id, Arguments arguments, Dims& symbols) {
     const SegmentPrograms& segment = cluster_.segments_[id];
     for (int round = 0; !cluster_.proofs_.has_failed(); ++round) {
-      const Program* program = segment.find(arguments, symbols);
+      const CompiledProgram* program = segment.find(arguments, symbols);
       if (program != nullptr && lacks_proof(*program)) {
         unproven = program->number;
         break;
@@ -129,7 +129,7 @@ class Cluster::CallPrograms : public runtime::ProgramSource {
     return nullptr;
   }
 
-  bool lacks_proof(const Program& program) const {
+  bool lacks_proof(const CompiledProgram& program) const {
     return environment_ != nullptr && environment_->needs_proofs && !cluster_.proofs_.is_proven(program.number);
   }
 
@@ -216,7 +216,7 @@ Cluster::Outcome Cluster::run(CallInputs& inputs, const Environment& environment
   CallPrograms programs(*this, &environment);
   Call call{inputs, team, context_.weights, programs, variables};
   if (record_) {
-    call.on_run = [this](const Program& program, const std::vector<double>& kernel_seconds) {
+    call.on_run = [this](const CompiledProgram& program, const std::vector<double>& kernel_seconds) {
       record_->note_compiled_run(program.number, kernel_seconds);
     };
   }
@@ -233,8 +233,13 @@ Cluster::Outcome Cluster::run(CallInputs& inputs, const Environment& environment
   if (const std::optional<Clock::Time> until = call.turns.contended_until()) contended_until_ = *until;
   if (record_ && (!is_done || call.has_run_in_tensorflow)) record_->note_fallback(programs.refusal);
   const Ending failure = control_flow_.is_one_segment ? Ending::kFallsBack : Ending::kStopped;
-  return {is_done ? Ending::kDone : failure, call.has_run_code, call.has_run_in_tensorflow, programs.lacked_code,
-          programs.has_met_rare_values,      programs.unproven, std::move(programs.refusal)};
+  return {.ending = is_done ? Ending::kDone : failure,
+          .has_run_code = call.has_run_code,
+          .has_run_in_tensorflow = call.has_run_in_tensorflow,
+          .lacked_code = programs.lacked_code,
+          .has_met_rare_values = programs.has_met_rare_values,
+          .unproven = programs.unproven,
+          .refusal = std::move(programs.refusal)};
 }
 
 bool Cluster::run_dry(CallInputs& inputs, const runtime::ThreadPool& pool) {
@@ -242,7 +247,8 @@ bool Cluster::run_dry(CallInputs& inputs, const runtime::ThreadPool& pool) {
   runtime::Team team(pool);
   CallPrograms programs(*this, nullptr);
   std::deque<Variable> variables;
-  Call call{inputs, team, context_.weights, programs, variables, nullptr, true};
+  Call call{inputs, team, context_.weights, programs, variables};
+  call.is_dry = true;
   std::vector<Value> arguments = inputs.arguments(variables);
   std::vector<Value> results(result_count_);
   control_flow_.run(call, arguments, results);
@@ -327,7 +333,7 @@ void Cluster::work_off_backlog(const Environment& environment, const std::atomic
 
 // A report or a dump of the stages needs a compilation of its own.
 SegmentPrograms::Options Cluster::options_for(int id, const Environment& environment, std::optional<DiskCache>& disk) {
-  const auto on_ready = [this, id, start = Clock::now()](Program& program) {
+  const auto on_ready = [this, id, start = Clock::now()](CompiledProgram& program) {
     program.number = program_count_++;
     if (record_) record_->note_program(program.executable.layout.descriptions, seconds_since(start));
     if (flags_.perf_map) name_for_perf(program.executable);
@@ -387,13 +393,13 @@ bool Cluster::try_compile(const Backlog::Miss& miss, const Environment& environm
 }
 
 // The segments of a cluster count as one. So a new program counts only if no other segment is ahead of its own.
-void Cluster::count(const SegmentPrograms& segment, Program::Source source) const {
+void Cluster::count(const SegmentPrograms& segment, CompiledProgram::Source source) const {
   const auto programs_in = [&](const SegmentPrograms& one) {
-    return std::ranges::count(one.all(), source, &Program::source);
+    return std::ranges::count(one.all(), source, &CompiledProgram::source);
   };
-  if (source != Program::Source::kMemory &&
+  if (source != CompiledProgram::Source::kMemory &&
       programs_in(segment) == std::ranges::max(segments_ | std::views::transform(programs_in)))
-    ++(source == Program::Source::kDisk ? context_.stats.disk_hits : context_.stats.compiles);
+    ++(source == CompiledProgram::Source::kDisk ? context_.stats.disk_hits : context_.stats.compiles);
 }
 
 void Cluster::name_for_perf(const runtime::Executable& executable) const {

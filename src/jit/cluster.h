@@ -118,7 +118,7 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
                    bool may_starve);
   bool load(const Backlog::Miss& miss, const Environment& environment);
   SegmentPrograms::Options options_for(int id, const Environment& environment, std::optional<DiskCache>& disk);
-  void count(const SegmentPrograms& segment, runtime::Program::Source source) const;
+  void count(const SegmentPrograms& segment, runtime::CompiledProgram::Source source) const;
   void name_for_perf(const runtime::Executable& executable) const;
 
   Context& context_;

@@ -8,7 +8,7 @@
 namespace xlalite::jit {
 namespace {
 
-using runtime::Program;
+using runtime::CompiledProgram;
 
 constexpr size_t kMostRememberedFailures = 16;
 
@@ -18,8 +18,8 @@ bool is_empty(const ir::Argument& argument) { return element_count(argument.dims
 
 }  // namespace
 
-const Program* SegmentPrograms::find(std::span<const ir::Argument> arguments, Dims& symbols) const {
-  for (const std::unique_ptr<const Program>& program : all()) {
+const CompiledProgram* SegmentPrograms::find(std::span<const ir::Argument> arguments, Dims& symbols) const {
+  for (const std::unique_ptr<const CompiledProgram>& program : all()) {
     if (std::optional<Dims> values = program->guards.bind(arguments)) {
       symbols = *std::move(values);
       return program.get();
@@ -29,7 +29,7 @@ const Program* SegmentPrograms::find(std::span<const ir::Argument> arguments, Di
 }
 
 bool SegmentPrograms::takes_sizes_from_values() const {
-  return std::ranges::any_of(all(), [](const std::unique_ptr<const Program>& program) {
+  return std::ranges::any_of(all(), [](const std::unique_ptr<const CompiledProgram>& program) {
     return std::ranges::any_of(program->guards.symbols, &ir::Guards::Source::is_element);
   });
 }
@@ -101,8 +101,8 @@ CachedPrograms SegmentPrograms::cached_in(EntryStore& cache, std::span<const ir:
 }
 
 // Several calls may load one while the compiler makes another.
-void SegmentPrograms::add(Program program, std::span<const ir::Example> examples, const Options& options) {
-  auto ready = std::make_unique<Program>(std::move(program));
+void SegmentPrograms::add(CompiledProgram program, std::span<const ir::Example> examples, const Options& options) {
+  auto ready = std::make_unique<CompiledProgram>(std::move(program));
   const std::scoped_lock lock(mutex_);
   if (has_program_for(examples) || ready_ == kMostPrograms) return;
   options.on_ready(*ready);
@@ -114,9 +114,10 @@ bool SegmentPrograms::load(const std::vector<ir::Example>& examples, const Optio
   const ops::Generality generality = next_generality();
   for (EntryStore* cache : {options.disk, options.memory}) {
     if (cache == nullptr) continue;
-    std::optional<Program> program = cached_in(*cache, examples, options, generality).find(options.is_deterministic);
+    std::optional<CompiledProgram> program =
+        cached_in(*cache, examples, options, generality).find(options.is_deterministic);
     if (!program) continue;
-    program->source = cache == options.disk ? Program::Source::kDisk : Program::Source::kMemory;
+    program->source = cache == options.disk ? CompiledProgram::Source::kDisk : CompiledProgram::Source::kMemory;
     if (options.disk != nullptr && cache != options.disk)
       cached_in(*options.disk, examples, options, generality).add(*program);
     add(*std::move(program), examples, options);
@@ -142,7 +143,7 @@ void SegmentPrograms::compile(const std::vector<ir::Example>& examples, const Op
       options.look();
       if (generality == ops::Generality::kFixedSizes && sizes_vary_) throw SizesVary();
     });
-    Program program = compiler::compile(source_for(generality), assumptions, options.compile);
+    CompiledProgram program = compiler::compile(source_for(generality), assumptions, options.compile);
     return run_at_usual_priority([&] {
       for (EntryStore* cache : {options.disk, options.memory}) {
         if (cache != nullptr) cached_in(*cache, examples, options, generality).add(program);

@@ -26,7 +26,7 @@ class SegmentPrograms {
 
   struct Options {
     compiler::Options compile;
-    std::function<void(runtime::Program&)> on_ready = [](runtime::Program&) {};
+    std::function<void(runtime::CompiledProgram&)> on_ready = [](runtime::CompiledProgram&) {};
     // Is called all through a compilation. If it throws Stopped, the segment gets no more programs. If it
     // throws NotWanted, nothing is added.
     std::function<void()> look = [] {};
@@ -38,7 +38,7 @@ class SegmentPrograms {
   explicit SegmentPrograms(compiler::SegmentSource source) : source_(std::move(source)) {}
 
   // The program for these arguments, if there is one, and the values of its symbols.
-  const runtime::Program* find(std::span<const ir::Argument> arguments, Dims& symbols) const;
+  const runtime::CompiledProgram* find(std::span<const ir::Argument> arguments, Dims& symbols) const;
   std::optional<Failure> failure_for(std::span<const ir::Argument> arguments) const;
   std::optional<Failure> failure_for(std::span<const ir::Example> examples) const;
   // Whether the limits allow another program, for these arguments.
@@ -60,7 +60,9 @@ class SegmentPrograms {
   // Adds a program or a failure. One thread at a time may call it.
   void compile(const std::vector<ir::Example>& examples, const Options& options) noexcept;
 
-  std::span<const std::unique_ptr<const runtime::Program>> all() const { return std::span(programs_).first(ready_); }
+  std::span<const std::unique_ptr<const runtime::CompiledProgram>> all() const {
+    return std::span(programs_).first(ready_);
+  }
   // Whether the elements of an argument set a size in one of its programs.
   bool takes_sizes_from_values() const;
 
@@ -70,7 +72,7 @@ class SegmentPrograms {
   CachedPrograms cached_in(EntryStore& cache, std::span<const ir::Example> examples, const Options& options,
                            ops::Generality generality);
   bool has_program_for(std::span<const ir::Example> examples) const;
-  void add(runtime::Program program, std::span<const ir::Example> examples, const Options& options);
+  void add(runtime::CompiledProgram program, std::span<const ir::Example> examples, const Options& options);
   void add(Failure failure);
 
   compiler::SegmentSource source_;
@@ -78,7 +80,7 @@ class SegmentPrograms {
   Hash hash_;
 
   // Calls read the first `ready_` programs with no lock.
-  std::array<std::unique_ptr<const runtime::Program>, kMostPrograms> programs_;
+  std::array<std::unique_ptr<const runtime::CompiledProgram>, kMostPrograms> programs_;
   std::atomic<int> ready_ = 0;
 
   mutable Mutex mutex_;

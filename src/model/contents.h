@@ -3,8 +3,8 @@
 
 #include "model/served.h"
 #include "model/weights.h"
+#include "runtime/compiled_program.h"
 #include "runtime/multiply.h"
-#include "runtime/program.h"
 
 namespace xlalite::model {
 

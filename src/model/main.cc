@@ -88,14 +88,15 @@ Shared& shared() {
   return *shared_state;
 }
 
-// A library that is closed leaves nothing behind. At exit it frees nothing, since the host's threads may still run.
+// A library that is closed leaves nothing behind. At exit it frees nothing, since the application's threads may still
+// run.
 [[gnu::destructor]] void free_shared() {
   if (is_exiting || loaded_models > 0) return;
   delete shared_state.exchange(nullptr);
   runtime::release_idle_memory();
 }
 
-// Keeps the library in the process, whatever the host closes, since a model's threads run its code.
+// Keeps the library in the process, whatever the application closes, since a model's threads run its code.
 std::unique_ptr<void, int (*)(void*)> this_library() {
   Dl_info self = {};
   const bool is_known = dladdr(&xlalite_image, &self) != 0;

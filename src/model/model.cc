@@ -46,7 +46,7 @@ void require_cpu(const Contents& contents) {
   std::ranges::for_each(contents.extensions, require);
 }
 
-runtime::Program program_of(const StoredProgram& stored, const Library& library) {
+runtime::CompiledProgram program_of(const StoredProgram& stored, const Library& library) {
   runtime::Executable executable{stored.layout};
   const std::vector<ir::Launch>& launches = stored.layout.plan.launches;
   auto entry = stored.entries.begin();
@@ -133,8 +133,9 @@ class Model::Caller : public runtime::CallInputs, public runtime::ProgramSource 
     return true;
   }
 
-  const runtime::Program* find(int /*segment*/, std::span<const ir::Argument> arguments, Dims& symbols) override {
-    for (const runtime::Program& program : model_.programs_) {
+  const runtime::CompiledProgram* find(int /*segment*/, std::span<const ir::Argument> arguments,
+                                       Dims& symbols) override {
+    for (const runtime::CompiledProgram& program : model_.programs_) {
       if (std::optional<Dims> bound = program.guards.bind(arguments)) {
         symbols = *std::move(bound);
         return latest_ = &program;
@@ -144,9 +145,9 @@ class Model::Caller : public runtime::CallInputs, public runtime::ProgramSource 
   }
 
   // A fast program may fail a check where the general one, which is the last to fit, has an answer.
-  const runtime::Program* find_for_rare_values(int /*segment*/, std::span<const ir::Argument> arguments,
-                                               Dims& symbols) override {
-    for (const runtime::Program* program = &model_.programs_.back(); program != latest_; --program) {
+  const runtime::CompiledProgram* find_for_rare_values(int /*segment*/, std::span<const ir::Argument> arguments,
+                                                       Dims& symbols) override {
+    for (const runtime::CompiledProgram* program = &model_.programs_.back(); program != latest_; --program) {
       if (std::optional<Dims> bound = program->guards.bind(arguments)) {
         symbols = *std::move(bound);
         return program;
@@ -158,7 +159,7 @@ class Model::Caller : public runtime::CallInputs, public runtime::ProgramSource 
  private:
   const Model& model_;
   std::vector<Value> inputs_;
-  const runtime::Program* latest_ = nullptr;
+  const runtime::CompiledProgram* latest_ = nullptr;
   Strings& strings_;
   std::optional<NoFork> no_fork_;
 };

@@ -65,7 +65,7 @@ class Model {
   ConstantStrings strings_;
   OnePerProcess<std::mutex> state_mutex_;
   runtime::WeightStore packed_;
-  std::vector<runtime::Program> programs_;
+  std::vector<runtime::CompiledProgram> programs_;
   OnePerProcess<runtime::Workers> workers_;
 };
 

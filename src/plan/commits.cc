@@ -45,7 +45,7 @@ void carry_in_the_inputs(Plan& plan, std::span<const Alias> alias_requests) {
 void require_small_writes_in_place(const Plan& plan, const Program& program, std::span<const Alias> alias_requests) {
   constexpr int64_t kMostCopiedBytes = 1 << 16;  // They take as long as a step.
   Indices scattered;
-  for_each_assign(program.steps, [&](const Assign& assign) {
+  for_each_assign(program.statements, [&](const Assign& assign) {
     for (const Tensor& tensor : tensors_in_order(assign.graph)) {
       if (tensor->kind == TensorKind::kScatter) scattered.push_back(element_count(tensor.shape()));
     }

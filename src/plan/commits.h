@@ -1,4 +1,5 @@
-// Keeps a program with steps from copying what its caller holds: a variable, or the state of a loop that is resumed.
+// Keeps a program with statements from copying what its caller holds: a variable, or the state of a loop that is
+// resumed.
 #pragma once
 
 #include "base/error.h"
@@ -15,7 +16,7 @@ class CopiesToWrite : public Unsupported {
 void carry_in_the_inputs(ir::Plan& plan, std::span<const ir::Alias> alias_requests);
 
 // Throws Unsupported if a large tensor of the caller's is copied for a small write, because a check may still fail
-// after it. The program's steps are then better run one by one, since each of those commits.
+// after it. The cluster then runs better as steps, since each of those commits.
 void require_small_writes_in_place(const ir::Plan& plan, const ir::Program& program,
                                    std::span<const ir::Alias> alias_requests);
 

@@ -86,7 +86,7 @@ class PlanJoiner {
     }
     std::vector<Launch> last = std::exchange(plan_.launches, {});
     for (Launch& launch : last) note_late_sizes(launch);
-    plan_.control = controls_for(program_.steps, nullptr);
+    plan_.control = controls_for(program_.statements, nullptr);
     for (const int id : copied_outputs) {
       const Buffer output = plan_.buffers[id];
       const int variable = add_buffer({Home::kInput, output.type, output.elements, output.index});
@@ -127,37 +127,37 @@ class PlanJoiner {
     launch.joins_previous &= !launch.is_resized;
   }
 
-  Controls controls_for(const Steps& steps, Loop* loop) {
+  Controls controls_for(const Statements& statements, Loop* loop) {
     Controls controls;
-    for (const Step& step : steps) {
-      if (const auto* assign = std::get_if<Assign>(&step.what)) {
-        const auto next_loop = std::find_if(&step, steps.data() + steps.size(), [](const Step& later) {
-          return std::holds_alternative<While>(later.what);
-        });
-        const bool is_before_a_loop = loop == nullptr && next_loop != steps.data() + steps.size();
+    for (const Statement& statement : statements) {
+      if (const auto* assign = std::get_if<Assign>(&statement.what)) {
+        const auto next_loop =
+            std::find_if(&statement, statements.data() + statements.size(),
+                         [](const Statement& later) { return std::holds_alternative<While>(later.what); });
+        const bool is_before_a_loop = loop == nullptr && next_loop != statements.data() + statements.size();
         is_before_a_loop ? add_entry(*assign, std::get<While>(next_loop->what), controls)
                          : add_assignment(*assign, loop, controls);
-      } else if (const auto* repeated = std::get_if<While>(&step.what)) {
+      } else if (const auto* repeated = std::get_if<While>(&statement.what)) {
         Loop inner{loop == nullptr ? 1 : loop->depth + 1, repeated->commits, assigned_in(repeated->body)};
         Control control{
             Kind::kWhile, buffer_of(repeated->condition), 0, {controls_for(repeated->body, &inner)}, repeated->commits};
         std::ranges::move(inner.before, std::back_inserter(controls));
         controls.push_back(std::move(control));
-      } else if (const auto* host = std::get_if<Host>(&step.what)) {
+      } else if (const auto* host = std::get_if<Host>(&statement.what)) {
         Launch launch{
             .kernel = {}, .buffers = {}, .tasks = 1, .work = 1, .results = host->variables.size(), .host = host->call};
         for (const Tensor& operand : host->reads) launch.buffers.push_back(add_buffer(buffer_for(operand, false)));
         for (const Tensor& variable : host->variables) launch.buffers.push_back(buffer_of(variable));
         add_launch(std::move(launch), 0, controls);
-      } else if (const auto* set = std::get_if<Set>(&step.what)) {
+      } else if (const auto* set = std::get_if<Set>(&statement.what)) {
         controls.push_back({Kind::kSet, set->source ? buffer_of(set->source) : Control::kNothing,
                             static_cast<int>(plan_.sets.size())});
         plan_.sets.push_back({set->sizes, static_cast<int>(plan_.failures.size())});
         std::ranges::copy(set->failures, std::back_inserter(plan_.failures));
       } else {
-        const auto& [choice, cases] = std::get<Branch>(step.what);
+        const auto& [choice, cases] = std::get<Branch>(statement.what);
         Control control{Kind::kBranch, buffer_of(choice)};
-        for (const Steps& inner : cases) control.bodies.push_back(controls_for(inner, loop));
+        for (const Statements& inner : cases) control.bodies.push_back(controls_for(inner, loop));
         controls.push_back(std::move(control));
       }
     }
@@ -179,8 +179,8 @@ class PlanJoiner {
 
   static bool fills_each_row(const While& loop, const Tensor& list) {
     if (!rewrite::iterates_once_for_each_row(loop, list)) return false;
-    return std::ranges::any_of(loop.body, [&](const Step& step) {
-      const auto* assign = std::get_if<Assign>(&step.what);
+    return std::ranges::any_of(loop.body, [&](const Statement& statement) {
+      const auto* assign = std::get_if<Assign>(&statement.what);
       const Tensor next = assign == nullptr ? Tensor() : rewrite::value_of(*assign, list);
       if (!next) return false;
       const Tensor write = viewed_by(next);
@@ -346,9 +346,9 @@ class PlanJoiner {
   const Machine& machine_;
   const GraphPlanner& plan_graph_;
   Plan plan_;
-  std::vector<std::pair<Launch, int>> launches_;          // With the number of loops around each.
-  std::set<int> assigned_ = assigned_in(program_.steps);  // Variables.
-  std::set<int> set_symbols_ = symbols_set_in(program_.steps);
+  std::vector<std::pair<Launch, int>> launches_;               // With the number of loops around each.
+  std::set<int> assigned_ = assigned_in(program_.statements);  // Variables.
+  std::set<int> set_symbols_ = symbols_set_in(program_.statements);
   std::map<int, int> buffer_of_input_;
   HashMap<int> constants_;
   // Buffers.
@@ -360,7 +360,7 @@ class PlanJoiner {
 
 Plan plan_program(const Program& program, const Machine& machine, std::span<const Alias> alias_requests,
                   const GraphPlanner& plan_graph) {
-  if (program.steps.empty()) return plan_graph(program.graph, alias_requests);
+  if (program.statements.empty()) return plan_graph(program.graph, alias_requests);
   Plan plan = PlanJoiner(program, machine, plan_graph).run(alias_requests);
   const std::multimap<size_t, int> uses = coalesce_buffers(plan);
   form_batches(plan, machine);

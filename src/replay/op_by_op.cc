@@ -22,9 +22,9 @@ OpByOp::OpByOp(const graph::Graph& function, const runtime::cuda::Target& target
   }
 }
 
-const runtime::Program* OpByOp::find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) {
+const runtime::CompiledProgram* OpByOp::find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) {
   jit::SegmentPrograms& programs = programs_[segment];
-  if (const runtime::Program* program = programs.find(arguments, symbols)) return program;
+  if (const runtime::CompiledProgram* program = programs.find(arguments, symbols)) return program;
   programs.compile(ir::examples_of(arguments), {.compile = {backend_}, .memory = &context_.programs});
   if (const auto failure = programs.failure_for(arguments)) throw Unsupported("{}", failure->message);
   return programs.find(arguments, symbols);
@@ -54,7 +54,7 @@ std::vector<runtime::Value> OpByOp::run(runtime::CallInputs& call_inputs, std::s
     }
     runtime::SegmentRun(segments_.at(node.op), call).run(inputs, outputs);
     const auto may_set_sizes = [](const runtime::Value& value) {
-      return value.type == DType::kI32 && element_count(value.dims) <= ir::kMostHostElements;
+      return value.type == DType::kI32 && element_count(value.dims) <= ir::kMostSizeElements;
     };
     if (outputs.empty() || !std::ranges::all_of(outputs, may_set_sizes)) continue;
     std::ranges::transform(outputs, outputs.begin(), downloaded);

@@ -18,13 +18,13 @@ class OpByOp : private runtime::ProgramSource {
   std::vector<runtime::Value> run(runtime::CallInputs& call_inputs, std::span<const runtime::Value> arguments);
 
  private:
-  const runtime::Program* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) override;
+  const runtime::CompiledProgram* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) override;
 
   graph::Module module_;
   std::map<std::string, runtime::Segment> segments_;
   std::deque<jit::SegmentPrograms> programs_;
   runtime::WeightStore weights_;
-  // Small int32 results, from the first run. TensorFlow computes those on the host.
+  // Small int32 results, from the first run. TensorFlow computes those on the CPU.
   std::map<const graph::Node*, std::vector<runtime::Value>> sizes_;
   gpu::Backend backend_;
   jit::Context& context_;  // Equal ops share a program through it.

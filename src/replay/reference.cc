@@ -5,7 +5,7 @@
 
 #include "bridge/variables.h"
 #include "ir/interpret.h"
-#include "ops/core/lower.h"
+#include "ops/control/lower.h"
 #include "replay/first_gpu.h"
 #include "report/difference.h"
 

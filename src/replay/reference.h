@@ -11,7 +11,7 @@ std::vector<ir::Argument> arguments_of(const report::ClusterDump& dump);
 // The dump, with the interpreter's results and variables.
 report::ClusterDump interpreted(report::ClusterDump dump, bool is_for_gpu);
 
-// The dump, with the results and the written variables of a run, in the host's memory.
+// The dump, with the results and the written variables of a run, in the CPU's memory.
 report::ClusterDump with_outcome(report::ClusterDump dump, std::span<const runtime::Value> results,
                                  const std::deque<runtime::Variable>& variables);
 

@@ -110,7 +110,7 @@ Outcome compile_only(const ClusterDump& dump, const Options& options) {
 std::unique_ptr<compiler::Backend> backend_for(const Options& options) {
   if (options.is_on_gpu) return std::make_unique<gpu::Backend>(first_gpu().target);
 #ifdef XLALITE_CPU
-  return std::make_unique<cpu::Backend>(cpu::with_cores(cpu::host_target(), options.threads));
+  return std::make_unique<cpu::Backend>(cpu::with_cores(cpu::native_target(), options.threads));
 #else
   throw Unsupported("this build has no back end for CPUs");
 #endif
@@ -121,7 +121,7 @@ Outcome estimate_only(const ClusterDump& dump, const Options& options) {
   const std::vector<ir::Example> examples = ir::examples_of(arguments);
   ops::Assumptions assumptions(examples,
                                options.has_open_sizes ? ops::Generality::kOpenSizes : ops::Generality::kFixedSizes);
-  const runtime::Program program =
+  const runtime::CompiledProgram program =
       compiler::compile({.function = dump.function, .has_control_flow = true}, assumptions, {*backend_for(options)});
   const auto [serial_share, speed_up] =
       runtime::estimate_of(program.executable.layout, program.guards.bind(arguments).value(), options.threads);
@@ -129,7 +129,7 @@ Outcome estimate_only(const ClusterDump& dump, const Options& options) {
                      100 * serial_share, options.threads, speed_up)};
 }
 
-// A GPU gets several runs at a time, so that it never waits for the host.
+// A GPU gets several runs at a time, so that it never waits for the CPU.
 double median_seconds(const Options& options, const std::function<void()>& run) {
   const int at_a_time = options.is_on_gpu ? 5 : 1;
   std::vector<double> seconds;

@@ -16,7 +16,7 @@ void ClusterRecord::note_program(std::vector<std::string> kernels, double compil
 
 void ClusterRecord::note_compiled_run(int number, const std::vector<double>& kernel_seconds) {
   const std::scoped_lock lock(mutex_);
-  Program& program = content_.programs.at(number);
+  CompiledProgram& program = content_.programs.at(number);
   ++program.runs;
   program.kernel_seconds.resize(kernel_seconds.size());
   std::ranges::transform(program.kernel_seconds, kernel_seconds, program.kernel_seconds.begin(), std::plus());

@@ -13,7 +13,7 @@ namespace xlalite::report {
 // Any number of threads may add to a record.
 class ClusterRecord {
  public:
-  struct Program {
+  struct CompiledProgram {
     std::vector<std::string> kernels;
     double compile_seconds;
     int64_t runs = 0;
@@ -28,7 +28,7 @@ class ClusterRecord {
 
   // Its times are totals.
   struct Content {
-    std::vector<Program> programs;
+    std::vector<CompiledProgram> programs;
     std::map<std::string, int64_t> fallbacks;    // By reason.
     std::map<std::string, HostCall> host_calls;  // By the path of their node.
     double seconds = 0;

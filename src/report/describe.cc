@@ -13,7 +13,7 @@ constexpr size_t kMostListed = 4;
 
 struct Survey {
   void visit(const ir::Block& block) {
-    for (const ir::Statement& statement : block) std::visit(*this, statement.what);
+    for (const ir::KernelStatement& statement : block) std::visit(*this, statement.what);
   }
 
   void operator()(const ir::Loop& loop) { visit(loop.body.empty() ? loop.interior : loop.body); }

@@ -25,7 +25,7 @@ class Slack {
   std::vector<double> slack_;
 };
 
-// The first way in which they differ, or empty. All values here must be in the host's memory. If both are the new
+// The first way in which they differ, or empty. All values here must be in the CPU's memory. If both are the new
 // values of a variable that was `before`, its change must agree too, since that may be far smaller.
 std::string difference(const runtime::Value& actual, const runtime::Value& expected, const Slack& slack = {},
                        const runtime::Value* before = nullptr);

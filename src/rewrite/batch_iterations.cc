@@ -27,7 +27,8 @@ int64_t terms_of(const Tensor& product) { return typical(element_count(extents_o
 
 bool calls_host(const While& loop) {
   bool calls = false;
-  for_each_step(loop.body, [&](const Step& step) { calls |= std::holds_alternative<Host>(step.what); });
+  for_each_statement(loop.body,
+                     [&](const Statement& statement) { calls |= std::holds_alternative<Host>(statement.what); });
   return calls;
 }
 
@@ -113,7 +114,7 @@ class Batcher {
   Batcher(const Program& program, const Machine& machine)
       : machine_(machine), next_variable_(first_unused_variable(program)) {}
 
-  void operator()(While& loop, Steps& earlier, Steps& later) {
+  void operator()(While& loop, Statements& earlier, Statements& later) {
     if (!loop.iterations || loop.commits || calls_host(loop) || has_set(loop.body) ||
         typical(*loop.iterations) < kLeastIterations)
       return;
@@ -146,8 +147,8 @@ class Batcher {
 
   void hoist(While& loop, const Index& iterations, Assign& before) {
     const std::set<int> assigned = assigned_in(loop.body);
-    for (Step& step : loop.body) {
-      auto* assign = std::get_if<Assign>(&step.what);
+    for (Statement& statement : loop.body) {
+      auto* assign = std::get_if<Assign>(&statement.what);
       if (assign == nullptr || std::ranges::none_of(tensors_in_order(assign->graph), may_be_batched)) continue;
       const Lifter lifter(assign->graph, assigned, iterations);
       assign->graph = rewrite_tensors(assign->graph, [&](const Tensor& tensor, const Tensor& original) {
@@ -182,7 +183,7 @@ class Batcher {
   void sink(While& loop, const Index& iterations, Assign& before, Assign& after) {
     Assign* last = loop.body.empty() ? nullptr : std::get_if<Assign>(&loop.body.back().what);
     if (last == nullptr) return;
-    const std::span<const Step> earlier = std::span(loop.body).first(loop.body.size() - 1);
+    const std::span<const Statement> earlier = std::span(loop.body).first(loop.body.size() - 1);
     const std::set<int> assigned_earlier = assigned_in(earlier);
     HashMap<int> readers = count_readers(last->graph);
     for_each_assign(earlier, [&](const Assign& assign) {
@@ -238,7 +239,7 @@ class Batcher {
 
 Program batch_iterations(Program program, const Machine& machine) {
   Batcher batcher(program, machine);
-  rewrite_loops(program.steps, std::ref(batcher));
+  rewrite_loops(program.statements, std::ref(batcher));
   if (!batcher.stored_bytes().is_constant()) program.size_limits.push_back(kMostStoredBytes - batcher.stored_bytes());
   return program;
 }

@@ -78,7 +78,7 @@ Assign carry(Assign& body, int& next_variable) {
 
 Program carry_repeated_values(Program program) {
   int next_variable = first_unused_variable(program);
-  rewrite_loops(program.steps, [&](While& loop, Steps& before, Steps& /*after*/) {
+  rewrite_loops(program.statements, [&](While& loop, Statements& before, Statements& /*after*/) {
     auto* body = loop.body.size() == 1 ? std::get_if<Assign>(&loop.body[0].what) : nullptr;
     if (body == nullptr || loop.commits) return;
     if (Assign start = carry(*body, next_variable); !start.variables.empty()) before.push_back({std::move(start)});

@@ -8,7 +8,7 @@
 
 namespace xlalite::rewrite {
 
-// Null if the step does not assign it.
+// Null if the statement does not assign it.
 inline ir::Tensor value_of(const ir::Assign& assign, const ir::Tensor& variable) {
   const auto at = std::ranges::find(assign.variables, variable);
   return at == assign.variables.end() ? ir::Tensor() : assign.graph.outputs[at - assign.variables.begin()];

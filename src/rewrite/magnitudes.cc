@@ -21,7 +21,7 @@ Tensor as_scalar(const Expr& value) {
 
 }  // namespace
 
-Magnitudes::Magnitudes(While& loop, Steps& before, int& next_variable, double most_elements)
+Magnitudes::Magnitudes(While& loop, Statements& before, int& next_variable, double most_elements)
     : loop_(loop),
       before_(before),
       next_variable_(next_variable),

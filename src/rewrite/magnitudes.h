@@ -12,9 +12,9 @@ namespace xlalite::rewrite {
 
 class Magnitudes {
  public:
-  // `before` has the steps in front of the loop. The scalars take their ids from `next_variable`. No tensor of
+  // `before` has the statements in front of the loop. The scalars take their ids from `next_variable`. No tensor of
   // over `most_elements` is read for a first bound.
-  Magnitudes(ir::While& loop, ir::Steps& before, int& next_variable, double most_elements);
+  Magnitudes(ir::While& loop, ir::Statements& before, int& next_variable, double most_elements);
 
   // An f32 scalar that no element's magnitude exceeds, and that is NaN if any element is. Null if the loop computes
   // much of the tensor anew in each iteration.
@@ -39,7 +39,7 @@ class Magnitudes {
   ir::Expr find_for_variable(const ir::Tensor& variable);
 
   ir::While& loop_;
-  ir::Steps& before_;
+  ir::Statements& before_;
   int& next_variable_;
   double most_elements_;
   std::set<int> assigned_;

@@ -38,7 +38,7 @@ class Packer {
   // Across its rows, each term is in a cache line of its own. Windows overlap, and so are never copied.
   bool should_copy_left() const {
     const int64_t copied = points_of(joined({outer_axes_of(product_.left), product_.terms(), product_.group()}));
-    return product_.left_step != 1 && is_large(product_.left) && points_of(product_.columns()) >= 4 * kLeastReuse &&
+    return product_.left_stride != 1 && is_large(product_.left) && points_of(product_.columns()) >= 4 * kLeastReuse &&
            copied <= typical(element_count(product_.left->source.shape()));
   }
 
@@ -50,12 +50,12 @@ class Packer {
 
   bool should_pack_right() const {
     const int panel = panel_of(product_, machine_);
-    const std::optional<RightSteps> steps = right_steps(product_, panel);
+    const std::optional<RightStrides> steps = right_strides(product_, panel);
     if (!steps) return true;
     if (steps->term == panel) return false;
     // Short rows are nearly as close together as packed ones. Beside a left operand with gaps, they are as fast.
     constexpr int64_t kShortRowBytes = 512;
-    if (product_.left_step != 1 && !should_copy_left() && points_of(product_.columns()) % panel == 0 &&
+    if (product_.left_stride != 1 && !should_copy_left() && points_of(product_.columns()) % panel == 0 &&
         steps->term.is_constant() && steps->term.constant_term() * size_of(product_.elements.right) <= kShortRowBytes)
       return false;
     const int64_t reuse = points_of(product_.axes(0, product_.first_column)) / points_of(outer_axes_of(product_.right));

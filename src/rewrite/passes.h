@@ -13,8 +13,8 @@ namespace xlalite::rewrite {
 ir::Graph simplify_axes(const ir::Graph& graph, const ir::Machine& machine);
 ir::Tensor with_simple_axes(ir::Tensor tensor);
 
-// Turns each product of a few rows with a large matrix into a stream (schedule/stream.h).
-ir::Graph stream_products(const ir::Graph& graph, const ir::Machine& machine);
+// Turns each product of a few rows with a large matrix into a skinny product (schedule/skinny_product.h).
+ir::Graph find_skinny_products(const ir::Graph& graph, const ir::Machine& machine);
 
 // Lets the vectors of a product with few columns run along its depth.
 ir::Graph thin_products(const ir::Graph& graph, const ir::Machine& machine);

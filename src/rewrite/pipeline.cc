@@ -11,7 +11,7 @@ struct Pass {
 };
 
 constexpr Pass kPasses[] = {
-    {"stream-products", stream_products},
+    {"find-skinny-products", find_skinny_products},
     {"thin-products", thin_products},  // Before the border of a window is looked through.
     {"find-products", find_products},  // Inlining would hide the product of two loads.
     {"use-dot-instructions", use_dot_instructions},

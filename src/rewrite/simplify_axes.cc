@@ -1,6 +1,6 @@
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
-#include "schedule/stream.h"
+#include "schedule/skinny_product.h"
 
 namespace xlalite::rewrite {
 namespace {
@@ -31,7 +31,7 @@ Tensor with_axes(const Tensor& tensor, const std::vector<Shape>& parts) {
 
 Tensor with_simple_axes(Tensor tensor) {
   constexpr size_t kMostAxes = kMaxAxes - 16;  // Leaves ids for the axes that tiling adds.
-  for (bool changed = tensor->has_free_loops() && !schedule::is_stream(tensor); changed;) {
+  for (bool changed = tensor->has_free_loops() && !schedule::is_skinny_product(tensor); changed;) {
     changed = false;
     std::vector<Shape> parts;
     for (const Index& axis : tensor->axes) {

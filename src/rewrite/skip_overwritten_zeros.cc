@@ -40,7 +40,7 @@ bool is_overwritten(const Tensor& list, const Assign& entry, const While& loop, 
 
 Program skip_overwritten_zeros(Program program) {
   int next_variable = first_unused_variable(program);
-  rewrite_loops(program.steps, [&](While& loop, Steps& before, Steps& /*after*/) {
+  rewrite_loops(program.statements, [&](While& loop, Statements& before, Statements& /*after*/) {
     auto* entry = before.empty() ? nullptr : std::get_if<Assign>(&before.back().what);
     const auto* body = loop.body.size() == 1 ? std::get_if<Assign>(&loop.body[0].what) : nullptr;
     if (entry == nullptr || body == nullptr || loop.commits) return;

@@ -153,7 +153,7 @@ Graph with_replacements(Graph graph, const HashMap<Tensor>& replacements) {
 
 Program skip_unused_cache(Program program) {
   int next_variable = first_unused_variable(program);
-  rewrite_loops(program.steps, [&](While& loop, Steps& before, Steps& /*after*/) {
+  rewrite_loops(program.statements, [&](While& loop, Statements& before, Statements& /*after*/) {
     if (has_set(loop.body)) return;
     Magnitudes magnitudes(loop, before, next_variable, 2 * elements_of_caches(loop));
     std::vector<std::pair<Assign*, HashMap<Tensor>>> changes;

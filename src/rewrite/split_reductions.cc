@@ -13,7 +13,7 @@ using namespace schedule;
 
 // Where vectors run along the reduction, each of some 64 accumulator lanes takes 256 elements of a block.
 constexpr int64_t kBlockAlongVectors = 16384;
-// Where they run across it, each lane takes the whole block. Wide rows are streams of their own, and hardware
+// Where they run across it, each lane takes the whole block. Wide rows are sequential reads of their own, and hardware
 // prefetchers follow about 32 of them.
 constexpr int64_t kBlockAcrossNarrowRows = 128;
 constexpr int64_t kBlockAcrossWideRows = 32;

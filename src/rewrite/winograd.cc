@@ -102,7 +102,7 @@ class Winograd {
     const auto columns = static_cast<double>(points_of(product_.columns()));
     const double filter_bytes = terms * columns * size_of(product_.tensor.type());
     const auto multiplying = [&](double rows, double taps) {
-      return taps * std::max(rows * terms * columns / lanes * costs.operation, filter_bytes * costs.streamed_byte);
+      return taps * std::max(rows * terms * columns / lanes * costs.operation, filter_bytes * costs.byte_from_memory);
     };
     double transforms = tiles * (costs.winograd_input * terms + costs.winograd_output * columns) / lanes;
     if (product_.right->source->varies == Varies::kWithCalls)

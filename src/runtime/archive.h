@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "runtime/program.h"
+#include "runtime/compiled_program.h"
 
 namespace xlalite::runtime {
 

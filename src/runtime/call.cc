@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ir/interpret.h"
-#include "runtime/gpu_run.h"
+#include "runtime/gpu/run.h"
 
 namespace xlalite::runtime {
 
@@ -28,7 +28,7 @@ bool SegmentRun::run(std::span<Value> arguments, std::span<Value> results) {
   if (!try_program(call_.programs.find(segment_.id, arguments_, symbols_)) &&
       !(has_failed_check_ && try_program(call_.programs.find_for_rare_values(segment_.id, arguments_, symbols_))))
     return false;
-  const Program* const program = program_;
+  const CompiledProgram* const program = program_;
   for (int output = 0; output < std::ssize(outputs_); ++output) {
     if (outputs_[output].type == program->output_types[output]) continue;
     // Pairs of parts are a real tensor and a complex one at once, but TensorFlow needs a tensor for each.
@@ -56,7 +56,7 @@ void SegmentRun::throw_failure() const {
   throw InvalidInput("{}", program_->executable.layout.plan.failures.at(cpu_run_.value().failure()));
 }
 
-bool SegmentRun::try_program(const Program* program) {
+bool SegmentRun::try_program(const CompiledProgram* program) {
   has_failed_check_ = false;
   if (program == nullptr) return false;
   if (std::exchange(program_, program) != program) cpu_run_.reset();
@@ -70,7 +70,7 @@ bool SegmentRun::try_program(const Program* program) {
   outputs_.resize(program->output_shapes.size());
   if (call_.on_run) kernel_seconds_.assign(program->executable.kernel_count(), 0);
   const bool has_results = run_program();
-  if (host_values_)
+  if (host_call_values_)
     has_results&& ending() != Launcher::Ending::kInterrupted ? commit_host_calls() : call_.inputs.rewind_host_calls();
   if (!has_results) {
     outputs_.clear();
@@ -118,7 +118,7 @@ void SegmentRun::commit() {
 }
 
 void SegmentRun::commit_host_calls() {
-  if (host_values_) call_.inputs.commit_host_calls();
+  if (host_call_values_) call_.inputs.commit_host_calls();
 }
 
 void SegmentRun::repeat_abandoned_iterations() {
@@ -138,7 +138,7 @@ void SegmentRun::watch(size_t kernel, const std::function<void()>& launch) {
 }
 
 bool SegmentRun::call_host(const ir::HostCall& host, std::span<void* const> buffers, const Dims& symbols) {
-  HostValues& values = host_values_ ? *host_values_ : host_values_.emplace();
+  HostCallValues& values = host_call_values_ ? *host_call_values_ : host_call_values_.emplace();
   const Clock::Time start = call_.on_run ? Clock::now() : Clock::Time();
   const std::span<Value> operands = values.operands_of(host, buffers, symbols, values_);
   const bool has_results = call_.call_host(host.id, true, operands, values.results());

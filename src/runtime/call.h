@@ -1,9 +1,9 @@
 // One call of a cluster, and the runs of a segment within it.
 #pragma once
 
+#include "runtime/compiled_program.h"
 #include "runtime/cpu_run.h"
-#include "runtime/host_values.h"
-#include "runtime/program.h"
+#include "runtime/host_call_values.h"
 #include "runtime/turns.h"
 #include "runtime/value.h"
 
@@ -55,10 +55,10 @@ class ProgramSource {
 
   virtual ~ProgramSource() = default;
   // A program whose guards hold, and the values of its symbols; or null.
-  virtual const Program* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) = 0;
+  virtual const CompiledProgram* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) = 0;
   // The same after a check has failed: one that takes rare values too.
-  virtual const Program* find_for_rare_values(int /*segment*/, std::span<const ir::Argument> /*arguments*/,
-                                              Dims& /*symbols*/) {
+  virtual const CompiledProgram* find_for_rare_values(int /*segment*/, std::span<const ir::Argument> /*arguments*/,
+                                                      Dims& /*symbols*/) {
     return nullptr;
   }
   // The segment's programs so far, or kNever.
@@ -81,7 +81,7 @@ struct Call {
   ProgramSource& programs;
   std::deque<Variable>& variables;
   // If it is set, it gets the times of each run of a program.
-  std::function<void(const Program&, const std::vector<double>& kernel_seconds)> on_run = nullptr;
+  std::function<void(const CompiledProgram&, const std::vector<double>& kernel_seconds)> on_run = nullptr;
   // It changes no variable of the caller's, runs nothing in TensorFlow, and stops if another thread wants a turn.
   bool is_dry = false;
   bool has_run_code = false;
@@ -107,7 +107,7 @@ class SegmentRun : private OutputAllocator {
   const Value& value_of(int input) const;
   void note_arguments();
   Dims dims_of(int output) const;
-  bool try_program(const Program* program);
+  bool try_program(const CompiledProgram* program);
   bool run_program();
   void repeat_abandoned_iterations();
   bool is_lent_by_copied_variable(const Value& value) const;
@@ -117,7 +117,7 @@ class SegmentRun : private OutputAllocator {
   Hold hold_input_for_call(int input) override;
   void note_symbols(const Dims& symbols) override { symbols_ = symbols; }
   void* allocate(int output, DType /*type*/) override { return allocate_on(call_.inputs.device(), output); }
-  void* allocate_on_host(int output, DType /*type*/) override { return allocate_on(nullptr, output); }
+  void* allocate_on_cpu(int output, DType /*type*/) override { return allocate_on(nullptr, output); }
   void* allocate_on(const Gpu* device, int output);
   void* overwrite(int output, DType type, int input) override;
   void commit() override;
@@ -134,14 +134,14 @@ class SegmentRun : private OutputAllocator {
 
   Segment segment_;
   Call& call_;
-  const Program* program_ = nullptr;
+  const CompiledProgram* program_ = nullptr;
   std::optional<CpuRun> cpu_run_;
   std::span<Value> values_;
   std::vector<ir::Argument> arguments_;
   std::vector<const void*> addresses_;
   std::vector<Value> outputs_;
   Dims symbols_;
-  std::optional<HostValues> host_values_;
+  std::optional<HostCallValues> host_call_values_;
   std::exception_ptr error_;
   std::vector<double> kernel_seconds_;
   double watched_seconds_ = 0;

@@ -80,8 +80,8 @@ class Activation {
 
   bool run_step(const Step& step, State& state) {
     if (step.kind == Step::Kind::kList) return run_list_op(step, state) || run_in_tensorflow(step, state);
-    if (step.kind == Step::Kind::kHost) {
-      const bool has_results = call_.call_host(step.piece, false, state.inputs, state.outputs);
+    if (step.kind == Step::Kind::kHostCall) {
+      const bool has_results = call_.call_host(step.host_call, false, state.inputs, state.outputs);
       call_.inputs.commit_host_calls();
       return has_results;
     }

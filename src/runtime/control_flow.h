@@ -21,7 +21,8 @@ struct ControlFlow {
     Kind kind = Kind::kSegment;
     std::vector<Use> inputs = {};
     std::vector<int> outputs = {};  // Slots; -1 if nothing reads it.
-    int piece = 0;                  // What TensorFlow runs in the step's place, or the id of its host call.
+    int piece = 0;                  // What TensorFlow runs in the step's place.
+    int host_call = 0;              // Its id, if the step is one.
     Value constant = {};
     // A loop or a call may have one too, whose program does all of it. The bodies then serve the calls that get none.
     std::optional<Segment> segment = std::nullopt;

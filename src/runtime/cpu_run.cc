@@ -119,7 +119,7 @@ bool CpuRun::set_sizes(const ir::PlannedSet& set, Launcher& launcher) {
   }
   for (const int id : set.refills) {
     if (plan_.buffers[id].home == Home::kTemporary || !plan_.has_late_outputs)
-      fill_on_host(plan_.buffers[id], symbols_, addresses_[id]);
+      prefill(plan_.buffers[id], symbols_, addresses_[id]);
   }
   return true;
 }
@@ -217,7 +217,7 @@ void CpuRun::place_borders(std::span<const void* const> inputs, OutputAllocator&
   for (size_t id = 0; id < addresses_.size(); ++id) {
     const ir::Buffer& buffer = plan_.buffers[id];
     if (buffer.home == Home::kInput) addresses_[id] = const_cast<void*>(inputs[buffer.index]);
-    if (buffer.home == Home::kTemporary) fill_on_host(buffer, symbols_, addresses_[id]);
+    if (buffer.home == Home::kTemporary) prefill(buffer, symbols_, addresses_[id]);
   }
 }
 

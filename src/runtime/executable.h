@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/code.h"
-#include "runtime/gpu_code.h"
+#include "runtime/gpu/code.h"
 #include "runtime/thread_choice.h"
 #include "runtime/weight_cache.h"
 

@@ -44,12 +44,12 @@ class RowGroup {
         spills_(spills),
         tiles_(pieces_of(rows, kernels.most_rows)),
         table_(reinterpret_cast<const char**>(product.starts) + first_row),
-        result_(product.result + first_row * bytes(product.result_step)),
+        result_(product.result + first_row * bytes(product.result_stride)),
         whole_panels_(quotient(bytes(product.columns), kernels.panel_bytes)),
         edge_bytes_(bytes(product.columns) - whole_panels_ * kernels.panel_bytes),
         right_panel_bytes_(in_right(kernels.panel_bytes)) {
-    run_.block_step = product.rows * int64_t{sizeof(char*)};
-    run_.left_step = bytes(product.left_step);
+    run_.block_stride = product.rows * int64_t{sizeof(char*)};
+    run_.left_stride = bytes(product.left_stride);
   }
 
   void run() {
@@ -64,7 +64,7 @@ class RowGroup {
       }
     }
     for (int64_t row = 0; row < rows_ && edge_bytes_ > 0 && !spills_; ++row) {
-      std::memcpy(result_ + row * bytes(product_.result_step) + whole_panels_ * kernels_.panel_bytes,
+      std::memcpy(result_ + row * bytes(product_.result_stride) + whole_panels_ * kernels_.panel_bytes,
                   &edge_result_[row * kernels_.panel_bytes], edge_bytes_);
     }
   }
@@ -78,7 +78,7 @@ class RowGroup {
   }
 
   const char* right_at(int64_t panel, int64_t term) const {
-    return product_.right + right_bytes(panel * product_.panel_step + term * product_.right_step);
+    return product_.right + right_bytes(panel * product_.panel_stride + term * product_.right_stride);
   }
 
   bool may_skip_zeros() const {
@@ -130,9 +130,9 @@ class RowGroup {
       for_each_piece(block, k, rows_, [&](Tiles& piece, int64_t term) {
         const int64_t next_term = term + piece.depth;
         piece.right = right_at(panel, term);
-        piece.panel_step = right_bytes(product_.panel_step);
+        piece.panel_stride = right_bytes(product_.panel_stride);
         piece.result = result_ + panel * kernels_.panel_bytes;
-        piece.result_step = bytes(product_.result_step);
+        piece.result_stride = bytes(product_.result_stride);
         piece.adds = first_term > 0 ? 1 : 0;
         piece.partial_sums = edge_right_.data();
         piece.resumes = term > first_term ? 1 : 0;
@@ -140,7 +140,7 @@ class RowGroup {
         piece.ahead = next_term < end_term                 ? right_at(panel, next_term)
                       : panel + 2 * width <= whole_panels_ ? right_at(panel + width, first_term)
                                                            : right_at(0, end_term);
-        piece.ahead_step = pieces_of(kernels_.skipping_depth * kernels_.panel_bytes / kLineBytes, rows_);
+        piece.ahead_stride = pieces_of(kernels_.skipping_depth * kernels_.panel_bytes / kLineBytes, rows_);
         kernels_.skip_zeros()(&piece);
       });
     }
@@ -154,18 +154,18 @@ class RowGroup {
     const bool is_last = first_term + terms == product_.blocks * product_.depth;
     const int64_t panels = whole_panels_ + (edge_bytes_ > 0 ? 1 : 0);
     run_.adds = first_term > 0 ? 1 : 0;
-    run_.left_offset = k * run_.left_step;
+    run_.left_offset = k * run_.left_stride;
     // The tiles share the prefetching of the next piece, so that memory is busy all the time.
-    run_.ahead_step =
+    run_.ahead_stride =
         tiles_ <= kTermsPerPrefetch ? kLineBytes : pieces_of(int64_t{kLineBytes} * kTermsPerPrefetch, tiles_);
     for (int64_t panel = first_panel; panel < panels; ++panel) {
       run_.ahead = panel + 1 < panels ? right_at(panel + 1, first_term)
                    : is_last          ? right_at(panels, 0)
                                       : right_at(0, first_term + terms);
       run_.right = right_at(panel, first_term);
-      run_.right_step = right_bytes(product_.right_step);
+      run_.right_stride = right_bytes(product_.right_stride);
       run_.result = result_ + panel * kernels_.panel_bytes;
-      run_.result_step = bytes(product_.result_step);
+      run_.result_stride = bytes(product_.result_stride);
       if (panel == whole_panels_) use_edge_buffers(terms);
       run_.rows = table_ + block * product_.rows;
       run_panel(terms);
@@ -176,14 +176,15 @@ class RowGroup {
   void use_edge_buffers(int64_t terms) {
     if (!spills_) {
       run_.result = edge_result_.data();
-      run_.result_step = kernels_.panel_bytes;
+      run_.result_stride = kernels_.panel_bytes;
     }
-    if (bytes(product_.panel_step) > kernels_.panel_bytes) return;
+    if (bytes(product_.panel_stride) > kernels_.panel_bytes) return;
     std::memset(edge_right_.data(), 0, terms * right_panel_bytes_);
     for (int64_t term = 0; term < terms; ++term)
-      std::memcpy(&edge_right_[term * right_panel_bytes_], run_.right + term * run_.right_step, in_right(edge_bytes_));
+      std::memcpy(&edge_right_[term * right_panel_bytes_], run_.right + term * run_.right_stride,
+                  in_right(edge_bytes_));
     run_.right = edge_right_.data();
-    run_.right_step = right_panel_bytes_;
+    run_.right_stride = right_panel_bytes_;
   }
 
   // Tiles of two neighbouring heights cover the rows, since a low one would leave the multipliers idle.
@@ -194,8 +195,8 @@ class RowGroup {
       run_.tiles = high_tiles;
       kernels_.tiles(low + 1)(&run_);
       run_.rows += high_tiles * (low + 1);
-      run_.result += high_tiles * (low + 1) * run_.result_step;
-      run_.ahead += high_tiles * terms * right_panel_bytes_ / kLineBytes / kTermsPerPrefetch * run_.ahead_step;
+      run_.result += high_tiles * (low + 1) * run_.result_stride;
+      run_.ahead += high_tiles * terms * right_panel_bytes_ / kLineBytes / kTermsPerPrefetch * run_.ahead_stride;
     }
     run_.tiles = tiles_ - high_tiles;
     kernels_.tiles(low)(&run_);
@@ -222,7 +223,7 @@ class RowGroup {
 // holds for all but the last rows, if each is stored once and they have no gaps.
 int64_t spilling_rows(const MicroKernels& kernels, const Multiplication& product) {
   const int64_t row_bytes = product.columns * kernels.element_bytes;
-  if (row_bytes >= kernels.panel_bytes || product.result_step != product.columns || product.columns == 0 ||
+  if (row_bytes >= kernels.panel_bytes || product.result_stride != product.columns || product.columns == 0 ||
       product.blocks * product.depth > kernels.most_depth)
     return 0;
   const int64_t last_rows = std::max(pieces_of(kernels.panel_bytes, row_bytes) - 1, kernels.most_rows);
@@ -234,7 +235,7 @@ int64_t spilling_rows(const MicroKernels& kernels, const Multiplication& product
 TileShape tile_shape_of(const ir::Multiply& product, const ir::Machine& machine) {
   return {.elements = product.elements,
           .vectors = product.panel * size_of(product.elements.type) / machine.vector_bytes,
-          .is_dense = product.left_step == 1 && product.right_step == product.panel};
+          .is_dense = product.left_stride == 1 && product.right_stride == product.panel};
 }
 
 MicroKernels micro_kernels_for(const TileShape& shape, const ir::Machine& machine) {
@@ -275,7 +276,7 @@ std::optional<TileShape> tile_shape_named(std::string_view symbol) {
 void multiply(const MicroKernels& kernels, const Multiplication& product) noexcept {
   if (product.blocks * product.depth == 0) {
     for (int64_t row = 0; row < product.rows && product.columns > 0; ++row)
-      std::memset(product.result + row * product.result_step * kernels.element_bytes, 0,
+      std::memset(product.result + row * product.result_stride * kernels.element_bytes, 0,
                   product.columns * kernels.element_bytes);
     return;
   }

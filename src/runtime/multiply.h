@@ -29,21 +29,21 @@ struct Tiles {
   int64_t blocks;
   int64_t depth;
   const char* const* rows;  // [block][row]
-  int64_t block_step;
+  int64_t block_stride;
   int64_t left_offset;
-  int64_t left_step;
+  int64_t left_stride;
   const char* right;
-  int64_t right_step;
+  int64_t right_stride;
   char* result;
-  int64_t result_step;
+  int64_t result_stride;
   int64_t adds;  // To the result, or else replaces it.
   // Meanwhile it prefetches from here on, a cache line for each kTermsPerPrefetch lines that it reads of `right`.
   const char* ahead;
-  int64_t ahead_step;
-  // Only for skipping zeros, where a tile is one row, and `ahead_step` counts the lines to prefetch for each.
+  int64_t ahead_stride;
+  // Only for skipping zeros, where a tile is one row, and `ahead_stride` counts the lines to prefetch for each.
   uint64_t* nonzeros;  // For each row, a bit for each term.
   int64_t* count;
-  int64_t panel_step;
+  int64_t panel_stride;
   char* partial_sums;  // Each row has its own here between the pieces of a chunk.
   int64_t resumes;     // The sums start with those, or else with zeros.
   int64_t is_last;     // They go to the result.
@@ -90,10 +90,10 @@ struct Multiplication {
   int64_t blocks;
   int64_t depth;
   int64_t live_depth;
-  int64_t left_step;
-  int64_t right_step;
-  int64_t panel_step;
-  int64_t result_step;
+  int64_t left_stride;
+  int64_t right_stride;
+  int64_t panel_stride;
+  int64_t result_stride;
 };
 
 inline constexpr const char* kMultiplySymbol = "xlalite_multiply";

@@ -17,7 +17,7 @@ std::vector<size_t> slot_offsets(const ir::Plan& plan, const Dims& symbols) {
   return offsets;
 }
 
-void fill_on_host(const ir::Buffer& buffer, const Dims& symbols, void* address) {
+void prefill(const ir::Buffer& buffer, const Dims& symbols, void* address) {
   char* data = static_cast<char*>(address);
   if (buffer.literal && data != buffer.literal->bytes().data()) std::ranges::copy(buffer.literal->bytes(), data);
   for (const ir::Index& element : buffer.sizes) {
@@ -41,8 +41,8 @@ void place_outputs(const ir::Plan& plan, const Dims& symbols, OutputAllocator& c
         if (plan.outputs[earlier] == std::ssize(first_outputs)) first_outputs.push_back(earlier);
       }
       caller.share_output(output, first_outputs[id]);
-    } else if (buffer.is_from_host()) {
-      fill_on_host(buffer, symbols, addresses[id] = caller.allocate_on_host(output, buffer.type));
+    } else if (buffer.is_prefilled()) {
+      prefill(buffer, symbols, addresses[id] = caller.allocate_on_cpu(output, buffer.type));
     } else {
       addresses[id] = buffer.overwrites < 0 ? nullptr : caller.overwrite(output, buffer.type, buffer.overwrites);
       if (addresses[id] == nullptr) addresses[id] = caller.allocate(output, buffer.type);

@@ -18,7 +18,7 @@ class OutputAllocator {
   virtual void note_symbols(const Dims& /*symbols*/) {}
   // Where the kernels run.
   virtual void* allocate(int output, DType type) = 0;
-  virtual void* allocate_on_host(int output, DType type) { return allocate(output, type); }
+  virtual void* allocate_on_cpu(int output, DType type) { return allocate(output, type); }
   // The memory of the input, if the output may have it.
   virtual void* overwrite(int /*output*/, DType /*type*/, int /*input*/) { return nullptr; }
   // Comes after the checks, and before the first kernel that overwrites.
@@ -46,10 +46,10 @@ class OutputAllocator {
 // Where each slot starts in the arena, and last where that ends.
 std::vector<size_t> slot_offsets(const ir::Plan& plan, const Dims& symbols);
 
-// Does nothing unless the buffer is from the host.
-void fill_on_host(const ir::Buffer& buffer, const Dims& symbols, void* address);
+// Does nothing unless the buffer is prefilled.
+void prefill(const ir::Buffer& buffer, const Dims& symbols, void* address);
 
-// Gets the memory of each output from the caller, and fills those that are from the host.
+// Gets the memory of each output from the caller, and fills those that are prefilled.
 void place_outputs(const ir::Plan& plan, const Dims& symbols, OutputAllocator& caller, std::span<void*> addresses);
 
 }  // namespace xlalite::runtime

@@ -63,7 +63,7 @@ class Pool {
     return data;
   }
 
-  // The host cannot take idle blocks back, so it must find at least as much memory free.
+  // The application cannot take idle blocks back, so it must find at least as much memory free.
   void give(char* data, size_t capacity) {
     const size_t idle = idle_bytes_ + capacity;
     const size_t limit = idle <= kHarmlessIdleBytes ? kMostIdleBytes : (idle + recent_memory_room().free) / 2;

@@ -14,7 +14,7 @@ inline constexpr size_t kAlignment = 64;
 
 inline size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
-// A GPU's memory has a pool of the host program's. A block may be given back while the stream still uses it.
+// A GPU's memory has a pool of the application's. A block may be given back while the stream still uses it.
 class GpuMemory {
  public:
   virtual ~GpuMemory() = default;

@@ -1,4 +1,4 @@
-// The threads of one run: the caller, and helpers borrowed from the host's pool.
+// The threads of one run: the caller, and helpers borrowed from the application's pool.
 #pragma once
 
 #include <array>

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "ir/guards.h"
-#include "runtime/gpu.h"
+#include "runtime/gpu/device.h"
 #include "runtime/weight_cache.h"
 
 namespace xlalite::runtime {
@@ -20,7 +20,7 @@ struct Storage {
   Memory memory = nullptr;
   size_t bytes = 0;                         // Those of the block that are in use.
   std::shared_ptr<Storage> base = nullptr;  // Of a view. It is no view itself.
-  Hold tensor = nullptr;                    // The host's tensor that has the elements.
+  Hold tensor = nullptr;                    // TensorFlow's tensor that has the elements.
   bool is_constant = false;                 // All calls share it.
 };
 

@@ -6,7 +6,7 @@
 #include "ir/rewrite.h"
 #include "schedule/cost.h"
 #include "schedule/rare_sum.h"
-#include "schedule/stream.h"
+#include "schedule/skinny_product.h"
 
 namespace xlalite::schedule {
 namespace {
@@ -59,7 +59,7 @@ bool find_depth(Product& product) {
   std::optional<Index> step = stride_along(offset, axes[at]);
   if (step) step = exact_quotient(*step, product.elements.terms);
   if (!step || step->axes() != 0 || depends_on(guard, axes[at])) return false;
-  product.left_step = *step;
+  product.left_stride = *step;
   while (at > product.tensor.rank() && !depends_on(guard, axes[at - 1]) &&
          walked_as_one(axes[at - 1], axes[at], {}, {offset}))
     --at;
@@ -79,7 +79,7 @@ int64_t points_of(std::span<const Index> axes) { return typical(element_count(ex
 
 std::optional<Product> product_of(const Tensor& tensor) {
   const std::optional<Contraction> contraction = contraction_of(tensor);
-  if (!contraction || is_stream(tensor) || is_thin_product(tensor)) return std::nullopt;
+  if (!contraction || is_skinny_product(tensor) || is_thin_product(tensor)) return std::nullopt;
   const auto is_plain = [](const Index& extent) { return extent.axes() == 0 && extent != 0; };
   if (!std::ranges::all_of(extents_of(tensor->axes), is_plain) || points_of(reduced_axes(tensor)) < kLeastTerms)
     return std::nullopt;
@@ -97,7 +97,7 @@ std::optional<Product> product_of(const Tensor& tensor) {
                     .left = load_in(factor),
                     .right = right,
                     .is_live = sides.is_live,
-                    .left_step = 0};
+                    .left_stride = 0};
     if (product.left->op != Op::kLoad || product.right->op != Op::kLoad || !product.right->operands[0].is_true() ||
         !is_zero_padded(factor, product.left) || !has_whole_groups(product) || !find_spatial_runs(product) ||
         !find_depth(product))
@@ -131,7 +131,7 @@ bool is_thin_product(const Tensor& tensor) {
 }
 
 bool has_own_schedule(const Tensor& tensor) {
-  return is_stream(tensor) || is_thin_product(tensor) || product_of(tensor) || rare_sum_of(tensor);
+  return is_skinny_product(tensor) || is_thin_product(tensor) || product_of(tensor) || rare_sum_of(tensor);
 }
 
 int panel_of(const Product& product, const Machine& machine) {
@@ -153,7 +153,7 @@ bool uses_each_often(const Product& product, const Expr& operand) {
   return iterations_of(product.tensor) >= kLeastUses * bytes_of(operand->source) / size_of(operand.type());
 }
 
-std::optional<RightSteps> right_steps(const Product& product, int panel) {
+std::optional<RightStrides> right_strides(const Product& product, int panel) {
   const Indices terms = product.terms();
   const Indices group = product.group();
   const Index term = flat_offset(terms, extents_of(terms));
@@ -170,11 +170,11 @@ std::optional<RightSteps> right_steps(const Product& product, int panel) {
     if (tail(product.right->source.shape(), from + 1) == joined({extents_of(terms), {panel}, extents_of(group)}) &&
         tail(product.right->indices, from) ==
             joined({{floor_div(column, panel)}, terms, {floor_mod(column, panel)}, group}))
-      return RightSteps{panel, packed_panel};
+      return RightStrides{panel, packed_panel};
   }
   const std::optional<Index> step = stride_along(offset, terms.back());
   if (group.empty() && step && step->axes() == 0 && is_all_of_it(term * *step + column))
-    return RightSteps{*step, panel};
+    return RightStrides{*step, panel};
   return std::nullopt;
 }
 

@@ -31,7 +31,7 @@ struct Product {
   int end_of_rows = 0;
   int first_column = 0;
   int first_of_depth = 0;
-  ir::Index left_step;  // In groups of terms.
+  ir::Index left_stride;  // In groups of terms.
 };
 
 // Nothing for other tensors, and for products that plain loops do as well: one row, a few columns or a few terms.
@@ -40,8 +40,8 @@ std::optional<Product> product_of(const ir::Tensor& tensor);
 // Whether its vectors run along the depth, which both operands have together (rewrite/thin_products.cc).
 bool is_thin_product(const ir::Tensor& tensor);
 
-// Whether it is a product, a thin one, a stream (stream.h) or a rare sum (rare_sum.h). Passes leave their loops and
-// loads alone.
+// Whether it is a product, a thin one, a skinny one (skinny_product.h) or a rare sum (rare_sum.h). Passes leave their
+// loops and loads alone.
 bool has_own_schedule(const ir::Tensor& tensor);
 
 // What a product adds up for one element of each operand.
@@ -58,11 +58,11 @@ int64_t points_of(std::span<const ir::Index> axes);
 int panel_of(const Product& product, const ir::Machine& machine);
 
 // How the micro-kernel steps through the right operand, as in ir::Multiply. Nothing if that must be packed first.
-struct RightSteps {
+struct RightStrides {
   ir::Index term;
   ir::Index panel;
 };
-std::optional<RightSteps> right_steps(const Product& product, int panel);
+std::optional<RightStrides> right_strides(const Product& product, int panel);
 
 // Whether each element of the operand is in so many terms that one more pass over it costs little.
 bool uses_each_often(const Product& product, const ir::Expr& operand);

@@ -9,7 +9,7 @@
 #include "schedule/cost.h"
 #include "schedule/live_part.h"
 #include "schedule/rare_sum.h"
-#include "schedule/stream.h"
+#include "schedule/skinny_product.h"
 
 namespace xlalite::schedule {
 namespace {
@@ -67,8 +67,8 @@ class Scheduler {
       const Buffers buffers{std::bind_front(&Scheduler::place_of, this),
                             std::bind_front(&Scheduler::add_scratch, this)};
       Block block;
-      if (is_stream(nest[0])) {
-        block = schedule_stream(nest[0], loops_of_task(nest[0]->axes), buffers, kernel().grid, machine_);
+      if (is_skinny_product(nest[0])) {
+        block = schedule_skinny_product(nest[0], loops_of_task(nest[0]->axes), buffers, kernel().grid, machine_);
       } else if (rare_sum_of(nest[0])) {
         block = schedule_rare_sum(flatten(nest), kernel().grid, machine_);
       } else if (product) {
@@ -177,7 +177,7 @@ class Scheduler {
                : nullptr;
   }
 
-  // The large tensors that other nests stream through: this tile of later nests, and the next tile of earlier ones.
+  // The large tensors that other nests read in order: this tile of later nests, and the next tile of earlier ones.
   std::vector<Prefetch> prefetches_for(const Nest& busiest, const Indices& position) const {
     const Shape domain = extents_of(busiest[0]->axes);
     const Index tile_elements = fusion_.tiling.tile * element_count(std::span(domain).subspan(depth_));

@@ -39,9 +39,9 @@ struct Buffers {
 ir::Block schedule_product(const Product& product, const TaskLoops& task, const Buffers& buffers,
                            const ir::Machine& machine);
 
-// The same for a stream (stream.h), inside the loops of the grid.
-ir::Block schedule_stream(const ir::Tensor& stream, const TaskLoops& task, const Buffers& buffers,
-                          const ir::Indices& grid, const ir::Machine& machine);
+// The same for a skinny product (skinny_product.h), inside the loops of the grid.
+ir::Block schedule_skinny_product(const ir::Tensor& product, const TaskLoops& task, const Buffers& buffers,
+                                  const ir::Indices& grid, const ir::Machine& machine);
 
 Scheduled schedule_loops(const Fusion& fusion, const ir::Machine& machine);
 

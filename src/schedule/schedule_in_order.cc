@@ -70,7 +70,7 @@ class OrderedKernel {
     const Index updates = tensor_->axes[2].as_atom()->extent();
     const Index k = Index::axis(1, updates);
     const auto key = [&](const Index& update) { return flat(scatter_key(tensor_), {0, 0, update}); };
-    const auto if_own = [&](const Index& update, Block body) -> Statement {
+    const auto if_own = [&](const Index& update, Block body) -> KernelStatement {
       const Expr is_own = (key(update) >= index_value(first)) & (key(update) < index_value(first + count));
       return {Loop{Index::axis(2, Index::of_value(is_own)), std::move(body), {}}};
     };

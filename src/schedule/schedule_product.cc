@@ -69,7 +69,7 @@ Block schedule_product(const Product& product, const TaskLoops& task, const Buff
   const int panel = panel_of(product, machine);
   const Index live_columns = needed_of(columns, panel);
   const Index live_depth = needed_of(depth, 1);
-  const RightSteps steps = right_steps(product, panel).value();
+  const RightStrides steps = right_strides(product, panel).value();
   block.push_back({Multiply{.elements = product.elements,
                             .left = {left.buffer, 0},
                             .starts = {starts, 0},
@@ -81,10 +81,10 @@ Block schedule_product(const Product& product, const TaskLoops& task, const Buff
                             .blocks = block_count,
                             .depth = element_count(extents_of(depth)),
                             .live_depth = live_depth,
-                            .left_step = product.left_step,
-                            .right_step = steps.term,
-                            .panel_step = steps.panel,
-                            .result_step = buffers.place_of(tensor, next_row).offset - result.offset}});
+                            .left_stride = product.left_stride,
+                            .right_stride = steps.term,
+                            .panel_stride = steps.panel,
+                            .result_stride = buffers.place_of(tensor, next_row).offset - result.offset}});
   return inside(part(task.loops, 0, product.first_row),
                 inside(part(task.loops, product.end_of_rows, product.first_column), block));
 }

@@ -5,7 +5,7 @@
 
 #include "ir/rewrite.h"
 #include "schedule/rare_sum.h"
-#include "schedule/stream.h"
+#include "schedule/skinny_product.h"
 
 namespace xlalite::schedule {
 namespace {
@@ -53,7 +53,7 @@ bool can_share_loops(const std::vector<Stage>& stages, const Stage& stage, const
     return !contains(nest, read.stage) ||
            (read.source->kind == TensorKind::kMap && read.aligned_axes == read.source.rank());
   };
-  return !stage.product && !stage.is_stream && !stages[nest[0]].product && stages[nest[0]].domain == stage.domain &&
+  return !stage.product && !stage.is_skinny && !stages[nest[0]].product && stages[nest[0]].domain == stage.domain &&
          !rare_sum_of(stage.tensor) && !rare_sum_of(stages[nest[0]].tensor) &&
          std::ranges::all_of(nest, splits_alike) && std::ranges::all_of(stage.reads, stays_in_registers) &&
          merge_alike(stages[nest[0]], stage);
@@ -77,7 +77,7 @@ bool is_window(const Tensor& tensor) {
 Stage stage_for(const Tensor& tensor) {
   Stage stage{tensor, extents_of(tensor->axes), {}, product_of(tensor), kMaxAxes, reads_of(tensor)};
   if (!tensor->has_free_loops()) return stage;
-  stage.is_stream = is_stream(tensor);
+  stage.is_skinny = is_skinny_product(tensor);
   stage.is_window = is_window(tensor);
   stage.profile = profile_of(tensor);
   const std::vector<int> branching = branching_axes(tensor->axes, {tensor->body});

@@ -26,7 +26,7 @@ struct Stage {
   std::vector<Read> reads = {};
   std::vector<int> users = {};
   bool is_root = false;
-  bool is_stream = false;
+  bool is_skinny = false;
   bool is_window = false;  // Neighbours along its last axis but one share most of their loads.
   std::map<std::array<int64_t, 4>, double> cycles_per_task = {};  // By tiling.
 };

@@ -15,7 +15,7 @@ using namespace ir;
 
 // A small tensor, such as one number for each row, runs slower in tiles. But outside it would part its neighbours.
 constexpr double kJoinTolerance = 0.05;
-// Bounds on one kernel, for LLVM's time and for the number of streams that hardware prefetchers follow.
+// Bounds on one kernel, for LLVM's time and for the number of sequential reads that hardware prefetchers follow.
 constexpr size_t kMostStages = 24;
 constexpr int kMostOperations = 1200;
 // Tests of indices count as no operations, but each may be a branch. A concatenation has two for each piece.
@@ -67,7 +67,7 @@ class Stitcher {
     for (int id = 0; id < std::ssize(stages_); ++id) {
       for (const Read& read : stages_[id].reads) {
         if (read.stage >= 0) by_bytes.emplace(2 * read.bytes, std::pair(read.stage, id));
-        // Large tensors that share only a scalar gain nothing together, and their streams would crowd the caches.
+        // Large tensors that share only a scalar gain nothing together, and their reads would crowd the caches.
         if (size_of(read.source.type()) >= read.bytes &&
             bytes_of(stages_[id].tensor) > static_cast<double>(machine_.l1_bytes))
           continue;

@@ -48,8 +48,8 @@ std::vector<Fusion> stitch(const ir::Graph& graph, const ir::Machine& machine, c
 
 // Nothing if no tiling keeps what the members share in cache.
 std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& members, const ir::Machine& machine);
-// Nothing unless all are streams that threads can share alike.
-std::optional<Estimate> tiling_of_streams(const std::vector<Stage>& stages, const Members& members,
-                                          const ir::Machine& machine);
+// Nothing unless all are skinny products that threads can share alike.
+std::optional<Estimate> tiling_of_skinny_products(const std::vector<Stage>& stages, const Members& members,
+                                                  const ir::Machine& machine);
 
 }  // namespace xlalite::schedule

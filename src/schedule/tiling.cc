@@ -262,8 +262,8 @@ class Tiler {
 
 std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& members, const Machine& machine) {
   if (!std::ranges::all_of(members, [&](int id) { return stages[id].tensor->has_free_loops(); })) return std::nullopt;
-  if (std::ranges::any_of(members, [&](int id) { return stages[id].is_stream; }))
-    return tiling_of_streams(stages, members, machine);
+  if (std::ranges::any_of(members, [&](int id) { return stages[id].is_skinny; }))
+    return tiling_of_skinny_products(stages, members, machine);
   return Tiler(stages, members, machine).run();
 }
 

@@ -91,7 +91,7 @@ graph::Node import_node(const tf::Node& source, const std::vector<int>& ids) {
     if (type == tf::DT_RESOURCE) output.kind = graph::ValueType::Kind::kHandle;
     if (type == tf::DT_VARIANT) output.kind = graph::ValueType::Kind::kVariant;
     if (tf::IsRefType(type)) output.kind = graph::ValueType::Kind::kReference;
-    if (output.type == DType::kOpaque) output.host_type = type;
+    if (output.type == DType::kOpaque) output.tensorflow_type = type;
   }
   for (const auto& [key, value] : source.def().attr()) {
     if (key == "_class") continue;

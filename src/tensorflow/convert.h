@@ -20,12 +20,12 @@ std::optional<DType> stored_type_of(tf::DataType type);
 tf::DataType tensorflow_type(DType type);
 inline tf::DataType tensorflow_type(const graph::ValueType& value) {
   if (value.kind == graph::ValueType::Kind::kVariant) return tf::DT_VARIANT;
-  if (value.host_type != 0) return static_cast<tf::DataType>(value.host_type);
+  if (value.tensorflow_type != 0) return static_cast<tf::DataType>(value.tensorflow_type);
   return value.kind == graph::ValueType::Kind::kHandle ? tf::DT_RESOURCE : tensorflow_type(value.type);
 }
 
-// Our ops have these inputs in host memory on a GPU too, as the arguments of TensorFlow's functions do.
-inline bool is_kept_on_host(tf::DataType type) { return type == tf::DT_INT32 || tf::DataTypeAlwaysOnHost(type); }
+// Our ops have these inputs in the CPU's memory on a GPU too, as the arguments of TensorFlow's functions do.
+inline bool is_kept_on_cpu(tf::DataType type) { return type == tf::DT_INT32 || tf::DataTypeAlwaysOnHost(type); }
 
 // With -1 for an open size. Nothing if even the rank is open.
 std::optional<Dims> known_dims(const tf::PartialTensorShape& shape);

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "ops/core/host_kernels.h"
+#include "ops/core/kernel_behaviour.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/framework/tensor_util.h"

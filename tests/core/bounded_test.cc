@@ -14,7 +14,7 @@
 #include "harness.h"
 #include "jit/budget.h"
 #include "jit/queue.h"
-#include "ops/core/lower.h"
+#include "ops/control/lower.h"
 
 namespace xlalite {
 namespace {

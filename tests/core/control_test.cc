@@ -20,11 +20,11 @@ class RandomProgram {
       start.variables.push_back(tables_.emplace_back(variable(DType::kI32, shape_)));
       start.graph.outputs.push_back(input(below(kInputs), DType::kI32, shape_));
     }
-    Program program{.graph = {}, .steps = {{start}}, .first_variable = kInputs};
+    Program program{.graph = {}, .statements = {{start}}, .first_variable = kInputs};
     if (commits) {
       add_loop_that_commits(program);
     } else {
-      std::ranges::copy(steps(0), std::back_inserter(program.steps));
+      std::ranges::copy(statements(0), std::back_inserter(program.statements));
       program.graph.outputs = {table(), table(), value()};
     }
     return program;
@@ -71,19 +71,19 @@ class RandomProgram {
     return assign;
   }
 
-  // Its body works on variables of its own, and gives them back in its last step.
+  // Its body works on variables of its own, and gives them back in its last statement.
   void add_loop_that_commits(Program& program) {
     const std::vector<Tensor> carried = program.graph.outputs = tables_;
     for (Tensor& own : tables_) own = variable(DType::kI32, shape_);
     const Tensor number = variable(DType::kI32, {});
     if (below(2) == 0) some_rows_ = Index::size_symbol(1, 4);
-    While loop{variable(DType::kBool, {}), steps(1), true};
+    While loop{variable(DType::kBool, {}), statements(1), true};
     if (!some_rows_.is_constant()) {
       const Set set{variable(DType::kI64, {}), {{some_rows_}, {}, {some_rows_ - 1 - below(3)}}, {""}};
       loop.body.insert(loop.body.begin(),
                        {{Assign{{{scalar(cast(DType::kI64, number({})))}, {}}, {set.source}}}, {set}});
     }
-    program.steps.push_back(
+    program.statements.push_back(
         {Assign{{{scalar(constant(DType::kI32, 4)), scalar(boolean(true))}, {}}, {number, loop.condition}}});
     loop.body.insert(loop.body.begin(), {Assign{{carried, {}}, tables_}});
     Assign last{{{value(), tables_[1], value(), tables_[3], scalar(number({}) - 1.0), scalar(number({}) > 1.0)},
@@ -91,11 +91,11 @@ class RandomProgram {
                 carried};
     last.variables.insert(last.variables.end(), {number, loop.condition});
     loop.body.push_back({std::move(last)});
-    program.steps.push_back({std::move(loop)});
+    program.statements.push_back({std::move(loop)});
   }
 
-  Steps steps(int depth) {
-    Steps result;
+  Statements statements(int depth) {
+    Statements result;
     for (int left = 1 + below(3); left > 0; --left) {
       const int kind = depth == 2 ? 0 : below(3);
       const Tensor number = variable(DType::kI32, {});
@@ -103,14 +103,15 @@ class RandomProgram {
         result.push_back({assignment()});
       } else if (kind == 1) {
         result.push_back({Assign{{{scalar(small_number() & 1.0)}, {}}, {number}}});
-        result.push_back({Branch{number, {steps(depth + 1), below(2) == 0 ? Steps() : steps(depth + 1)}}});
+        result.push_back(
+            {Branch{number, {statements(depth + 1), below(2) == 0 ? Statements() : statements(depth + 1)}}});
       } else {
         const Tensor goes_on = variable(DType::kBool, {});
         const auto counting = [&](const Expr& count) {
           return Assign{{{scalar(count), scalar(count > 0.0)}, {}}, {number, goes_on}};
         };
         result.push_back({counting(small_number())});
-        While loop{goes_on, steps(depth + 1)};
+        While loop{goes_on, statements(depth + 1)};
         loop.body.push_back({counting(number({}) - 1.0)});
         result.push_back({std::move(loop)});
       }
@@ -179,9 +180,9 @@ TEST(Programs, CallTheHostInTheirOrderAndStopWhereItFails) {
   EXPECT_EQ(calls, 4 + 2);
 }
 
-std::string fault_of(const std::string& steps) {
+std::string fault_of(const std::string& statements) {
   try {
-    verify(parse_program("variables 1 {" + steps + "} y = input 1 f32[]"));
+    verify(parse_program("variables 1 {" + statements + "} y = input 1 f32[]"));
   } catch (const Error& error) {
     return error.what();
   }
@@ -196,10 +197,10 @@ TEST(Programs, ThatBreakARuleAreRefused) {
   EXPECT_THAT(fault_of("assign [1, 1] { x = input 0 f32[] output x output x }"), HasSubstr("twice"));
   EXPECT_THAT(fault_of("assign [1] { x = input 0 f32[3] output x }"), HasSubstr("is a f32[3] and a f32[]"));
   EXPECT_THAT(fault_of("assign [1] { x = input 0 f32[] }"), HasSubstr("expected 1"));
-  EXPECT_THAT(fault_of("while 2 {}"), HasSubstr("no step has assigned"));
+  EXPECT_THAT(fault_of("while 2 {}"), HasSubstr("no statement has assigned"));
   EXPECT_THAT(fault_of(start + "branch 2 {}"), HasSubstr("is a bool[] and a i32[]"));
-  EXPECT_THAT(fault_of(start + "commit while 2 {" + start + "}" + start), HasSubstr("not the last step"));
-  EXPECT_THAT(fault_of(start + "commit while 2 {" + start + start + "}"), HasSubstr("before its last step"));
+  EXPECT_THAT(fault_of(start + "commit while 2 {" + start + "}" + start), HasSubstr("not the last statement"));
+  EXPECT_THAT(fault_of(start + "commit while 2 {" + start + start + "}"), HasSubstr("before its last statement"));
   EXPECT_THAT(fault_of(start + "set [] { a = sizes i64[1] {n + 1} output a output a output a }"),
               HasSubstr("a set lacks"));
   EXPECT_THAT(fault_of(start + "while 2 { assign [1] {"), HasSubstr("line 1"));

@@ -79,7 +79,7 @@ const cpu::Backend& backend_for(const cpu::Target& target) {
 }
 
 cpu::Target with_eager_threads(int cores) {
-  cpu::Target target = cpu::with_cores(cpu::host_target(), cores);
+  cpu::Target target = cpu::with_cores(cpu::native_target(), cores);
   ir::Costs& costs = target.machine.costs;
   costs.team = 0;
   costs.thread = costs.awake_thread = costs.chunk = 400;

@@ -19,7 +19,7 @@ using Sizes = std::map<std::string, int64_t>;
 Literal random_literal(DType type, const Dims& dims, std::mt19937_64& random);
 
 // All tests share these, so that they generate each micro-kernel once.
-const cpu::Backend& backend_for(const cpu::Target& target = cpu::host_target());
+const cpu::Backend& backend_for(const cpu::Target& target = cpu::native_target());
 jit::Context& context();
 // The host, but its threads share even the small kernels of a test.
 cpu::Target with_eager_threads(int cores);
@@ -41,7 +41,7 @@ std::vector<Literal> inputs_for(const ir::ParsedGraph& parsed, const Dims& symbo
 // IR text, compiled once.
 class Compiled {
  public:
-  explicit Compiled(std::string_view source, const cpu::Target& target = cpu::host_target());
+  explicit Compiled(std::string_view source, const cpu::Target& target = cpu::native_target());
 
   size_t kernel_count() const { return executable_.kernel_count(); }
   // On seeded random inputs.

@@ -46,7 +46,7 @@ class Kernels : public testing::TestWithParam<harness::Example> {};
 TEST_P(Kernels, MatchTheInterpreterWithOpenSizesOnEveryTargetThatRunsHere) {
   for (const char* name : {"sse4", "avx2", "avx512", "neon"}) {
     const cpu::Target target = cpu::target_named(name);
-    if (!runs_on_host(target)) continue;
+    if (!runs_here(target)) continue;
     const Compiled program(GetParam().source, target);
     for (const auto& [n, m] : kSizes) {
       EXPECT_EQ(program.difference_from_interpreter({{"n", n}, {"m", m}}), "") << name << ", " << n << " x " << m;
@@ -62,7 +62,7 @@ TEST_P(Kernels, MatchTheInterpreterWithFixedSizes) {
 
 // The schedules for AVX-512, with instructions that any host has.
 TEST_P(Kernels, MatchTheInterpreterWithSixteenLanes) {
-  cpu::Target wide = cpu::host_target();
+  cpu::Target wide = cpu::native_target();
   wide.machine.vector_bytes = 64;
   wide.machine.vector_registers = 32;
   const Compiled open(GetParam().source, wide);

@@ -2,8 +2,8 @@
 
 #include "graph/text.h"
 #include "ir/interpret.h"
+#include "ops/control/lower.h"
 #include "ops/core/helpers.h"
-#include "ops/core/lower.h"
 
 namespace xlalite::ops {
 namespace {

@@ -33,8 +33,8 @@ class Math : public testing::TestWithParam<std::tuple<Op, DType>> {};
 TEST_P(Math, IsWithinFourUlpOnEveryTargetThatRunsHere) {
   const auto [op, type] = GetParam();
   const Literal inputs = sample(type);
-  for (const cpu::Target& target : {cpu::host_target(), cpu::target_named("sse4"), cpu::target_named("avx2")}) {
-    if (!runs_on_host(target)) continue;
+  for (const cpu::Target& target : {cpu::native_target(), cpu::target_named("sse4"), cpu::target_named("avx2")}) {
+    if (!runs_here(target)) continue;
     harness::MathError error(op, type, target);
     error.measure(inputs);
     EXPECT_LE(error.worst(), 4) << "on " << target.cpu << " at " << error.worst_input();

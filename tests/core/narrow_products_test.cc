@@ -13,7 +13,7 @@ namespace {
 
 // The host's code, planned as if it had an instruction for those elements alone. Without one, it runs their reference.
 cpu::Target target_with(const ir::Elements& elements, bool has_instruction) {
-  cpu::Target target = cpu::host_target();
+  cpu::Target target = cpu::native_target();
   for (const cpu::DotInstruction& row : cpu::dot_instructions()) {
     const size_t at = target.features.find(text("+{}", row.feature));
     if (!has_instruction && at != std::string::npos) target.features[at] = '-';
@@ -85,7 +85,7 @@ TEST(NarrowProducts, AreRoundedOnlyWhereThatGains) {
     machine.rounds_products = is_allowed;
     return kernels_of(source, machine).find("bf16") != std::string::npos;
   };
-  if (!cpu::host_target().is_x86()) GTEST_SKIP() << "only x86 knows its processors by name";
+  if (!cpu::native_target().is_x86()) GTEST_SKIP() << "only x86 knows its processors by name";
   EXPECT_TRUE(rounds("znver4", true));
   EXPECT_FALSE(rounds("znver4", false));
   EXPECT_FALSE(rounds("znver3", true));

@@ -38,7 +38,7 @@ std::vector<std::string> passes_that_change(const std::string& source, const ir:
 
 // Small caches bring out the tilings of large tensors.
 cpu::Target with_small_caches(int vector_bytes) {
-  cpu::Target target = cpu::host_target();
+  cpu::Target target = cpu::native_target();
   target.machine = {.vector_bytes = vector_bytes,
                     .vector_registers = vector_bytes == 64 ? 32 : 16,
                     .l1_bytes = 2 << 10,
@@ -55,7 +55,7 @@ TEST(Products, RandomPairsOfConvolutionsMatchTheInterpreter) {
     const Dims between = {in[0], in[1] / stride, (in[2] + stride - 1) / stride, pick(1, 40)};
     std::string source = image(in) + convolution("first", "image", in, pick(1, 3), stride, between[3]);
     source += convolution("second", "first", between, pick(1, 3), pick(1, 2), pick(1, 8));
-    const cpu::Target target = trial % 3 == 0 ? cpu::host_target() : with_small_caches(32 * (trial % 3));
+    const cpu::Target target = trial % 3 == 0 ? cpu::native_target() : with_small_caches(32 * (trial % 3));
     EXPECT_EQ(Compiled(source, target).difference_from_interpreter(), "") << source;
   }
 }
@@ -101,7 +101,7 @@ TEST(Products, AttentionIsOneKernelWithNoScoreMatrixInMemory) {
     out     = reduce add [h < 2, i < n, d < 16] [j < n] weights[h, i, j] * v[h, j, d])";
   EXPECT_EQ(Compiled(source).difference_from_interpreter({{"n", 75}}), "");
 
-  const ir::Machine& machine = cpu::host_target().machine;
+  const ir::Machine& machine = cpu::native_target().machine;
   const ir::Plan plan = plan::make_plan(rewrite::optimize(ir::parse(source).graph, machine), machine);
   const Dims length = {8192};
   for (const ir::Buffer& buffer : plan.buffers) EXPECT_LE(evaluate(buffer.elements, length), 2 * 8192 * 16);
@@ -165,7 +165,7 @@ class Winograd : public testing::Test {
 };
 
 TEST_F(Winograd, RoundsNoWorseThanADirectSumInOrder) {
-  ASSERT_THAT(passes_that_change(source_, cpu::host_target().machine), testing::Contains("use-winograd"));
+  ASSERT_THAT(passes_that_change(source_, cpu::native_target().machine), testing::Contains("use-winograd"));
   const Literal exact = ir::interpret(parsed_.graph, {}, inputs_).outputs[0];
   const Literal actual = run().outputs[0];
   double squares = 0;

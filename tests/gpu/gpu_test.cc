@@ -12,7 +12,7 @@
 #include "programs.h"
 #include "replay/first_gpu.h"
 #include "replay/replay.h"
-#include "runtime/gpu_run.h"
+#include "runtime/gpu/run.h"
 #include "stand_in.h"
 
 namespace xlalite {

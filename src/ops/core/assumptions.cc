@@ -47,7 +47,7 @@ ir::Shape Assumptions::input_shape(int input, const std::optional<Dims>& declare
     const bool is_declared = declared && declared->size() == dims.size() && (*declared)[axis] == dims[axis];
     const bool is_open = generality_ != Generality::kFixedSizes && !is_declared && dims[axis] > 0;
     if (is_open) guarded[axis] = may_be_empty ? ir::Guards::kAnyCount : ir::Guards::kAnySize;
-    shape.push_back(is_open ? symbol({input, false, axis}, dims[axis]) : dims[axis]);
+    shape.push_back(is_open ? symbol({.input = input, .is_element = false, .place = axis}, dims[axis]) : dims[axis]);
   }
   return shape;
 }
@@ -57,14 +57,14 @@ Index Assumptions::input_element(int input, int64_t offset) {
   if (!values) throw Unsupported("a rank, an axis or a count comes from data");
   const int64_t value = values->at(offset).as_int();
   if (is_standalone_) return value;
-  const Index element = symbol({input, true, static_cast<int>(offset)}, value);
+  const Index element = symbol({.input = input, .is_element = true, .place = static_cast<int>(offset)}, value);
   return generality_ == Generality::kFixedSizes ? pin(element) : element;
 }
 
 Index Assumptions::last_input_element(int input) {
   const int64_t value = examples_[input].at(element_count(examples_[input].dims) - 1).as_int();
   if (is_standalone_) return value;
-  const Index element = symbol({input, true, ir::Guards::Source::kLastElement}, value);
+  const Index element = symbol({.input = input, .is_element = true, .place = ir::Guards::Source::kLastElement}, value);
   return generality_ == Generality::kFixedSizes ? pin(element) : element;
 }
 
@@ -195,7 +195,7 @@ ir::Shape Assumptions::shortened(ir::Shape shape) {
 int Assumptions::unused_symbol() {
   if (used_ids_ == own_ids_.size()) {
     own_ids_.push_back(static_cast<int>(guards_.symbols.size()));
-    guards_.symbols.push_back({ir::Guards::Source::kNoInput, false, 0});
+    guards_.symbols.push_back({.input = ir::Guards::Source::kNoInput, .is_element = false, .place = 0});
   }
   return own_ids_[used_ids_++];
 }

@@ -8,15 +8,14 @@
 #include "ir/print.h"
 #include "ir/range.h"
 #include "ir/rewrite.h"
-#include "ops/core/steps.h"
 
 namespace xlalite::ops {
 namespace {
 
 int64_t memory_bytes(bool runs_elsewhere) {
   constexpr int64_t kAboveAnyDevice = int64_t{1} << 40;
-  static const int64_t kOfHost = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  return runs_elsewhere || kOfHost <= 0 ? kAboveAnyDevice : kOfHost;
+  static const int64_t kOfThisMachine = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  return runs_elsewhere || kOfThisMachine <= 0 ? kAboveAnyDevice : kOfThisMachine;
 }
 
 // The other sizes of an empty tensor still bound loops, and TensorFlow multiplies them too.
@@ -32,19 +31,19 @@ const Tensor& OpContext::input(int place, int rank) const {
   return input(place);
 }
 
-const Tensor& OpContext::host_input(int place) const {
+const Tensor& OpContext::size_input(int place) const {
   // The bridge reads the same row to keep data that sets a size out of the cluster.
   ensure(rule_.sizes.contains(place, inputs_.size()) || rule_.constants.contains(place, inputs_.size()),
          "the row of {} does not list input {}", rule_.name, place);
   return input(place);
 }
 
-Indices OpContext::sizes(int place) { return lowering_.host.integers(host_input(place)); }
-Index OpContext::last_size(int place) { return lowering_.host.last_integer(host_input(place)); }
+Indices OpContext::sizes(int place) { return lowering_.evaluator.integers(size_input(place)); }
+Index OpContext::last_size(int place) { return lowering_.evaluator.last_integer(size_input(place)); }
 Index OpContext::size_in(const Expr& scalar) {
-  return lowering_.host.integers(ir::map({}, [&](const Indices&) { return scalar; }))[0];
+  return lowering_.evaluator.integers(ir::map({}, [&](const Indices&) { return scalar; }))[0];
 }
-Literal OpContext::literal(int place) { return lowering_.host.pinned(host_input(place)); }
+Literal OpContext::literal(int place) { return lowering_.evaluator.pinned(size_input(place)); }
 
 Indices OpContext::places(int place) { return places(place, 0); }
 Indices OpContext::place_terms(int place) {
@@ -54,7 +53,7 @@ Indices OpContext::place_terms(int place) {
 
 Indices OpContext::places(int place, int depth) {
   if (is_for_gpu()) return sizes(place);
-  const Tensor& given = host_input(place);
+  const Tensor& given = size_input(place);
   Indices values;
   for (int64_t at = 0; at < assumptions().pin(element_count(given.shape())); ++at)
     values.push_back(terms_of(given(ir::unflatten(at, given.shape())), depth));
@@ -63,7 +62,8 @@ Indices OpContext::places(int place, int depth) {
 
 Index OpContext::terms_of(const Expr& number, int depth) {
   try {
-    return lowering_.host.integers(ir::map({}, [&](const Indices&) { return number; }), HostValues::Reach::kGuarded)[0];
+    return lowering_.evaluator.integers(ir::map({}, [&](const Indices&) { return number; }),
+                                        SizeEvaluator::Reach::kGuarded)[0];
   } catch (const Unsupported&) {
     if (depth == 0) return Index::of_value(number);
   }
@@ -93,7 +93,7 @@ Shape OpContext::shape(int place) {
 
 Dims OpContext::constants(int place) {
   Dims values;
-  for (const Index& value : lowering_.host.integers(host_input(place), HostValues::Reach::kPinned))
+  for (const Index& value : lowering_.evaluator.integers(size_input(place), SizeEvaluator::Reach::kPinned))
     values.push_back(assumptions().pin(value));
   return values;
 }
@@ -104,11 +104,9 @@ int64_t OpContext::constant(int place) {
   return values[0];
 }
 
-Tensor OpContext::stored(const Tensor& tensor) { return lowering_.steps.store(tensor); }
+Tensor OpContext::stored(const Tensor& tensor) { return lowering_.store(tensor); }
 
-Index OpContext::count_in(const Expr& scalar, int64_t usual) {
-  return lowering_.steps.read_size(scalar, ir::Atom::Kind::kCount, usual);
-}
+Index OpContext::count_in(const Expr& scalar, int64_t usual) { return lowering_.read_count(scalar, usual); }
 
 Index OpContext::dimension(const Index& size) {
   const std::optional<Index> dim = assumptions().dimension(size);
@@ -169,7 +167,7 @@ void OpContext::pin_sizes() {
   for (int place = 0; const Tensor& tensor : inputs_) {
     for (const Index& dim : tensor.shape()) assumptions().pin(dim);
     const bool sets_sizes = rule_.sizes.contains(place, inputs_.size()) && is_integer(tensor.type());
-    if (sets_sizes && example(element_count(tensor.shape())) <= ir::kMostHostElements) constants(place);
+    if (sets_sizes && example(element_count(tensor.shape())) <= ir::kMostSizeElements) constants(place);
     ++place;
   }
 }
@@ -183,7 +181,7 @@ void OpContext::check_ordinary(const Shape& extents, const std::function<Expr(co
 
 void Lowering::check(std::string_view problem, const Shape& extents, const std::function<Expr(const Indices&)>& holds) {
   const Tensor all = ir::reduce(Op::kAnd, {}, extents, [&](const Indices&, const Indices& at) { return holds(at); });
-  if (ir::is_empty(extents) || all->body.is_true() || host.settled(all)({}).is_true()) return;
+  if (ir::is_empty(extents) || all->body.is_true() || evaluator.settled(all)({}).is_true()) return;
   checks.push_back(all);
   if (label->failure.empty()) label->failure = text("{} ({}): {}", node->name, node->op, problem);
   if (label->failure.find(problem) == std::string::npos) label->failure += text(", or {}", problem);

@@ -3,8 +3,8 @@
 
 #include "graph/graph.h"
 #include "ir/tensor.h"
-#include "ops/core/host_kernels.h"
-#include "ops/core/host_values.h"
+#include "ops/core/kernel_behaviour.h"
+#include "ops/core/size_evaluator.h"
 #include "ops/core/table.h"
 #include "ops/core/updates.h"
 
@@ -19,8 +19,6 @@ using ir::Tensor;
 
 // What a failed check may say.
 inline constexpr std::string_view kBadIndex = "an index is out of range";
-
-class StepBuilder;
 
 // What a lowering has found too late to act on. It then throws LowerAgain.
 struct Lessons {
@@ -38,8 +36,11 @@ struct Lowering {
 
   Assumptions& assumptions;
   Lessons& lessons;
-  StepBuilder& steps;
-  HostValues host;
+  // Each adds a statement to the program. The first computes a tensor into a variable, and the second an integer into
+  // a new symbol, whose usual value is its second argument.
+  std::function<Tensor(const Tensor&)> store;
+  SizeEvaluator::SizeReader read_count;
+  SizeEvaluator evaluator;
   bool is_for_gpu = false;
   bool is_standalone = false;
   bool is_for_rare_values = false;
@@ -151,7 +152,7 @@ class OpContext {
   Results run(Results (*lower)(OpContext&));
   Indices places(int place, int depth);
   Index terms_of(const Expr& number, int depth);
-  const Tensor& host_input(int place) const;
+  const Tensor& size_input(int place) const;
   void require_room_for(const Tensor& result);
   void pin_sizes();
 

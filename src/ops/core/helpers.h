@@ -56,7 +56,7 @@ Tensor reshaped(const Tensor& tensor, const Shape& shape);
 // Axis k of the result is axis order[k] of the tensor.
 Tensor transposed(const Tensor& tensor, const Axes& order);
 Tensor converted(const Tensor& tensor, DType type);
-// A tensor that the host fills, with a guard that each size fits the type.
+// A tensor that the runtime fills, with a guard that each size fits the type.
 Tensor size_tensor(OpContext& op, DType type, const Shape& shape, const Indices& values);
 
 // The limits of TensorFlow's kernels, past which a call falls back.

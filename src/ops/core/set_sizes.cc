@@ -48,8 +48,9 @@ void SetSizes::limit(const ir::Index& index, const std::string& failure) {
   pending_.failures.push_back(failure);
 }
 
-void SetSizes::flush(ir::Steps& steps) {
-  if (!pending_.sizes.symbols.empty() || !pending_.sizes.limits.empty()) steps.push_back({std::exchange(pending_, {})});
+void SetSizes::flush(ir::Statements& statements) {
+  if (!pending_.sizes.symbols.empty() || !pending_.sizes.limits.empty())
+    statements.push_back({std::exchange(pending_, {})});
 }
 
 bool SetSizes::is_limited(const ir::Index& index) const {

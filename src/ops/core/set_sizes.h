@@ -20,12 +20,12 @@ class SetSizes {
   // Whether the tensor follows from such a symbol, or from a variable from `first` on.
   bool changes_from(const ir::Tensor& tensor, int first) const;
 
-  // These add to the set that is to come before the program's next step.
+  // These add to the set that is to come before the program's next statement.
   void read(const ir::Index& symbol, const ir::Tensor& variable);
   void set(const ir::Index& symbol, const ir::Index& value);
   void limit(const ir::Index& index, const std::string& failure);
-  // Puts that set behind the steps, unless it is empty.
-  void flush(ir::Steps& steps);
+  // Puts that set behind the statements, unless it is empty.
+  void flush(ir::Statements& statements);
 
   // What is limited or remembered in the body of a loop or a branch holds only there.
   void enter_body() { scopes_.emplace_back(); }

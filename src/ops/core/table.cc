@@ -120,7 +120,7 @@ bool has_complex_values(const graph::Graph& graph, const graph::Node& node) {
          std::ranges::any_of(node.inputs, [&](graph::Port input) { return is_complex(graph[input].type); });
 }
 
-bool is_control_flow(const graph::Node& node) {
+bool runs_as_step(const graph::Node& node) {
   const OpRule* rule = rule_of(node);
   if (rule != nullptr && rule->work == Work::kControlFlow) return true;
   const auto kind = node.outputs.empty() ? graph::ValueType::Kind::kTensor : node.outputs[0].kind;
@@ -141,7 +141,7 @@ std::string refusal_of(const graph::Graph& graph, int id) {
   if (rule == nullptr) return "the op is not supported";
   if (node.attributes.contains(kHostRefusal)) return node.attribute<std::string>(kHostRefusal);
   if (is_host_call(node)) return "";
-  if (has_complex_values(graph, node) && !is_control_flow(node) && !complex_rule_for(node.op))
+  if (has_complex_values(graph, node) && !runs_as_step(node) && !complex_rule_for(node.op))
     return "the op is not supported for complex numbers";
   if (rule->lower == nullptr && complex_rule_for(node.op) && !has_complex_values(graph, node))
     return "the op is not supported for real numbers";
@@ -153,11 +153,11 @@ std::string refusal_of(const graph::Graph& graph, int id) {
   for (const graph::ValueType& output : node.outputs) values.push_back(&output);
   for (const graph::ValueType* value : values) {
     if (value->kind == graph::ValueType::Kind::kReference) return "it reads a reference variable";
-    if (value->kind != graph::ValueType::Kind::kTensor && is_control_flow(node)) continue;
+    if (value->kind != graph::ValueType::Kind::kTensor && runs_as_step(node)) continue;
     const bool only_passes_it_on = !node.functions.empty() || node.op == "Assert";
     if (value->type == DType::kOpaque && !only_passes_it_on) return "it has a tensor that is no number or boolean";
   }
-  if (const auto type = node.attributes.find("T"); type != node.attributes.end() && !is_control_flow(node) &&
+  if (const auto type = node.attributes.find("T"); type != node.attributes.end() && !runs_as_step(node) &&
                                                    std::holds_alternative<DType>(type->second) &&
                                                    !rule->types.contains(part_type(std::get<DType>(type->second)))) {
     return text("the op is not supported for {}", node.attribute<DType>("T"));

@@ -68,8 +68,8 @@ enum class Work : uint8_t {
   kControlFlow,  // A loop, a branch, or an op on lists. It has no lowering: the runtime does it, between programs.
   kCollective,   // It has no lowering either: the plug-in does it, after the rest of its cluster.
   kData,         // Computes or moves elements.
-  kSizeMath,     // The same; but on small integers the host can do it, with no guard on their values.
-  kView,         // Moves no element, in TensorFlow either. The host can do it too.
+  kSizeMath,     // The same; but on small integers size expressions can do it, with no guard on their values.
+  kView,         // Moves no element, in TensorFlow either. Size expressions can do it too.
   kShapeOnly,    // Never looks at an element.
 };
 
@@ -119,7 +119,7 @@ bool has_complex_values(const graph::Graph& graph, const graph::Node& node);
 inline constexpr char kHostRefusal[] = "_host_refusal";
 
 // Whether the runtime does the op, between programs. It does host calls too.
-bool is_control_flow(const graph::Node& node);
+bool runs_as_step(const graph::Node& node);
 
 // The refusal of a row with `finds_sizes`, and whether a node is a host call only for that.
 inline constexpr char kFindsSizes[] = "the size of its result comes from data";

@@ -1,6 +1,6 @@
-// A large tensor with a few rows replaced, as a key-value cache is in each step, has two forms. Readers take a map that
-// chooses between the old element and the new one, so that nothing is copied. What stores it takes a scatter, which
-// works in place.
+// A large tensor with a few rows replaced, as a key-value cache is for each token, has two forms. Readers take a map
+// that chooses between the old element and the new one, so that nothing is copied. What stores it takes a scatter,
+// which works in place.
 #pragma once
 
 #include "ir/tensor.h"

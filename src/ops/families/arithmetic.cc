@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "ir/rewrite.h"
-#include "ops/core/totals.h"
+#include "ops/control/totals.h"
 #include "ops/families/shared.h"
 
 namespace xlalite::ops {

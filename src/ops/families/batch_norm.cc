@@ -1,7 +1,7 @@
 // Batch normalisation, and its gradient.
 #include <cmath>
 
-#include "ops/core/host_kernels.h"
+#include "ops/core/kernel_behaviour.h"
 #include "ops/families/shared.h"
 
 namespace xlalite::ops {

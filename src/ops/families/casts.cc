@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "ops/core/helpers.h"
-#include "ops/core/host_kernels.h"
+#include "ops/core/kernel_behaviour.h"
 
 namespace xlalite::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Ops on complex numbers, as ops on their parts. Any that is missing here is a host call.
 #include <cmath>
 
-#include "ops/core/complex.h"
+#include "ops/control/complex.h"
 #include "ops/families/numbers.h"
 
 namespace xlalite::ops {

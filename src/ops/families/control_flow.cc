@@ -1,4 +1,4 @@
-// Ops with no lowering of their own. Loops, branches, calls and lists become steps of a program (ops/core/lower.cc).
+// Ops with no lowering of their own. Loops, branches, calls and lists become steps of a program (ops/control/lower.cc).
 // Where they cannot, the runtime does them (runtime/control_flow.h, runtime/lists.h), and the
 // plug-in does collectives (bridge/collectives.h).
 #include "ops/core/table.h"

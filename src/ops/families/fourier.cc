@@ -1,5 +1,5 @@
 // Fourier transforms over the last axes. A real row is transformed as a complex one of half its length.
-#include "ops/core/complex.h"
+#include "ops/control/complex.h"
 #include "ops/families/fourier_stages.h"
 
 namespace xlalite::ops {

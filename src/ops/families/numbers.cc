@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/core/complex.h"
+#include "ops/control/complex.h"
 
 namespace xlalite::ops {
 

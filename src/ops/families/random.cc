@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "ops/core/helpers.h"
-#include "ops/core/host_kernels.h"
+#include "ops/core/kernel_behaviour.h"
 
 namespace xlalite::ops {
 namespace {

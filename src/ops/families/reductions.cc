@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/core/broadcast_gradients.h"
+#include "ops/control/broadcast_gradients.h"
 #include "ops/core/helpers.h"
 
 namespace xlalite::ops {
@@ -30,7 +30,7 @@ Tensor reduction(OpContext& op, Op fold, DType wide, const std::function<Expr(co
                   shape);
 }
 
-// Sums along each axis that was broadcast from the given shape. See ops/core/broadcast_gradients.h.
+// Sums along each axis that was broadcast from the given shape. See ops/control/broadcast_gradients.h.
 Tensor sum_to_shape(OpContext& op) {
   const Tensor x = converted(op.input(0), accumulation_type(op.input(0).type()));
   Shape shape = op.shape(1);

@@ -1,4 +1,5 @@
-// Ops with which gradients work out shapes and axes. Inside a cluster the host computes them, and they are no kernels.
+// Ops with which gradients work out shapes and axes. Inside a cluster they are size expressions, and they are no
+// kernels.
 #include <algorithm>
 #include <map>
 
@@ -93,8 +94,8 @@ Results dynamic_stitch(OpContext& op) {
 
 std::string refuse_long_vectors(const graph::Node& node) {
   const graph::ValueType& result = node.outputs[0];
-  const bool is_short = element_count(result).value_or(INT64_MAX) <= ir::kMostHostElements && result.shape->size() == 1;
-  return is_short ? "" : text("its result is not known to be a vector of at most {} elements", ir::kMostHostElements);
+  const bool is_short = element_count(result).value_or(INT64_MAX) <= ir::kMostSizeElements && result.shape->size() == 1;
+  return is_short ? "" : text("its result is not known to be a vector of at most {} elements", ir::kMostSizeElements);
 }
 
 std::string leave_other_stitches(const graph::Node& node) {

@@ -21,7 +21,7 @@ struct StridedSlice {
   Tensor put_into(const Tensor& whole, const Tensor& values) const;
   // The same as a scatter, whose time follows from the slice.
   Tensor scattered_into(const Tensor& whole, const Tensor& values) const;
-  // The same into zeros, as a gradient is. A loop may add the result to a total row by row (ops/core/totals.h).
+  // The same into zeros, as a gradient is. A loop may add the result to a total row by row (ops/control/totals.h).
   Tensor scattered_into_zeros(OpContext& op, const Shape& whole, const Tensor& values) const;
 
   std::vector<Axis> axes;

@@ -13,8 +13,9 @@
 namespace xlalite::plugin {
 namespace {
 
-// Python keeps the library with the C API out of the global scope. A host that hides it everywhere gets no check.
-std::string version_of_host() {
+// Python keeps the library with the C API out of the global scope. An application that hides it everywhere gets no
+// check.
+std::string loaded_version() {
   void* function = dlsym(RTLD_DEFAULT, "TF_Version");
   for (const char* name : {"libtensorflow_cc.so.2", "libtensorflow.so.2"}) {
     if (void* library = function == nullptr ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD) : nullptr)
@@ -46,7 +47,7 @@ bool start() {
 
 const std::string& version_problem() {
   static const std::string& problem = *new std::string([]() -> std::string {
-    const std::string version = version_of_host();
+    const std::string version = loaded_version();
     if (minor_release(version) == minor_release(XLALITE_TENSORFLOW_VERSION)) return "";
     return text("this build is for TensorFlow {}, but the process has TensorFlow {}; build xlalite again for that one",
                 XLALITE_TENSORFLOW_VERSION, version);

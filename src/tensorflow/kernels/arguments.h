@@ -81,7 +81,7 @@ class Arguments : public runtime::CallInputs {
   void lend(runtime::Variable& variable, std::span<const int64_t> dims) const;
   void view();
   bool is_copied_on_read(int input) const;
-  bool is_on_gpu(int input) const { return gpu_ && !is_kept_on_host(tensors_[input]->dtype()); }
+  bool is_on_gpu(int input) const { return gpu_ && !is_kept_on_cpu(tensors_[input]->dtype()); }
 
   tf::OpKernelContext* context_ = nullptr;
   std::optional<runtime::Gpu> gpu_;

@@ -35,7 +35,7 @@ size_t CallTimer::report_finished() {
       const Running& call = running_.front();
       const std::optional<int64_t> nanoseconds = call.end.nanoseconds_since(call.start);
       if (!nanoseconds) break;
-      call.report(std::max(*nanoseconds, call.nanoseconds_on_host));
+      call.report(std::max(*nanoseconds, call.nanoseconds_on_cpu));
     }
   } catch (const Error&) {
     running_.clear();

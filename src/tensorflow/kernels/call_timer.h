@@ -21,7 +21,7 @@ class CallTimer {
   using Report = std::function<void(int64_t nanoseconds)>;
 
   static Start start(tf::OpKernelContext* context);
-  // Reports come in the order of these calls. On a GPU, a call takes as long as the slower of the host and the device.
+  // Reports come in the order of these calls. On a GPU, a call takes as long as the slower of the CPU and the device.
   void stop(tf::OpKernelContext* context, Start start, Report report);
   // Reports the calls that the GPU has finished. Returns how many it has not.
   size_t report_finished();
@@ -30,7 +30,7 @@ class CallTimer {
   struct Running {
     runtime::cuda::Moment start;
     runtime::cuda::Moment end;
-    int64_t nanoseconds_on_host;
+    int64_t nanoseconds_on_cpu;
     Report report;
   };
 

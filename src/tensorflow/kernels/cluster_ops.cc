@@ -191,7 +191,7 @@ void register_cluster_ops() {
   REGISTER_KERNEL_BUILDER(Name("_XlaliteKeep").Device(tf::DEVICE_CPU), KeepKernel);
   REGISTER_KERNEL_BUILDER(Name("_XlaliteCompile").Device(tf::DEVICE_CPU), CompileKernel);
   REGISTER_KERNEL_BUILDER(Name("_XlaliteRun").Device(tf::DEVICE_CPU), RunKernel);
-  // Attributes of each node put its int32 tensors on the host (export.cc).
+  // Attributes of each node put its int32 tensors on the CPU (insert_clusters.cc).
   REGISTER_KERNEL_BUILDER(Name("_XlaliteKeep").Device(tf::DEVICE_GPU), KeepKernel);
   REGISTER_KERNEL_BUILDER(Name("_XlaliteCompile").Device(tf::DEVICE_GPU).HostMemory("resources").HostMemory("key"),
                           CompileKernel);

@@ -24,13 +24,26 @@ namespace {
 using jit::Cluster;
 using jit::SpeedCheck;
 
+// How a call has gone.
+enum class Course : uint8_t {
+  kWithoutCode,  // It had no program, or was not to use one.
+  kHandedBack,   // It had its programs, and TensorFlow still had to run all of it or a part.
+  kCompiled,
+};
+
+Course course_of(const Cluster::Outcome& outcome) {
+  if (outcome.lacked_code) return Course::kWithoutCode;
+  return outcome.ending == Cluster::Ending::kFallsBack || outcome.has_run_in_tensorflow ? Course::kHandedBack
+                                                                                        : Course::kCompiled;
+}
+
 // Those that come from an argument, a variable, a loop or a list through ops that move no data.
 std::vector<bool> results_that_are_views(const graph::Graph& function) {
   std::vector<bool> is_view;
   for (const graph::Node& node : function.nodes) {
     const ops::OpRule* rule = ops::rule_of(node);
     const bool passes_on = rule == nullptr || rule->work == ops::Work::kView;
-    is_view.push_back(node.op == "_Arg" || ops::is_control_flow(node) ||
+    is_view.push_back(node.op == "_Arg" || ops::runs_as_step(node) ||
                       (passes_on && !node.inputs.empty() && is_view[node.inputs[0].node]));
   }
   std::vector<bool> results;
@@ -83,22 +96,36 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   const absl::Cleanup leave = [this] { --running_calls_; };
   const Timing timing = timing_for(context, inputs, has_company);
   report::ClusterRecord* const record = cluster_->record();
-  const bool tries_code = !timing.is_for_tensorflow && (caller != Caller::kOpWithoutCode || record != nullptr);
   CallTimer::Start start = timing.is_timed || record != nullptr ? CallTimer::start(context) : CallTimer::Start();
-  const Cluster::Outcome outcome = tries_code ? run_proven(context, inputs, results) : Cluster::Outcome();
-  if (outcome.ending == Cluster::Ending::kFallsBack && context->status().ok()) {
-    if (caller == Caller::kOnlyForCode && tries_code) return false;
+  Cluster::Outcome outcome;
+  // A report tries the code even if there is none, to learn why.
+  if (timing.is_for_tensorflow || (caller == Caller::kOpWithoutCode && record == nullptr)) {
     fall_back(context, inputs, results);
+  } else {
+    outcome = run_proven(context, inputs, results);
+    if (outcome.ending == Cluster::Ending::kFallsBack && context->status().ok()) {
+      if (caller == Caller::kOnlyForCode) return false;
+      fall_back(context, inputs, results);
+    }
   }
   if (record != nullptr) record->note_call(seconds_since(start.time));
-  if (!context->status().ok() || outcome.unproven) return true;
-  const bool has_had_code = tries_code && !outcome.lacked_code;
-  const bool is_handed_back =
-      has_had_code && (outcome.ending == Cluster::Ending::kFallsBack || outcome.has_run_in_tensorflow);
-  if (has_had_code) hand_backs_.note(is_handed_back);
-  if (timing.is_timed && !is_handed_back && !outcome.has_met_rare_values)
-    note_time(context, timing, std::move(start), outcome.lacked_code);
+  if (context->status().ok() && !outcome.unproven) learn_from(outcome, context, timing, std::move(start));
   return true;
+}
+
+// A call that was handed back or met rare values did more work than usual, so its time is left out.
+void ClusterRunner::learn_from(const Cluster::Outcome& outcome, tf::OpKernelContext* context, const Timing& timing,
+                               CallTimer::Start start) {
+  using enum SpeedCheck::Path;
+  const Course course = course_of(outcome);
+  if (course != Course::kWithoutCode) hand_backs_.note(course == Course::kHandedBack);
+  if (!timing.is_timed || course == Course::kHandedBack || outcome.has_met_rare_values) return;
+  const SpeedCheck::Path path = timing.is_for_tensorflow ? kProbe : (course == Course::kCompiled ? kCompiled : kNoCode);
+  timer_.stop(context, std::move(start), [&check = *cluster_->speed_check(), timing, path](int64_t nanoseconds) {
+    if (timing.dry_nanoseconds)
+      return check.note_probe_on_both_paths(timing.size_class, *timing.dry_nanoseconds, nanoseconds);
+    check.note(timing.size_class, path, nanoseconds);
+  });
 }
 
 ClusterRunner::Timing ClusterRunner::timing_for(tf::OpKernelContext* context, const Inputs& inputs, bool has_company) {
@@ -108,25 +135,17 @@ ClusterRunner::Timing ClusterRunner::timing_for(tf::OpKernelContext* context, co
   if (hand_backs_.skips_code()) return {.is_for_tensorflow = true};
   const size_t unread = timer_.report_finished();
   const int size_class = SpeedCheck::class_of(elements_in(inputs), has_company);
-  if (!check->is_open(size_class)) return {size_class, false, check->wants_tensorflow(size_class)};
-  if (!check->wants_tensorflow(size_class)) return {size_class, unread < kMostUnreadTimes};
-  // The host may be many calls ahead of a GPU. It makes one probe, and no other until that has been read.
+  if (!check->is_open(size_class))
+    return {.size_class = size_class, .is_for_tensorflow = check->wants_tensorflow(size_class)};
+  if (!check->wants_tensorflow(size_class)) return {.size_class = size_class, .is_timed = unread < kMostUnreadTimes};
+  // The CPU may be many calls ahead of a GPU. It makes one probe, and no other until that has been read.
   if (unread > 0) return {};
-  if (cluster_->does_work_that_follows_from_shapes()) return {size_class, true, true};
-  if (std::shared_ptr<int64_t> nanoseconds = time_dry_run(context, inputs))
-    return {size_class, true, true, std::move(nanoseconds)};
+  Timing probe{.size_class = size_class, .is_timed = true, .is_for_tensorflow = true};
+  if (cluster_->does_work_that_follows_from_shapes()) return probe;
+  probe.dry_nanoseconds = time_dry_run(context, inputs);
+  if (probe.dry_nanoseconds) return probe;
   check->give_up(size_class);
   return {};
-}
-
-void ClusterRunner::note_time(tf::OpKernelContext* context, const Timing& timing, CallTimer::Start start,
-                              bool lacked_code) {
-  using enum SpeedCheck::Path;
-  timer_.stop(context, std::move(start), [&check = *cluster_->speed_check(), timing, lacked_code](int64_t nanoseconds) {
-    if (timing.dry_nanoseconds)
-      return check.note_probe_on_both_paths(timing.size_class, *timing.dry_nanoseconds, nanoseconds);
-    check.note(timing.size_class, timing.is_for_tensorflow ? kProbe : (lacked_code ? kNoCode : kCompiled), nanoseconds);
-  });
 }
 
 // Fails the op, and not only the compiled path.

@@ -46,7 +46,8 @@ class ClusterRunner {
   int64_t elements_in(const Inputs& inputs) const;
   bool has_finite_inputs(tf::OpKernelContext* context, const Inputs& inputs) const;
   Timing timing_for(tf::OpKernelContext* context, const Inputs& inputs, bool has_company);
-  void note_time(tf::OpKernelContext* context, const Timing& timing, CallTimer::Start start, bool lacked_code);
+  void learn_from(const jit::Cluster::Outcome& outcome, tf::OpKernelContext* context, const Timing& timing,
+                  CallTimer::Start start);
   std::shared_ptr<int64_t> time_dry_run(tf::OpKernelContext* context, const Inputs& inputs);
   jit::Cluster::Outcome run_proven(tf::OpKernelContext* context, const Inputs& inputs,
                                    std::vector<tf::Tensor>& results);

@@ -50,7 +50,7 @@ absl::Status make_kernel(tf::FunctionLibraryRuntime* runtime, const std::shared_
   return absl::OkStatus();
 }
 
-// A function would copy each int32 result to the host, and our op gives only some there.
+// A function would copy each int32 result to the CPU, and our op gives only some there.
 void keep_results_on_gpu(tf::Graph& graph, const tf::OpKernelContext& context) {
   for (tf::Node* result : std::vector<tf::Node*>(graph.op_nodes().begin(), graph.op_nodes().end())) {
     if (!result->IsRetval() || result->input_type(0) != tf::DT_INT32) continue;

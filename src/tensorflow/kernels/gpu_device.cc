@@ -39,7 +39,7 @@ const compiler::Backend& backend_of(tf::OpKernelContext* context) {
   thread_local const cpu::Backend* latest = nullptr;
   if (latest != nullptr && latest->machine().cores == cores) return *latest;
   const std::scoped_lock lock(process().backends_mutex);
-  latest = &process().cpus.try_emplace(cores, cpu::with_cores(cpu::host_target(), cores)).first->second;
+  latest = &process().cpus.try_emplace(cores, cpu::with_cores(cpu::native_target(), cores)).first->second;
   return *latest;
 }
 

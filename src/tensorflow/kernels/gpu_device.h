@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "compiler/backend.h"
-#include "runtime/gpu.h"
+#include "runtime/gpu/device.h"
 #include "tensorflow/convert.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
@@ -20,7 +20,7 @@ std::atomic<int>& busy_teams_of(tf::OpKernelContext* context);
 // With the op's stream and allocator. Nothing for an op on a CPU.
 std::optional<runtime::Gpu> gpu_of(tf::OpKernelContext* context);
 
-// A copy in new memory, of the op's device or of the host. Only one from a GPU to the host waits.
+// A copy in new memory, of the op's device or of the CPU. Only one from a GPU to the CPU waits.
 tf::Tensor copy_of(tf::OpKernelContext* context, tf::DataType type, const tf::TensorShape& shape, const char* data,
                    bool is_on_gpu, bool goes_to_gpu);
 

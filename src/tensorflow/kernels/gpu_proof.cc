@@ -15,7 +15,7 @@ namespace {
 // The results of a run, and then the new value of each variable that it writes.
 using Outcome = std::vector<tf::Tensor>;
 
-runtime::Value on_host(const tf::Tensor& tensor, bool is_on_gpu, const runtime::cuda::Stream& stream) {
+runtime::Value on_cpu(const tf::Tensor& tensor, bool is_on_gpu, const runtime::cuda::Stream& stream) {
   const auto sizes = tensor.shape().dim_sizes();
   runtime::Value value = runtime::Value::allocated(dtype_of(tensor.dtype()), {sizes.begin(), sizes.end()});
   if (is_on_gpu) stream.download({value.data, value.bytes()}, tensor.data());
@@ -56,7 +56,7 @@ class FrozenInputs {
   // These three wait for the stream.
   bool shows_nothing(const runtime::Gpu& gpu) const {
     return std::ranges::any_of(values_, [&](const tf::Tensor& tensor) {
-      return holds_floats(tensor) && report::shows_nothing(on_host(tensor, true, gpu.stream));
+      return holds_floats(tensor) && report::shows_nothing(on_cpu(tensor, true, gpu.stream));
     });
   }
 
@@ -89,7 +89,7 @@ class FrozenInputs {
     FrozenInputs other = *this;
     for (tf::Tensor& tensor : other.values_) {
       if (!holds_floats(tensor)) continue;
-      const runtime::Value value = on_host(tensor, true, gpu_of(context_).value().stream);
+      const runtime::Value value = on_cpu(tensor, true, gpu_of(context_).value().stream);
       if (!is_changed(value)) continue;
       Literal numbers(value.type, {tensor.NumElements()}, value.data);
       for (int64_t at = 0; at < numbers.size(); ++at)
@@ -163,7 +163,7 @@ class Evidence {
   std::string first_difference() {
     std::string first;
     std::erase_if(parts_, [&](const Part& part) {
-      const runtime::Value before = part.before ? on_host(*part.before, true, gpu_.stream) : runtime::Value();
+      const runtime::Value before = part.before ? on_cpu(*part.before, true, gpu_.stream) : runtime::Value();
       const std::string found =
           report::difference(part.in(ours_, gpu_), part.in(theirs_, gpu_), part.slack, part.before ? &before : nullptr);
       if (first.empty() && !found.empty()) first = text("in {}, {}", part.name, found);
@@ -179,7 +179,7 @@ class Evidence {
  private:
   struct Part {
     runtime::Value in(const Outcome& outcome, const runtime::Gpu& gpu) const {
-      return on_host(outcome.at(place), is_on_gpu, gpu.stream);
+      return on_cpu(outcome.at(place), is_on_gpu, gpu.stream);
     }
 
     int place;

@@ -2,11 +2,11 @@
 
 #include "base/log.h"
 #include "compiler/segments.h"
-#include "ops/core/totals.h"
+#include "ops/control/totals.h"
 #include "tensorflow/cluster_graph.h"
 #include "tensorflow/control.h"
 #include "tensorflow/kernels/gpu_device.h"
-#include "tensorflow/kernels/host_kernels.h"
+#include "tensorflow/kernels/kernel_behaviour.h"
 #include "tensorflow/kernels/origins.h"
 #include "tensorflow/process.h"
 #include "tensorflow/random_streams.h"

@@ -2,10 +2,10 @@
 
 #include "bridge/candidates.h"
 #include "exporter/stand_ins.h"
-#include "ops/core/totals.h"
+#include "ops/control/totals.h"
 #include "tensorflow/control.h"
 #include "tensorflow/core/framework/device.h"
-#include "tensorflow/kernels/host_kernels.h"
+#include "tensorflow/kernels/kernel_behaviour.h"
 #include "tensorflow/random_streams.h"
 
 namespace xlalite::plugin {

@@ -113,7 +113,7 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   if (entry != nullptr) pass_constant_results_through_ops(target);
   PhaseClock::begin("import");
   graph::Graph graph = import_graph(target, *options.flib_def, {Shapes::kInfer, devices.first_cpu(), is_session});
-  apply_host_policy(graph, devices);
+  apply_tensorflow_policy(graph, devices);
   if (devices.first_cpu() != nullptr && bridge::allows_host_calls(settings.flags))
     call_onednn_for_amx(graph, target, *devices.first_cpu());
   graph = bridge::with_loops_last(std::move(graph), bridge::Runs::kInTensorFlow);

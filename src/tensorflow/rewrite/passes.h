@@ -62,11 +62,11 @@ void prune_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library, boo
 void free_constants(tf::Graph& graph, bool also_on_gpus);
 
 // A cluster gets a large constant as an argument, and knows nothing of its value. So a loop or a branch that was kept
-// whole gets its large zeros from a Fill instead (ops/core/totals.h).
+// whole gets its large zeros from a Fill instead (ops/control/totals.h).
 void fill_large_zeros(tf::Graph& graph);
 
 // Marks what only the running TensorFlow can tell the bridge: the ops that must stay with it (ops/core/table.h).
-void apply_host_policy(graph::Graph& graph, const Devices& devices);
+void apply_tensorflow_policy(graph::Graph& graph, const Devices& devices);
 // Makes host calls of the products that oneDNN runs faster.
 void call_onednn_for_amx(graph::Graph& graph, tf::Graph& source, tf::Device& cpu);
 
