@@ -88,7 +88,7 @@ class Coalescer {
     std::multimap<size_t, int> uses;
     for (int id = 0; id < std::ssize(plan_.buffers); ++id) {
       if (merged(id) != id || lifetimes_[id].last < 0) continue;
-      const KernelStatement& first = statements_[lifetimes_[id].first];
+      const Operation& first = statements_[lifetimes_[id].first];
       uses.emplace(first.is_launch ? first.launches_before : std::max(first.launches_before - 1, 0), id);
       uses.emplace(statements_[lifetimes_[id].last].launches_before, id);
     }
@@ -96,7 +96,7 @@ class Coalescer {
   }
 
  private:
-  struct KernelStatement {
+  struct Operation {
     std::vector<int> predecessors;
     int launches_before;
     bool is_launch = false;
@@ -223,7 +223,7 @@ class Coalescer {
   }
 
   Plan& plan_;
-  std::vector<KernelStatement> statements_;
+  std::vector<Operation> statements_;
   std::vector<int> latest_;  // The statements that the next one follows.
   std::vector<int> exits_;   // Checks, and the ends of iterations, where a call may be cancelled.
   int launch_count_ = 0;

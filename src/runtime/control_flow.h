@@ -15,7 +15,7 @@ struct ControlFlow {
   };
 
   struct Step {
-    enum class Kind : uint8_t { kConstant, kSegment, kList, kHost, kLoop, kBranch };
+    enum class Kind : uint8_t { kConstant, kSegment, kList, kHostCall, kLoop, kBranch };
     enum class Change : uint8_t { kAny, kNone, kShrinks };
 
     Kind kind = Kind::kSegment;

@@ -105,15 +105,16 @@ struct Tensors : CallInputs {
 };
 
 struct OneProgram : ProgramSource {
-  explicit OneProgram(Program only) : program(std::move(only)) {}
-  const Program* find(int /*segment*/, std::span<const ir::Argument> /*arguments*/, Dims& /*symbols*/) override {
+  explicit OneProgram(CompiledProgram only) : program(std::move(only)) {}
+  const CompiledProgram* find(int /*segment*/, std::span<const ir::Argument> /*arguments*/,
+                              Dims& /*symbols*/) override {
     return &program;
   }
-  Program program;
+  CompiledProgram program;
 };
 
 // The places of the two largest in each row. It takes the rows, and the maxima of their blocks.
-Program top_two(int64_t rows, int64_t length) {
+CompiledProgram top_two(int64_t rows, int64_t length) {
   using Home = ir::Buffer::Home;
   const ir::Indices sizes = {length, 2};
   ir::Plan plan;
