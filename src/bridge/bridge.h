@@ -1,4 +1,5 @@
-// The bridge: from a graph to the same graph with its clusters replaced by ops that compile and run them.
+// The bridge takes a graph, and replaces each of its clusters by two ops that compile and run it. clustering.h finds
+// the clusters, and encapsulate.h rewrites the graph.
 #pragma once
 
 #include <atomic>
@@ -30,7 +31,7 @@ struct Outcome {
   int64_t ops_left = 0;
 };
 
-// Leaves its own output as it is.
+// Runs the bridge. A graph that already has our ops comes back unchanged.
 Outcome run(const graph::Graph& graph, const Options& options);
 
 }  // namespace xlalite::bridge

@@ -59,8 +59,10 @@ inline bool must_gain(const flags::Flags& flags, int level) {
   return level == 1 && flags.enable_lazy_compilation && !flags.compile_on_demand;
 }
 
-// Outside loops and branches, a host call gains only where it keeps compiled ops together. Elsewhere TensorFlow can run
-// it beside the cluster, so this gives it a reason.
+// Gives a reason to each host call outside loops and branches that does not lie between two compiled ops. It would keep
+// nothing together, and outside the cluster TensorFlow can run it beside other work.
+//
+//   a = Tanh(x);  b = Igamma(a, a);  c = Exp(b);  d = Igamma(c, c)      b stays a candidate, and d does not
 void leave_out_needless_host_calls(const graph::Graph& graph, int level, std::vector<std::string>& reasons);
 
 }  // namespace xlalite::bridge

@@ -29,6 +29,12 @@ struct Clustering {
 Clustering merge(const graph::Graph& graph, const std::vector<bool>& is_candidate, const flags::Flags& flags, int level,
                  const SizeFlow& sizes, const FailureLabels& labels);
 
+// Decides on the clusters, and changes no node. A dump shows the result as attributes:
+//
+//   a = Tanh(x) {cluster = 0}
+//   b = Exp(a) {cluster = 0}
+//   c = QueueEnqueueV2(queue, b) {outside = "..."}
+//
 // `session_level` is the session's global_jit_level.
 Clustering find_clusters(const graph::Graph& graph, const flags::Flags& flags, int session_level,
                          std::atomic<int64_t>& fuel_spent, bool prefers_whole);

@@ -13,7 +13,11 @@ bool is_collective(const graph::Node& node);
 // Null if the cluster has none.
 const graph::Node* collective_of(const graph::Graph& function);
 
-// The rest of a cluster that has one. Its results are the collective's operands.
+// Removes the collective from a cluster's function. The collective's operands become the results.
+//
+//   y = Mul(x, x);  sum = CollectiveReduceV2(y, size, group, instance);  _Retval(sum)
+// becomes
+//   y = Mul(x, x);  _Retval(y);  _Retval(size);  _Retval(group);  _Retval(instance)
 graph::Graph before_collective(graph::Graph function);
 
 }  // namespace xlalite::bridge

@@ -1,7 +1,9 @@
-// Makes each loop wait for the ops that TensorFlow would run beside it, and whose outcome cannot wait for its end.
+// Makes each loop wait for the ops that TensorFlow would run beside it, if their failure or their effect must not wait
+// for the loop's end.
 //
-//   ok = Assert(dt > 0)          ok = Assert(dt > 0)
-//   t  = While(t, dt)      ->    t  = While(t, dt, ^ok)
+//   ok = Assert(dt > 0);  t = While(t, dt)
+// becomes
+//   ok = Assert(dt > 0);  t = While(t, dt, ^ok)
 //
 // In TensorFlow the failed assertion cancels the loop. A cluster runs one op after another, and the loop may never end.
 #pragma once

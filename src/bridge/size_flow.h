@@ -15,7 +15,9 @@ class SizeFlow {
   // Whether the node's results are small, and follow from shapes and constants alone.
   bool follows_from_shapes(int id) const { return from_shapes_[id]; }
 
-  // The edges on which a value that only a kernel can compute goes on to set a size of one of `nodes`.
+  // Finds the edges on which a value that only a kernel can compute goes on to set a size of one of `nodes`.
+  //
+  //   n = Cast(Sum(x));  y = Fill(n, 1)      the edge from n to y is cut, so that n is known before y starts
   std::vector<std::pair<int, int>> edges_to_cut(const std::vector<bool>& nodes) const;
 
   // The inputs from outside `members` (which ascend) that decide a rank or an axis inside.

@@ -1,4 +1,5 @@
-// The calls of a cluster's segments that found no program, and which of them the compile thread takes next.
+// Remembers the misses of a cluster's segments, and chooses which to compile next. A miss is a run that found no
+// program.
 #pragma once
 
 #include <atomic>
@@ -8,8 +9,9 @@
 
 namespace xlalite::jit {
 
-// A segment's programs are of no use once its parent has one. So its misses wait until it is needed: the parent has
-// failed, or the segment is a loop that cannot wait. Its owner must lock it, but for `is_wanted`.
+// Segments form a tree: a parent's program does the work of all its parts. So the misses of a part wait until the part
+// is wanted, which is when its parent's program cannot serve, or when it is a loop that has run for long. The owner
+// must hold a lock for every method but `is_wanted`.
 class Backlog {
  public:
   struct Miss {
@@ -19,17 +21,17 @@ class Backlog {
 
   void add_segment(int parent) { segments_.emplace_back().parent = parent; }
 
-  // Whether the call tells anything that its misses do not.
+  // Whether a miss with these arguments would add anything to those that are already waiting.
   bool is_news(int segment, std::span<const ir::Argument> arguments) const;
   void add(Miss miss) { segments_[miss.segment].misses.push_back(std::move(miss.examples)); }
   void need(int segment) { segments_[segment].is_needed = true; }
   void need_parts_of(int segment);
-  // Counts the calls that are in a long run of the loop.
+  // Adds to the number of calls that have been in this loop for long. `count` is negative when they leave.
   void add_long_runs(int segment, int count) { segments_[segment].long_runs += count; }
 
   bool is_wanted(int segment) const { return segments_[segment].is_needed || segments_[segment].long_runs > 0; }
   bool has_work() const;
-  // Long loops come first, and then parents before their parts.
+  // Removes the next miss to compile. Long loops come first, and then parents before their parts.
   std::optional<Miss> take();
 
  private:

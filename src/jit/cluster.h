@@ -1,4 +1,4 @@
-// One cluster at run time. It runs calls, and has the compile thread make the programs that they lack.
+// One cluster at run time. It runs calls, and asks the compile thread for the programs that they lack.
 #pragma once
 
 #include <atomic>
@@ -19,14 +19,14 @@ namespace xlalite::jit {
 
 // Where and how a call runs.
 struct Environment {
-  const compiler::Backend& backend;  // It must outlast the compilations that the call starts.
+  const compiler::Backend& backend;  // It must outlive the compilations that the call starts.
   runtime::ThreadPool pool = {};
-  bool is_deterministic = false;  // Every call must then give the same bits, so it waits for its code.
+  bool is_deterministic = false;  // Every call must give the same bits, so a call waits for its code.
   bool is_gpu = false;
-  bool needs_proofs = false;  // The call may run only programs that are proven.
+  bool needs_proofs = false;  // The call may run only proven programs (jit/proofs.h).
 };
 
-// A cluster's name is that of its function, and a number.
+// A cluster's name is its function's name, followed by a number.
 inline std::string function_of_cluster(const std::string& name) { return name.substr(0, name.rfind('_')); }
 
 class Cluster : public std::enable_shared_from_this<Cluster> {
@@ -40,10 +40,10 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
   struct Outcome {
     Ending ending = Ending::kFallsBack;
     bool has_run_code = false;
-    bool has_run_in_tensorflow = false;  // Some of its steps.
+    bool has_run_in_tensorflow = false;  // TensorFlow has run some of its steps.
     bool lacked_code = true;
-    bool has_met_rare_values = false;            // Its time then says nothing of other calls.
-    std::optional<int> unproven = std::nullopt;  // The program that fits the call, if it lacks only its proof.
+    bool has_met_rare_values = false;            // Its time then says nothing about other calls.
+    std::optional<int> unproven = std::nullopt;  // A program that fits the call, but is not proven yet.
     std::string refusal = {};                    // Why a program has failed, if one has.
   };
 
@@ -51,32 +51,33 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
           std::shared_ptr<report::ClusterRecord> record = nullptr,
           std::shared_ptr<const ops::HostShapes> origins = nullptr);
 
-  // Whether its inputs alone tell which program a call needs, and it has none yet. Later, `run` tests the guards once.
+  // Whether the cluster has no program yet, and takes only tensors, so that its inputs tell which program a call needs.
+  // Once it has a program, only `run` tests the guards.
   bool needs_first_program() const { return takes_only_tensors_ && segments_[0].all().empty(); }
-  // For such a cluster: whether a program fits. If none does, this starts a compilation, as `run` does.
+  // Whether a program of such a cluster fits the arguments. If none does, this starts a compilation, as `run` would.
   bool has_program_for(std::span<const ir::Argument> arguments, const Environment& environment);
 
-  // Unless it falls back, the caller commits `variables`. A segment that lacks a program gets one, within the limits.
-  // With lazy compilation off the call waits for that, and the cluster warns once if it fails where TensorFlow would
-  // not.
+  // Runs one call, and asks for a program for each segment that lacks one. Unless the call falls back, the caller must
+  // then commit `variables`. With lazy compilation off, the call waits for its programs, and the cluster warns once if
+  // valid inputs cannot be compiled.
   Outcome run(runtime::CallInputs& inputs, const Environment& environment, std::deque<runtime::Variable>& variables,
               std::span<runtime::Value> results);
-  // Does the work of that call, short of writing to variables, and drops the results. It is for timing, and
-  // throws where TensorFlow might fail. False if it has stopped early for another thread.
+  // Does the work of a call in order to time it, but writes no variable and drops the results. Throws where TensorFlow
+  // might fail. Returns false if it stopped early for another thread.
   bool run_dry(runtime::CallInputs& inputs, const runtime::ThreadPool& pool);
   // Whether it has no loops, branches, lists or steps.
   bool is_one_segment() const { return control_flow_.is_one_segment; }
-  // If not, two calls with equal shapes may take any two times.
+  // Whether calls with equal shapes do the same work, so that their times can be compared.
   bool does_work_that_follows_from_shapes() const {
     return control_flow_.is_one_segment && !segments_[0].takes_sizes_from_values();
   }
-  // Before the first call: makes no program for fixed sizes, unless it has loops, branches or lists.
+  // Skips the program for fixed sizes, if the cluster is one segment. Call it before the first call.
   void expect_many_shapes() {
     if (control_flow_.is_one_segment) segments_[0].expect_many_shapes();
   }
 
   void note_time_in_tensorflow(int64_t nanoseconds);
-  // Null if it runs its code whenever that is ready.
+  // Null if the cluster always runs its code once that is ready.
   SpeedCheck* speed_check() const { return speed_check_.get(); }
 
   Proofs& proofs() { return proofs_; }
@@ -86,13 +87,14 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
 
   const std::string& name() const { return name_; }
   const graph::Graph& function() const { return function_; }
-  // What TensorFlow runs in the place of a step, and what keeps the origins of its nodes alive.
+  // The function that TensorFlow runs in the place of a step. `id` is a segment's, or the complement of a single op's.
   const graph::Graph& piece(int id) const { return id < 0 ? single_ops_[~id] : segments_[id].source().function; }
+  // Keeps alive the nodes of TensorFlow that the cluster's nodes came from, and knows the shapes of host calls.
   const ops::HostShapes* origins() const { return origins_.get(); }
   const flags::Flags& flags() const { return flags_; }
-  // The places of the variables that it may write, ascending.
+  // The places of the arguments that are variables which it may write, in ascending order.
   const std::vector<int>& written() const { return written_; }
-  // The same for those of which it gathers or scatters a part.
+  // The same for the variables that every call gathers from or scatters to.
   const std::vector<int>& sparsely_used() const { return sparsely_used_; }
   // Null unless a report is being made.
   report::ClusterRecord* record() const { return record_.get(); }
@@ -100,10 +102,10 @@ class Cluster : public std::enable_shared_from_this<Cluster> {
  private:
   class CallPrograms;
 
-  // How a segment takes the values that its usual programs do not. See ops/core/host_calls.h.
+  // Names the twin of a segment that takes rare values (ops/core/host_calls.h), or -1 if it has none.
   struct RareValues {
     int segment = -1;
-    std::atomic<int> runs_left = 0;  // That go straight to that segment.
+    std::atomic<int> runs_left = 0;  // So many more runs go straight to the twin.
   };
 
   void add_segments_for_rare_values();

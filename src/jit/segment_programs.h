@@ -1,4 +1,4 @@
-// The programs of one segment, each good for the calls that pass its guards, and its failures.
+// Holds the programs of one segment and compiles new ones. Each program serves the calls that pass its guards.
 #pragma once
 
 #include <array>
@@ -12,6 +12,7 @@
 
 namespace xlalite::jit {
 
+// A compilation that has failed. It is not tried again for calls that pass these guards.
 struct Failure {
   ir::Guards guards;
   std::string message;
@@ -27,8 +28,8 @@ class SegmentPrograms {
   struct Options {
     compiler::Options compile;
     std::function<void(runtime::CompiledProgram&)> on_ready = [](runtime::CompiledProgram&) {};
-    // Is called all through a compilation. If it throws Stopped, the segment gets no more programs. If it
-    // throws NotWanted, nothing is added.
+    // Is called again and again during a compilation. If it throws Stopped, the segment gets no more programs. If it
+    // throws NotWanted, this compilation ends and leaves neither a program nor a failure.
     std::function<void()> look = [] {};
     EntryStore* disk = nullptr;
     EntryStore* memory = nullptr;
@@ -37,27 +38,28 @@ class SegmentPrograms {
 
   explicit SegmentPrograms(compiler::SegmentSource source) : source_(std::move(source)) {}
 
-  // The program for these arguments, if there is one, and the values of its symbols.
+  // Gives the program that fits these arguments, or null, and fills in the values of its symbols.
   const runtime::CompiledProgram* find(std::span<const ir::Argument> arguments, Dims& symbols) const;
   std::optional<Failure> failure_for(std::span<const ir::Argument> arguments) const;
   std::optional<Failure> failure_for(std::span<const ir::Example> examples) const;
-  // Whether the limits allow another program, for these arguments.
+  // Whether the limits allow compiling another program for these arguments.
   bool may_compile(std::span<const ir::Argument> arguments) const;
 
-  // Whether it has a program or a failure for that call, or can get none.
+  // Whether compiling for that call is pointless: it has a program or a failure already, or the limits are reached.
   bool has_met(std::span<const ir::Example> examples) const;
 
-  // The program for fixed sizes is given up once fewer than half of the calls have the shapes of the first.
+  // Notes a call that found no program. Once fewer than half of those have the shapes of the first, the program for
+  // fixed sizes is given up.
   void note_miss(std::span<const ir::Argument> arguments);
   void expect_many_shapes() { sizes_vary_ = true; }
 
-  // Whether it has no program, and will get none for any call.
+  // Whether it has no program, and will never get one.
   bool is_hopeless() const { return is_hopeless_; }
   const compiler::SegmentSource& source() const { return source_; }
 
   // Adds a program for that call if a cache has one.
   bool load(const std::vector<ir::Example>& examples, const Options& options) noexcept;
-  // Adds a program or a failure. One thread at a time may call it.
+  // Compiles for that call, and adds a program or a failure. Only one thread at a time may call it.
   void compile(const std::vector<ir::Example>& examples, const Options& options) noexcept;
 
   std::span<const std::unique_ptr<const runtime::CompiledProgram>> all() const {
@@ -87,7 +89,7 @@ class SegmentPrograms {
   std::deque<Failure> failures_;
   int own_failures_ = 0;
   std::optional<Hash> first_shapes_;
-  int64_t lead_of_first_shapes_ = 0;  // The calls with those, less the calls with others.
+  int64_t lead_of_first_shapes_ = 0;  // The number of calls with those shapes, minus that of all others.
   std::atomic<bool> sizes_vary_ = false;
   std::atomic<bool> is_hopeless_ = false;
 };

@@ -1,5 +1,5 @@
-// Keeps a program with statements from copying what its caller holds: a variable, or the state of a loop that is
-// resumed.
+// Keeps a program with statements from copying the memory that its caller holds, which is a variable or the state of a
+// loop that is resumed.
 #pragma once
 
 #include "base/error.h"
@@ -12,11 +12,17 @@ class CopiesToWrite : public Unsupported {
   using Unsupported::Unsupported;
 };
 
-// Lets each output of a loop that commits take the place of the input that it starts as, if that is requested.
+// Lets a loop that commits work directly in the inputs that its values start as, if that is requested.
+//
+//   copy input to x; commit while { x = f(x) }; output x
+// becomes, if the caller lets the input be overwritten,
+//   commit while { input = f(input) }; output input
 void carry_in_the_inputs(ir::Plan& plan, std::span<const ir::Alias> alias_requests);
 
-// Throws Unsupported if a large tensor of the caller's is copied for a small write, because a check may still fail
-// after it. The cluster then runs better as steps, since each of those commits.
+// Throws CopiesToWrite if the plan copies a large tensor of the caller's to write a small part of it. That happens when
+// a check may still fail after the write. The cluster then runs faster as steps, since each step commits.
+//
+//   while { table[i] = row; check f(table) }      would copy `table` in each iteration
 void require_small_writes_in_place(const ir::Plan& plan, const ir::Program& program,
                                    std::span<const ir::Alias> alias_requests);
 

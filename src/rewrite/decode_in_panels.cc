@@ -1,8 +1,3 @@
-// Gives a product with a decoded matrix a first axis for its panels. Both then share that axis, so a kernel decodes one
-// panel at a time, and the whole matrix exists only as it is stored:
-//
-//   matrix = map [k, j] decode(...)                  panels = map [p, k, c] decode(...)
-//   out    = reduce add [i, j] [k] x * matrix        sums   = reduce add [p, i, c] [k] x * panels
 #include "ir/rewrite.h"
 #include "rewrite/decoding.h"
 #include "rewrite/passes.h"

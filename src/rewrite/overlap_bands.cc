@@ -1,5 +1,3 @@
-// A window reads the rows of its neighbours too, so it cannot share a kernel with what it reads. Bands that repeat the
-// rows at their edges can.
 #include <algorithm>
 #include <cmath>
 

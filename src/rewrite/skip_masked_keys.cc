@@ -1,14 +1,6 @@
-// Ends each row of attention at its last key that can count. For causal attention, that is half of the work.
-//
-//   scores = reduce add [i, j] [d] q * k               only_where(live, q * k)
-//   logits = map [i, j] select(mask, scores, -1e9)     only_where(live, ...)
-//   peak   = reduce max [i] [j] logits                 select(live, logits, -inf)
-//   powers = map [i, j] exp(logits - peak)             select(live, ..., 0)
-//   out    = reduce add [i, d] [j] weights * v         only_where(live, weights * v)
-//
-// The bound on the scores is fixed. The hidden keys then follow from the mask alone, and are
-// counted once for a constant mask. Each call tests that its scores are within the bound and that its values are
-// finite. Otherwise all keys are live, and a NaN behind the mask shows as it does in TensorFlow.
+// The pass assumes a fixed bound on the scores. The hidden keys then follow from the mask alone, and are counted once
+// for a constant mask. Each call tests that its scores are within the bound and that its values are finite. Otherwise
+// all keys are live, and a NaN behind the mask shows as it does in TensorFlow.
 #include <algorithm>
 #include <cmath>
 #include <deque>

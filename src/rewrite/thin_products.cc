@@ -1,8 +1,3 @@
-// With few columns, most lanes of the micro-kernel would be idle. So the vectors run along the depth instead, for which
-// the right operand is transposed:
-//
-//   reduce add [y, x, o < 4] [a, b, c] image[y + a, x + b, c] * filter[a, b, c, o]
-//   reduce add [y, x, o < 4] [a, b, c] term(image[y + a, x + b, c], by_column[o, a, b, c])
 #include "ir/rewrite.h"
 #include "rewrite/passes.h"
 #include "schedule/cost.h"

@@ -1,7 +1,3 @@
-// Gives a product of narrow operands a last axis for the terms that one instruction takes in each lane:
-//
-//   reduce add [i, j] [k < 64] wide_a[i, k] * wide_b[k, j]
-//   reduce add [i, j] [k < 32, t < 2] cast(f32, a[i, 2 * k + t]) * cast(f32, b[2 * k + t, j])
 #include <algorithm>
 #include <ranges>
 

@@ -1,4 +1,5 @@
-// One call of a cluster, and the runs of a segment within it.
+// One call of a cluster, and the runs of its segments. The call reaches TensorFlow only through CallInputs, and the
+// compiler only through ProgramSource.
 #pragma once
 
 #include "runtime/compiled_program.h"
@@ -9,43 +10,46 @@
 
 namespace xlalite::runtime {
 
-// Owns the inputs.
+// The caller's side of a call. It owns the inputs, and runs what needs TensorFlow.
 class CallInputs : public SharedVariables {
  public:
-  // Those that are handles point into `variables`.
+  // Gives the inputs as values. Those that are handles point into `variables`.
   virtual std::vector<Value> arguments(std::deque<Variable>& variables) const = 0;
   // Null for a call on the CPU.
   virtual const Gpu* device() const { return nullptr; }
-  // Null unless the input is a weight that stays as it is, also after the call, for as long as it is held.
+  // Keeps a weight alive and unchanged for as long as the result lives, even after the call. Gives null for any other
+  // input.
   virtual Hold hold(int /*input*/) const { return nullptr; }
   // Whether the input is a variable whose elements nothing else refers to.
   virtual bool may_overwrite(int /*input*/) const { return false; }
-  // A program has passed its checks. From here on, it may write to variables.
+  // Is called when a program has passed its checks. From then on, that program may write to variables.
   virtual void begin_writes() {}
   virtual bool is_cancelled() const { return false; }
-  // Gives a turn around TensorFlow's run of a piece of the cluster, and uses up the arguments. False if that fails.
+  // Has TensorFlow run a piece of the cluster, and uses up the arguments. Other threads get a turn at the variables
+  // meanwhile. Returns false if TensorFlow fails.
   virtual bool run_in_tensorflow(int /*piece*/, std::deque<Variable>& /*variables*/, std::span<Value> /*arguments*/,
                                  std::span<Value> /*results*/) {
     return false;
   }
-  // Runs one of TensorFlow's kernels, and uses up the operands. False if that fails. A kernel with effects runs once:
-  // its results are kept until they are committed, and after a rewind it gives those again.
-  // For a program, operands and results that are numbers have no storage, and last until the next host call.
+  // Runs one of TensorFlow's kernels, and uses up the operands. Returns false if the kernel fails. When a program calls
+  // it, operands and results that are numbers own no memory, and are valid only until the next host call.
   virtual bool call_host(int /*id*/, bool /*is_for_program*/, std::deque<Variable>& /*variables*/,
                          std::span<Value> /*operands*/, std::span<Value> /*results*/) {
     return false;
   }
+  // A kernel with effects must run once, even if steps repeat a program's work. So its results are kept until a commit.
+  // After a rewind, `call_host` gives the kept results again and does not run the kernel.
   virtual void commit_host_calls() {}
   virtual void rewind_host_calls() {}
-  // While a profiler looks on, each kernel runs through `trace`.
+  // Whether a profiler is running. Each kernel is then launched through `trace`.
   virtual bool is_traced() const { return false; }
   virtual void trace(const std::string& /*kernel*/, const std::function<void()>& launch) const { launch(); }
 };
 
 // A part of a cluster that has programs of its own. Most clusters are one segment.
 struct Segment {
-  int id = 0;  // Within its cluster.
-  bool writes = false;
+  int id = 0;           // Within its cluster.
+  bool writes = false;  // It may write to a variable.
 };
 
 // Where a call gets its programs.
@@ -54,16 +58,17 @@ class ProgramSource {
   static constexpr int kNever = -1;
 
   virtual ~ProgramSource() = default;
-  // A program whose guards hold, and the values of its symbols; or null.
+  // Gives a program whose guards hold, and fills in the values of its symbols. Gives null if there is none.
   virtual const CompiledProgram* find(int segment, std::span<const ir::Argument> arguments, Dims& symbols) = 0;
-  // The same after a check has failed: one that takes rare values too.
+  // Does the same after a check has failed, for a program that also takes rare values (ops/core/host_calls.h).
   virtual const CompiledProgram* find_for_rare_values(int /*segment*/, std::span<const ir::Argument> /*arguments*/,
                                                       Dims& /*symbols*/) {
     return nullptr;
   }
-  // The segment's programs so far, or kNever.
+  // The number of programs that the segment has so far, or kNever if it will get none.
   virtual int count(int /*segment*/) const { return 0; }
-  // A loop has run for long without its program. If its lists do not fit one, it needs those of its parts.
+  // Asks to compile a loop first, because it has run for long as steps. `can_enter` is false if its lists do not fit a
+  // program, and the segments inside it are then needed instead.
   virtual void hurry(int /*segment*/, bool /*can_enter*/) {}
   virtual void note_failure(int /*segment*/, std::string_view /*reason*/) {}
   // Whether other threads have lately wanted turns from the cluster's loops.
@@ -72,7 +77,7 @@ class ProgramSource {
 
 struct Call {
   bool call_host(int id, bool is_for_program, std::span<Value> operands, std::span<Value> results);
-  // Gives a turn if one is wanted. False if the call must stop instead.
+  // Gives a turn if another thread wants one. Returns false if the call is dry, and must stop instead.
   bool offer_turn();
 
   CallInputs& inputs;
@@ -80,27 +85,29 @@ struct Call {
   WeightStore& weights;
   ProgramSource& programs;
   std::deque<Variable>& variables;
-  // If it is set, it gets the times of each run of a program.
+  // If this is set, it gets the times of the kernels after each run of a program.
   std::function<void(const CompiledProgram&, const std::vector<double>& kernel_seconds)> on_run = nullptr;
-  // It changes no variable of the caller's, runs nothing in TensorFlow, and stops if another thread wants a turn.
+  // A dry call is only for timing. It changes none of the caller's variables, runs nothing in TensorFlow, and stops if
+  // another thread wants a turn.
   bool is_dry = false;
   bool has_run_code = false;
   bool has_run_in_tensorflow = false;
   Turns turns{inputs, variables};
 };
 
-// Keeps its memory from one iteration of a loop to the next.
+// Runs one segment: it finds a program, allocates the outputs and updates the variables. It keeps its memory from one
+// iteration of a loop to the next.
 class SegmentRun : private OutputAllocator {
  public:
   SegmentRun(Segment segment, Call& call) : segment_(segment), call_(call) {}
 
-  // Returns false if it has no program, or if that fails; nothing has changed then. It may overwrite each argument
-  // that nothing else refers to.
+  // Returns false if no program fits or if the program fails, and nothing has changed then. It may overwrite any
+  // argument that nothing else refers to.
   bool run(std::span<Value> arguments, std::span<Value> results);
-  // Throws why the last run's program has failed, for a caller that has no TensorFlow to ask. A failed check is an
-  // InvalidInput.
+  // Throws the reason why the last run's program failed, for a caller that cannot fall back to TensorFlow. A failed
+  // check is an InvalidInput.
   [[noreturn]] void throw_failure() const;
-  // Of the last run of a loop's program.
+  // How the last run of a loop's program ended.
   Launcher::Ending ending() const { return cpu_run_ ? cpu_run_->ending() : Launcher::Ending::kFinished; }
 
  private:
@@ -145,7 +152,7 @@ class SegmentRun : private OutputAllocator {
   std::exception_ptr error_;
   std::vector<double> kernel_seconds_;
   double watched_seconds_ = 0;
-  int64_t releases_ = 0;  // Of the variables, before the last run.
+  int64_t releases_ = 0;  // What SharedVariables::releases gave before the last run.
   bool overwrites_ = false;
   bool has_committed_ = false;
   bool has_failed_check_ = false;

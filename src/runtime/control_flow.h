@@ -1,5 +1,6 @@
-// A function that is not one program, as steps: its segments, and between them loops, branches, ops on lists and host
-// calls. TensorFlow runs each step that compiled code cannot, and the call goes on from there.
+// Runs a cluster one step at a time. A step is a segment, a loop, a branch, an op on lists, a host call or a constant.
+// TensorFlow runs each step that compiled code cannot, and the call goes on after it. Steps pass their values on in
+// numbered slots. compiler/partition.h makes them from a function.
 #pragma once
 
 #include "runtime/call.h"
@@ -8,7 +9,7 @@
 namespace xlalite::runtime {
 
 struct ControlFlow {
-  // A read of a slot. The last one takes the value along, so that a list or a tensor can change in place.
+  // A read of a slot. The last read moves the value out, so that a list or a tensor can then be changed in place.
   struct Use {
     int slot;
     bool is_last = false;
@@ -20,26 +21,30 @@ struct ControlFlow {
 
     Kind kind = Kind::kSegment;
     std::vector<Use> inputs = {};
-    std::vector<int> outputs = {};  // Slots; -1 if nothing reads it.
-    int piece = 0;                  // What TensorFlow runs in the step's place.
+    std::vector<int> outputs = {};  // The slot for each output, or -1 if nothing reads it.
+    int piece = 0;                  // What TensorFlow runs in the step's place (jit::Cluster::piece).
     int host_call = 0;              // Its id, if the step is one.
     Value constant = {};
-    // A loop or a call may have one too, whose program does all of it. The bodies then serve the calls that get none.
+    // The segment that the step runs. A loop or a function call may have one too, whose program does all of its work.
+    // `bodies` then serve the calls for which that program is missing or fails.
     std::optional<Segment> segment = std::nullopt;
-    std::vector<int> handles =
-        {};  // For each output of such a step, the input that is this handle or opaque value, or -1.
-    std::vector<Change> changes = {};  // For each value of a loop.
-    size_t variants = 0;               // Among those.
+    // For each output of such a loop or call, the handle or opaque input that it passes on, or -1 for any other value.
+    std::vector<int> handles = {};
+    std::vector<Change> changes = {};  // How an iteration changes each value of a loop.
+    size_t variants = 0;               // How many of those values are lists or optionals.
     ListOp list_op = {};
-    std::vector<ControlFlow> bodies = {};  // A loop has its condition, and then its body with the next condition.
-    int first_passed = 0;                  // A call is a branch with no choice.
+    // A branch has one for each case. A loop has two: its condition, and its body followed by the next condition.
+    std::vector<ControlFlow> bodies = {};
+    // The first input that the bodies get. It is 1 after a branch's choice. A function call is a branch with no choice.
+    int first_passed = 0;
   };
 
-  // Moves from `arguments`. One segment returns false if TensorFlow must run it, and has changed nothing then. Steps
-  // return false if the call is cancelled or if TensorFlow fails in one; those before it have had their effect.
+  // Runs the function, and moves from `arguments`. If the function is one segment, false means that nothing has changed
+  // and TensorFlow must run it. Otherwise false means that the call was cancelled or that TensorFlow failed in a step,
+  // and the steps before that one have had their effect.
   bool run(Call& call, std::span<Value> arguments, std::span<Value> outputs) const;
 
-  bool is_one_segment = false;  // It gets the arguments as they are, and gives the results.
+  bool is_one_segment = false;  // The only step then gets the arguments as they are, and gives the results.
   int slot_count = 0;
   std::vector<int> parameters = {};
   std::vector<Step> steps = {};

@@ -1,25 +1,29 @@
-// Lets a loop go on as native code, at its start or between two iterations that run as steps.
+// Hands a loop from steps over to its own program, at its start or between two iterations, and takes it back if that
+// program stops early.
 #pragma once
 
 #include "runtime/control_flow.h"
 
 namespace xlalite::runtime {
 
-// The loop's program takes each list as a tensor of rows, and last the length, the marks and the declared shape of
-// each. It gives the same back, but for handles and shapes. A list that only shrinks, and whose items are all equal, is
-// one row.
+// Steps keep a list as separate items, and a program keeps it as the rows of one tensor, so this converts between them.
+// The program takes the rows in the list's place. After all values come three more arguments for each list: its length,
+// its marks and its declared shape. The program returns the same, without the handles and the declared shapes. A list
+// that only shrinks, and whose items are all equal, is passed as one row.
 //
-// An item that is not set is a row of zeros. That is the same to TensorFlow only if the list declares all its sizes.
-// Otherwise the marks have a bool for each row, which the program sets as it writes that, and a last one that stands
-// for all rows. A list that needs none has a scalar.
+// An item that is not set becomes a row of zeros. TensorFlow treats the two alike only if the list declares all its
+// sizes. Any other list that the loop writes needs marks: a bool for each row, which the program sets when it writes
+// that row, and a last bool that stands for all rows. A list that needs no marks has a scalar instead.
 class LoopEntry {
  public:
   LoopEntry(const ControlFlow::Step& loop, SegmentRun& run, Call& call)
       : loop_(loop), segment_(loop.segment.value().id), run_(run), call_(call) {}
 
-  // A loop that `repeats` may do little with a long list, so it converts its lists only once it has paid for that.
+  // Starts one run of the loop. `repeats` says that it is inside another loop. Such a loop may touch little of a long
+  // list, so it converts its lists only after its steps have taken as long as the conversion would.
   void begin(std::span<const Value> values, bool repeats);
-  // Is called before each iteration. Unless it finishes the loop, `values` are those of an iteration that is to run.
+  // Is called before each iteration, and runs the program if it is time to try. Returns true if that has finished the
+  // loop. Otherwise `values` are those of the next iteration, which steps must run.
   bool finishes(std::span<Value> values);
 
  private:
@@ -33,9 +37,9 @@ class LoopEntry {
   int segment_;
   SegmentRun& run_;
   Call& call_;
-  std::vector<size_t> lists_;  // Their places.
+  std::vector<size_t> lists_;  // The places of the lists among the values.
   std::vector<size_t> first_lengths_;
-  int64_t iterations_ = 0;  // That ran as steps.
+  int64_t iterations_ = 0;  // How many have run as steps.
   int64_t next_try_ = 0;
   bool can_enter_ = false;
   std::optional<int> programs_at_miss_;

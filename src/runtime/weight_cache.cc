@@ -210,7 +210,8 @@ bool WeightCache::watch_all(WeightStore& store, std::span<const void* const> inp
   return has_news;
 }
 
-// A cache for one call misses the first iteration. So it settles with the other kind, and packs nothing a second time.
+// A cache for one call starts one iteration late, so it waits one iteration less. It then finds what the lasting cache
+// has just packed, and packs nothing a second time.
 bool WeightCache::is_settled(const Watch& watch) const {
   if (scope_ == Scope::kForever) return watch.hold != nullptr;
   return watch.unchanged_calls >= kCallsToSettle - (scope_ == Scope::kOneCall ? 1 : 0);

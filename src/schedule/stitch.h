@@ -1,4 +1,14 @@
-// Fuses tensors that share their outer axes into kernels, so that what one computes is still in cache for the next.
+// Groups tensors that share their outer axes into kernels, so that what one computes is still in cache for the next.
+//
+//   peak  = reduce max [i < 1000] [j < 100] x[i, j]
+//   e     = map [i < 1000, j < 100] exp(x[i, j] - peak[i])
+//   total = reduce add [i < 1000] [j < 100] e[i, j]
+//   out   = map [i < 1000, j < 100] e[i, j] / total[i]
+// becomes one fusion with the nests {peak}, {e, total} and {out}, and a tile of 8 rows. Only `out` is stored whole:
+//   parallel [tile < 125]
+//     for i < 8, j < 100:  peak
+//     for i < 8, j < 100:  e, total
+//     for i < 8, j < 100:  out
 #pragma once
 
 #include <vector>
@@ -32,7 +42,7 @@ struct Fusion {
 
 Fusion fusion_of(const std::vector<Stage>& stages, const Members& members, const Tiling& tiling);
 
-// With repetitions, and with the members that other members read.
+// Lists all that the members read. A tensor may come several times, and may be a member itself.
 std::vector<ir::Tensor> operands_of(const Fusion& fusion);
 
 struct Estimate {
@@ -40,15 +50,15 @@ struct Estimate {
   double elapsed;  // Cycles, with all the cores that it can use.
 };
 
-// Gives nothing for stages that cannot be one kernel.
+// Estimates the stages as one kernel. Gives nothing if they cannot be one.
 using Estimator = std::function<std::optional<Estimate>(std::vector<Stage>&, const Members&)>;
 
-// In an order in which they can run. Tensors without elements are in no fusion.
+// Gives the fusions in an order in which they can run. Tensors without elements are in no fusion.
 std::vector<Fusion> stitch(const ir::Graph& graph, const ir::Machine& machine, const Estimator& estimate);
 
-// Nothing if no tiling keeps what the members share in cache.
+// Finds the fastest tiling. Gives nothing if no tiling keeps what the members share in cache.
 std::optional<Estimate> best_tiling(std::vector<Stage>& stages, const Members& members, const ir::Machine& machine);
-// Nothing unless all are skinny products that threads can share alike.
+// Gives nothing unless all members are skinny products that threads can share in the same way.
 std::optional<Estimate> tiling_of_skinny_products(const std::vector<Stage>& stages, const Members& members,
                                                   const ir::Machine& machine);
 

@@ -1,17 +1,20 @@
-// The gradient of a broadcast, for a program that does not know which of its sizes are 1.
+// Rewrites the gradient of a broadcast for the general program, which cannot know which sizes are 1, and so cannot know
+// the axes to sum over.
 //
-//   axes = BroadcastGradientArgs(shape, other);  Sum(dy, axes)   becomes   Sum(dy, shape, other) {_sums_to_shape}
+//   axes = BroadcastGradientArgs(shape, other);  Sum(dy, axes)
+// becomes
+//   Sum(dy, shape, other) {_sums_to_shape}
 #pragma once
 
 #include "graph/graph.h"
 
 namespace xlalite::ops {
 
-// On a Sum whose further inputs are those two shapes. They cover the first axes of `dy`: a product's cover only its
-// batch.
+// Marks a Sum whose further inputs are those two shapes. They describe the first axes of `dy`, which for a batched
+// product are only the batch axes.
 inline constexpr char kSumsToShape[] = "_sums_to_shape";
 
-// In the functions of its nodes too.
+// Also rewrites the functions of loops and branches.
 graph::Graph with_sums_to_shapes(graph::Graph function);
 
 }  // namespace xlalite::ops

@@ -1,4 +1,5 @@
-// Complex numbers stay out of the IR: a lowering's value is two real tensors, which are interleaved only at a border.
+// Keeps complex numbers out of the IR. In a lowering a complex value is two real tensors, which are interleaved only
+// where it enters or leaves the program.
 #pragma once
 
 #include "ops/control/list_values.h"
@@ -7,12 +8,12 @@ namespace xlalite::ops {
 
 DType type_of(const Value& value);
 
-// A real value is itself. A complex one gets a last axis of its two parts.
+// Gives the value as it lies in memory. A complex one gets a last axis for its two parts, and a real one is unchanged.
 Tensor interleaved(const Value& value);
-// The reverse, for a value of that type.
+// Does the reverse, for a value of that type.
 Value value_in(const Tensor& stored, DType type);
 
-// The results of an op that has a complex input or output.
+// Lowers an op that has a complex input or output.
 Values lower_complex_op(const graph::Node& node, const Values& inputs, Lowering& lowering);
 
 }  // namespace xlalite::ops

@@ -1,4 +1,5 @@
-// A TensorList whose items all have one shape, as tensors: its items, and its length. Also the ops on optionals.
+// The values that flow along edges during a lowering, and the ops on lists and optionals. A TensorList whose items all
+// have one shape becomes two tensors: its items and its length.
 #pragma once
 
 #include "ops/core/context.h"
@@ -8,29 +9,29 @@ namespace xlalite::ops {
 struct List {
   enum class Form : uint8_t {
     kUnset,    // No item has been written.
-    kUniform,  // Each is `items`.
-    kRows,     // `items` has a row for each place of the capacity. One that is not set is zeros.
+    kUniform,  // Every item is the tensor `items`.
+    kRows,     // `items` has a row for each place up to the capacity. A row that is not set holds zeros.
   };
 
   DType type;
   std::optional<Shape> declared_shape;  // Of the items, with -1 for an open size.
   std::optional<Index> capacity;
   Tensor length;
-  // Whether TensorFlow's list would know the shape of an item that is not set. A resumed list always does. It may have
-  // its marks here instead, as runtime/loop_entry.h describes them.
+  // A scalar that tells whether TensorFlow's list would know the shape of an item that is not set. A resumed list
+  // always would, so it may keep its marks here instead (runtime/loop_entry.h).
   Tensor has_item;
   bool is_stack = false;    // It grows and shrinks at its end.
   bool is_dense = false;    // Every item is set.
-  bool is_resumed = false;  // It came as rows, of which the last may be spare, so it can grow in any way.
+  bool is_resumed = false;  // It came from steps as rows, of which the last may be spare, so it can grow in any way.
   Form form = Form::kUnset;
   Tensor items = {};
-  const graph::Node* origin = nullptr;
-  // The rows of a list that grows: a symbol, which the program raises before a write. Rows past the length are
-  // arbitrary.
+  const graph::Node* origin = nullptr;  // The op that created it.
+  // For a list that grows, the symbol for its number of rows. The program raises it before a write. Rows past the
+  // length hold arbitrary values.
   std::optional<Index> room = std::nullopt;
-  // If its first write sets the symbols of its items' shape: a symbol that is 1 from then on.
+  // For a list whose first write sets the shape of its items, a symbol that is 1 after that write.
   std::optional<Index> has_shape = std::nullopt;
-  const graph::Node* only_push = nullptr;  // If the capacity is not TensorFlow's, but counts the runs of this op.
+  const graph::Node* only_push = nullptr;  // The one op that may push, if the capacity counts its runs (iterations.h).
 };
 
 // What flows along an edge: a tensor, a list, an optional, the handle of a resource variable, or an opaque value.
@@ -39,27 +40,33 @@ struct Value {
   std::optional<List> list = std::nullopt;
   int resource = -1;  // The first input that is this variable, or the slot of an opaque value.
   bool is_optional = false;
-  // For an optional, a case for each kind of content that it may have: a flag whether it does, with that content as
-  // its fields. For a list of lists or optionals, a list for each tensor that an item consists of; the list itself then
-  // has only the length, and `item` is a model of how those go together.
+  // An optional has one field for each kind of content that it may have. The tensor of that field tells whether it has
+  // that content, and the field's own fields are the content.
+  //
+  // A list of lists or optionals has one field for each tensor that an item consists of, and each field is a plain
+  // list. The outer list then holds only the length, and `item` is a sample that shows how the tensors make up an item.
   std::vector<Value> fields = {};
   std::shared_ptr<const Value> item = nullptr;
   Tensor imaginary = {};                       // Of a complex tensor, whose real part is `tensor`.
-  std::optional<Shape> opaque = std::nullopt;  // Its shape.
-  const graph::Node* unmade = nullptr;         // An opaque constant. Most are an Assert's, which no program reads.
+  std::optional<Shape> opaque = std::nullopt;  // The shape of an opaque value.
+  const graph::Node* unmade = nullptr;         // An opaque constant that no host call has made yet, as for an Assert.
 };
 using Values = std::vector<Value>;
 
-// Throws Unsupported where the list needs the runtime's form, and InvalidInput where TensorFlow might fail.
+// Lowers an op on lists or optionals. Throws Unsupported if only steps can hold such a list, and InvalidInput where
+// TensorFlow might fail.
 Values lower_list_op(const graph::Node& node, const Values& inputs, Lowering& lowering);
 
+// Makes the list that a loop's program gets from steps (runtime/loop_entry.h).
 Value list_of_rows(const Tensor& rows, const Tensor& length, const Tensor& declared_shape, const Tensor& marks,
                    Lowering& lowering);
 
-// `list` in a form that can hold `other` too. An item that reads a variable from `first_inner` on is not the same in
-// all iterations or branches.
+// Gives `list` in a form that can hold `other` too, as a loop or a branch needs for the lists that meet in one
+// variable. The variables from `first_inner` on belong to that loop or branch, so an item that reads one is not always
+// the same.
 List widened(List list, const List& other, int first_inner, Lowering& lowering);
 
+// Whether the tensor depends on an input or a variable whose id is at least `first`.
 bool reads_variable_from(const Tensor& tensor, int first);
 
 }  // namespace xlalite::ops

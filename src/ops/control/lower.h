@@ -1,4 +1,4 @@
-// From a cluster's function and an example call to the tensor IR.
+// Lowers a cluster's function to a program of the tensor IR, for the sizes of an example call.
 #pragma once
 
 #include <functional>
@@ -21,14 +21,15 @@ struct LowerOptions {
   bool fold_constants = true;
   Layout layout = row_major;
   bool is_for_gpu = false;
-  // For a function of one loop: the loop commits, and lists cross its border as runtime/loop_entry.h says.
+  // The function is one loop, which commits each iteration. Its lists come and go as runtime/loop_entry.h describes.
   bool is_resumable = false;
   const HostShapes* host_shapes = nullptr;
-  // There is no fallback. So what TensorFlow would not run for these sizes is left out, since it may be invalid.
+  // The program is an export's, and has no fallback. Code that TensorFlow would not run for these sizes is left out,
+  // since it may be invalid for them.
   bool is_standalone = false;
-  bool is_part = false;  // Of a cluster, whose calls may not all run it.
+  bool is_part = false;  // The function is only a part of a cluster, so some calls may not run it.
   bool is_for_rare_values = false;
-  // If it is set, the lowering goes on behind an op that it cannot take, and adds that op's message here.
+  // If this is set, the lowering adds the message of each op that it cannot take, and goes on after that op.
   std::vector<std::string>* blockers = nullptr;
 };
 
@@ -40,20 +41,22 @@ struct Lowered {
   std::vector<int> perhaps_sparse = {};
 };
 
-// The attributes that a function with control flow needs. On each node with functions: the places of the inputs that an
-// iteration changes, or that are variables which it may write.
+// src/compiler gives these attributes to a function with loops or branches before it is lowered.
+//
+// On each loop and branch: the places of the inputs that an iteration changes, or that are variables which it may
+// write.
 inline constexpr const char* kChangedInputs = "changed_inputs";
-// On the same nodes: the places of the variables of which it may gather or scatter a part.
+// On the same nodes: the places of the variables that it may gather from or scatter to.
 inline constexpr const char* kSparseInputs = "sparse_inputs";
-// On a node whose result sets a size or a place, though only a kernel can compute it.
+// Marks a node whose result sets a size or a place, although only a kernel can compute it.
 inline constexpr const char* kIsData = "is_data";
-// On an argument of a resumable loop: a list from which each iteration takes an item.
+// Marks an argument of a resumable loop that is a list, if each iteration only pops an item from it.
 inline constexpr const char* kOnlyShrinks = "only_shrinks";
-// On an argument: a weight that a loop of the same cluster reads too.
+// Marks an argument that is a weight, if a loop of the same cluster reads it too.
 inline constexpr const char* kIsWeightOfLoop = "is_weight_of_loop";
 
-// Throws Unsupported if an op must know what the program cannot, and InvalidInput where TensorFlow would fail too.
-// `assumptions` has the guards, after a failure as well.
+// Throws Unsupported if an op needs to know something that the program cannot, and InvalidInput where TensorFlow would
+// fail too. Afterwards `assumptions` holds the guards, even after a failure.
 Lowered lower(const graph::Graph& function, Assumptions& assumptions, const LowerOptions& options = {});
 
 }  // namespace xlalite::ops

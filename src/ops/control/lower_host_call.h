@@ -6,8 +6,8 @@
 
 namespace xlalite::ops {
 
-// `readers` counts those of each result. Throws Unsupported where the call is better, or only possible, as a step
-// between programs. `known` is empty, or has the shapes of the results.
+// Adds the statement, and gives its results. `readers` has the number of readers of each result, and `known` is empty
+// or has their shapes. Throws Unsupported if the call must be a step of its own, or is faster as one.
 Values lower_host_call(const graph::Node& node, Values inputs, std::span<const int> readers, const HostShapes* shapes,
                        ProgramBuilder& builder, Lowering& lowering, const std::vector<Shape>& known = {});
 

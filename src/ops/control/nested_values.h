@@ -1,4 +1,5 @@
-// Optionals, and lists of lists or optionals, as trees whose leaves are tensors and plain lists.
+// Treats optionals, and lists of lists or optionals, as trees whose leaves are tensors and plain lists. Loops and
+// branches can then carry each leaf in a variable.
 #pragma once
 
 #include <array>
@@ -7,22 +8,22 @@
 
 namespace xlalite::ops {
 
-// The tensors of a value itself, without those of its fields. Any may be null.
+// The tensors of the value itself, without those of its fields. Any of them may be null.
 using Parts = std::array<Tensor*, 3>;
 Parts parts_of(Value& value);
 
-// Each value, followed by its fields at any depth.
+// Lists each value, followed by its fields at any depth.
 std::vector<Value*> nodes_of(std::span<Value> values);
 std::vector<Tensor*> tensors_in(Value& value);
 
-// Whether the tensors of one can stand in the other.
+// Whether the two have the same tree, so that the tensors of one can replace those of the other.
 bool have_one_form(const Value& a, const Value& b);
 
-// Makes an empty list of lists or optionals ready for such items.
+// Gives an empty list the fields that it needs to hold items like `item`, which is a list or an optional.
 void adopt_fields(Value& list, Value item);
 
-// Gives an optional the cases, or an empty list of lists the fields, that `other` has, at any depth. Returns true if it
-// has changed `value`. The variables from `first_inner` on are those of the loop or the branch that `other` comes from.
+// Adds to `value` the fields that only `other` has, at any depth, and returns whether it added any. The variables from
+// `first_inner` on belong to the loop or the branch that `other` comes from.
 bool adopt_form(Value& value, const Value& other, int first_inner, Lowering& lowering);
 
 }  // namespace xlalite::ops

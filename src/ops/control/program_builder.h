@@ -1,4 +1,5 @@
-// Builds the statements of a program while its ops are lowered. Tensors stay lazy until a loop or a branch begins.
+// Builds the statements of a program while its ops are lowered. A tensor is only an expression until a loop, a branch
+// or a host call begins. An `assign` then stores all that is needed later, so the ops between two such points can fuse.
 #pragma once
 
 #include "ir/program.h"
@@ -8,10 +9,10 @@ namespace xlalite::ops {
 
 class ProgramBuilder {
  public:
-  // Lowers a body or a condition. It may build statements of its own.
+  // Lowers a body or a condition, and may add statements of its own.
   using Function = std::function<Values(Values)>;
 
-  // Says that the values are needed later, for as long as it lives.
+  // While it lives, the values count as needed later.
   class Needed {
    public:
     Needed(ProgramBuilder& builder, Values& values) : builder_(builder) { builder.needed_.push_back(&values); }
@@ -25,21 +26,22 @@ class ProgramBuilder {
 
   explicit ProgramBuilder(Lowering& lowering) : lowering_(lowering) {}
 
-  // Computes all that is needed later, and puts variables in its place.
+  // Adds an `assign` that computes all values that are needed later, and replaces each of them by its variable.
   void store_needed();
-  // The same for one tensor, and with no look at what else needs its operands.
+  // Stores one tensor, and gives its variable. Operands that others need too are computed again for those.
   Tensor store(const Tensor& tensor);
   // Computes an integer scalar, and sets a new symbol to it.
   Index read_size(const Expr& scalar, ir::Atom::Kind kind, int64_t usual);
-  // Whether size expressions can still give the tensor from sizes and inputs, wherever it is used.
+  // Whether size expressions can give the tensor from sizes and inputs wherever it is used, so that it needs no
+  // variable.
   bool is_size_math(const Tensor& tensor);
 
-  // `changes` tells the values that the body may change. Gives the values after the loop.
+  // Adds a `while`, and gives the values after it. `changes` tells which values the body may change.
   Values add_loop(Values starts, const std::vector<bool>& changes, const Function& condition, const Function& body,
                   std::optional<Index> iterations);
-  // `choice` is the place of one of the cases.
+  // Adds a `branch`, and gives its results. `choice` holds the place of the case to run.
   Values add_branch(const Tensor& choice, Values arguments, std::span<const Function> cases);
-  // `operands` are those that go in buffers.
+  // Adds a `host` statement. `operands` has only those that are passed in buffers.
   void add_host_call(ir::Host host, Values operands);
 
   ir::Statements take_statements();
@@ -52,7 +54,7 @@ class ProgramBuilder {
     Values results;
   };
 
-  // Tensors, each with the variable that is to get it.
+  // The tensors of one `assign`, each with the variable that gets it.
   struct Assignments {
     void add_sizes(const Indices& more_symbols, const Indices& more_sizes) {
       symbols = ir::joined({symbols, more_symbols});
@@ -75,10 +77,11 @@ class ProgramBuilder {
   Lowering& lowering_;
   ir::Statements statements_;
   std::vector<Values*> needed_;
-  size_t first_needed_ = 0;  // Those before it are outside the region, and stored.
+  size_t first_needed_ = 0;  // Earlier entries of `needed_` are outside the current body, and already stored.
   int first_of_loop_ = -1;   // The first variable of the innermost loop.
   HashMap<bool> is_size_math_;
-  std::map<int, Shape> open_sizes_;  // For each variable whose shape changes: its own symbols, and 0 for other axes.
+  // For each variable whose shape changes, this has a symbol for each axis that changes and 0 for the others.
+  std::map<int, Shape> open_sizes_;
 };
 
 }  // namespace xlalite::ops

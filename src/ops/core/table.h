@@ -65,8 +65,8 @@ struct Results : std::vector<ir::Tensor> {
 
 enum class Work : uint8_t {
   kHeavy,        // A product or a convolution.
-  kControlFlow,  // A loop, a branch, or an op on lists. It has no lowering: the runtime does it, between programs.
-  kCollective,   // It has no lowering either: the plug-in does it, after the rest of its cluster.
+  kControlFlow,  // A loop, a branch, or an op on lists. ops/control lowers it, or the runtime does it as a step.
+  kCollective,   // It has no lowering. The plug-in runs it after the rest of its cluster.
   kData,         // Computes or moves elements.
   kSizeMath,     // The same; but on small integers size expressions can do it, with no guard on their values.
   kView,         // Moves no element, in TensorFlow either. Size expressions can do it too.
@@ -118,7 +118,7 @@ bool has_complex_values(const graph::Graph& graph, const graph::Node& node);
 // An attribute in which the plug-in says why a node must stay with this TensorFlow.
 inline constexpr char kHostRefusal[] = "_host_refusal";
 
-// Whether the runtime does the op, between programs. It does host calls too.
+// Whether the op is a step of its own when its cluster runs as steps. A host call is one too.
 bool runs_as_step(const graph::Node& node);
 
 // The refusal of a row with `finds_sizes`, and whether a node is a host call only for that.

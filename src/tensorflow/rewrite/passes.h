@@ -1,4 +1,5 @@
-// The steps of our passes over TensorFlow's graph, in the order in which they run.
+// The parts of our passes over TensorFlow's graph. passes.cc calls them. The examples use the notation for graphs of
+// docs/ir.md, with each function shortened to an expression in braces.
 #pragma once
 
 #include "flags/flags.h"
@@ -8,20 +9,29 @@
 
 namespace xlalite::plugin {
 
-// tf_introduce_floating_point_jitter_to_tensors: adds a constant to the tensors that it names.
+// Adds a constant to each tensor that tf_introduce_floating_point_jitter_to_tensors names.
+//
+//   y = Tanh(x);  z = Neg(y)
+// becomes, for the name y,
+//   y = Tanh(x);  jittered = AddV2(y, amount);  z = Neg(jittered)
 absl::Status add_jitter(tf::Graph& graph, const flags::Flags& flags);
 
-// Whether the name of a graph's function shows it to be one that Keras gives to XLA because TensorFlow's kernels lack a
-// case or get it wrong, or the gradient of one.
+// Tells by its name whether Keras gives a function to XLA only because TensorFlow's kernels lack a case or get it
+// wrong. The gradient of such a function counts too.
 bool is_keras_workaround(std::string_view function);
 
-// xlalite_replace_xla: makes each other call that asks for XLA a plain one, at any depth. It leaves alone the
-// nodes of the graph whose ops we would not compile.
+// Turns each call that asks for XLA into a plain call, at any depth, for the flag xlalite_replace_xla. It leaves alone
+// Keras's workarounds, and the nodes for which `is_ours` is false.
+//
+//   y = PartitionedCall(x) {_XlaMustCompile = true}
+// becomes
+//   y = PartitionedCall(x)
 void take_calls_from_xla(tf::Graph& graph, tf::FunctionLibraryDefinition& library,
                          const std::function<bool(const tf::Node&)>& is_ours);
 
-// Grappler swaps a function for the one of its group that prefers the CPU, but not within a whole loop, and such a
-// function is never inlined. So this makes the choice first, for the calls of a tf.function that run on a CPU.
+// Replaces each function that has several implementations by the one that prefers the CPU, in the calls of a
+// tf.function that run on a CPU. Grappler would make that choice later, but not inside a loop that is kept whole, and a
+// function that still has a choice is never inlined.
 void choose_implementations(const tf::Graph& graph, tf::FunctionLibraryDefinition& library,
                             const tf::ConfigProto& config, const Devices& devices);
 
@@ -33,52 +43,78 @@ struct Surroundings {
   bool is_exported;
 };
 
-// TensorFlow takes loops and branches apart before the bridge sees them, unless they are marked not to be. This marks
-// those that can be compiled as a whole, in the graph and in the functions that TensorFlow will inline. The graph still
-// places as it would have, and prune_control has it run the same ops.
+// Marks the loops and branches that can be compiled as a whole, so that TensorFlow does not take them apart before the
+// bridge sees them. It covers the graph and the functions that TensorFlow will inline. The graph is still placed as it
+// would have been, and prune_control makes it run the same ops.
+//
+//   y = While(x) {_lower_using_switch_merge = true}
+// becomes
+//   y = While(x) {_XlaliteKeptWhole = true}
 void keep_control_whole(tf::Graph& graph, tf::FunctionLibraryDefinition& library, const Surroundings& surroundings);
 
-// Undoes that, for a cluster that TensorFlow runs: it is faster on the parts.
+// Undoes those marks in a cluster that falls back, since TensorFlow is faster on a loop that it has taken apart.
 void release_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library);
 
-// Gives the frame of each inner loop that TensorFlow runs a name under which its executor cannot mix up two runs of it.
-// It can under about one name in a thousand, and our rewrites change the names that TensorFlow generates.
+// Renames the frame of each inner loop that TensorFlow runs, so that its executor cannot confuse two runs of the loop.
+// That happens under about one name in a thousand, and our rewrites change the names that TensorFlow generates.
+//
+//   Enter(x) {frame_name = "inner"}
+// becomes, with the first suffix that is safe,
+//   Enter(x) {frame_name = "inner/17"}
 void name_inner_frames(tf::Graph& graph);
 
-// In a tf.function, Grappler simplifies a loop or a branch only once TensorFlow has taken it apart. That changes
-// values: log(1 + x) becomes log1p(x), and x * 0 becomes 0. So for those that were kept whole, this folds constants and
-// rewrites arithmetic in their functions, for one round and as far as `config` lets Grappler do so.
+// Folds constants and rewrites arithmetic in the loops and branches that were kept whole, for one round and as far as
+// `config` allows. In a tf.function, Grappler does that only for those that were taken apart, and it changes values.
+//
+//   y = While(x) { Log(AddV2(x, 1)) }
+// becomes
+//   y = While(x) { Log1p(x) }
 void simplify_control(const tf::Graph& graph, tf::FunctionLibraryDefinition& library, const tf::ConfigProto& config,
                       tf::Device* cpu);
 
-// Once TensorFlow has taken a loop or a branch apart, it runs only the parts that a used result needs. This does the
-// same for those that were kept whole: they lose their unused results, and the ops and inputs that only those need.
-// Without it, a session would miss a placeholder that its fetch does not need, or take an element from an iterator.
+// Removes the unused results of the loops and branches that were kept whole, with the ops and inputs that only those
+// need. TensorFlow does the same to the ones that it takes apart. Without this, a session would ask for a placeholder
+// that its fetch does not need, or would take an element from an iterator.
+//
+//   y = If(c, a, b) { Neg(a), Exp(b) } { a, b }
+// becomes, if nothing reads y:1,
+//   y = If(c, a) { Neg(a) } { a }
+//
 // The graph's fetches must be known. A function runs all its stateful ops, and a session only those that it needs.
 void prune_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library, bool is_session);
 
-// A constant stays outside clusters if it is too large to copy, is no number, or has an op wait for it. If it waited
-// for an op of a cluster, as Grappler has many do, it would cut that in two. So its readers wait in its place.
+// Moves the control inputs of each constant that stays outside clusters to that constant's readers. A constant stays
+// outside if it is too large to copy, holds no numbers, or has an op wait for it. Grappler makes many constants wait
+// for an op, and such a constant would cut that op's cluster in two.
+//
+//   a = Tanh(x);  w = Const(^a);  y = MatMul(a, w)
+// becomes
+//   a = Tanh(x);  w = Const();    y = MatMul(a, w, ^a)
 void free_constants(tf::Graph& graph, bool also_on_gpus);
 
-// A cluster gets a large constant as an argument, and knows nothing of its value. So a loop or a branch that was kept
-// whole gets its large zeros from a Fill instead (ops/control/totals.h).
+// Replaces a large constant of zeros by a Fill, where a loop or a branch that was kept whole reads it. A cluster gets a
+// large constant as an argument, and so would not know that a total starts as zeros (ops/control/totals.h).
+//
+//   zeros = Const() : f32[1000, 1000];  y = While(zeros)
+// becomes
+//   zeros = Fill([1000, 1000], 0);      y = While(zeros)
 void fill_large_zeros(tf::Graph& graph);
 
-// Marks what only the running TensorFlow can tell the bridge: the ops that must stay with it (ops/core/table.h).
+// Marks the ops that must stay with TensorFlow for a reason that only the running TensorFlow knows. The attribute is
+// kHostRefusal of ops/core/table.h.
 void apply_tensorflow_policy(graph::Graph& graph, const Devices& devices);
-// Makes host calls of the products that oneDNN runs faster.
+// Turns the products that oneDNN runs faster into host calls.
 void call_onednn_for_amx(graph::Graph& graph, tf::Graph& source, tf::Device& cpu);
 
-// Keeps TensorFlow's own auto-clustering from the ops that are ours. Those on a GPU are so only with xlalite_gpu.
+// Keeps TensorFlow's own auto-clustering away from our ops. Ops on a GPU are ours only with xlalite_gpu.
 void keep_xla_off(tf::Graph& graph, const flags::Flags& flags);
 
-// Does nothing, but has state: TensorFlow keeps a run op that this waits for, even if nothing reads its results.
+// A stateful op that does nothing. TensorFlow keeps a run op that this op waits for, even if nothing reads its results.
 inline constexpr const char* kKeepOp = "_XlaliteKeep";
 
-// Carries over `module`, which the bridge made of `target`: a function with `parameters` arguments or, with -1, a
-// session's graph. If its one cluster is all of a function, `entry` is the id of its DirectEntry, and otherwise 0. If
-// this throws, `target` is as it was.
+// Replaces the clustered nodes of `target` by our ops, as in `module`, which the bridge made of it. `target` is a
+// function with `parameters` arguments, or a session's graph if that is -1. If one cluster is the whole function,
+// `entry` is the id of its DirectEntry, and otherwise 0. If this throws, `target` is unchanged.
 void export_module(const graph::Module& module, const flags::Flags& flags, int parameters, tf::Graph& target,
                    const tf::FunctionLibraryDefinition& library, int64_t entry);
 
