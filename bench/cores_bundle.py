@@ -90,7 +90,7 @@ def main() -> None:
     options = parser.parse_args()
     folder = options.folder.resolve()
     if unknown := set(options.workloads) - set(WORKLOADS):
-        parser.error(f"workloads.py has no {', '.join(unknown)}")
+        parser.error(f"bench/workloads has no {', '.join(unknown)}")
     if folder.exists() and any(folder.iterdir()):
         parser.error(f"{folder} is not empty")
     folder.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpu_visit import ROOT, Deadline, Dump, Report, run
 
-# Their time goes into arithmetic and windows. They keep the size that they have in workloads.py, and have no peers.
+# Their time goes into arithmetic and windows. They keep the size that they have in bench/workloads, and have no peers.
 FIXED_SCALES = {"nbody": 8, "batchnorm_pool": 16}
 FIGURES = re.compile(
     r"it agrees .* takes ([\d.]+) microseconds.*; it moves (\d+) bytes, a copy (\d+) in ([\d.]+), "

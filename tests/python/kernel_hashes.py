@@ -11,7 +11,6 @@ from pathlib import Path
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
 
 import keras
-import numpy as np
 import xlalite
 from op_cases import CASES, Draw
 from support import ROOT, counting
@@ -20,10 +19,12 @@ from test_ops import ALL_OPS, Call, pairs, run, traced
 import tensorflow as tf
 
 sys.path.append(str(ROOT / "bench"))
-import compare
+from workloads import WORKLOADS, signature_of
 
 # The loop IR, and the machine code or the CUDA source.
 STAGES = ("kernel", "assembly", "cuda")
+# They need downloads, or would double the time.
+UNHASHED_GROUPS = {"data", "batch_1", "batch_7", "encoders", "odd_shapes", "tutorials", "user_loops"}
 
 
 def op_tests():
@@ -46,18 +47,12 @@ def op_tests():
 
 
 def benchmark():
-    for path in ("workloads.py", "field"):
-        for name, (_, build) in compare.load(ROOT / "bench" / path).items():
+    for name, (group, build) in WORKLOADS.items():
+        if group not in UNHASHED_GROUPS:
             keras.utils.set_random_seed(0)
             fn, calls = build()
-            signature = [
-                tf.TensorSpec(
-                    [s[0] if len(set(s)) == 1 else None for s in zip(*map(np.shape, a), strict=True)], a[0].dtype
-                )
-                for a in zip(*calls, strict=True)
-            ]
             with counting(enable_lazy_compilation=False, clustering_debug=True):
-                function = tf.function(fn).get_concrete_function(*signature)
+                function = tf.function(fn).get_concrete_function(*signature_of(calls))
                 for arguments in calls[:2]:
                     function(*map(tf.constant, arguments))
             yield name

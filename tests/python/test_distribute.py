@@ -13,7 +13,7 @@ import xlalite
 from support import EAGERLY, ROOT, assert_same, counting, normal, run_python
 from tensorflow.python.eager import cancellation
 from workers import distributed_step, on_workers
-from workloads import encoder
+from workloads.models import encoder
 
 import tensorflow as tf
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-import workloads
+import workloads.models
 import xlalite
 from exported_model import (
     BAD_INPUT,
@@ -87,7 +87,7 @@ PROGRAMS = {
     "complex": (lambda: lambda x: (tf.complex(x, 2 * x), x, tf.shape(x)), VECTOR),
     "convnet": (convnet, Spec([None, None, None, 3])),
     "recurrent": (recurrent, Spec([None, None], tf.int32)),
-    "encoder": (lambda: workloads.encoder(1, 32, 2), Spec([None, None], tf.int32)),
+    "encoder": (lambda: workloads.models.encoder(1, 32, 2), Spec([None, None], tf.int32)),
 }
 
 

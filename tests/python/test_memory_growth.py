@@ -13,7 +13,7 @@ import tensorflow as tf
     ("name", "in_tensorflow"), [("last_state", 20), ("partly_written_list", 0), ("lstm_gradient", 390)]
 )
 def test_a_long_call_after_short_ones(name, in_tensorflow):
-    result = run_python(ROOT / "bench" / "loop_memory.py", "--measure", name, "xlalite")
+    result = run_python(ROOT / "tests/python/loop_memory.py", name, "xlalite")
     assert result.returncode == 0, result.stderr
     measured = json.loads(result.stdout)
     assert measured["growth"] < 1.25 * in_tensorflow + measured["packed"] + 64

@@ -1,17 +1,15 @@
 """Clusters with loops, branches and lists that become one program, with no step left to the runtime."""
 
 import re
-import sys
 
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, ROOT, assert_same, counting, fresh, normal, outcome_of
+from support import EAGERLY, assert_same, counting, fresh, normal, outcome_of
+from workloads import WORKLOADS
+from workloads.common import with_gradient
 
 import tensorflow as tf
-
-sys.path.append(str(ROOT / "bench"))
-import loop_workloads
 
 
 def stages_of(folder, stage):
@@ -36,14 +34,14 @@ def in_one_program(tmp_path, monkeypatch):
     return compare
 
 
-@pytest.mark.parametrize("name", loop_workloads.WORKLOADS)
+@pytest.mark.parametrize("name", [name for name, (group, _) in WORKLOADS.items() if group == "user_loops"])
 def test_loops_that_users_write(in_one_program, name):
-    fn, calls = loop_workloads.WORKLOADS[name][1](steps=23)
+    fn, calls = WORKLOADS[name][1](steps=23)
     in_one_program(fn, *calls)
 
 
 def gradient_of(fn):
-    return lambda x, *rest: loop_workloads.with_gradient(lambda x: tf.reduce_sum(fn(x, *rest) ** 2), x)
+    return lambda x, *rest: with_gradient(lambda x: tf.reduce_sum(fn(x, *rest) ** 2), x)
 
 
 def by_rows(x, count):

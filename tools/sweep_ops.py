@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times single ops, each between two point-wise neighbours, against TensorFlow and XLA, and prints the worst first.
 
-    sweep.py --seed 1                        every op of the table, and those that only XLA compiles
-    sweep.py FFT Cholesky --sizes large --types float32,complex64
+    sweep_ops.py --seed 1                        every op of the table, and those that only XLA compiles
+    sweep_ops.py FFT Cholesky --sizes large --types float32,complex64
 
 The calls are those of the op tests, with sizes that are drawn from the seed. Of an op's calls, the one with the most
 elements is timed. A case that loses is timed again with more rounds. The exit status is 1 if one still does.

@@ -1,4 +1,4 @@
-"""Loops as users write them, for loop_scaling.py. Each takes its number of steps from its inputs."""
+"""Loops as users write them. Each takes its number of steps from its inputs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,20 +7,12 @@ import numpy as np
 
 import tensorflow as tf
 
+from .common import normal, with_gradient, workload
+
 Built = tuple[Callable[..., Any], list[tuple[np.ndarray, ...]]]
 
 
-def normal(*shape: int) -> np.ndarray:
-    return np.random.standard_normal(shape).astype(np.float32)
-
-
-def with_gradient(loss_of: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        loss = loss_of(x)
-    return loss, tf.convert_to_tensor(tape.gradient(loss, x))
-
-
+@workload("user_loops")
 def edit_distance(steps: int = 2000) -> Built:
     """Dynamic programming over a table, one cell at a time."""
 
@@ -36,6 +28,7 @@ def edit_distance(steps: int = 2000) -> Built:
     return fn, [(normal(steps), normal(50))]
 
 
+@workload("user_loops")
 def viterbi(steps: int = 10000) -> Built:
     """A sequence decoder with back pointers."""
 
@@ -54,6 +47,7 @@ def viterbi(steps: int = 10000) -> Built:
     return fn, [(normal(steps, 16), normal(16, 16))]
 
 
+@workload("user_loops")
 def jacobi(steps: int = 20000) -> Built:
     """A solver that may stop early."""
 
@@ -70,6 +64,7 @@ def jacobi(steps: int = 20000) -> Built:
     return fn, [(normal(128),)]
 
 
+@workload("user_loops")
 def nested_scans(steps: int = 2000) -> Built:
     def fn(grid: tf.Tensor) -> tf.Tensor:
         def next_row(above: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
@@ -80,6 +75,7 @@ def nested_scans(steps: int = 2000) -> Built:
     return fn, [(normal(steps, 30),)]
 
 
+@workload("user_loops")
 def nested_scans_gradient(steps: int = 2000) -> Built:
     scans, calls = nested_scans(steps)
 
@@ -89,6 +85,7 @@ def nested_scans_gradient(steps: int = 2000) -> Built:
     return fn, calls
 
 
+@workload("user_loops")
 def advantages(steps: int = 20000) -> Built:
     """A scan of rewards, with the gradient for the values."""
 
@@ -100,9 +97,3 @@ def advantages(steps: int = 20000) -> Built:
         return with_gradient(loss_of, values)
 
     return fn, [(normal(steps, 8), normal(steps, 8))]
-
-
-WORKLOADS = {
-    build.__name__: ("user_loops", build)
-    for build in (edit_distance, viterbi, jacobi, nested_scans, nested_scans_gradient, advantages)
-}

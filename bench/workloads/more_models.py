@@ -1,4 +1,4 @@
-"""More whole models, at batch sizes 1 and 7, for `compare.py --workloads`."""
+"""More whole models, at batch sizes 1 and 7."""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import layers
 
-WORKLOADS: dict[str, tuple[str, Callable[[], Any]]] = {}
+from .common import WORKLOADS
 
 
 def model(build: Callable[[], keras.Model]) -> Callable[[], keras.Model]:

@@ -1,4 +1,4 @@
-"""Narrow weights, and heavy ops at odd shapes, for `compare.py --workloads`."""
+"""Narrow weights, and heavy ops at odd shapes."""
 
 import functools
 from collections.abc import Callable
@@ -10,15 +10,7 @@ from keras import layers
 
 import tensorflow as tf
 
-WORKLOADS: dict[str, tuple[str, Callable[[], Any]]] = {}
-
-
-def normal(*shape: int) -> Any:
-    return np.random.standard_normal(shape).astype(np.float32)
-
-
-def integers(limit: int, *shape: int, dtype: Any = np.int32) -> Any:
-    return np.random.randint(0, limit, shape).astype(dtype)
+from .common import WORKLOADS, ids, normal
 
 
 def encoder(mode: str | None) -> Any:
@@ -53,7 +45,7 @@ odd("matrix_vector", lambda a, b: tf.nn.relu(a @ b + 1), lambda: (normal(4000, 2
 odd(
     "long_integers",
     lambda a, b: (a - 3) @ b % 11,
-    lambda: (integers(9, 256, 256, dtype=np.int64), integers(9, 256, 256, dtype=np.int64)),
+    lambda: (ids(9, 256, 256, dtype=np.int64), ids(9, 256, 256, dtype=np.int64)),
 )
 odd(
     "long_filter", lambda x, k: tf.nn.conv1d(x * 2, k, 1, "SAME") + 1, lambda: (normal(2, 48_000, 1), normal(255, 1, 1))
@@ -89,10 +81,10 @@ odd(
 odd(
     "scatter_points",
     lambda i, v: tf.scatter_nd(i, v * v, [512, 512]) + 1,
-    lambda: (integers(512, 400_000, 2), normal(400_000)),
+    lambda: (ids(512, 400_000, 2), normal(400_000)),
 )
 odd(
     "scatter_narrow_rows",
     lambda x, i, v: tf.tensor_scatter_nd_max(x, i, v * 2) + 1,
-    lambda: (normal(50_000, 3), integers(50_000, 300_000, 1), normal(300_000, 3)),
+    lambda: (normal(50_000, 3), ids(50_000, 300_000, 1), normal(300_000, 3)),
 )

@@ -1,4 +1,4 @@
-"""Programs as the tutorials of TensorFlow Probability, tf.signal, tf.image and tf.ragged have them, for compare.py."""
+"""Programs as the tutorials of TensorFlow Probability, tf.signal, tf.image and tf.ragged have them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,24 +7,16 @@ import numpy as np
 
 import tensorflow as tf
 
+from .common import normal, probability, workload
+
 Built = tuple[Callable[..., Any], list[tuple[np.ndarray, ...]]]
 SEED = np.array([5, 11], np.int32)
 
 
-def normal(*shape: int, dtype: type = np.float32) -> np.ndarray:
-    return np.random.standard_normal(shape).astype(dtype)
-
-
-def probability() -> Any:
-    """Needs tensorflow-probability."""
-    import tensorflow_probability as tfp
-
-    return tfp
-
-
+@workload("tutorials")
 def stiff_ode() -> Built:
     """Van der Pol's oscillator with an implicit solver."""
-    solver = probability().math.ode.BDF()
+    solver = probability()[0].math.ode.BDF()
 
     def slope(_: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         return tf.stack([y[1], 50 * (1 - y[0] ** 2) * y[1] - y[0]])
@@ -35,8 +27,9 @@ def stiff_ode() -> Built:
     return fn, [(normal(2, dtype=np.float64),)]
 
 
+@workload("tutorials")
 def particle_filter() -> Built:
-    tfp = probability()
+    tfp, _ = probability()
     tfd = tfp.distributions
 
     def fn(observations: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
@@ -53,9 +46,10 @@ def particle_filter() -> Built:
     return fn, [(normal(100, dtype=np.float64), SEED)]
 
 
+@workload("tutorials")
 def gaussian_process() -> Built:
     """The gradient of the marginal likelihood."""
-    tfp = probability()
+    tfp, _ = probability()
 
     def fn(parameters: tf.Tensor, points: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         def likelihood(p: tf.Tensor) -> tf.Tensor:
@@ -69,9 +63,10 @@ def gaussian_process() -> Built:
     return fn, [(0.1 * normal(3, dtype=np.float64), normal(100, 2, dtype=np.float64), normal(100, dtype=np.float64))]
 
 
+@workload("tutorials")
 def mixture_em() -> Built:
     """Twenty rounds of expectation and maximisation, for four Gaussians."""
-    tfd = probability().distributions
+    tfd = probability()[1]
 
     def fn(x: tf.Tensor, means: tf.Tensor) -> tf.Tensor:
         covariances, weights = tf.eye(2, batch_shape=[4]), tf.fill([4], 0.25)
@@ -88,9 +83,10 @@ def mixture_em() -> Built:
     return fn, [(normal(2000, 2), normal(4, 2))]
 
 
+@workload("tutorials")
 def gamma_regression() -> Built:
     """Fisher scoring of a generalised linear model."""
-    tfp = probability()
+    tfp, _ = probability()
 
     def fn(features: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
         return tfp.glm.fit(features * 0.3, tf.abs(counts) + 0.1, tfp.glm.GammaExp(), maximum_iterations=10)[0]
@@ -98,6 +94,7 @@ def gamma_regression() -> Built:
     return fn, [(normal(2000, 6), normal(2000))]
 
 
+@workload("tutorials")
 def mixture_of_experts() -> Built:
     gate = tf.Variable(normal(64, 8))
     experts = [(tf.Variable(normal(64, 128) / 8), tf.Variable(normal(128, 64) / 11)) for _ in range(8)]
@@ -112,6 +109,7 @@ def mixture_of_experts() -> Built:
     return fn, [(normal(2048, 64),)]
 
 
+@workload("tutorials")
 def spectral_gate() -> Built:
     """Takes the noise out of a sound."""
 
@@ -125,6 +123,7 @@ def spectral_gate() -> Built:
     return fn, [(normal(4, 48_000),)]
 
 
+@workload("tutorials")
 def mfcc() -> Built:
     def fn(sound: tf.Tensor) -> tf.Tensor:
         mel = tf.abs(tf.signal.stft(sound, 1024, 256)) @ tf.signal.linear_to_mel_weight_matrix(80, 513, 16000, 80, 7600)
@@ -133,6 +132,7 @@ def mfcc() -> Built:
     return fn, [(normal(32, 16_000),)]
 
 
+@workload("tutorials")
 def augment_and_compare() -> Built:
     def fn(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         x = images = tf.sigmoid(images)
@@ -143,6 +143,7 @@ def augment_and_compare() -> Built:
     return fn, [(normal(8, 128, 128, 3), SEED)]
 
 
+@workload("tutorials")
 def ragged_words() -> Built:
     """Hashes words and their pairs, and averages the embeddings of each sentence."""
     table = tf.Variable(normal(4096, 64))
@@ -155,20 +156,3 @@ def ragged_words() -> Built:
 
     lengths = np.random.randint(2, 30, 512)
     return fn, [(np.random.randint(0, 4096, lengths.sum()), lengths)]
-
-
-WORKLOADS = {
-    build.__name__: ("tutorials", build)
-    for build in (
-        stiff_ode,
-        particle_filter,
-        gaussian_process,
-        mixture_em,
-        gamma_regression,
-        mixture_of_experts,
-        spectral_gate,
-        mfcc,
-        augment_and_compare,
-        ragged_words,
-    )
-}

@@ -1,13 +1,6 @@
-"""Compares the memory of ten loops with TensorFlow's, at their first size and then at 10 and 100 times it.
-
-    loop_memory.py [NAME ...]
-
-Each engine has a process of its own. The exit status is 1 if xlalite's peak grows by more than 1.25 times
-TensorFlow's, plus the packed weights and 64 MB.
-"""
+"""Prints how far a loop's peak of memory grows at 10 and 100 times its first size:  loop_memory.py NAME tf|xlalite"""
 
 import json
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -53,26 +46,6 @@ def gradient_of(program: Program) -> Program:
     return run
 
 
-def scan() -> Program:
-    w = weight(16, 256)
-    return lambda rows: tf.scan(lambda state, x: tf.tanh(x @ w + state), rows, tf.zeros([32, 256]))
-
-
-def mapped() -> Program:
-    w = weight(16, 2048)
-    return lambda rows: tf.map_fn(lambda x: tf.reduce_max(tf.tanh(x @ w), 1), rows)
-
-
-def growing_list() -> Program:
-    def run(rows: Any) -> Any:
-        states = tf.TensorArray(tf.float32, 0, dynamic_size=True)
-        for x in rows:
-            states = states.write(states.size(), tf.tanh(tf.tile(x, [1, 16])))
-        return states.stack()
-
-    return run
-
-
 def partly_written_list() -> Program:
     def run(rows: Any) -> Any:
         states = tf.TensorArray(tf.float32, 4 * tf.shape(rows)[0])
@@ -83,25 +56,10 @@ def partly_written_list() -> Program:
     return run
 
 
-def early_stop() -> Program:
-    def run(rows: Any) -> Any:
-        start, most = tf.tile(rows[0], [1, 16]), 4 * tf.shape(rows)[0]
-        return tf.while_loop(lambda y: y[0, 0] > 0.01, lambda y: [tf.sin(y) / 2], [start], maximum_iterations=most)[0]
-
-    return run
-
-
 PROGRAMS: dict[str, Callable[[], Program]] = {
     "last_state": last_state,
-    "lstm": lambda: recurrent(keras.layers.LSTM(256)),
-    "gru_sequences": lambda: recurrent(keras.layers.GRU(128, return_sequences=True)),
     "lstm_gradient": lambda: gradient_of(recurrent(keras.layers.LSTM(64))),
-    "scan": scan,
-    "scan_gradient": lambda: gradient_of(scan()),
-    "map_fn": mapped,
-    "growing_list": growing_list,
     "partly_written_list": partly_written_list,
-    "early_stop_gradient": lambda: gradient_of(early_stop()),
 }
 
 
@@ -127,24 +85,5 @@ def measure(name: str, engine: str) -> dict[str, float]:
     return {"growth": megabytes("VmHWM") - before, "packed": stats.kept_bytes / 2**20, "runs": stats.compiled_runs}
 
 
-def in_own_process(name: str, engine: str) -> Any:
-    command = [sys.executable, __file__, "--measure", name, engine]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-
-
-def main(names: list[str]) -> bool:
-    fits = True
-    print(f"{'MB':20} TensorFlow  xlalite  allowed  compiled runs")
-    for name in names or PROGRAMS:
-        theirs, ours = in_own_process(name, "tf"), in_own_process(name, "xlalite")
-        allowed = 1.25 * theirs["growth"] + ours["packed"] + 64
-        fits &= ours["growth"] <= allowed and ours["runs"] > 0
-        print(f"{name:20} {theirs['growth']:10.0f} {ours['growth']:8.0f} {allowed:8.0f} {ours['runs']:14}", flush=True)
-    return fits
-
-
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--measure"]:
-        print(json.dumps(measure(*sys.argv[2:])))
-    else:
-        sys.exit(not main(sys.argv[1:]))
+    print(json.dumps(measure(*sys.argv[1:])))

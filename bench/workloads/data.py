@@ -1,7 +1,5 @@
 """Workloads whose speed depends on their data: a trained network on a photograph, and masked attention.
 
-    compare.py --workloads bench/data_workloads.py --engines tf,openvino,xlalite
-
 The network needs huggingface_hub, safetensors and matplotlib, whose sample data has the photograph.
 """
 
@@ -11,6 +9,8 @@ from typing import Any
 import numpy as np
 
 import tensorflow as tf
+
+from .common import workload
 
 Workload = tuple[Callable[..., Any], list[tuple[Any, ...]]]
 
@@ -24,6 +24,7 @@ def photograph() -> Any:
     return ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).astype(np.float32)[None]
 
 
+@workload("data")
 def pretrained_resnet50() -> Workload:
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
@@ -58,12 +59,10 @@ def pretrained_resnet50() -> Workload:
     return fn, [(photograph(),)]
 
 
+@workload("data")
 def causal_attention(tokens: int = 2048, heads: int = 8) -> Workload:
     def fn(queries: Any, keys: Any, values: Any) -> Any:
         scores = tf.matmul(queries, keys, transpose_b=True) * 0.125
         return tf.nn.softmax(tf.where(tf.range(tokens)[:, None] >= tf.range(tokens), scores, -1e9)) @ values
 
     return fn, [tuple(np.random.standard_normal((1, heads, tokens, 64)).astype(np.float32) for _ in range(3))]
-
-
-WORKLOADS = {build.__name__: ("data", build) for build in (pretrained_resnet50, causal_attention)}
