@@ -1,0 +1,13 @@
+"""Generates text with weights in int8."""
+
+import smollm
+
+TOLERANCE = float("inf")  # Rounding may choose another word, and then the rest of the text differs.
+
+
+def job(xla=False):
+    return smollm.in_keras_hub("int8", xla)
+
+
+def llama_cpp():
+    return smollm.in_llama_cpp("int8")
