@@ -45,6 +45,12 @@ if(XLALITE_SANITIZE)
 endif()
 
 find_path(FMT_HEADERS fmt/format.h REQUIRED)
+# The build keeps a copy of this header, for a machine with a GPU that has neither the package nor a network.
+find_file(XXHASH_HEADER xxhash.h PATHS ${PROJECT_SOURCE_DIR}/build/xxhash)
+if(NOT XXHASH_HEADER)
+  message(FATAL_ERROR "xlalite needs xxhash.h. Install libxxhash-dev, or copy build/xxhash from another machine.")
+endif()
+configure_file(${XXHASH_HEADER} xxhash/xxhash.h COPYONLY)
 find_package(Threads REQUIRED)
 if(XLALITE_CPU)
   include(cmake/llvm.cmake)
@@ -64,6 +70,7 @@ endfunction()
 
 xlalite_layer(base Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(base SYSTEM PUBLIC ${FMT_HEADERS})
+target_include_directories(base SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/xxhash)
 # It includes more of {fmt}, which must come before any use.
 set_source_files_properties(src/base/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 xlalite_layer(flags base)

@@ -1,10 +1,9 @@
-// A 128-bit content hash. It is wide enough to stand for identity, so immutable nodes need no shared table to be
-// compared, and no lock.
+// A 128-bit content hash, by XXH3. It is wide enough to stand for identity, so immutable nodes need no shared table to
+// be compared, and no lock.
 #pragma once
 
 #include <compare>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string_view>
 #include <type_traits>
@@ -29,8 +28,7 @@ class Hash {
     if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       mix(static_cast<uint64_t>(part));
     } else if constexpr (std::is_same_v<T, Hash>) {
-      mix(part.low_);
-      mix(part.high_);
+      mix(part.low_, part.high_);
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
       add_bytes(part);
     } else if constexpr (requires { part.hash(); }) {
@@ -49,29 +47,12 @@ class Hash {
   };
 
  private:
-  // A bijection in which each input bit reaches every output bit (the finaliser of SplitMix64).
-  static uint64_t scramble(uint64_t x) {
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-    return x ^ (x >> 31);
-  }
+  // The new hash is that of the old one and the two words.
+  void mix(uint64_t first, uint64_t second = 0);
+  void add_bytes(std::string_view bytes);
 
-  void mix(uint64_t word) {
-    low_ = scramble(low_ ^ word) + high_;
-    high_ = scramble(high_ + word) ^ (low_ << 1 | low_ >> 63);
-  }
-
-  void add_bytes(std::string_view bytes) {
-    mix(bytes.size());
-    for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
-      uint64_t word = 0;
-      std::memcpy(&word, bytes.data() + at, std::min(sizeof(word), bytes.size() - at));
-      mix(word);
-    }
-  }
-
-  uint64_t low_ = 0x243f6a8885a308d3;
-  uint64_t high_ = 0x13198a2e03707344;
+  uint64_t low_ = 0;
+  uint64_t high_ = 0;
 };
 
 template <typename Value>

@@ -5,8 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
-#include <bit>
 #include <fstream>
 #include <system_error>
 
@@ -16,21 +14,6 @@ namespace xlalite::model {
 namespace {
 
 std::string last_error() { return std::generic_category().message(errno); }
-
-// Each step is a bijection, so any one changed word shows. Hash itself takes ten times as long, and the library may
-// depend on no other.
-Hash checksum_of(std::string_view bytes) {
-  std::array<uint64_t, runtime::kAlignment / sizeof(uint64_t)> lanes = {};
-  for (size_t at = 0; at + sizeof(lanes) <= bytes.size(); at += sizeof(lanes)) {
-#pragma GCC unroll 8
-    for (size_t lane = 0; lane < lanes.size(); ++lane) {
-      uint64_t word = 0;
-      std::memcpy(&word, &bytes[at + lane * sizeof(word)], sizeof(word));
-      lanes[lane] = std::rotl((lanes[lane] ^ word) * 0x9e3779b97f4a7c15, 29) + 1;
-    }
-  }
-  return Hash::of(lanes);
-}
 
 class WeightsFile {
  public:
@@ -67,7 +50,7 @@ class WeightsFile {
       const std::span piece(place == nullptr ? buffer.data() : place + at, std::min(kPiece, bytes_ - at));
       read(piece, at);
       const size_t header = at == 0 ? std::min(runtime::aligned(sizeof(WeightsHeader)), piece.size()) : 0;
-      if (sums) checksum.add(checksum_of({piece.data() + header, piece.size() - header}));
+      if (sums) checksum.add(std::string_view(piece.data() + header, piece.size() - header));
     }
     return checksum;
   }
