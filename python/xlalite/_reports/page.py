@@ -23,8 +23,9 @@ def page(report: Findings) -> str:
     )
     drawn = picture.drawn_ops(report.ops)
     is_drawable = 0 < len(drawn) <= picture.MOST_OPS
-    template = string.Template((Path(__file__).parent / "page.html").read_text(encoding="utf-8"))
-    return template.substitute(
+    folder = Path(__file__).parent
+    return string.Template((folder / "page.html").read_text(encoding="utf-8")).substitute(
+        style=(folder / "page.css").read_text(encoding="utf-8"),
         function=escape(report.function),
         summary=escape(" ".join(wording.summary(report))),
         tables=_table("Blockers", ["Time", "Op", "Why", "Source"], blockers)
