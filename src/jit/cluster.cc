@@ -17,6 +17,7 @@
 #include "jit/pace.h"
 #include "ops/core/table.h"
 #include "report/debug_files.h"
+#include "report/describe.h"
 
 namespace xlalite::jit {
 namespace {
@@ -329,7 +330,8 @@ void Cluster::work_off_backlog(const Environment& environment, const std::atomic
 SegmentPrograms::Options Cluster::options_for(int id, const Environment& environment, std::optional<DiskCache>& disk) {
   const auto on_ready = [this, id, start = Clock::now()](Program& program) {
     program.number = program_count_++;
-    if (record_) record_->note_program(program.executable.layout.descriptions, seconds_since(start));
+    const runtime::ProgramLayout& layout = program.executable.layout;
+    if (record_) record_->note_program(report::with_their_ops(layout.descriptions, layout.plan), seconds_since(start));
     if (flags_.perf_map) name_for_perf(program.executable);
     count(segments_[id], program.source);
   };
@@ -340,7 +342,7 @@ SegmentPrograms::Options Cluster::options_for(int id, const Environment& environ
                       .on_stage = flags_.clustering_debug ? report::stage_writer(name_) : nullptr,
                       .host_shapes = origins_.get()},
           .on_ready = on_ready,
-          .disk = disk ? &*disk : nullptr,
+          .disk = disk && !record_ ? &*disk : nullptr,
           .memory = record_ || flags_.clustering_debug ? nullptr : &context_.programs,
           .is_deterministic = environment.is_deterministic};
 }

@@ -41,13 +41,10 @@ struct Survey {
   std::vector<std::string> operations;
 };
 
-// The scope that the op was made in, which for Keras is its layer; or else the op.
-std::string_view layer_of(std::string_view op) {
-  const std::string_view scope = op.substr(0, op.rfind('/'));
-  const std::string_view layer = scope.substr(scope.rfind('/') + 1);
-  const bool is_tensorflows = layer.find("PartitionedCall") != std::string_view::npos || layer.starts_with("while") ||
-                              layer.starts_with("cond") || layer == "gradient_tape";
-  return is_tensorflows ? op.substr(op.rfind('/') + 1) : layer;
+// Without the calls of functions that TensorFlow has inlined, whose names say nothing.
+std::string_view without_calls(std::string_view op) {
+  const size_t call = op.rfind("PartitionedCall");
+  return call == std::string_view::npos ? op : op.substr(op.find('/', call) + 1);
 }
 
 std::string listed(std::vector<std::string> names) {
@@ -57,6 +54,10 @@ std::string listed(std::vector<std::string> names) {
   return text("{} and {} more", join(std::span(names).first(kMostListed)), names.size() - kMostListed);
 }
 
+std::string lines_of_ops(const ir::Launch& launch) {
+  return join(launch.labels, "", [](const auto& label) { return label ? text("\n{}", label->op) : std::string(); });
+}
+
 }  // namespace
 
 std::string describe(const ir::Launch& launch, const ir::Plan& plan) {
@@ -64,17 +65,30 @@ std::string describe(const ir::Launch& launch, const ir::Plan& plan) {
   Survey survey;
   survey.visit(launch.kernel.body);
   if (launch.kernel.routine) survey.note(row_of(launch.kernel.routine->first).name);
-  std::vector<std::string> layers;
+  std::vector<std::string> ops;
   std::vector<std::string> results;
   for (size_t left = launch.labels.size(); const std::shared_ptr<const ir::Label>& label : launch.labels) {
-    if (label) layers.emplace_back(layer_of(label->op));
+    if (label) ops.emplace_back(without_calls(label->op));
     if (left-- > launch.results) continue;
     const ir::Buffer& buffer = plan.buffers[launch.buffers.end()[-1 - static_cast<int>(left)]];
-    const bool is_known = label && !label->result.empty() && !launch.is_preparation;
-    results.push_back(is_known ? label->result : text("{}[{}]", buffer.type, example(buffer.elements)));
+    if (label && !label->result.empty() && !launch.is_preparation) {
+      results.push_back(label->result);
+    } else if (launch.is_resized && !buffer.elements.is_constant()) {
+      results.push_back(text("{}[?]", buffer.type));
+    } else {
+      results.push_back(text("{}[{}]", buffer.type, example(buffer.elements)));
+    }
   }
-  return text("{}: {} -> {}", layers.empty() ? "inputs" : listed(layers),
+  return text("{}: {} -> {}", ops.empty() ? "inputs" : listed(ops),
               survey.operations.empty() ? "copy" : join(survey.operations), listed(results));
+}
+
+std::vector<std::string> with_their_ops(std::vector<std::string> descriptions, const ir::Plan& plan) {
+  for (size_t at = 0; at < plan.launches.size(); ++at) {
+    const ir::Launch& launch = plan.launches[at];
+    if (!launch.host) (launch.is_inlined ? descriptions.back() : descriptions[at]) += lines_of_ops(launch);
+  }
+  return descriptions;
 }
 
 }  // namespace xlalite::report

@@ -82,6 +82,7 @@ class Lifter {
     const auto has_axes = [](const Index& extent) { return extent.axes() != 0; };
     if (!found || tensor.rank() > 6 || std::ranges::any_of(extents_of(tensor->axes), has_axes)) return std::nullopt;
     const auto& [row, rows] = *found;
+    const Labelling labelling(tensor->label);
     const auto body = [&](const Indices& i, const Indices& k) {
       const auto read = [&](const Tensor& source, Indices position, const Expr& guard) {
         const Lifted* lifted = find(source);
@@ -204,6 +205,7 @@ class Batcher {
       for (const Tensor& operand : product->operands)
         bytes = bytes + (stacks.contains(operand.hash()) ? 0 : bytes_in(operand));
       if (!reserve(bytes * rows)) continue;
+      const Labelling labelling(product->label);
       const Shape terms = stacked(iterations, extents_of(reduced_axes(product)));
       const Tensor all = reduce(Op::kAdd, total.shape(), terms, [&](const Indices& i, const Indices& k) {
         const auto read = [&](const Tensor& source, const Indices& position, const Expr& guard) {

@@ -141,7 +141,7 @@ SURVEY = """
     const rects = [...document.querySelectorAll("rect:not(.inner)")];
     const boxes = rects.map((box) => box.getBoundingClientRect());
     const meet = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-    const isDrawn = (row) => document.querySelector("g." + row.dataset.shows);
+    const isDrawn = (row) => document.getElementsByClassName(row.dataset.shows.split(" ")[0]).length;
     [...document.querySelectorAll("tbody tr")].filter(isDrawn).at(-1).click();
     const chosen = document.querySelector(".chosen").getBoundingClientRect();
     return {
@@ -150,6 +150,7 @@ SURVEY = """
         overlaps: boxes.filter((a) => boxes.some((b) => meet(a, b))).length,
         colours: new Set(rects.map((box) => getComputedStyle(box).fill)).size,
         isChosenInView: chosen.top >= 0 && chosen.bottom <= innerHeight,
+        overflow: document.getElementById("graph").scrollWidth - document.getElementById("graph").clientWidth,
         fetched: performance.getEntriesByType("resource").length + document.images.length,
     };
 """
@@ -164,6 +165,7 @@ def test_the_page_works_in_a_browser_and_text_stays_text(report, tmp_path):
         "overlaps": 0,
         "colours": 2,
         "isChosenInView": True,
+        "overflow": 0,
         "fetched": 0,
     }
 
@@ -175,7 +177,7 @@ def test_the_page_of_resnet50_works_in_a_browser(tmp_path):
     with counting(auto_jit="fusible"):  # That gives many clusters.
         found = in_browser(xlalite.explain(model, normal(1, 32, 32, 3)), tmp_path, SURVEY)
     xlalite.enable()
-    assert (found["overlaps"], found["isChosenInView"]) == (0, True)
+    assert (found["overlaps"], found["overflow"], found["isChosenInView"]) == (0, 0, True)
     assert found["boxes"] > 200
     assert found["colours"] > 10
 
@@ -262,4 +264,4 @@ def test_an_asynchronous_op_gets_all_its_time():
     blocks = tf.data.Dataset.range(3)
     report = xlalite.explain(lambda x: blocks.reduce(x, lambda total, _: tf.numpy_function(pause, [total], x.dtype)), X)
     assert report.blockers[0].type == "ReduceDataset"
-    assert report.blockers[0].seconds >= 3 * 0.02
+    assert 3 * 0.02 <= report.seconds < 2 * report.blockers[0].seconds

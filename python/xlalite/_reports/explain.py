@@ -1,18 +1,18 @@
 """Runs a function with and without xlalite, and puts a report together."""
 
 import itertools
-import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from xlalite._reports import wording
 from xlalite._reports.findings import Blocker, Cluster, Cut, Kernel, Op, Phase
+from xlalite._reports.layer_times import layer_times
+from xlalite._reports.layers import Layers
+from xlalite._reports.measurement import Measurement, measure
 from xlalite._reports.report import Report
-from xlalite._reports.trial import COMPILED, PLAIN, Subject, Trial
+from xlalite._reports.trial import COMPILED, PLAIN, Subject
 
-_MOST_RUNS = 15
-_ENOUGH_SECONDS = 0.5
-_PROFILED_RUNS = 3
+_CODE_OF_LOOPS = "all iterations"  # As src/compiler/backend.cc describes it.
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
@@ -23,13 +23,15 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     subject = Subject(fn, args, kwargs)
     from xlalite._hooks.keras.known_code import unknown
 
-    with subject.trial(PLAIN) as plain:
-        plain_seconds, plain_times, _ = _measure(plain)
-    with subject.trial(COMPILED) as compiled:
-        seconds, times, record = _measure(compiled)
+    with subject.trial(PLAIN) as trial:
+        plain = measure(trial)
+    with subject.trial(COMPILED) as trial:
+        compiled = measure(trial)
 
+    record = compiled.record
     nodes = record["nodes"]
     names = [subject.short_name(node["name"]) for node in nodes]
+    layers = Layers(subject, [*names, *plain.op_seconds, *_ops_in_clusters(record)])
     shown = _shown_inputs(nodes)
     # Clusters are numbered in the order in which they end, so that neighbours get different colours.
     ends = {node["cluster"]: i for i, node in enumerate(nodes) if node["cluster"] is not None}
@@ -41,29 +43,32 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
             inputs=tuple(names[source] for source in shown[i]),
             cluster=numbers.get(node["cluster"]),
             reason=node["reason"],
-            seconds=times.get(node["name"]) if node["cluster"] is None else _plain_seconds(node, plain_times),
-            source=subject.sources.of(names[i]),
+            seconds=(compiled if node["cluster"] is None else plain).seconds_of(names[i], bool(node["body"])),
+            source=layers.source_of(names[i]),
             body=tuple(node["body"]),
+            layer=layers.of(names[i]),
+            part=layers.part_of(names[i]),
         )
         for i, node in enumerate(nodes)
         if node["is_counted"]
     )
     members = wording.members(ops)
     records = record["clusters"]
-    clusters = (_cluster(records[cluster], members[number]) for cluster, number in numbers.items())
+    clusters = tuple(_cluster(records[cluster], members[number], layers, plain) for cluster, number in numbers.items())
     cuts = (Cut(names[producer], names[consumer], reason) for producer, consumer, reason in record["unjoined"])
-    blockers = [Blocker(op.name, op.type, op.reason, op.seconds or 0, op.source, None) for op in members[None]]
+    blockers = [
+        Blocker(op.name, op.type, op.reason, op.seconds or 0, op.source, None, op.layer) for op in members[None]
+    ]
     for cluster, number in numbers.items():
         for call in records[cluster][1]["host_calls"]:
             name = subject.short_name(call["name"])
-            blockers.append(
-                Blocker(name, call["type"], call["reason"], call["seconds"], subject.sources.of(name), number)
-            )
+            source, layer = layers.source_of(name), layers.of(name)
+            blockers.append(Blocker(name, call["type"], call["reason"], call["seconds"], source, number, layer))
     return Report(
         subject.name,
-        seconds,
-        plain_seconds,
-        tuple(clusters),
+        compiled.seconds,
+        plain.seconds,
+        clusters,
         ops,
         tuple(cuts),
         record["refusal"],
@@ -72,7 +77,21 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
         _added_up([record["setup_phases"], *(cluster["setup_phases"] for _, cluster in records)]),
         _added_up([cluster["compile_phases"] for _, cluster in records]),
         tuple(f"xlalite stays out of {hook}, since it does not know {code}." for hook, code in unknown.items()),
+        layer_times(layers, compiled.seconds, clusters, blockers, plain),
     )
+
+
+def _ops_in_clusters(record: Any) -> Iterator[str]:
+    """Those of kernels and host calls, which may be inside loops and branches."""
+    for _, cluster in record["clusters"]:
+        yield from (Subject.short_name(call["name"]) for call in cluster["host_calls"])
+        for program in cluster["programs"]:
+            yield from itertools.chain(*map(_ops_of, program["kernels"]))
+
+
+def _ops_of(kernel: str) -> tuple[str, ...]:
+    """In a record they follow the kernel's description, one to a line."""
+    return tuple(dict.fromkeys(map(Subject.short_name, kernel.splitlines()[1:])))
 
 
 def _added_up(parts: list[Any]) -> tuple[Phase, ...]:
@@ -80,40 +99,6 @@ def _added_up(parts: list[Any]) -> tuple[Phase, ...]:
     for name, seconds in itertools.chain(*parts):
         totals[name] = totals.get(name, 0) + seconds
     return tuple(Phase(name, seconds) for name, seconds in totals.items())
-
-
-def _measure(trial: Trial) -> tuple[float, dict[str, float], Any]:
-    """The time of the median call, that of each op in it, and its record. The first call builds the graph."""
-    records = []
-    while len(trial.seconds) < 4 or (len(trial.seconds) < _MOST_RUNS and sum(trial.seconds[1:]) < _ENOUGH_SECONDS):
-        trial.run()
-        records.append(trial.record())
-    seconds = statistics.median_low(trial.seconds[1:])
-    median = trial.seconds.index(seconds, 1)
-    for (_, totals), (_, before) in zip(records[median]["clusters"], records[median - 1]["clusters"], strict=True):
-        _subtract(totals, before)
-    runs = [trial.seconds_by_op() for _ in range(_PROFILED_RUNS)]
-    return seconds, {op: statistics.median(run.get(op, 0) for run in runs) for op in runs[0]}, records[median]
-
-
-def _subtract(totals: Any, before: Any) -> None:
-    """Leaves the times of the last call."""
-    for key in ("seconds", "seconds_in_tensorflow"):
-        totals[key] -= before[key]
-    for program, earlier in zip(totals["programs"], before["programs"], strict=False):
-        pairs = itertools.zip_longest(program["kernel_seconds"], earlier["kernel_seconds"], fillvalue=0)
-        program["kernel_seconds"] = [now - then for now, then in pairs]
-        program["runs"] -= earlier["runs"]
-    earlier_calls = {call["name"]: call["seconds"] for call in before["host_calls"]}
-    for call in totals["host_calls"]:
-        call["seconds"] -= earlier_calls.get(call["name"], 0)
-
-
-def _plain_seconds(node: Any, times: dict[str, float]) -> float | None:
-    """TensorFlow takes a loop or a branch apart, and names the parts after it."""
-    if not node["body"] or not times:
-        return times.get(node["name"])
-    return sum(seconds for name, seconds in times.items() if f"{name}/".startswith(f"{node['name']}/"))
 
 
 def _costliest(blockers: list[Blocker]) -> list[Blocker]:
@@ -131,22 +116,32 @@ def _shown_inputs(nodes: list[Any]) -> list[list[int]]:
     return shown
 
 
-def _cluster(entry: tuple[str, Any], ops: list[Op]) -> Cluster:
-    name, record = entry
+def _kernel(entry: str, seconds: float, layers: Layers, plain: Measurement) -> Kernel:
+    """The compiler names a kernel after its ops, and this after their layers."""
+    description, ops = entry.splitlines()[0], tuple(sorted(_ops_of(entry), key=plain.weight_of, reverse=True))
+    if not ops:
+        return Kernel(description, seconds)
+    work = description.split(": ", 1)[-1]
+    return Kernel(f"{wording.listed(map(layers.label_of, ops))}: {work}", seconds, ops, layers.source_of(ops[0]))
+
+
+def _cluster(named: tuple[str, Any], ops: list[Op], layers: Layers, plain: Measurement) -> Cluster:
+    name, record = named
+    # A program with host calls also has the code that loops need. Without a loop, that is only part of the runtime.
+    has_loops = any(op.body for op in ops)
     kernels = [
-        Kernel(description, seconds)
+        _kernel(entry, seconds, layers, plain)
         for program in record["programs"]
-        if program["runs"] > 0
-        for description, seconds in zip(program["kernels"], program["kernel_seconds"], strict=True)
-        if description
+        for entry, seconds in zip(program["kernels"], program["kernel_seconds"], strict=False)
+        if entry and seconds > 0 and (has_loops or not entry.startswith(_CODE_OF_LOOPS))
     ]
-    plain = [op.seconds for op in ops if op.seconds is not None]
+    times = [op.seconds for op in ops if op.seconds is not None] + plain.seconds_of_calls(op.name for op in ops)
     return Cluster(
         name=name,
         ops=tuple(op.name for op in ops),
         kernels=tuple(kernels),
         seconds=record["seconds"] or None,
-        plain_seconds=sum(plain) if plain else None,
+        plain_seconds=sum(times) if times else None,
         compile_seconds=sum(program["compile_seconds"] for program in record["programs"]),
         hand_backs=tuple(record["hand_backs"]),
     )

@@ -4,6 +4,28 @@ import dataclasses
 
 from xlalite._reports.sources import Source
 
+FORWARD, GRADIENT, OPTIMIZER, OVERHEAD = "forward", "gradient", "optimizer", "overhead"
+
+
+@dataclasses.dataclass(frozen=True)
+class Layer:
+    """A layer, a model, a loss or an optimizer of Keras."""
+
+    name: str  # With those of the layers that call it, as in "encoder/attention/query".
+    type: str
+    source: Source | None  # The line that made it.
+
+
+@dataclasses.dataclass(frozen=True)
+class LayerTime:
+    """One part of a layer's time in a call, without that of the layers that it calls."""
+
+    layer: Layer | None  # None for the ops outside every layer, and for the overhead.
+    part: str  # FORWARD, GRADIENT, OPTIMIZER or OVERHEAD.
+    seconds: float
+    shared_seconds: float  # How much of `seconds` is an estimated share of kernels that also work for others.
+    plain_seconds: float | None
+
 
 @dataclasses.dataclass(frozen=True)
 class Op:
@@ -15,6 +37,8 @@ class Op:
     seconds: float | None  # In TensorFlow, for one call of the function.
     source: Source | None
     body: tuple[str, ...] = ()  # The types of the ops in a loop or a branch.
+    layer: Layer | None = None
+    part: str = FORWARD
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,12 +51,15 @@ class Blocker:
     seconds: float  # For one call of the function.
     source: Source | None
     cluster: int | None
+    layer: Layer | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
     description: str
     seconds: float
+    ops: tuple[str, ...] = ()  # The costliest in plain TensorFlow first. Cheap ones that it has absorbed are missing.
+    source: Source | None = None  # Of the first op.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +102,7 @@ class Findings:
     setup_phases: tuple[Phase, ...] = ()  # What xlalite adds to the first call.
     compile_phases: tuple[Phase, ...] = ()  # Of all clusters, in the background.
     unhooked: tuple[str, ...] = ()  # For each hook that has stayed out of Keras in this process, a sentence on why.
+    layers: tuple[LayerTime, ...] = ()  # The costliest first. They add up to the call, if it has any layer.
 
     @property
     def other_seconds(self) -> float:

@@ -1,11 +1,12 @@
 """A report as one HTML page that loads nothing."""
 
+import collections
 import string
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
-from xlalite._reports import picture, wording
+from xlalite._reports import bars, picture, wording
 from xlalite._reports.findings import Blocker, Findings, Op
 from xlalite._reports.sources import Source
 from xlalite._reports.wording import counted, duration
@@ -18,7 +19,7 @@ def page(report: Findings) -> str:
     left = (_left(places[op.name], op) for op in report.left)
     blockers = (_blocker(places.get(one.name), one) for one in wording.main_blockers(report))
     cuts = (
-        _row(f"op{places.get(cut.consumer)}", *map(_cell, (cut.producer, cut.consumer, cut.reason)))
+        _row([f"op{places.get(cut.consumer)}"], *map(_cell, (cut.producer, cut.consumer, cut.reason)))
         for cut in report.cuts
     )
     drawn = picture.drawn_ops(report.ops)
@@ -27,8 +28,9 @@ def page(report: Findings) -> str:
     return string.Template((folder / "page.html").read_text(encoding="utf-8")).substitute(
         style=(folder / "page.css").read_text(encoding="utf-8"),
         function=escape(report.function),
-        summary=escape(" ".join(wording.summary(report))),
+        summary="<br>".join(map(escape, wording.summary(report))),
         tables=_table("Blockers", ["Time", "Op", "Why", "Source"], blockers)
+        + _charts(report, places)
         + _table("Clusters", ["", "Time", "Plain", "Ops and kernels"], clusters)
         + _table("Left to TensorFlow", ["Time", "Op", "Why", "Source"], left)
         + _table("Edges not joined", ["From", "To", "Why"], cuts),
@@ -43,8 +45,9 @@ def _table(title: str, headers: list[str], rows: Iterable[str]) -> str:
     return f"<h2>{title} <small>{len(body)}</small></h2>{table}" if body else ""
 
 
-def _row(shows: str, *cells: str) -> str:
-    return f'<tr tabindex="0" data-shows="{shows}">{"".join(cells)}</tr>'
+def _row(shows: Iterable[str], *cells: str) -> str:
+    """`shows` has the classes of the boxes in the picture that the row stands for."""
+    return f'<tr tabindex="0" data-shows="{" ".join(shows)}">{"".join(cells)}</tr>'
 
 
 def _cell(content: str, detail: str = "") -> str:
@@ -55,12 +58,44 @@ def _time(seconds: float | None) -> str:
     return f"<td class=time>{escape(duration(seconds))}</td>"
 
 
+def _charts(report: Findings, places: dict[str, int]) -> str:
+    boxes = collections.defaultdict(list)
+    for op in report.ops:
+        boxes[op.layer, op.part].append(f"op{places[op.name]}")
+    tables = []
+    for title, rows in bars.charts(report).items():
+        longest, has_sources = bars.longest(rows), any(row.source for row in rows)
+        lines = (
+            _row(
+                (box for time in row.times for box in boxes[time.layer, time.part]),
+                f"<td class=time>{escape(row.time)}</td>",
+                _time(row.plain_seconds),
+                _bar(row, longest),
+                _cell(row.label),
+                _source(row.source) if has_sources else "",
+            )
+            for row in rows
+        )
+        tables.append(_table(title, ["Time", "Plain", "", "What", *(["Source"] if has_sources else [])], lines))
+    legend = f"The blue bar is the time with xlalite, and the grey one plain TensorFlow's. {bars.WHAT_IS_SHARED}"
+    return f"{''.join(tables)}<p><small>{legend} That share is the pale end of its bar.</small></p>" if tables else ""
+
+
+def _bar(row: bars.Bar, longest: float) -> str:
+    own, shared, plain = (
+        f'style="width:{100 * seconds / longest:.1f}%"'
+        for seconds in (row.seconds - row.shared_seconds, row.shared_seconds, row.plain_seconds or 0)
+    )
+    ours, theirs = f"<i {own}></i><i class=shared {shared}></i>", f"<i class=plain {plain}></i>"
+    return f"<td class=bars><div>{ours}</div><div>{theirs}</div></td>"
+
+
 def _cluster(report: Findings, number: int, ops: list[Op]) -> str:
     cluster, kernels = report.clusters[number], wording.parts_of(report, number)
-    lines = [f"<code>{escape(f'{duration(kernel.seconds)}: {kernel.description}')}</code>" for kernel in kernels]
+    lines = [f"<code>{escape(wording.kernel_line(kernel))}</code>" for kernel in kernels]
     lines += [f"<p class=note>{escape(note)}</p>" for note in wording.cluster_notes(cluster)]
     return _row(
-        f"cluster{number}",
+        [f"cluster{number}"],
         f'<td><span class=swatch style="background:{picture.colour(number)}">{number}</span></td>',
         _time(cluster.seconds),
         _time(cluster.plain_seconds),
@@ -69,13 +104,19 @@ def _cluster(report: Findings, number: int, ops: list[Op]) -> str:
 
 
 def _source(source: Source | None) -> str:
-    return _cell(str(source), source.text) if source else _cell("")
+    """A long line is cut short, and shows whole under the pointer."""
+    text = escape(source.text if source else "")
+    return f'<td class=line title="{text}">{escape(str(source or ""))}<code>{text}</code></td>'
+
+
+def _origin(op: Op | Blocker) -> str:
+    return _cell(wording.origin(op), op.source.text if op.source else "")
 
 
 def _left(place: int, op: Op) -> str:
-    return _row(f"op{place}", _time(op.seconds), _cell(op.type, op.name), _cell(op.reason), _source(op.source))
+    return _row([f"op{place}"], _time(op.seconds), _cell(op.type, op.name), _cell(op.reason), _origin(op))
 
 
 def _blocker(place: int | None, blocker: Blocker) -> str:
-    cells = _cell(blocker.type, blocker.name), _cell(wording.blocker_reason(blocker)), _source(blocker.source)
-    return _row(f"cluster{blocker.cluster}" if place is None else f"op{place}", _time(blocker.seconds), *cells)
+    cells = _cell(blocker.type, blocker.name), _cell(wording.blocker_reason(blocker)), _origin(blocker)
+    return _row([f"cluster{blocker.cluster}" if place is None else f"op{place}"], _time(blocker.seconds), *cells)

@@ -8,15 +8,16 @@ import statistics
 from collections.abc import Sequence
 
 from xlalite._reports.findings import Op
-from xlalite._reports.wording import duration
+from xlalite._reports.wording import duration, origin
 
 MOST_OPS = 5000
 _WIDTH, _HEIGHT, _COLUMN, _GAP, _MARGIN = 136, 24, 150, 18, 12
 _LINE, _MOST_LINES = 20, 10  # Of the ops in a loop or a branch.
-_LANE = 16  # The room that an edge takes where it passes a row.
+_MOST_IN_A_ROW = 5  # More boxes would shrink a picture that fits the page until its labels cannot be read.
+_LANE, _ALL_LANES = 16, 160  # The room that an edge takes where it passes a row, and that all of them may take.
+_MOST_WIDTH = _MOST_IN_A_ROW * _COLUMN + _ALL_LANES
 _LONGEST_ROUTED = 60  # An edge over more rows goes straight, so that the work stays linear.
 _MOST_LETTERS = 20
-_LEAST_SCALE = 0.6  # A wide graph shrinks to fit, while its labels can still be read.
 
 
 def colour(cluster: int | None) -> str:
@@ -29,7 +30,7 @@ class _Spot:
     """The place of an op, or of an edge that passes a row."""
 
     row: int
-    width: int
+    width: float
     above: list["_Spot"] = dataclasses.field(default_factory=list)
     below: list["_Spot"] = dataclasses.field(default_factory=list)
     x: float = 0
@@ -48,6 +49,9 @@ def picture(ops: dict[int, Op]) -> str:
     spots = {name: _Spot(row, _COLUMN) for name, row in _rows_of(list(ops.values()), edges).items()}
     routes = [_route(spots[source], spots[user]) for source, user in edges]
     everything = [*spots.values(), *(spot for route in routes for spot in route[1:-1])]
+    lanes = collections.Counter(spot.row for spot in everything[len(spots) :])
+    for spot in everything[len(spots) :]:
+        spot.width = min(_LANE, _ALL_LANES / lanes[spot.row])
     _arrange(everything)
     for op in ops.values():
         spots[op.name].height += _LINE * len(_body_lines(op))
@@ -56,20 +60,34 @@ def picture(ops: dict[int, Op]) -> str:
     width = max(spot.x + spot.width / 2 for spot in everything) + _MARGIN
     height = max(spot.y + spot.height for spot in everything) + _MARGIN
     shapes = [*map(_edge, routes), *(_box(place, op, spots[op.name]) for place, op in ops.items())]
-    size = f'viewBox="0 0 {width:.0f} {height}" style="max-width:{width:.0f}px;min-width:{width * _LEAST_SCALE:.0f}px"'
+    size = f'viewBox="0 0 {width:.0f} {height}" style="max-width:{width:.0f}px"'
     return f'<svg role="img" aria-label="The graph" {size}>{"".join(shapes)}</svg>'
 
 
 def _rows_of(ops: list[Op], edges: list[tuple[str, str]]) -> dict[str, int]:
     rows = dict.fromkeys((op.name for op in ops), 0)
-    users = collections.defaultdict(list)
+    users, sources = collections.defaultdict(list), collections.defaultdict(list)
     for source, user in edges:
         rows[user] = max(rows[user], rows[source] + 1)
         users[source].append(user)
-    # Side branches, such as the arithmetic on a layer's weights, sink to where they are needed.
-    for op in reversed(ops):
-        rows[op.name] = min((rows[user] - 1 for user in users[op.name]), default=rows[op.name])
-    return rows
+        sources[user].append(source)
+    # Side branches, such as the arithmetic on a layer's weights, sink to where they are needed. An op whose row is full
+    # moves up. One branch is placed after the other, so each stays together.
+    filled: collections.Counter[int] = collections.Counter()
+    unplaced_users = {name: len(users[name]) for name in rows}
+    ready = sorted((name for name in rows if not users[name]), key=rows.__getitem__)
+    while ready:
+        name = ready.pop()
+        row = min((rows[user] - 1 for user in users[name]), default=rows[name])
+        while filled[row] == _MOST_IN_A_ROW:
+            row -= 1
+        filled[row] += 1
+        rows[name] = row
+        for source in sources[name]:
+            unplaced_users[source] -= 1
+            ready += [] if unplaced_users[source] else [source]
+    top = min(rows.values())
+    return {name: row - top for name, row in rows.items()}
 
 
 def _route(source: _Spot, user: _Spot) -> list[_Spot]:
@@ -98,9 +116,19 @@ def _arrange(spots: list[_Spot]) -> None:
         drift = statistics.fmean(centres[max(place - 12, 0) : place + 13])
         for spot in row:
             spot.x -= drift
+        _confine(row)
     left = min(spot.x - spot.width / 2 for spot in spots)
     for spot in spots:
         spot.x += _MARGIN - left
+
+
+def _confine(row: list[_Spot]) -> None:
+    """Pushes the spots of a sorted row in from both sides."""
+    for side, spots in ((1, row), (-1, row[::-1])):
+        border = -_MOST_WIDTH / 2
+        for spot in spots:
+            spot.x = side * max(side * spot.x, border + spot.width / 2)
+            border = side * spot.x + spot.width / 2
 
 
 def _stack_rows(spots: list[_Spot]) -> None:
@@ -150,7 +178,7 @@ def _box(place: int, op: Op, spot: _Spot) -> str:
         for line, top in zip(_body_lines(op), itertools.count(_HEIGHT - 1, _LINE))
     )
     lines = [f"{op.type} {op.name}", op.reason or f"in cluster {op.cluster}", f"{duration(op.seconds)} in TensorFlow"]
-    hint = "\n".join([*lines, f"{op.source}: {op.source.text}"] if op.source else lines)
+    hint = "\n".join(filter(None, [*lines, origin(op), op.source.text if op.source else ""]))
     return (
         f'<g class="op{place} cluster{op.cluster}" transform="translate({spot.x:.0f} {spot.y})">'
         f"<title>{html.escape(hint)}</title>"

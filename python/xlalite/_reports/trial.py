@@ -131,16 +131,18 @@ class Trial:
         finally:
             self._subject.restore_variables()
 
-    def seconds_by_op(self) -> dict[str, float]:
-        """One run's time for each op, by its name. Empty while TensorFlow's profiler is in use."""
-        if not plugin.library().xlalite_begin_timing():
-            return {}
+    def run_profiled(self) -> tuple[float, dict[str, float]]:
+        """One run's time, and that of each op in it by its name. There are none while the profiler is in use."""
+        is_profiled = plugin.library().xlalite_begin_timing()
         try:
-            self._call()
+            start = time.perf_counter()
+            results = self._call()
+            seconds = time.perf_counter() - start
+            del results  # Freeing them is no part of the call, as in run().
         finally:
-            times: dict[str, float] = json.loads(plugin.library().xlalite_end_timing())
+            times: dict[str, float] = json.loads(plugin.library().xlalite_end_timing()) if is_profiled else {}
             self._subject.restore_variables()
-        return times
+        return seconds, times
 
     def record(self) -> Any:
         """What src/report/graph_record.cc writes."""

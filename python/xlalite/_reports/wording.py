@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable
 
-from xlalite._reports.findings import Blocker, Cluster, Findings, Kernel, Op, Phase
+from xlalite._reports.findings import Blocker, Cluster, Findings, Kernel, Layer, Op, Phase
 
 PART_OF_A_LOOP = "it is part of a loop or a branch that TensorFlow runs"
 HOW_TO_REPLACE_XLA = "With replace_xla=True, xlalite compiles what asks for jit_compile=True."
@@ -23,6 +23,21 @@ def duration(seconds: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    distinct = list(dict.fromkeys(names))
+    first, rest = ", ".join(distinct[:most]), distinct[most:]
+    return f"{first} and {len(rest)} more" if rest else first
+
+
+def layer_and_class(layer: Layer | None) -> str:
+    return f"{layer.name} ({layer.type})" if layer else ""
+
+
+def origin(op: Op | Blocker) -> str:
+    """Its line and its layer, as far as they are known, on a line each."""
+    return "\n".join(filter(None, [str(op.source or ""), layer_and_class(op.layer)]))
 
 
 def summary(report: Findings) -> list[str]:
@@ -65,10 +80,17 @@ def parts_of(report: Findings, number: int) -> list[Kernel]:
     """Where a cluster's time goes, the costliest first."""
     cluster = report.clusters[number]
     host_calls = [one for one in report.blockers if one.cluster == number]
-    parts = [*cluster.kernels, *(Kernel(f"host call of {one.type} {one.name}", one.seconds) for one in host_calls)]
+    parts = [
+        *cluster.kernels,
+        *(Kernel(f"host call of {one.type} {one.name}", one.seconds, (one.name,), one.source) for one in host_calls),
+    ]
     rest = (cluster.seconds or 0) - sum(part.seconds for part in parts)
     where = "TensorFlow's run of it" if cluster.hand_backs else "guards, memory and the steps between its programs"
     return sorted([*parts, Kernel(where, rest)] if rest > 0 else parts, key=lambda part: -part.seconds)
+
+
+def kernel_line(kernel: Kernel) -> str:
+    return f"{duration(kernel.seconds)}: {kernel.description}{f', at {kernel.source}' if kernel.source else ''}"
 
 
 def costliest_clusters(report: Findings) -> list[tuple[int, Cluster]]:
@@ -81,9 +103,9 @@ def cluster_notes(cluster: Cluster) -> list[str]:
     return [f"TensorFlow ran it: {reason}." for reason in cluster.hand_backs]
 
 
-def census(ops: Iterable[Op]) -> str:
+def census(ops: Iterable[Op], most_types: int | None = None) -> str:
     counts = collections.Counter(op.type for op in ops).most_common()
-    return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts)
+    return listed((name if count == 1 else f"{count} {name}" for name, count in counts), most_types or len(counts))
 
 
 def members(ops: Iterable[Op]) -> dict[int | None, list[Op]]:

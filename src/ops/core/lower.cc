@@ -72,9 +72,10 @@ bool is_integer_math(const Tensor& tensor, int& budget) {
                               [&](const Tensor& operand) { return is_integer_math(operand, budget); }));
 }
 
-std::string text_of_example(const Value& value) {
-  return text("{}[{}]", type_of(value),
-              join(value.tensor.shape(), ", ", [](const Index& size) { return text("{}", example(size)); }));
+// The example of a size that the program sets is only a guess, so it is not shown.
+std::string text_of_example(const Value& value, const SetSizes& sets) {
+  const auto shown = [&](const Index& size) { return sets.occur_in(size) ? "?" : text("{}", example(size)); };
+  return text("{}[{}]", type_of(value), join(value.tensor.shape(), ", ", shown));
 }
 
 bool begins_a_step(const graph::Node& node) {
@@ -233,6 +234,7 @@ class Lowerer {
     const StepBuilder::Needed needed_values(steps_, values);
     const StepBuilder::Needed needed_resources(steps_, resources_);
 
+    const std::string callers = callers_;
     for (const int id : order_of(function)) {
       const graph::Node& node = function[id];
       if (node.op == "_Retval" || node.op == "_Arg") continue;
@@ -242,7 +244,8 @@ class Lowerer {
         inputs.push_back(--readers[slot] > 0 ? values[slot] : std::exchange(values[slot], {}));
       }
       try {
-        const auto label = std::make_shared<ir::Label>(node.name);
+        const auto label = std::make_shared<ir::Label>(callers + node.name);
+        if (!node.functions.empty()) callers_ = label->op + "/";
         lowering_.node = &node;
         lowering_.label = label;
         lowering_.assumptions.note_op(text("{} ({})", node.name, node.op));
@@ -250,7 +253,8 @@ class Lowerer {
         const std::span<const int> readers_of_outputs = std::span(readers).subspan(first_slot[id], node.outputs.size());
         Values outputs =
             lower_or_stand_in(node, std::move(inputs), has_complex_values(function, node), readers_of_outputs);
-        if (!outputs.empty() && outputs[0].tensor) label->result = text_of_example(outputs[0]);
+        if (!outputs.empty() && outputs[0].tensor)
+          label->result = text_of_example(outputs[0], lowering_.assumptions.sets());
         for (int index = 0; index < std::ssize(node.outputs); ++index) keep(first_slot[id] + index, outputs.at(index));
         const auto needs_kernel = [&](const Value& value) {
           int budget = kMostMapsInAPlace;
@@ -266,6 +270,7 @@ class Lowerer {
         throw Unsupported("{} ({}): {}", node.name, node.op, error.what());
       }
     }
+    callers_ = callers;
     Values results;
     for (const int id : border_of(function, "_Retval")) results.push_back(values[slot_of(function[id].inputs.at(0))]);
     return results;
@@ -478,6 +483,7 @@ class Lowerer {
   StepBuilder steps_{lowering_};
   Values resources_;  // The value of each input that is a variable, and then for each its mark of a sparse op, if any.
   std::set<int> written_;
+  std::string callers_;  // The loops, branches and calls around the function that is lowered next, as in `while/cond/`.
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Hooks in Keras. They change nothing but speed, and each stays out of code that it does not know."""
+"""Hooks in Keras. They change no result, and each that changes speed stays out of code that it does not know."""
 
 import functools
 import importlib
@@ -9,8 +9,8 @@ from xlalite._hooks.keras import hooks, known_code
 
 # For each package, the modules whose `install` adds hooks to it.
 _INSTALLERS: dict[str, list[str]] = {
-    "keras": ["eager", "trainer", "trainer_callbacks", "trainer_data", "trainer_metrics"],
-    "tf_keras": ["tf_keras_trainer"],
+    "keras": ["eager", "layer_stacks", "trainer", "trainer_callbacks", "trainer_data", "trainer_metrics"],
+    "tf_keras": ["layer_stacks", "tf_keras_trainer"],
 }
 _is_on = False
 
