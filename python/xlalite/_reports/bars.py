@@ -98,5 +98,6 @@ def _class_and_count(times: list[LayerTime]) -> str:
 def _label(time: LayerTime, name: str) -> str:
     if time.part == OVERHEAD:
         return _PARTS[OVERHEAD]
-    what = name or "ops outside every layer"
-    return f"gradient of {what}" if time.part == GRADIENT else what
+    if time.part == GRADIENT:
+        return f"gradient of {name}" if name else "gradients outside every layer, and their sums"
+    return name or "ops outside every layer"

@@ -77,8 +77,8 @@ def _charts(report: Findings, places: dict[str, int]) -> str:
             for row in rows
         )
         tables.append(_table(title, ["Time", "Plain", "", "What", *(["Source"] if has_sources else [])], lines))
-    legend = f"The blue bar is the time with xlalite, and the grey one plain TensorFlow's. {bars.WHAT_IS_SHARED}"
-    return f"{''.join(tables)}<p><small>{legend} That share is the pale end of its bar.</small></p>" if tables else ""
+    legend = "Blue is the time with xlalite, pale blue an estimated share of it, and grey plain TensorFlow's time."
+    return f"<p><small>{legend} {escape(bars.WHAT_IS_SHARED)}</small></p>{''.join(tables)}" if tables else ""
 
 
 def _bar(row: bars.Bar, longest: float) -> str:

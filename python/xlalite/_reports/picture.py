@@ -71,14 +71,15 @@ def _rows_of(ops: list[Op], edges: list[tuple[str, str]]) -> dict[str, int]:
         rows[user] = max(rows[user], rows[source] + 1)
         users[source].append(user)
         sources[user].append(source)
-    # Side branches, such as the arithmetic on a layer's weights, sink to where they are needed. An op whose row is full
-    # moves up. One branch is placed after the other, so each stays together.
+    # Rows are filled from the bottom, so side branches, such as the arithmetic on a layer's weights, sink to where they
+    # are needed. An op whose row is full moves up. One branch is placed after the other, so each stays together.
     filled: collections.Counter[int] = collections.Counter()
     unplaced_users = {name: len(users[name]) for name in rows}
-    ready = sorted((name for name in rows if not users[name]), key=rows.__getitem__)
+    ready = sorted((name for name in rows if not users[name]), key=rows.__getitem__, reverse=True)
+    bottom = max(rows.values())
     while ready:
         name = ready.pop()
-        row = min((rows[user] - 1 for user in users[name]), default=rows[name])
+        row = min((rows[user] - 1 for user in users[name]), default=bottom)
         while filled[row] == _MOST_IN_A_ROW:
             row -= 1
         filled[row] += 1
