@@ -19,7 +19,8 @@ PARTS = {
     "forward": "the forward pass",
     "gradient": "the gradients",
     "optimizer": "the optimizer",
-    "overhead": "Python, the executor and the runtime",
+    "runtime": "xlalite's work between kernels",
+    "executor": "Python and TensorFlow's executor",
 }
 
 
@@ -56,6 +57,7 @@ def assert_adds_up(report):
     assert clusters + sum(op.seconds or 0 for op in report.left) + report.other_seconds == pytest.approx(report.seconds)
     assert sum(time.seconds for time in report.layers) == pytest.approx(report.seconds)
     assert sum(time.plain_seconds for time in report.layers) == pytest.approx(report.plain_seconds)
+    assert [time.seconds for time in report.layers if time.part == "executor"] == [pytest.approx(report.other_seconds)]
     assert all(0 <= time.shared_seconds <= time.seconds * (1 + 1e-9) for time in report.layers)
     assert any(cluster.kernels for cluster in report.clusters)
 

@@ -4,9 +4,9 @@ import collections
 import dataclasses
 from collections.abc import Callable, Iterable
 
-from xlalite._reports.findings import FORWARD, GRADIENT, OPTIMIZER, OVERHEAD, Findings, LayerTime
+from xlalite._reports.findings import EXECUTOR, FORWARD, GRADIENT, OPTIMIZER, RUNTIME, Findings, LayerTime
 from xlalite._reports.sources import Source
-from xlalite._reports.wording import counted, duration, layer_and_class
+from xlalite._reports.wording import IN_THE_EXECUTOR, IN_THE_RUNTIME, counted, duration, layer_and_class
 
 WHAT_IS_SHARED = (
     "A time with ~ holds an estimated share of kernels that work for several layers. "
@@ -16,7 +16,8 @@ _PARTS = {
     FORWARD: "the forward pass",
     GRADIENT: "the gradients",
     OPTIMIZER: "the optimizer",
-    OVERHEAD: "Python, the executor and the runtime",
+    RUNTIME: IN_THE_RUNTIME,
+    EXECUTOR: IN_THE_EXECUTOR,
 }
 _FEW_LAYERS = 12  # Up to this many rows can be read without totals by class.
 _LEAST_MARKED_SHARE = 0.1
@@ -96,8 +97,8 @@ def _class_and_count(times: list[LayerTime]) -> str:
 
 
 def _label(time: LayerTime, name: str) -> str:
-    if time.part == OVERHEAD:
-        return _PARTS[OVERHEAD]
+    if time.part in (RUNTIME, EXECUTOR):
+        return _PARTS[time.part]
     if time.part == GRADIENT:
         return f"gradient of {name}" if name else "gradients outside every layer, and their sums"
     return name or "ops outside every layer"

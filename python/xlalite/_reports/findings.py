@@ -4,7 +4,8 @@ import dataclasses
 
 from xlalite._reports.sources import Source
 
-FORWARD, GRADIENT, OPTIMIZER, OVERHEAD = "forward", "gradient", "optimizer", "overhead"
+# The parts of a call. The last two hold no op.
+FORWARD, GRADIENT, OPTIMIZER, RUNTIME, EXECUTOR = "forward", "gradient", "optimizer", "runtime", "executor"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Layer:
 class LayerTime:
     """One part of a layer's time in a call, without that of the layers that it calls."""
 
-    layer: Layer | None  # None for the ops outside every layer, and for the overhead.
-    part: str  # FORWARD, GRADIENT, OPTIMIZER or OVERHEAD.
+    layer: Layer | None  # None for the ops outside every layer, the runtime and the executor.
+    part: str
     seconds: float
     shared_seconds: float  # How much of `seconds` is an estimated share of kernels that also work for others.
     plain_seconds: float | None

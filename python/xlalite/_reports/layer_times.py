@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable, Sequence
 
-from xlalite._reports.findings import FORWARD, OVERHEAD, Blocker, Cluster, Layer, LayerTime
+from xlalite._reports.findings import EXECUTOR, FORWARD, RUNTIME, Blocker, Cluster, Layer, LayerTime
 from xlalite._reports.layers import Layers
 from xlalite._reports.measurement import Measurement
 
@@ -40,16 +40,19 @@ def layer_times(
     for number, cluster in enumerate(clusters):
         for kernel in cluster.kernels:
             share_out(kernel.seconds, kernel.ops)
+        measured = in_host_calls[number] + sum(kernel.seconds for kernel in cluster.kernels)
+        rest = max((cluster.seconds or 0) - measured, 0)
         if cluster.hand_backs:
-            measured = in_host_calls[number] + sum(kernel.seconds for kernel in cluster.kernels)
-            share_out(max((cluster.seconds or 0) - measured, 0), cluster.ops)
+            share_out(rest, cluster.ops)
+        else:
+            totals[None, RUNTIME] += rest
     for op, time in plain.op_seconds.items():
         plain_totals[account_of(op)] += time
     if not any(layer for layer, _ in [*totals, *plain_totals]):
         return ()
 
-    totals[None, OVERHEAD] = max(seconds - sum(totals.values()), 0)
-    plain_totals[None, OVERHEAD] = max(plain.seconds - sum(plain_totals.values()), 0)
+    totals[None, EXECUTOR] = max(seconds - sum(totals.values()), 0)
+    plain_totals[None, EXECUTOR] = max(plain.seconds - sum(plain_totals.values()), 0)
     times = (
         LayerTime(*account, totals[account], shared[account], plain_totals[account] if plain.op_seconds else None)
         for account in dict.fromkeys([*totals, *plain_totals])

@@ -92,7 +92,7 @@ def _bar(row: bars.Bar, longest: float) -> str:
 
 def _cluster(report: Findings, number: int, ops: list[Op]) -> str:
     cluster, kernels = report.clusters[number], wording.parts_of(report, number)
-    lines = [f"<code>{escape(wording.kernel_line(kernel))}</code>" for kernel in kernels]
+    lines = [f"<code class=kernel>{escape(wording.kernel_line(kernel))}</code>" for kernel in kernels]
     lines += [f"<p class=note>{escape(note)}</p>" for note in wording.cluster_notes(cluster)]
     return _row(
         [f"cluster{number}"],

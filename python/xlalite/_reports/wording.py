@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from xlalite._reports.findings import Blocker, Cluster, Findings, Kernel, Layer, Op, Phase
 
 PART_OF_A_LOOP = "it is part of a loop or a branch that TensorFlow runs"
+IN_THE_EXECUTOR = "Python and TensorFlow's executor"
+IN_THE_RUNTIME = "xlalite's work between kernels"
 HOW_TO_REPLACE_XLA = "With replace_xla=True, xlalite compiles what asks for jit_compile=True."
 WHAT_EAGER_CALLS_GAIN = "Eager calls gain only inside Keras's own layers, losses, metrics and optimizers."
 _ASKS_FOR_XLA = "jit_compile=True asked for XLA"
@@ -47,7 +49,7 @@ def summary(report: Findings) -> list[str]:
     parts = [
         (sum(cluster.seconds or 0 for cluster in report.clusters), "in clusters"),
         (sum(op.seconds or 0 for op in report.left), "in ops outside"),
-        (report.other_seconds, "in Python and TensorFlow's executor"),
+        (report.other_seconds, f"in {IN_THE_EXECUTOR}"),
     ]
     return [
         f"The whole graph stays with TensorFlow: {report.refusal}." if report.refusal else placed,
@@ -85,7 +87,7 @@ def parts_of(report: Findings, number: int) -> list[Kernel]:
         *(Kernel(f"host call of {one.type} {one.name}", one.seconds, (one.name,), one.source) for one in host_calls),
     ]
     rest = (cluster.seconds or 0) - sum(part.seconds for part in parts)
-    where = "TensorFlow's run of it" if cluster.hand_backs else "guards, memory and the steps between its programs"
+    where = "TensorFlow's run of it" if cluster.hand_backs else IN_THE_RUNTIME
     return sorted([*parts, Kernel(where, rest)] if rest > 0 else parts, key=lambda part: -part.seconds)
 
 
