@@ -115,9 +115,9 @@ def test_a_training_step_that_was_traced_before_has_its_three_parts_as_bars(tmp_
     assert [kernel.description for kernel in products if not kernel.ops] == []
 
     script = """
-        const [parts, , layers] = document.querySelectorAll("tbody"), graph = document.getElementById("graph");
+        const parts = document.querySelector("tbody"), graph = document.getElementById("graph");
         const width = (row, bars) => [...row.querySelectorAll(bars)].reduce((sum, bar) => sum + bar.offsetWidth, 0);
-        [...layers.rows].find((row) => row.textContent.includes("adam (Adam)")).click();
+        [...document.querySelectorAll("tr")].find((row) => row.textContent.includes("adam (Adam)")).click();
         const rows = [...parts.rows], ours = (row) => width(row, "i:not(.plain)");
         return {
             bars: Object.fromEntries(rows.map((row) => [row.cells[3].textContent, ours(row)])),

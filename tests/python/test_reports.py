@@ -175,8 +175,10 @@ def test_the_page_of_resnet50_works_in_a_browser(tmp_path):
 
     model = keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3))
     with counting(auto_jit="fusible"):  # That gives many clusters.
-        found = in_browser(xlalite.explain(model, normal(1, 32, 32, 3)), tmp_path, SURVEY)
+        report = xlalite.explain(model, normal(1, 32, 32, 3))
     xlalite.enable()
+    assert re.search(r"(?s)Time by class of layer.*Conv2D \(53 layers\).*Time by layer", repr(report))
+    found = in_browser(report, tmp_path, SURVEY)
     assert (found["overlaps"], found["overflow"], found["isChosenInView"]) == (0, 0, True)
     assert found["boxes"] > 200
     assert found["colours"] > 10

@@ -40,8 +40,7 @@ class Bar:
 
     @property
     def plain_seconds(self) -> float | None:
-        known = [time.plain_seconds for time in self.times if time.plain_seconds is not None]
-        return sum(known) if known else None
+        return sum(time.plain_seconds or 0 for time in self.times) or None
 
     @property
     def time(self) -> str:
@@ -63,7 +62,7 @@ def charts(report: Findings) -> dict[str, list[Bar]]:
     ]
     by_part = [Bar(_PARTS[times[0].part], times) for times in _groups(report.layers, lambda time: time.part)]
     is_training = any(time.part in (GRADIENT, OPTIMIZER) for time in report.layers)
-    has_many = len(by_layer) > max(_FEW_LAYERS, len(by_class))
+    has_many = len(by_layer) > max(_FEW_LAYERS, 2 * len(by_class))
     found = {
         "Time by part of the training step": by_part if is_training else [],
         "Time by class of layer": by_class if has_many else [],
