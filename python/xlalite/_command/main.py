@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.padding import Padding
 
 from xlalite._command import listings, timing
-from xlalite._command.run import run_program
+from xlalite._command.run import report_at_exit, run_program
 from xlalite._control import disable, enable, stats
 from xlalite._core.flags import FlagValue
 from xlalite._exports import exporting
@@ -82,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         return made
 
     run = command("run", _run, "Run an unchanged script with xlalite on, and sum up at its exit.")
+    run.add_argument("--report", type=Path, metavar="FILE", help="show where the time went, and save as .json or .html")
     run.add_argument("script", type=Path)
     run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
 
@@ -175,6 +176,10 @@ def _run(options: argparse.Namespace, flags: Flags) -> None:
         _fail(f"{options.script}: no such file")
     process = os.getpid()
     is_on = False
+    try:
+        recording = report_at_exit(options.script, options.report) if options.report else None
+    except (OSError, ValueError) as error:
+        _fail(f"--report: {error}")
 
     def sum_up() -> None:
         if os.getpid() == process:
@@ -188,6 +193,8 @@ def _run(options: argparse.Namespace, flags: Flags) -> None:
             is_on = True
             with _errors_as_one_line():
                 enable(**flags)
+            if recording is not None:
+                recording.watch_tensorflow()
             atexit.register(sum_up)
 
     run_program(options.script, options.arguments, switch_on)

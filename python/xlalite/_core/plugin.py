@@ -33,6 +33,8 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "xlalite_drop_settings": (None, [ctypes.c_char_p]),
     "xlalite_begin_timing": (ctypes.c_bool, []),
     "xlalite_end_timing": (ctypes.c_char_p, []),
+    "xlalite_keep_usage": (None, []),
+    "xlalite_usage": (ctypes.c_char_p, [ctypes.c_char_p]),
     "xlalite_wait": (ctypes.c_bool, [ctypes.c_int]),
     "xlalite_forget_graphs": (None, []),
     "xlalite_replace_clock": (None, [ctypes.c_void_p]),

@@ -13,6 +13,7 @@
 #include "tensorflow/kernels/lent_memory.h"
 #include "tensorflow/process.h"
 #include "tensorflow/rewrite/passes.h"
+#include "tensorflow/usage.h"
 
 namespace xlalite::plugin {
 namespace {
@@ -158,6 +159,9 @@ XLALITE_EXPORT void xlalite_drop_settings(const char* function) { process().sett
 
 XLALITE_EXPORT bool xlalite_begin_timing() { return begin_timing_ops(); }
 XLALITE_EXPORT const char* xlalite_end_timing() { return json_for_caller(end_timing_ops()); }
+
+XLALITE_EXPORT void xlalite_keep_usage() { keep_usage(); }
+XLALITE_EXPORT const char* xlalite_usage(const char* function) { return json_for_caller(usage_as_json(function)); }
 
 XLALITE_EXPORT bool xlalite_wait(int milliseconds) {
   return process().context.queue.wait_for_all(std::chrono::milliseconds(milliseconds));

@@ -46,6 +46,11 @@ runtime::ThreadPool intra_op_pool(tf::OpKernelContext* context) {
           &busy_teams_of(context)};
 }
 
+Tally& tally_for(Usage& usage, const Cluster::Outcome& outcome, bool is_for_tensorflow) {
+  if (outcome.lacked_code && !is_for_tensorflow) return usage.runs_before_code;
+  return outcome.ending == Cluster::Ending::kFallsBack ? usage.runs_handed_back : usage.runs_with_code;
+}
+
 }  // namespace
 
 jit::Environment environment_of(tf::OpKernelContext* context) {
@@ -60,7 +65,14 @@ ClusterRunner::ClusterRunner(std::shared_ptr<Cluster> cluster, const tf::NodeDef
       result_count_(attribute<std::string>(op, "collective").empty()
                         ? attribute<tf::DataTypeVector>(op, "Tresults").size()
                         : bridge::kCollectiveOperands) {
-  if (cluster_) are_views_ = results_that_are_views(cluster_->function());
+  if (!cluster_) return;
+  are_views_ = results_that_are_views(cluster_->function());
+  usage_ = usage_of_cluster(cluster_->name());
+  for (int id = 0; usage_ != nullptr && id < std::ssize(resources_.kernels); ++id) {
+    const Origins::HostNode& host = resources_.kernels.node(id);
+    resources_.host_call_usage.push_back(
+        usage_of_host_call(cluster_->name(), host.path, host.node->type_string(), host.reason));
+  }
 }
 
 bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Caller caller,
@@ -85,12 +97,14 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   report::ClusterRecord* const record = cluster_->record();
   const bool tries_code = !timing.is_for_tensorflow && (caller != Caller::kOpWithoutCode || record != nullptr);
   CallTimer::Start start = timing.is_timed || record != nullptr ? CallTimer::start(context) : CallTimer::Start();
+  const Tally::Time counted_start = Tally::start_if(usage_ != nullptr);
   const Cluster::Outcome outcome = tries_code ? run_proven(context, inputs, results) : Cluster::Outcome();
   if (outcome.ending == Cluster::Ending::kFallsBack && context->status().ok()) {
     if (caller == Caller::kOnlyForCode && tries_code) return false;
     fall_back(context, inputs, results);
   }
   if (record != nullptr) record->note_call(seconds_since(start.time));
+  if (usage_ != nullptr) tally_for(*usage_, outcome, timing.is_for_tensorflow).add_since(counted_start);
   if (!context->status().ok() || outcome.unproven) return true;
   const bool has_had_code = tries_code && !outcome.lacked_code;
   const bool is_handed_back =
@@ -250,6 +264,7 @@ void ClusterRunner::count(const Cluster::Outcome& outcome, const ResumableCall& 
     ++stats.compiled_runs;
   if (!outcome.has_run_in_tensorflow) return;
   ++stats.fallback_runs;
+  if (usage_ != nullptr && !outcome.lacked_code) usage_->steps_in_tensorflow.add(call.nanoseconds_in_tensorflow());
   cluster_->note_time_in_tensorflow(call.nanoseconds_in_tensorflow());
 }
 

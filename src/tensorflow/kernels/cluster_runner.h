@@ -60,6 +60,7 @@ class ClusterRunner {
   std::shared_ptr<jit::Cluster> cluster_;
   Fallback fallback_;
   Resources resources_;
+  Usage* usage_ = nullptr;
   std::vector<int64_t> weights_;
   size_t result_count_;
   std::vector<bool> are_views_;

@@ -33,6 +33,7 @@ DirectEntry* DirectEntry::open(CalledFunction function) {
   const auto entry = std::make_shared<DirectEntry>();
   // A function that has run may have kernels with state, of which no entry knows.
   entry->may_start_warm_ = allows_warm_starts(*settings) && !process().settings.has_run(function.name);
+  entry->usage_ = usage_of_function(function.name);
   entry->function_ = std::move(function);
   entry->settings_ = settings;
   const std::scoped_lock lock(open_entries().mutex);
@@ -79,8 +80,10 @@ void DirectEntry::try_warm_start() noexcept try {
   const std::scoped_lock only_one(starting_.get());
   const absl::Cleanup end = [this] { may_start_warm_ = false; };
   if (!may_start_warm_) return;
+  const Tally::Time start = Tally::start_if(usage_ != nullptr);
   const std::optional<FunctionKey> key = key_of(function_, settings_->flags);
   std::shared_ptr<const DirectCall> call = key ? start_warm(function_, *key, settings_->flags) : nullptr;
+  if (usage_ != nullptr && call) usage_->warm_starts.add_since(start);
   const std::scoped_lock lock(mutex_);
   key_ = call ? std::nullopt : key;
   warm_call_.swap(call);
@@ -90,7 +93,11 @@ void DirectEntry::try_warm_start() noexcept try {
 DirectOutcome DirectEntry::call(std::span<const DirectInput> arguments, std::span<TF_Tensor*> results,
                                 bool may_spare_copies) const noexcept try {
   const std::shared_ptr<const DirectCall> call = current();
-  return call ? call->run(arguments, results, may_spare_copies) : DirectOutcome();
+  if (!call) return {};
+  const Tally::Time start = Tally::start_if(usage_ != nullptr);
+  DirectOutcome outcome = call->run(arguments, results, may_spare_copies);
+  if (usage_ != nullptr && outcome.has_run) usage_->direct_calls.add_since(start);
+  return outcome;
 } catch (const std::bad_alloc&) {
   return {true, static_cast<int>(absl::StatusCode::kResourceExhausted), "no memory"};
 } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 #include "tensorflow/kernels/direct_call.h"
 #include "tensorflow/kernels/warm_start.h"
 #include "tensorflow/settings.h"
+#include "tensorflow/usage.h"
 
 namespace xlalite::plugin {
 
@@ -44,6 +45,7 @@ class DirectEntry : public DirectFunction, public std::enable_shared_from_this<D
   int64_t id_ = 0;
   CalledFunction function_;
   std::shared_ptr<const Settings> settings_;
+  Usage* usage_ = nullptr;
   std::atomic<bool> may_start_warm_ = false;
   OnePerProcess<std::mutex> starting_;
 

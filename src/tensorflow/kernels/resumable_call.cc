@@ -166,6 +166,8 @@ bool ResumableCall::call_host(int id, bool is_for_program, std::deque<runtime::V
                               std::span<Value> operands, std::span<Value> results) {
   const Origins::HostNode& node = resources_.kernels.node(id);
   const Clock::Time start = record_ == nullptr ? Clock::Time() : Clock::now();
+  const bool is_counted = !resources_.host_call_usage.empty();
+  const Tally::Time counted_start = Tally::start_if(is_counted);
   const bool unlocks = node.kind == ops::HostKernel::kUnlocked;
   if (unlocks) let_go(variables);
   host_results_.clear();
@@ -183,6 +185,7 @@ bool ResumableCall::call_host(int id, bool is_for_program, std::deque<runtime::V
     results[place] = is_for_program ? result_for_buffer(place) : value_of(host_results_[place]);
   if (!is_for_program) host_results_.clear();
   if (unlocks) take_anew(variables);
+  if (is_counted) resources_.host_call_usage[id]->add_since(counted_start);
   if (record_ != nullptr)
     record_->note_host_call(node.path, {node.node->type_string(), node.reason, seconds_since(start)});
   return true;

@@ -4,6 +4,7 @@
 #include "tensorflow/kernels/arguments.h"
 #include "tensorflow/kernels/fallback.h"
 #include "tensorflow/kernels/host_calls.h"
+#include "tensorflow/usage.h"
 
 namespace xlalite::plugin {
 
@@ -17,6 +18,7 @@ struct Resources {
   Pieces pieces;
   HostKernels kernels;
   ClearedWeights cleared_weights;
+  std::vector<Tally*> host_call_usage;  // By id. Empty unless usage is kept.
 };
 
 class ResumableCall : public Arguments {

@@ -7,6 +7,7 @@
 #include "tensorflow/core/util/util.h"
 #include "tensorflow/kernels/import_cluster.h"
 #include "tensorflow/process.h"
+#include "tensorflow/usage.h"
 #include "tsl/platform/cpu_info.h"
 
 namespace xlalite::plugin {
@@ -56,6 +57,7 @@ std::shared_ptr<const DirectCall> start_warm(const CalledFunction& function, con
   tf::EagerContext& context = *tf::ContextFromInterface(function.context);
   std::string& name = *op->mutable_attr()->at("cluster").mutable_s();
   name = process().settings.name_call(jit::function_of_cluster(name));
+  note_cluster_in_usage(function.name, name);
   const std::shared_ptr<jit::Cluster> cluster = cluster_of(*op, context.HostCPU(), attribute<int>(*op, kGraphVersion));
   if (!cluster) return nullptr;
   auto runner = std::make_shared<ClusterRunner>(cluster, *op);

@@ -14,6 +14,7 @@
 #include "tensorflow/kernels/direct_entry.h"
 #include "tensorflow/process.h"
 #include "tensorflow/rewrite/capture.h"
+#include "tensorflow/usage.h"
 #include "tsl/profiler/lib/traceme.h"
 
 namespace xlalite::plugin {
@@ -131,6 +132,7 @@ void cluster(const tf::GraphOptimizationPassOptions& options, const Settings& se
   // The bridge gives no reasons for a graph that it has seen before.
   if (settings.record && !outcome.clustering.reasons.empty())
     settings.record->note_clustering(graph, outcome.clustering, names);
+  note_graph_in_usage(function_name(options), graph, outcome, names);
   jit::Stats& stats = process().context.stats;
   stats.clusters += std::ssize(outcome.clustering.clusters);
   stats.ops_clustered += outcome.ops_clustered;
