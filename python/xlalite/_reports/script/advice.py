@@ -3,12 +3,13 @@
 import collections
 import dataclasses
 import os
+import sys
 from collections.abc import Callable, Iterator
 
 from xlalite._reports.script import loops
 from xlalite._reports.script.findings import Advice
 from xlalite._reports.script.functions import Totals
-from xlalite._reports.script.pipelines import Pipeline
+from xlalite._reports.script.pipelines import COST_OF_A_READ, Pipeline
 from xlalite._reports.script.sampler import Samples, Spent
 from xlalite._reports.script.stacks import Activity, Place, Role, Stack
 from xlalite._reports.script.traces import READS
@@ -24,6 +25,10 @@ _SHARE_LEFT_IN_CALLS = 0.1  # Of the time of small eager ops, once they are one 
 _SHARE_OF_ONE_BODY = 0.8  # An inner loop with this much of the eager time is the one to wrap.
 _MANY_TRACES = 4
 _LOADERS = 8
+# TensorFlow's own pool has only a thread for each core.
+_PARALLEL = (
+    f"num_parallel_calls={_LOADERS}, and set threading.private_threadpool_size={_LOADERS} in the dataset's options"
+)
 _BUSY = 0.5  # Of a core. Code that uses less is mostly waiting, so threads can overlap it.
 # A cache belongs before the first kind of stage, and gains nothing after the second.
 _REARRANGING = ("batch", "padded_batch", "prefetch", "repeat", "shuffle", "skip", "take", "with_options", "zip")
@@ -31,7 +36,7 @@ _IN_MEMORY = ("cache", "from_tensor_slices", "from_tensors", "range")
 _BATCH_FACTOR = 4
 _STEPS_PER_EXECUTION = 32
 _SHARE_LEFT_BY_A_WARM_START = 0.1
-_SHARE_OF_XLA_IN_FIRST_CALLS = 0.7
+_SHARE_OF_XLA_IN_FIRST_CALLS = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +48,6 @@ class Evidence:
     functions: list[Totals]
     pipelines: list[Pipeline]
     has_disk_cache: bool
-    has_gpu: bool
 
 
 def best_advice(evidence: Evidence) -> tuple[Advice, ...]:
@@ -149,9 +153,9 @@ def _slow_pipelines(evidence: Evidence) -> Iterator[Advice]:
             if runs_python and cores >= _BUSY:
                 change = "Run this dataset's Python code in several processes, or rewrite it with TensorFlow's ops."
             elif slow is not generator:
-                change = f"Give this map num_parallel_calls={_LOADERS}."
+                change = f"Give this map {_PARALLEL}."
             elif slow.is_users:
-                change = f"Move the generator's slow work into a map with num_parallel_calls={_LOADERS}."
+                change = f"Move the generator's slow work into a map with {_PARALLEL}."
             else:
                 change = f"Give Keras a keras.utils.PyDataset with workers={_LOADERS}."
             gain = _gain_of_overlap(wait, other, wait + other, cores * wait + other)
@@ -172,16 +176,20 @@ def _slow_pipelines(evidence: Evidence) -> Iterator[Advice]:
 
 def _slow_loaders(evidence: Evidence) -> Iterator[Advice]:
     by_loop = loops.by_loop(evidence.samples)
+    # The line that reads a dataset also waits for its iterator to end, which shows no frame of TensorFlow's.
+    readers = {place for stack in evidence.samples if stack.activity is Activity.INPUT for place in stack.places}
     for loop, place in set(evidence.loaders.values()):
-        loading = _total({s: evidence.samples[s] for s, loader in evidence.loaders.items() if loader == (loop, place)})
+        own = {stack: evidence.samples[stack] for stack, found in evidence.loaders.items() if found == (loop, place)}
+        loading = _total(own, lambda stack: not stack.is_waiting)  # What waits for other threads has them already.
+        if place in readers or not loading.seconds:
+            continue
         whole = _total(by_loop[loop], lambda stack: stack.activity not in (Activity.IMPORT, Activity.TRACING))
         cores = loading.cpu_seconds / loading.seconds
         pool = f"ThreadPoolExecutor({_LOADERS})" if cores < _BUSY else "ProcessPoolExecutor()"
         change = f"Load several batches at once and ahead of their use, as the map of a {pool} does."
         why = f"The loop waited {duration(loading.seconds)} for this line, which kept {cores:.1f} cores busy."
         gain = _gain_of_overlap(loading.seconds, whole.seconds - loading.seconds, loading.seconds, whole.cpu_seconds)
-        if not any(stack.is_waiting for stack, loader in evidence.loaders.items() if loader == (loop, place)):
-            yield Advice("parallel_input", change, why, gain, place.source())
+        yield Advice("parallel_input", change, why, gain, place.source())
 
 
 def _small_steps(evidence: Evidence) -> Iterator[Advice]:
@@ -201,10 +209,13 @@ def _small_steps(evidence: Evidence) -> Iterator[Advice]:
         callbacks = _total(samples, lambda stack: Role.KERAS_CALLBACK in stack.roles).seconds
         around = _total(in_steps, lambda stack: stack.activity in (Activity.PYTHON, Activity.EAGER)).seconds
         around += share_around_calls * _total(in_steps, lambda stack: stack.activity is Activity.CALL).seconds
-        around += _total(in_steps, lambda stack: stack.activity is Activity.INPUT).seconds
-        waits = sum(pipeline.wait_seconds for pipeline in evidence.pipelines)
-        around = max(around - waits, 0) + callbacks
-        fewer_callbacks, fewer_steps = callbacks * (1 - 1 / _STEPS_PER_EXECUTION), around * (1 - 1 / _BATCH_FACTOR)
+        own = [totals for totals in evidence.functions if totals.function.place == place and totals.calls]
+        reading = _total(in_steps, lambda stack: stack.activity is Activity.INPUT).seconds
+        around += callbacks + min(reading, COST_OF_A_READ * sum(totals.calls for totals in own))
+        # If the last batch is no longer full, it needs a trace of its own. We do not know, and count half of that.
+        new_trace = sum(one.function.tracing_seconds + one.cache_gain for one in own if one.function.trace_count == 1)
+        fewer_steps = around * (1 - 1 / _BATCH_FACTOR) - new_trace / 2
+        fewer_callbacks = callbacks * (1 - 1 / _STEPS_PER_EXECUTION)
         if fewer_callbacks >= fewer_steps:
             change = f"Pass steps_per_execution={_STEPS_PER_EXECUTION} to compile."
             why = f"Callbacks and the progress bar took {duration(callbacks)} between the steps of {method}."
@@ -229,7 +240,7 @@ def _blockers(evidence: Evidence) -> Iterator[Advice]:
 
 def _xla(evidence: Evidence) -> Iterator[Advice]:
     taken = [totals for totals in evidence.functions if totals.function.asks_for_xla and not _is_retraced(totals)]
-    if taken and not evidence.has_gpu:
+    if taken and not sys.modules["tensorflow"].config.get_visible_devices("GPU"):
         seconds = sum(totals.first_calls for totals in taken)
         place = max(taken, key=lambda totals: totals.first_calls).function.place
         change = "Pass --xlalite_replace_xla to xlalite run, or remove jit_compile=True."

@@ -111,7 +111,7 @@ def _seconds_to_build(trace: Trace, usage: Any) -> float:
     first = max(trace.first_seconds - _seconds(trace.usage_after_first, *_CLUSTER_RUNS), 0)
     if _count(usage, "direct_calls"):
         return first
-    until_clustered = min(trace.usage_after_first["clustered_at"] - trace.first_start, first) if usage else 0
+    until_clustered = min((trace.usage_after_first or {}).get("clustered_at", 0) - trace.first_start, first)
     reads = usage and any(READS.search(op["type"]) for op in usage["ops_outside"])
     if trace.calls > 1 and not reads:  # A first read may wait for much longer than later ones.
         later = max(trace.seconds - _seconds(usage, *_CLUSTER_RUNS) - first, 0) / (trace.calls - 1)

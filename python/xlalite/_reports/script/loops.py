@@ -5,7 +5,7 @@ import collections
 import functools
 import linecache
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from xlalite._reports.script.sampler import Samples
@@ -73,20 +73,26 @@ def _names(statement: ast.AST, use: type) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, use)}
 
 
-def _calls_in_arguments(statement: ast.AST) -> Iterator[str]:
-    for outer in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
-        for node in (node for argument in (*outer.args, *outer.keywords) for node in ast.walk(argument)):
-            if isinstance(node, ast.Call):
-                yield getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+def _calls(trees: Iterable[ast.AST]) -> list[ast.Call]:
+    return [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+
+def _callees(trees: Iterable[ast.AST]) -> set[str]:
+    return {getattr(call.func, "id", "") or getattr(call.func, "attr", "") for call in _calls(trees)}
 
 
 class Loaders:
     """Python code loads input if TensorFlow's work in the same loop takes its results, and it takes none of that's."""
 
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, stacks: Collection[Stack], traced_names: set[str]) -> None:
+        """No sample may have met a short call, so a statement also counts if it calls a traced function by name."""
         self._steps: dict[Loop, set[ast.AST]] = collections.defaultdict(set)  # The statements that use TensorFlow.
-        self._functions_with_steps: set[str] = set()
-        for stack in samples:
+        self._functions_with_steps = set(traced_names)
+        for loop in {loop for stack in stacks for loop in loops_of(stack)}:
+            for node in ast.walk(loop.node):
+                if isinstance(node, ast.Assign | ast.AugAssign | ast.Expr) and _callees([node]) & traced_names:
+                    self._steps[loop].add(node)
+        for stack in stacks:
             if stack.activity in _STEPS and not any(place.is_iterator for place in stack.places):
                 self._functions_with_steps |= {place.function for place in stack.places}
                 for place in stack.places:
@@ -106,19 +112,24 @@ class Loaders:
         return None
 
     def _feeds(self, statement: ast.AST, callee: Place | None, loop: Loop) -> bool:
-        steps = self._steps[loop]
         if statement is loop.node:
             return isinstance(statement, ast.For)
-        results = {name for step in steps for name in _names(step, ast.Store)}
-        if statement in steps:  # As in `step(load(i))`.
-            is_plain = callee is not None and callee.function not in self._functions_with_steps
-            return is_plain and callee is not None and callee.function in _calls_in_arguments(statement)
-        others = [node for node in ast.walk(loop.node) if isinstance(node, ast.stmt) and node not in steps]
-        taken = {name for step in steps for name in _names(step, ast.Load)}
-        for _ in others:  # A value may pass through each of them.
-            for other in others:
-                if _names(other, ast.Store) & taken and other is not loop.node:
-                    taken |= _names(other, ast.Load)
-                if _names(other, ast.Load) & results and other is not loop.node:
-                    results |= _names(other, ast.Store)
+        if statement in self._steps[loop]:  # As in `step(load(i))`.
+            name = callee.function if callee else None
+            arguments = (argument for call in _calls([statement]) for argument in (*call.args, *call.keywords))
+            return name not in self._functions_with_steps and name in _callees(arguments)
+        taken, results = _names_around(loop.node, frozenset(self._steps[loop]))
         return bool(_names(statement, ast.Store) & taken) and not _names(statement, ast.Load) & results
+
+
+@functools.cache
+def _names_around(loop: ast.AST, steps: frozenset[ast.AST]) -> tuple[set[str], set[str]]:
+    """The names whose values reach the steps, and those that the steps' results reach."""
+    others = (node for node in ast.walk(loop) if isinstance(node, ast.stmt) and node not in steps and node is not loop)
+    flows = [(_names(other, ast.Load), _names(other, ast.Store)) for other in others]
+    taken = {name for step in steps for name in _names(step, ast.Load)}
+    results = {name for step in steps for name in _names(step, ast.Store)}
+    for _ in flows:  # A value may pass through each statement.
+        taken.update(*(read for read, written in flows if written & taken))
+        results.update(*(written for read, written in flows if read & results))
+    return taken, results

@@ -11,7 +11,7 @@ from typing import Any
 from xlalite._hooks.observing import observe
 from xlalite._reports.script.stacks import Place, Stacks
 
-_COST_OF_A_READ = 150e-6  # About what a read takes even if its element is ready.
+COST_OF_A_READ = 150e-6  # About what a read takes even if its element is ready.
 
 
 @dataclasses.dataclass(eq=False)
@@ -73,7 +73,7 @@ class Pipelines:
             caller = caller.f_back
         is_users = caller is not None and self._stacks.is_users(caller.f_code.co_filename)
         stage = self._stages[dataset] = Stage(method, next(reversed(self._stacks.here().places), None), is_users)
-        if method == "map":
+        if method == "map" and hasattr(dataset, "_map_func"):
             graph = dataset._map_func.function.graph
             ops = [op for one in (graph, *(f.graph for f in graph._functions.values())) for op in one.get_operations()]
             stage.runs_python = any("PyFunc" in op.type for op in ops)
@@ -107,6 +107,6 @@ class Pipelines:
 
         def finish(_: Any) -> None:
             end = time.perf_counter()
-            current.note_read(start, end, max(end - start - _COST_OF_A_READ, 0))
+            current.note_read(start, end, max(end - start - COST_OF_A_READ, 0))
 
         return finish

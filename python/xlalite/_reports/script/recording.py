@@ -2,7 +2,6 @@
 
 import collections
 import os
-import sys
 import time
 
 from xlalite._core import plugin
@@ -53,11 +52,12 @@ class Recording:
         self._sampler.stop()
         seconds = time.perf_counter() - self._start - self._sampler.seconds_of_command
         least, samples = _LEAST_SHARE * seconds, dict(self._sampler.samples)
-        totals = []
+        totals, stacks = [], set(samples)
         if self._traces is not None:
             self._traces.is_on = False
             totals = functions.totals_of(self._traces, least)
-        finder = loops.Loaders(samples)
+            stacks |= self._traces.stacks_of_traces
+        finder = loops.Loaders(stacks, {one.function.name for one in totals if one.calls and one.function.is_users})
         loaders = {stack: loader for stack in samples if (loader := finder.loader_of(stack))}
 
         parts = dict.fromkeys(Part, 0.0)
@@ -82,7 +82,6 @@ class Recording:
             functions=totals,
             pipelines=list(self._pipelines.by_last_stage.values()) if self._pipelines else [],
             has_disk_cache=bool(totals and plugin.library().xlalite_flag_value(b"tf_xla_persistent_cache_directory")),
-            has_gpu=bool(totals and sys.modules["tensorflow"].config.get_visible_devices("GPU")),
         )
         times = (one.times() for one in totals if one.calls or one.function.is_users)
         lines = (Line(place.source(), part.key, taken) for (place, part), taken in by_line.items())

@@ -5,14 +5,16 @@ import collections
 import dataclasses
 import signal
 import sys
-import time
 from collections.abc import Callable
+from time import perf_counter, process_time, sleep, thread_time  # The script may replace those of the module.
 
 from xlalite._hooks import observing
 from xlalite._reports.script.eager_ops import EagerOps
 from xlalite._reports.script.stacks import Activity, Role, Stack, Stacks
 
 _INTERVAL = 0.005
+_LONGEST_INTERVAL = 0.1
+_MOST_SHARE = 0.03  # Of the time. Deep stacks and many threads take longer to read, and are read less often.
 # Python's usual 5 ms would let the script run on until it next calls an op, and all time would seem to be the ops'.
 _SHORT_SWITCH_INTERVAL = 0.00005
 _IN_TENSORFLOW = (Activity.TRACING, Activity.CALL, Activity.EAGER)
@@ -55,7 +57,7 @@ class Sampler:
     def start(self) -> None:
         self._is_running.acquire()
         # The module `threading` would show the thread to the script.
-        _thread.start_new_thread(self._run, (time.perf_counter(), time.process_time()))
+        _thread.start_new_thread(self._run, (perf_counter(), process_time()))
 
     def stop(self) -> None:
         self._must_stop = True
@@ -70,16 +72,19 @@ class Sampler:
     def _run(self, then: float, cpu_then: float) -> None:
         try:
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            cost = 0.0
             while not self._must_stop:
-                time.sleep(_INTERVAL)
+                start = thread_time()
+                sleep(min(max(_INTERVAL, cost / _MOST_SHARE), _LONGEST_INTERVAL))
                 self._set_switch_interval(is_short=False)
-                now, cpu_now = time.perf_counter(), time.process_time()
+                now, cpu_now = perf_counter(), process_time()
                 ops = self.eager_ops.end_interval(now - then) if self.eager_ops else (0, 0.0)
                 active_threads = self._look(Spent(now - then, cpu_now - cpu_then, *ops))
                 self.at_each_look()
                 then, cpu_then = now, cpu_now
                 # Threads that compete for the interpreter must take turns as they would without us.
                 self._set_switch_interval(is_short=active_threads <= 1)
+                cost += 0.05 * (thread_time() - start - cost)
         except Exception as error:
             observing.failures["the script's threads"] = repr(error)
         finally:
@@ -102,7 +107,7 @@ class Sampler:
         has_moved, self._position_of_main = position != self._position_of_main, position
         stacks = {thread: self._stacks.read(frame) for thread, frame in frames.items()}
         main = stacks.pop(self._main, None) or self._stacks.read(None)
-        if Role.COMMAND in main.roles and Role.RUNNER not in main.roles:
+        if Role.COMMAND in main.roles:
             self.seconds_of_command += spent.seconds
             return 1
         others = {thread: stack for thread, stack in stacks.items() if not stack.is_waiting}

@@ -118,7 +118,7 @@ class Stacks:
             role = self._roles.get(key) or self._roles.setdefault(key, self._role_of(*key))
             if role is not Role.OTHER and (role is Role.USER or not frames or frames[-1][0] is not role):
                 frames.append((role, frame))
-            frame = frame.f_back
+            frame = None if role in (Role.RUNNER, Role.COMMAND) else frame.f_back  # The launcher is not the user's.
         activity, is_settled, places, keras_loop = Activity.PYTHON, False, [], None
         for role, frame in reversed(frames):
             code = frame.f_code

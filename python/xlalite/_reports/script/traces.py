@@ -14,7 +14,7 @@ from typing import Any
 from xlalite._core import plugin
 from xlalite._hooks.observing import observe
 from xlalite._reports.script.pipelines import Pass, Pipelines
-from xlalite._reports.script.stacks import Place, Role, Stacks
+from xlalite._reports.script.stacks import Activity, Place, Stack, Stacks
 from xlalite._reports.sources import Source, Sources
 
 READS = re.compile("IteratorGetNext|ReduceDataset")  # The ops that wait for input.
@@ -79,6 +79,7 @@ class Traces:
         self._ended_timings: dict[Trace, tuple[float, bytes]] = {}
         self._is_ending = threading.RLock()
         self._timed_seconds = self._seconds_for_sources = 0.0
+        self.stacks_of_traces: set[Stack] = set()
         self.is_on = True
         plugin.library().xlalite_keep_usage()
         observe(tracing_compilation, "_create_concrete_function", self._note_trace)
@@ -114,7 +115,9 @@ class Traces:
                 function.sources[op] = found and self._stacks.place(found.file, found.line, "").source()
 
     def _note_trace(self, function_type: Any, _: Any, __: Any, options: Any) -> Callable[[Any], None]:
-        function = self._function_for(options)
+        stack = self._stacks.here()._replace(activity=Activity.TRACING)
+        self.stacks_of_traces.add(stack)
+        function = self._function_for(options, stack)
         if len(function.signatures) < _MOST_COMPARED_TRACES:
             parameters = function_type.parameters.items()
             function.signatures.append({name: _described(one.type_constraint) for name, one in parameters})
@@ -128,14 +131,16 @@ class Traces:
 
         return finish
 
-    def _function_for(self, options: Any) -> Function:
+    def _function_for(self, options: Any, stack: Stack) -> Function:
         code = getattr(inspect.unwrap(options.python_function), "__code__", None)
         name, place = options.name, None
         if is_users := code is not None and self._stacks.is_users(code.co_filename):
             place = self._stacks.place(code.co_filename, code.co_firstlineno, name)
-        elif (stack := self._stacks.here()).places:
+            while place.source().text.startswith("@"):
+                place = place._replace(line=place.line + 1)
+        elif stack.places:
             place = stack.places[-1]
-            if Role.KERAS_LOOP in stack.roles and stack.keras_loop:
+            if stack.keras_loop:
                 name = f"{name} in {stack.keras_loop[0]}"
         function = self._functions.setdefault((name, place), Function(name, place, is_users))
         function.asks_for_xla |= bool((options.attributes or {}).get("_XlaMustCompile"))
