@@ -59,6 +59,11 @@ runtime::ThreadPool intra_op_pool(tf::OpKernelContext* context) {
           &busy_teams_of(context)};
 }
 
+Tally& tally_for(Usage& usage, const Cluster::Outcome& outcome, bool is_for_tensorflow) {
+  if (outcome.lacked_code && !is_for_tensorflow) return usage.runs_before_code;
+  return outcome.ending == Cluster::Ending::kFallsBack ? usage.runs_handed_back : usage.runs_with_code;
+}
+
 }  // namespace
 
 jit::Environment environment_of(tf::OpKernelContext* context) {
@@ -73,7 +78,14 @@ ClusterRunner::ClusterRunner(std::shared_ptr<Cluster> cluster, const tf::NodeDef
       result_count_(attribute<std::string>(op, "collective").empty()
                         ? attribute<tf::DataTypeVector>(op, "Tresults").size()
                         : bridge::kCollectiveOperands) {
-  if (cluster_) are_views_ = results_that_are_views(cluster_->function());
+  if (!cluster_) return;
+  are_views_ = results_that_are_views(cluster_->function());
+  usage_ = usage_of_cluster(cluster_->name());
+  for (int id = 0; usage_ != nullptr && id < std::ssize(resources_.kernels); ++id) {
+    const Origins::HostNode& host = resources_.kernels.node(id);
+    resources_.host_call_usage.push_back(
+        usage_of_host_call(cluster_->name(), host.path, host.node->type_string(), host.reason));
+  }
 }
 
 bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Caller caller,
@@ -97,6 +109,7 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
   const Timing timing = timing_for(context, inputs, has_company);
   report::ClusterRecord* const record = cluster_->record();
   CallTimer::Start start = timing.is_timed || record != nullptr ? CallTimer::start(context) : CallTimer::Start();
+  const Tally::Time counted_start = Tally::start_if(usage_ != nullptr);
   Cluster::Outcome outcome;
   // A report tries the code even if there is none, to learn why.
   if (timing.is_for_tensorflow || (caller == Caller::kOpWithoutCode && record == nullptr)) {
@@ -109,6 +122,7 @@ bool ClusterRunner::run(tf::OpKernelContext* context, const Inputs& inputs, Call
     }
   }
   if (record != nullptr) record->note_call(seconds_since(start.time));
+  if (usage_ != nullptr) tally_for(*usage_, outcome, timing.is_for_tensorflow).add_since(counted_start);
   if (context->status().ok() && !outcome.unproven) learn_from(outcome, context, timing, std::move(start));
   return true;
 }
@@ -269,6 +283,7 @@ void ClusterRunner::count(const Cluster::Outcome& outcome, const ResumableCall& 
     ++stats.compiled_runs;
   if (!outcome.has_run_in_tensorflow) return;
   ++stats.fallback_runs;
+  if (usage_ != nullptr && !outcome.lacked_code) usage_->steps_in_tensorflow.add(call.nanoseconds_in_tensorflow());
   cluster_->note_time_in_tensorflow(call.nanoseconds_in_tensorflow());
 }
 
