@@ -4,13 +4,13 @@ import contextlib
 import ctypes
 import types
 
-from support import EAGERLY, ROOT
+from support import COMPILE_EVERYTHING, ROOT
 from tensorflow.python.framework import load_library
 
 import tensorflow as tf
 
 DEVICE = str(ROOT / "build/stand_in/libtest_device.so")
-ON_GPU = EAGERLY | {"gpu": True, "cpu_global_jit": False}
+ON_GPU = COMPILE_EVERYTHING | {"gpu": True, "cpu_global_jit": False}
 COUNTERS = {
     "launches": "stand_in_launches",
     "waits": "stand_in_waits",

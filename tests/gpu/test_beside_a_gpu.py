@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xlalite
 from exported_model import ExportedModel
-from support import EAGERLY, assert_same, counting, fresh, normal, run_python
+from support import COMPILE_EVERYTHING, assert_same, counting, fresh, normal, run_python
 
 import tensorflow as tf
 
@@ -23,7 +23,7 @@ def pinned(x):
 
 def test_a_loop_on_the_cpu_is_one_compiled_run():
     x = normal(5)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         inside = fresh(lambda x: pinned(x * 2) * 3)(x)
         with tf.device("CPU:0"):
             under = fresh(lambda x: halving(x * 2) * 3)(x)
@@ -39,16 +39,16 @@ def test_a_loop_stays_with_its_variable_on_the_gpu():
         with tf.device("CPU:0"):
             return tf.while_loop(lambda i, _: i < 5, lambda i, x: (i + 1, tf.tanh(x * gain.assign(gain * 1))), (0, x))
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = fresh(fn)(normal(5))
     assert_same(actual, fresh(fn)(normal(5)), 1e-6)
     assert grown.compiled_runs >= 5
 
 
 def test_a_call_is_direct_under_the_cpu_and_keeps_its_gpu_outside_it():
-    xlalite.enable(**EAGERLY)
+    xlalite.enable(**COMPILE_EVERYTHING)
     function, x = xlalite.function(halving), normal(5)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         with tf.device("CPU:0"):
             on_cpu = [function(x) for _ in range(4)]
         on_gpu = [function(x) for _ in range(2)]
@@ -114,6 +114,6 @@ def test_auto_clustering_gets_the_ops_on_the_gpu_unless_they_are_ours(gpu, reach
 @pytest.mark.parametrize(("gpu", "device", "asks"), [(False, None, True), (False, "CPU:0", False), (True, None, False)])
 def test_xla_is_replaced_on_the_gpu_only_if_we_compile_for_it(gpu, device, asks):
     function = tf.function(lambda x: tf.tanh(x * x), jit_compile=True)
-    with counting(**EAGERLY, replace_xla=True, gpu=gpu), tf.device(device):
+    with counting(**COMPILE_EVERYTHING, replace_xla=True, gpu=gpu), tf.device(device):
         trace = function.get_concrete_function(np.float32([1, 2]))
     assert trace.function_def.attr["_XlaMustCompile"].b == asks

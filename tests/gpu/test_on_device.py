@@ -10,7 +10,7 @@ import pytest
 import workloads
 import xlalite
 from device import ON_GPU, watching_the_device
-from support import EAGERLY, assert_all_compiled, assert_same, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, counting, fresh, normal
 from tensorflow.python.framework import config
 from xlalite._core import plugin
 
@@ -41,7 +41,7 @@ def test_a_cluster_is_one_launch_and_its_result_stays_on_the_device():
 
 
 def test_without_the_flag_nothing_is_launched():
-    with counting(**EAGERLY), watching_the_device() as device:
+    with counting(**COMPILE_EVERYTHING), watching_the_device() as device:
         assert_same(fresh(lambda x: x * x + 1)(np.float32([2, 3])), np.float32([5, 10]))
     assert device.launches == 0
 

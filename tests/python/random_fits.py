@@ -12,7 +12,7 @@ import warnings
 
 import numpy as np
 import xlalite
-from support import EAGERLY
+from support import COMPILE_EVERYTHING
 from xlalite._hooks import keras as keras_hooks
 from xlalite._hooks.keras import known_code
 
@@ -290,7 +290,7 @@ def check(seed, library, *, compiles, calls=3):
     """Unless it `compiles`, only the hooks are on."""
     xlalite.disable()
     expected = Program(seed, library).run(calls)
-    xlalite.enable(**EAGERLY) if compiles else keras_hooks.switch(True)
+    xlalite.enable(**COMPILE_EVERYTHING) if compiles else keras_hooks.switch(True)
     try:
         actual = Program(seed, library).run(calls)
     finally:

@@ -12,7 +12,7 @@ import sys
 
 import numpy as np
 import xlalite
-from support import EAGERLY, assert_same, counting
+from support import COMPILE_EVERYTHING, assert_same, counting
 
 import tensorflow as tf
 
@@ -236,7 +236,7 @@ def check(seed):
     expected = [outcome(traced, variables, inputs) for inputs in calls]
     # Inlining the traced graph into a new function is quicker than tracing it again.
     again = tf.function(traced, autograph=False).get_concrete_function(*signature)
-    with counting(**EAGERLY | {"min_cluster_size": choose.choice([1, 1, 3])}) as grown:
+    with counting(**COMPILE_EVERYTHING | {"min_cluster_size": choose.choice([1, 1, 3])}) as grown:
         actual = [outcome(again, variables, inputs) for inputs in calls]
     try:
         assert_same_outcomes(actual, expected, seed)

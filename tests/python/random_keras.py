@@ -16,7 +16,7 @@ import keras
 import numpy as np
 import xlalite
 from keras import layers
-from support import EAGERLY
+from support import COMPILE_EVERYTHING
 from xlalite._hooks.keras import eager
 
 import tensorflow as tf
@@ -358,7 +358,7 @@ def check(seed, steps=None):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         expected = Scenario(seed).play(steps)
-        with tracing(after=seed % 2, **(EAGERLY if seed % 3 == 0 else {})) as tally:
+        with tracing(after=seed % 2, **(COMPILE_EVERYTHING if seed % 3 == 0 else {})) as tally:
             Scenario(seed, expected).play(steps)
     return tally
 

@@ -16,7 +16,7 @@ os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 import ml_dtypes
 import numpy as np
 from op_cases import CASES, Draw
-from support import EAGERLY, ROOT, counting
+from support import COMPILE_EVERYTHING, ROOT, counting
 from test_ops import TABLE, Call, run, traced, types_of
 
 import tensorflow as tf
@@ -68,7 +68,7 @@ def recorded(name, call, ops=GPU_OPS):
     """The dumps of the clusters that `call()` runs."""
     with tempfile.TemporaryDirectory() as folder:
         names = [op["name"] for op in ops] + ["DynamicStitch", "GatherV2"]
-        with counting(**EAGERLY, ops_to_cluster=names, always_defer_compilation=True, dump_directory=folder):
+        with counting(**COMPILE_EVERYTHING, ops_to_cluster=names, always_defer_compilation=True, dump_directory=folder):
             call()
         dumps = [path.read_text("latin-1") for path in sorted(Path(folder).iterdir())]
     dumps = [dump for dump in dumps if "\nerror " not in dump]

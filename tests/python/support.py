@@ -24,7 +24,7 @@ import tensorflow as tf
 
 ROOT = Path(__file__).parents[2]
 # Every supported op is clustered, and the first call runs compiled code.
-EAGERLY = {"auto_jit": 2, "min_cluster_size": 1, "enable_lazy_compilation": False}
+COMPILE_EVERYTHING = {"auto_jit": 2, "min_cluster_size": 1, "enable_lazy_compilation": False}
 
 
 @contextlib.contextmanager
@@ -149,7 +149,7 @@ def assert_same(actual, expected, tolerance=0.0, note=""):
 def compare(fn, *args, tolerance=1e-5, **flags):
     """Runs `fn` without xlalite and with it, asserts the same results, and returns what xlalite did."""
     expected = fresh(fn, *args)(*args)
-    with counting(**EAGERLY | flags) as grown:
+    with counting(**COMPILE_EVERYTHING | flags) as grown:
         actual = fresh(fn, *args)(*args)
     assert_same(actual, expected, tolerance)
     return grown

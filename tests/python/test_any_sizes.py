@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, counting
+from support import COMPILE_EVERYTHING, assert_same, counting
 
 import tensorflow as tf
 
@@ -201,7 +201,7 @@ def test_a_function_is_one_program(name, tmp_path, monkeypatch):
     plain, ours = (tf.function(flat(fn), input_signature=specs) for _ in range(2))
     calls = list(calls_for(specs, (9, 30, 41), np.random.default_rng(0)))
     expected = [plain(*inputs) for inputs in calls]
-    with counting(**EAGERLY, clustering_debug=True) as grown:
+    with counting(**COMPILE_EVERYTHING, clustering_debug=True) as grown:
         assert_same([ours(*inputs) for inputs in calls], expected, 1e-4)
     assert [file.read_text() for file in tmp_path.glob("*_failure.txt")] == []
     assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, len(calls), 0)
@@ -214,7 +214,7 @@ def test_a_loop_that_consumes_rows_copies_none(tmp_path, monkeypatch):
         start, shapes = (x, tf.zeros([4])), (tf.TensorShape([None, 4]), tf.TensorShape([4]))
         return tf.while_loop(lambda a, _: tf.size(a) > 0, lambda a, b: (a[1:], b + a[0]), start, shapes)[1]
 
-    with counting(**EAGERLY, clustering_debug=True) as grown:
+    with counting(**COMPILE_EVERYTHING, clustering_debug=True) as grown:
         assert_same(tf.function(total)(TABLE), TABLE.sum(0), 1e-5)
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
     (program,) = tmp_path.glob("*_lower.txt")
@@ -228,7 +228,7 @@ def test_the_general_program_of_a_function_has_the_gradient_of_any_broadcast():
     sides = [(3, 3, 1), (3, 1, 1), (1, 3, 1), (1, 1, 1)]
     calls = [[random.standard_normal(shape, np.float32) for shape in (a, b)] for a in sides for b in sides]
     expected = [plain(*inputs) for inputs in calls]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same([ours(*inputs) for inputs in calls], expected, 1e-4)
     assert (grown.compiled_runs, grown.fallback_runs) == (len(calls), 0)
 

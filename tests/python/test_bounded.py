@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_all_compiled, assert_same, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, counting, fresh, normal
 
 import tensorflow as tf
 
@@ -68,7 +68,7 @@ DEEP_AND_WIDE = [
 @pytest.mark.parametrize("fn", DEEP_AND_WIDE)
 def test_it_runs_compiled_at_fixed_and_at_open_sizes(fn):
     calls = [normal(rows, 6) for rows in (200, 170, 333)]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = tf.function(fn, input_signature=[tf.TensorSpec([None, 6])], autograph=False)
         results = [function(x) for x in calls]
     assert_all_compiled(grown)
@@ -82,7 +82,7 @@ def test_a_concat_of_many_open_sizes_has_small_kernels_and_survives_the_disk_cac
 
     calls = [[normal(1 + (k + shift) % 5, seed=k) for k in range(130)] for shift in range(3)]
     for hits in (0, 2):
-        with counting(**EAGERLY, persistent_cache_directory=tmp_path) as grown:
+        with counting(**COMPILE_EVERYTHING, persistent_cache_directory=tmp_path) as grown:
             function = fresh(join, *calls[0], open_sizes=True)
             assert_same([function(*pieces) for pieces in calls], [2 * np.concatenate(pieces) for pieces in calls])
         assert_all_compiled(grown)

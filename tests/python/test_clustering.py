@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, compare, counting, fresh, normal
 
 import tensorflow as tf
 
@@ -13,7 +13,7 @@ v1 = tf.compat.v1
 def run_session(build, **flags):
     """`build(x)` makes the fetches. A hang becomes DeadlineExceededError."""
     config = v1.ConfigProto(operation_timeout_in_ms=20_000, device_count={"CPU": 2})
-    with counting(**EAGERLY | flags) as grown, tf.Graph().as_default(), v1.Session(config=config) as session:
+    with counting(**COMPILE_EVERYTHING | flags) as grown, tf.Graph().as_default(), v1.Session(config=config) as session:
         x = v1.placeholder(tf.float32, X.shape)
         results = session.run(build(x), {x: X})
     return results, grown
@@ -71,7 +71,7 @@ def test_a_size_from_data_stays_in_its_cluster_and_compiles_once():
 
     inputs = [normal(30, 9, seed=seed) for seed in range(8)]
     expected = [leading(tf.constant(x)) for x in inputs]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(leading, inputs[0])
         assert_same([function(x) for x in inputs], expected, 1e-6)
     assert_all_compiled(grown)
@@ -147,14 +147,14 @@ def test_a_session_runs_several_parts_of_one_graph_and_ends_cleanly():
 
 @pytest.mark.parametrize("flags", [{}, {"always_defer_compilation": True}], ids=str)
 def test_a_dataset_maps_with_clusters(flags):
-    with counting(**EAGERLY | flags) as grown:
+    with counting(**COMPILE_EVERYTHING | flags) as grown:
         rows = list(tf.data.Dataset.from_tensor_slices(X).map(lambda row: tf.nn.softmax(row * row)))
     assert_same(tf.stack(rows), tf.nn.softmax(X * X), 1e-6)
     assert (grown.fallback_runs if flags else grown.compiled_runs) >= 4
 
 
 def test_jit_compile_stays_with_xla_and_eager_ops_with_tensorflow():
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         result = tf.function(lambda x: tf.exp(x) * x, jit_compile=True)(tf.asinh(X))
     assert_same(result, np.exp(np.arcsinh(X)) * np.arcsinh(X), 1e-5)
     assert (grown.clusters, grown.ops_left) == (0, 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import EAGERLY, assert_all_compiled, compare, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_all_compiled, compare, counting, fresh, normal
 
 import tensorflow as tf
 
@@ -35,7 +35,7 @@ def test_results_that_are_not_finite_are_those_of_tensorflows_vector_loop_or_of_
 
     plain = fresh(fn, SPECIAL, open_sizes=True)
     choices = plain(SPECIAL), np.concatenate([plain(z[None]) for z in SPECIAL])
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = fresh(fn, SPECIAL)(SPECIAL)
     assert_all_compiled(grown)
     agrees = np.any([np.isclose(actual, one, 1e-5, 1e-30, equal_nan=True).all(-1) for one in choices], 0)

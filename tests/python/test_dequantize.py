@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import EAGERLY, assert_same, counting
+from support import COMPILE_EVERYTHING, assert_same, counting
 
 import tensorflow as tf
 
@@ -33,7 +33,7 @@ def test_it_has_tensorflows_bits(dtype, form):
     ranges = [np.float32(random.uniform(0, 9, [2, *channels])) for _ in range(8)]
     ends = [(-low, high) for low, high in ranges] + [(low, low + high) for low, high in ranges]
     calls = [(tf.bitcast(integers(dtype, *shape), dtype), *map(tf.constant, two)) for two in [*ends, [ends[0][1]] * 2]]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = tf.function(dequantised)
         actual = [function(*call) for call in calls]
     plain = tf.function(dequantised)
@@ -56,7 +56,7 @@ def test_weights_from_anywhere(source, rows):
         return tf.tanh(x @ tf.quantization.dequantize(weights, -1, 2))
 
     x = tf.fill([3, rows], 0.01)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = tf.function(dense)(x)
     assert_same(actual, dense(x), 1e-5)
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
@@ -65,5 +65,5 @@ def test_weights_from_anywhere(source, rows):
 def test_a_range_of_another_size_raises():
     function = tf.function(lambda *operands: -tf.quantization.dequantize(*operands, axis=0))
     signature = [tf.TensorSpec([None], dtype) for dtype in (tf.qint8, tf.float32, tf.float32)]
-    with counting(**EAGERLY), pytest.raises(tf.errors.InvalidArgumentError):
+    with counting(**COMPILE_EVERYTHING), pytest.raises(tf.errors.InvalidArgumentError):
         function.get_concrete_function(*signature)(tf.bitcast(integers(tf.qint8, 3), tf.qint8), -tf.ones(2), tf.ones(2))

@@ -10,7 +10,7 @@ import time
 import keras
 import numpy as np
 import xlalite
-from support import EAGERLY, ROOT, assert_same, counting, normal, run_python
+from support import COMPILE_EVERYTHING, ROOT, assert_same, counting, normal, run_python
 from tensorflow.python.eager import cancellation
 from workers import distributed_step, on_workers
 from workloads.models import encoder
@@ -100,7 +100,7 @@ def copies_after_updates(strategy, make_optimizer, is_on):
             loss = tf.reduce_mean(tf.square(tf.tanh(x @ weights[0]) @ weights[1] - x))
         optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
 
-    with counting(**EAGERLY if is_on else {"auto_jit": -1}) as grown:
+    with counting(**COMPILE_EVERYTHING if is_on else {"auto_jit": -1}) as grown:
         all_steps = tf.function(lambda x: strategy.run(step, [x]), autograph=False)
         for seed in range(12):
             all_steps(normal(8, 37, seed=seed))
@@ -146,7 +146,7 @@ def update_from_given_gradients(_):
         return [copy.numpy().tobytes() for copy in strategy.experimental_local_results(weight.value)]
 
     plain = copies()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         ours = copies()
     return plain, ours, grown.compiled_runs
 
@@ -162,14 +162,14 @@ def train_mirrored(_):
     def count(x):
         own.assign_add(tf.reduce_sum(x * x + 1.0))
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         step = tf.function(lambda x: strategy.run(count, [x]))
         for batch in strategy.experimental_distribute_dataset(
             tf.data.Dataset.range(7, output_type=tf.float32).batch(4)
         ):
             step(batch)
     totals = [float(total) for total in strategy.experimental_local_results(own)]
-    return totals, grown, trained(strategy, [21, 17]), trained(strategy, [21, 17], **EAGERLY)
+    return totals, grown, trained(strategy, [21, 17]), trained(strategy, [21, 17], **COMPILE_EVERYTHING)
 
 
 def test_mirrored_replicas_with_uneven_and_empty_last_batches():
@@ -287,7 +287,7 @@ def fail_in_each_way(_):
             return collective("Reduce", tf.gather(x, rows), 1, size=1, key=1)
 
     for is_on in (False, True):
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             if not is_on:
                 xlalite.disable()
             function = tf.function(lambda rows: bad_index(rows))
@@ -318,7 +318,7 @@ def test_errors_are_those_of_tensorflow_and_a_group_that_never_forms_times_out()
 def lose_a_peer(index, is_on):
     tf.distribute.MultiWorkerMirroredStrategy()
     if is_on:
-        xlalite.enable(**EAGERLY)
+        xlalite.enable(**COMPILE_EVERYTHING)
     step = scoped("Reduce", 1, is_on)
     step(tf.ones([4]))
     if index == 1:

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, compare, counting, fresh, normal, run_script
+from support import COMPILE_EVERYTHING, assert_same, compare, counting, fresh, normal, run_script
 from tensorflow.python.framework import op_def_registry
 from xlalite._core import plugin
 
@@ -71,7 +71,7 @@ def test_a_direct_call_leaves_an_array_as_it_is(custom, is_custom):
 
     rows = aligned_zeros(64, 64)
     expected = calls_of(tf.function(fn), rows)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(calls_of(xlalite.function(fn), rows), expected, 1e-6)
     assert not rows.any()
     assert grown.compiled_runs >= 4
@@ -100,7 +100,7 @@ def test_an_op_behind_a_write_in_place_sees_it(custom, is_custom, source, wrap):
 
     x = tf.constant(normal(64, 64, seed=1))
     expected = run(tf.function)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(run(wrap), expected, 1e-4)
     assert grown.compiled_runs >= 4
 
@@ -125,7 +125,7 @@ def test_two_ops_that_may_wait_for_each_other_do_not_run_in_turn(custom):
     def fn(x):
         return custom.string_count(tf.sin(x)) + custom.random_bump(tf.cos(x))
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(calls_of(xlalite.function(fn), tf.zeros([8])), list(np.float32([3, 4, 5, 6])))
     assert (grown.compiled_runs > 0, grown.direct_calls) == (True, 0)
 

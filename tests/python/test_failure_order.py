@@ -2,7 +2,7 @@
 
 import pytest
 import xlalite
-from support import EAGERLY, counting, outcome_of, run_script
+from support import COMPILE_EVERYTHING, counting, outcome_of, run_script
 
 import tensorflow as tf
 
@@ -22,7 +22,7 @@ GUARDS = {
 
 
 @pytest.mark.parametrize("wrap", [tf.function, xlalite.function])
-@pytest.mark.parametrize("flags", [EAGERLY, {}], ids=["compiled", "first call"])
+@pytest.mark.parametrize("flags", [COMPILE_EVERYTHING, {}], ids=["compiled", "first call"])
 @pytest.mark.parametrize("is_inner", [False, True])
 @pytest.mark.parametrize("guard", GUARDS)
 def test_a_failure_beside_an_endless_loop_ends_the_call(guard, is_inner, flags, wrap):
@@ -52,7 +52,7 @@ def test_a_loop_waits_for_an_assertion_outside_its_cluster():
         tf.debugging.Assert(tf.strings.length(tf.as_string(dt)) > 8, ["the step must be large"])
         return end
 
-    with counting(**EAGERLY, host_calls=False) as grown:
+    with counting(**COMPILE_EVERYTHING, host_calls=False) as grown:
         ends = tf.data.Dataset.from_tensor_slices([10.0] * 50 + [0.0]).map(integrate).as_numpy_iterator()
         assert [next(ends) for _ in range(50)] == [2.5] * 50
         with pytest.raises(tf.errors.InvalidArgumentError, match="the step must be large"):
@@ -62,7 +62,7 @@ def test_a_loop_waits_for_an_assertion_outside_its_cluster():
 
 def test_an_endless_loop_holds_back_nothing_that_leads_to_its_assertion():
     code = """
-        from support import EAGERLY, counting, outcome_of
+        from support import COMPILE_EVERYTHING, counting, outcome_of
         import tensorflow as tf
 
         tf.config.threading.set_inter_op_parallelism_threads(4)
@@ -75,7 +75,7 @@ def test_an_endless_loop_holds_back_nothing_that_leads_to_its_assertion():
             with tf.control_dependencies([tf.debugging.Assert(tripled > 0, ["the step is 0"])]):
                 return end * 2
 
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             function = tf.function(integrate, autograph=False)
             assert function(tf.constant(1.0)) == 2
             assert outcome_of(function, tf.constant(0.0)) is tf.errors.InvalidArgumentError
@@ -95,7 +95,7 @@ def test_a_short_loop_has_its_effects_before_a_late_failure(wrap):
             x = tf.tanh(x @ x)
         return tf.gather(x, place)
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = wrap(lambda *arguments: fn(*arguments))
         outcomes = [outcome_of(function, tf.zeros([512, 512]), tf.constant(place)) for place in (0, 512)]
     assert (outcomes[1], count.numpy()) == (tf.errors.InvalidArgumentError, 4)
@@ -113,7 +113,7 @@ def test_a_loop_behind_an_op_that_may_block_waits_for_an_assertion(in_a_branch):
         stride = tf.ensure_shape(tf.py_function(lambda given: given, [stride], tf.int32), [])
         return tf.cond(stride >= 0, lambda: guarded(stride), lambda: stride) if in_a_branch else guarded(stride)
 
-    with counting(**EAGERLY, host_calls=False) as grown:
+    with counting(**COMPILE_EVERYTHING, host_calls=False) as grown:
         ends = tf.data.Dataset.from_tensor_slices([10] * 50 + [0]).map(fn).as_numpy_iterator()
         assert [next(ends) for _ in range(50)] == [10] * 50
         with pytest.raises(tf.errors.InvalidArgumentError, match="the stride is short"):
@@ -122,7 +122,7 @@ def test_a_loop_behind_an_op_that_may_block_waits_for_an_assertion(in_a_branch):
 
 
 def test_a_session_keeps_an_assertion_that_an_unused_input_of_a_loop_follows_too():
-    with tf.Graph().as_default(), counting(**EAGERLY), tf.compat.v1.Session() as session:
+    with tf.Graph().as_default(), counting(**COMPILE_EVERYTHING), tf.compat.v1.Session() as session:
         x = tf.compat.v1.placeholder(tf.float32, [])
         asserted = tf.debugging.Assert(x > 0, ["x must be positive"])
         with tf.control_dependencies([asserted]):

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, counting, normal
+from support import COMPILE_EVERYTHING, assert_same, counting, normal
 
 import tensorflow as tf
 
@@ -122,7 +122,7 @@ def test_a_print_before_a_bad_shape_happens(wrap, tmp_path):
         effect(tf.shape(y)[1] + tf.cast(y[0, 0], tf.int32))
         return tf.nn.softmax(y @ TABLE)
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = wrap(fn, input_signature=[tf.TensorSpec([None, None])])
         function(tf.zeros([2, 10]))
         with pytest.raises(tf.errors.InvalidArgumentError):
@@ -139,7 +139,7 @@ def test_a_counter_counts_a_call_with_a_bad_shape(host_calls):
     def fn(x):
         return tf.math.special.bessel_j0(tf.tanh(x @ TABLE)) * count.assign_add(1.0)
 
-    with counting(**EAGERLY, host_calls=host_calls) as grown:
+    with counting(**COMPILE_EVERYTHING, host_calls=host_calls) as grown:
         fn(tf.zeros([2, 10]))
         with pytest.raises(tf.errors.InvalidArgumentError):
             fn(tf.zeros([2, 7]))
@@ -148,7 +148,7 @@ def test_a_counter_counts_a_call_with_a_bad_shape(host_calls):
 
 def test_a_print_parts_no_ops_that_cannot_fail(tmp_path):
     effect, witness = printing(tmp_path / "log")
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         tf.function(lambda x: (effect(ids := ids_of(x)), tf.nn.softmax(x * tf.cast(ids[:, None], tf.float32)))[1])(GOOD)
     assert (witness(), grown.clusters, grown.compiled_runs) == ("[1 1]\n", 1, 1)
 
@@ -170,7 +170,7 @@ def test_a_step_that_finds_no_more_data_changes_what_it_changes_in_tensorflow():
         return [variable.numpy() for variable in model.variables + model.optimizer.variables]
 
     expected = run()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(run(), expected, 1e-4)
     assert grown.compiled_runs >= 3
 
@@ -216,7 +216,7 @@ def test_an_error_has_tensorflows_words_and_source_lines(failing):
         return failing(x) + 1
 
     messages = []
-    for mode in contextlib.nullcontext(), counting(**EAGERLY):
+    for mode in contextlib.nullcontext(), counting(**COMPILE_EVERYTHING):
         with mode as grown:
             function = tf.function(fn)
             function(GOOD)
@@ -226,7 +226,7 @@ def test_an_error_has_tensorflows_words_and_source_lines(failing):
 
 
 def test_calls_that_fail_at_the_same_time_name_their_own_ops():
-    with tf.Graph().as_default(), counting(**EAGERLY) as grown, tf.compat.v1.Session() as session:
+    with tf.Graph().as_default(), counting(**COMPILE_EVERYTHING) as grown, tf.compat.v1.Session() as session:
         places = tf.compat.v1.placeholder(tf.int32, [2])
         total = tf.gather(TABLE, places[0], name="first") * tf.gather(TABLE, places[1], name="second")
         session.run(total, {places: [0, 0]})

@@ -4,7 +4,17 @@ import keras
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal, run_python, run_script
+from support import (
+    COMPILE_EVERYTHING,
+    assert_all_compiled,
+    assert_same,
+    compare,
+    counting,
+    fresh,
+    normal,
+    run_python,
+    run_script,
+)
 
 import tensorflow as tf
 
@@ -69,7 +79,7 @@ def test_level_zero_follows_the_session(level, clusters):
     config = tf.compat.v1.ConfigProto()
     config.graph_options.optimizer_options.global_jit_level = getattr(tf.compat.v1.OptimizerOptions, level)
     with (
-        counting(**EAGERLY | {"auto_jit": 0}) as grown,
+        counting(**COMPILE_EVERYTHING | {"auto_jit": 0}) as grown,
         tf.Graph().as_default(),
         tf.compat.v1.Session(config=config) as session,
     ):
@@ -109,7 +119,7 @@ def test_lazy_compilation_runs_in_tensorflow_until_the_code_is_ready():
 @pytest.mark.parametrize("is_lazy", [True, False])
 def test_a_failure_to_compile_is_a_hand_back_and_without_lazy_compilation_one_warning(is_lazy, capfd):
     past_the_rank_limit = tf.ones([1] * 48 + [3])
-    with counting(**EAGERLY | {"enable_lazy_compilation": is_lazy}) as grown:
+    with counting(**COMPILE_EVERYTHING | {"enable_lazy_compilation": is_lazy}) as grown:
         function = fresh(tf.exp, past_the_rank_limit)
         for _ in range(3):
             np.testing.assert_allclose(tf.squeeze(function(past_the_rank_limit)), np.e, rtol=1e-6)
@@ -149,7 +159,7 @@ def test_numerics_checks_name_the_cluster_and_the_tensor():
 )
 def test_constants_are_folded_unless_a_flag_says_otherwise(tmp_path, monkeypatch, flag, kernels):
     monkeypatch.setenv("TF_DUMP_GRAPH_PREFIX", str(tmp_path))
-    with counting(**EAGERLY, clustering_debug=True, **({flag: True} if flag else {})) as grown:
+    with counting(**COMPILE_EVERYTHING, clustering_debug=True, **({flag: True} if flag else {})) as grown:
         # Grappler cannot fold what depends on an open size; the program for the first call's sizes can.
         result = fresh(lambda x: tf.sqrt(tf.cast(tf.shape(x), tf.float32)), X, open_sizes=True)(X)
     assert result.numpy().tolist() == [2, 3]
@@ -162,7 +172,7 @@ def test_jitter_is_added_to_the_named_tensors():
         return tf.exp(x, name="grown") * 2
 
     with counting(
-        **EAGERLY,
+        **COMPILE_EVERYTHING,
         introduce_floating_point_jitter_to_tensors="grown:0, other:1",
         introduce_floating_point_jitter_amount=0.25,
     ) as grown:
@@ -180,7 +190,7 @@ def test_jitter_is_added_to_the_named_tensors():
     ],
 )
 def test_a_bad_argument_is_named_and_changes_nothing(flags, message):
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         with pytest.raises(ValueError, match=message):
             xlalite.enable(**flags)
         fresh(chain)(X)
@@ -220,13 +230,13 @@ def test_a_bad_variable_is_an_exception():
 def test_a_function_keeps_its_settings_when_a_seed_is_set():
     printed = run_script("""
         import tensorflow as tf, xlalite
-        from support import EAGERLY, fresh
+        from support import COMPILE_EVERYTHING, fresh
 
         x = tf.ones([8])
         before_loading, on, off, traced = (fresh(lambda x: tf.tanh(x * x), x) for _ in range(4))
         before_loading(x)
         traced.get_concrete_function()
-        xlalite.enable(**EAGERLY)
+        xlalite.enable(**COMPILE_EVERYTHING)
         on(x)
         tf.random.set_seed(0)
         xlalite.disable()
@@ -239,7 +249,7 @@ def test_a_function_keeps_its_settings_when_a_seed_is_set():
             return xlalite.stats().compiled_runs - before
 
         print(*map(compiled_runs, (before_loading, on, off)))
-        xlalite.enable(**EAGERLY)
+        xlalite.enable(**COMPILE_EVERYTHING)
         print(*map(compiled_runs, (before_loading, on, off, traced)))
         xlalite.enable(always_defer_compilation=True)
         print(*map(compiled_runs, (before_loading, on, off, traced)))
@@ -264,6 +274,6 @@ def test_keras_keeps_xla_where_tensorflows_kernels_fail_it():
         return results
 
     expected = outcomes()
-    with counting(**EAGERLY, replace_xla=True) as grown:
+    with counting(**COMPILE_EVERYTHING, replace_xla=True) as grown:
         assert_same(outcomes(), expected, 1e-3)
     assert grown.compiled_runs > 0

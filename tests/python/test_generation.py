@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xlalite
 from keras import layers, ops
-from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, compare, counting, fresh, normal
 
 import tensorflow as tf
 
@@ -101,7 +101,7 @@ def test_a_cache_of_open_sizes_gives_tensorflows_values(update):
     ]
     calls = [(tokens_of(batch, 3), model.cache(batch, length)) for batch, length in [(1, 8), (2, 11), (3, 5), (1, 40)]]
     expected = [model.follow(*map(tf.constant, call)) for call in calls]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = tf.function(lambda *call: model.follow(*call), input_signature=signature, autograph=False)
         assert_same([function(*call) for call in calls], expected, 1e-4)
     assert_all_compiled(grown)
@@ -131,7 +131,7 @@ def test_a_step_writes_one_row_of_the_cache(has_host_call):
 
     assert_all_compiled(compare(fn, np.zeros((4, 8, 16), np.float32), np.int32(5), tolerance=0))
     cache = tf.zeros([4, 1 << 14, 256])
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         start = time.process_time()
         result = fresh(fn, np.asarray(cache), np.int32(0))(cache, 16_000)
     assert_all_compiled(grown)
@@ -172,7 +172,7 @@ def test_a_sampling_loop_with_an_early_stop_is_one_cluster_for_prompts_of_any_le
 
     expected = texts()
     assert any(end < 40 for end, _, _ in expected)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(texts(), expected, 1e-4)
     assert_all_compiled(grown)
     assert (grown.clusters, grown.compiled_runs) == (1, 3)
@@ -202,7 +202,7 @@ def test_a_large_model_in_a_loop_gets_no_second_copy_of_its_weights():
         return tf.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, model(x)), (0, model(prompt)[-1:]))[1]
 
     prompt = normal(40, 1500)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(fn, prompt)
         results = [function(prompt) for _ in range(5)]
     assert_same(results[-1], fn(prompt), 1e-4)
@@ -213,7 +213,7 @@ def test_a_large_model_in_a_loop_gets_no_second_copy_of_its_weights():
 def test_a_changed_weight_is_streamed_with_its_new_values():
     model = Decoder(quantize="int4")
     tokens, cache = tokens_of(1, 3), model.cache(1, 5)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(model.follow, tokens, cache)
         for _ in range(4):
             function(tokens, cache)

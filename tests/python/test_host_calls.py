@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal, run_script
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, compare, counting, fresh, normal, run_script
 from tensorflow.core.protobuf import saved_model_pb2
 
 import tensorflow as tf
@@ -45,7 +45,7 @@ def test_a_loop_with_a_host_call_is_one_program(programs, host, open_sizes):
 
     inputs = [normal(rows, 8) for rows in ([5, 7, 3] if open_sizes else [5])]
     expected = [fn(tf.constant(x)) for x in inputs]
-    with counting(**EAGERLY, clustering_debug=True) as grown:
+    with counting(**COMPILE_EVERYTHING, clustering_debug=True) as grown:
         function = fresh(fn, X, open_sizes=open_sizes)
         assert_same([function(x) for x in inputs], expected, 1e-5)
     assert_one_cluster(grown)
@@ -71,7 +71,7 @@ def test_a_host_call_raises_tensorflows_error_with_its_name():
         )
 
     with (
-        counting(**EAGERLY) as grown,
+        counting(**COMPILE_EVERYTHING) as grown,
         pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)could not.*while/parse"),
     ):
         fresh(fn, X)(X)
@@ -90,7 +90,7 @@ def noisy(x, bad):
     return repeat(6, step, first)[0]
 
 
-@pytest.mark.parametrize("flags", [EAGERLY, {}, {"always_defer_compilation": True}])
+@pytest.mark.parametrize("flags", [COMPILE_EVERYTHING, {}, {"always_defer_compilation": True}])
 def test_seeded_streams_are_tensorflows_whatever_runs_the_call(flags):
     calls = [(normal(rows, 8), np.int32(bad)) for rows, bad in [(5, -1), (5, 3), (2, 0), (5, -1), (9, 5), (5, 2)] * 2]
 
@@ -101,7 +101,9 @@ def test_seeded_streams_are_tensorflows_whatever_runs_the_call(flags):
     expected = run()
     with counting(**flags) as grown:
         assert_same(run(), expected)
-    assert (grown.fallback_runs > 0) == (flags != EAGERLY)  # Otherwise the program for rare values repeats the call.
+    assert (grown.fallback_runs > 0) == (
+        flags != COMPILE_EVERYTHING
+    )  # Otherwise the program for rare values repeats the call.
     assert (grown.compiled_runs > 0) == ("always_defer_compilation" not in flags)
 
 
@@ -123,7 +125,7 @@ def test_unseeded_numbers_are_compiled_and_differ(programs):
         return repeat(16, step, x, x)
 
     zeros = np.zeros(20_000, np.float32)
-    with counting(**EAGERLY, clustering_debug=True) as grown:
+    with counting(**COMPILE_EVERYTHING, clustering_debug=True) as grown:
         function = fresh(fn, zeros)
         (total, last), (other, _) = function(zeros), function(zeros)
     assert_one_cluster(grown)
@@ -142,7 +144,7 @@ def test_prints_come_once_and_in_order_up_to_an_error(tmp_path):
 
         return repeat(5, step, x[0])[0]
 
-    with counting(**EAGERLY) as grown, pytest.raises(tf.errors.InvalidArgumentError, match="indices"):
+    with counting(**COMPILE_EVERYTHING) as grown, pytest.raises(tf.errors.InvalidArgumentError, match="indices"):
         fresh(fn, X, np.int32([0] * 5))(X, np.int32([0, 1, 2, 9, 0]))
     assert grown.clusters == 1
     whole = [line for i in range(3) for line in (f"before {i}", f"after {i} 0")]
@@ -174,7 +176,7 @@ def test_an_assert_is_a_check_in_native_code(programs):
 
         return repeat(6, step, x)[0]
 
-    with counting(**EAGERLY, clustering_debug=True) as grown:
+    with counting(**COMPILE_EVERYTHING, clustering_debug=True) as grown:
         function = fresh(fn, X, np.int32(0))
         assert_same(function(X, 6), fn(X, 6), 1e-6)
         assert ["host " in program for program in programs()] == [False]
@@ -266,7 +268,7 @@ SIZES_FROM_DATA = {
 def test_sizes_from_data_stay_in_one_cluster_and_may_be_zero(fn):
     inputs = [normal(30, 8, seed=seed) for seed in range(5)] + [-np.abs(normal(30, 8)), np.abs(normal(30, 8))]
     expected = [fn(tf.constant(x)) for x in inputs]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(fn, inputs[0])
         assert_same([function(x) for x in inputs], expected, 1e-6)
     assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, len(inputs), 0)
@@ -292,13 +294,13 @@ def test_an_embedding_is_looked_up_and_trained(combiner):
 def test_functions_that_ask_for_xla_are_taken_only_with_the_flag(tmp_path):
     printed = run_script(f"""
         import keras, numpy as np, tensorflow as tf, xlalite
-        from support import EAGERLY, assert_same, counting, normal
+        from support import COMPILE_EVERYTHING, assert_same, counting, normal
 
         def fn(x):
             return tf.tanh(x * x + x) * tf.random.uniform([4], seed=1)
 
         def runs(call, **flags):
-            with counting(**EAGERLY, **flags) as grown:
+            with counting(**COMPILE_EVERYTHING, **flags) as grown:
                 results.append(call())
             return grown.compiled_runs
 
@@ -344,7 +346,7 @@ def test_an_op_of_xlas_own_is_a_host_call():
 
 
 def test_a_session_runs_an_assertion_that_its_fetch_waits_for():
-    with tf.Graph().as_default(), counting(**EAGERLY), tf.compat.v1.Session() as session:
+    with tf.Graph().as_default(), counting(**COMPILE_EVERYTHING), tf.compat.v1.Session() as session:
         x = tf.compat.v1.placeholder(tf.float32, [None, 2])
         with tf.control_dependencies([tf.debugging.Assert(tf.reduce_sum(x) % 8 < 7, ["x is", x])]):
             y = tf.identity(x)
@@ -399,7 +401,7 @@ def test_a_model_that_is_saved_while_xla_is_replaced_still_asks_for_it(tmp_path)
         return model
 
     save(used_model(), "plain")
-    with counting(**EAGERLY, replace_xla=True) as grown:
+    with counting(**COMPILE_EVERYTHING, replace_xla=True) as grown:
         model, later = used_model(), used_model()
         save(model, "meanwhile")
         model.fn(normal(4))

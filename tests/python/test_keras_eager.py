@@ -16,7 +16,7 @@ import random_keras
 import xlalite
 from keras import layers
 from random_keras import assert_alike, outcome, own_activation, plain, start_afresh, tracing
-from support import EAGERLY, run_script
+from support import COMPILE_EVERYTHING, run_script
 from xlalite._hooks.keras import eager, eager_stock, known_code
 from xlalite._hooks.keras.eager_gradients import TapedFunction
 
@@ -66,7 +66,7 @@ def test_a_training_loop_runs_compiled_code():
         return loss, accuracy.result(), model.variables, optimizer.variables
 
     before = xlalite.stats().compiled_runs
-    assert compare(program, **EAGERLY) == eager.Tally(traces=5, runs=13)
+    assert compare(program, **COMPILE_EVERYTHING) == eager.Tally(traces=5, runs=13)
     assert xlalite.stats().compiled_runs - before >= 13
 
 

@@ -19,7 +19,7 @@ import random_fits
 import wrapt
 import xlalite
 from random_fits import assert_alike, describe
-from support import EAGERLY, ROOT, counting, normal, run_script
+from support import COMPILE_EVERYTHING, ROOT, counting, normal, run_script
 from tensorflow.python.data.ops import iterator_ops
 from xlalite._hooks import keras as keras_hooks
 from xlalite._hooks.keras import disposal, known_code, steps
@@ -109,7 +109,7 @@ def test_steps_are_compiled_and_hold_no_iterator(library, count, monkeypatch):
     data = tf.data.Dataset.from_tensor_slices((X, Y)).batch(8)
     expected = small_model(library, steps_per_execution=count).fit(data, verbose=0, shuffle=False).history
     arguments, call = [], tf.__internal__.function.Function.__call__
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         model = small_model(library, steps_per_execution=count)
         monkeypatch.setattr(
             tf.__internal__.function.Function, "__call__", lambda f, *a, **k: arguments.append(a) or call(f, *a, **k)

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, counting, fresh, normal, run_script
+from support import COMPILE_EVERYTHING, assert_same, counting, fresh, normal, run_script
 
 import tensorflow as tf
 
@@ -21,7 +21,7 @@ def compare(tmp_path, monkeypatch):
         signature = [tf.TensorSpec([None] * a.ndim if open_sizes else a.shape, a.dtype) for a in calls[0]]
         plain, ours = (tf.function(lambda *a: fn(*a), input_signature=signature) for _ in range(2))
         expected = [plain(*call) for call in calls]
-        with counting(**EAGERLY, clustering_debug=True) as grown:
+        with counting(**COMPILE_EVERYTHING, clustering_debug=True) as grown:
             for call, wanted in zip(calls, expected, strict=True):
                 for a, e in zip(tf.nest.flatten(ours(*call)), tf.nest.flatten(wanted), strict=True):
                     scale = max(np.nan_to_num(np.abs(e), posinf=0).mean(), 1)
@@ -62,14 +62,14 @@ def test_what_is_not_finite_shows_through_a_zero(compare, odd):
 def test_each_result_of_a_badly_scaled_product_is_as_exact_as_its_own_terms():
     scales = 10.0 ** np.random.default_rng(1).integers(-12, 12, 256)
     left, right = np.float32(sparse(0.8, 64, 256) * scales), normal(256, 128, seed=1)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = fresh(tf.matmul, left, right)(left, right).numpy()
     assert grown.compiled_runs == 1
     assert np.all(np.abs(actual - np.float64(left) @ right) <= 1e-6 * (np.abs(np.float64(left)) @ np.abs(right)))
 
 
 def assert_the_first_example_keeps_its_bits(fn, *calls):
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(fn, *calls[0])
         first, *others = (function(*call)[0].numpy() for call in calls)
     assert (grown.compiled_runs, grown.fallback_runs) == (len(calls), 0)
@@ -238,14 +238,14 @@ def test_products_are_host_calls_of_one_cluster_on_a_processor_with_amx(tmp_path
     subprocess.run(command, input=source, text=True, check=True)
     script = """
         import tensorflow as tf, xlalite
-        from support import EAGERLY, assert_same, counting, fresh, normal
+        from support import COMPILE_EVERYTHING, assert_same, counting, fresh, normal
 
         def fn(x, y):
             return tf.cast(tf.tanh(tf.cast(x, tf.bfloat16) @ tf.cast(y, tf.bfloat16)), tf.float32)
 
         operands = normal(64, 48), normal(48, 32, seed=1) / 8
         expected = tf.function(fn)(*operands)
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             assert_same(fresh(fn, *operands)(*operands), expected, 1e-2)
         assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, 1, 0)
         print(xlalite.explain(fn, *operands))
@@ -264,7 +264,7 @@ def test_bfloat16_convolutions_and_their_gradients_sum_in_float32(batch, channel
     shapes = (batch, 12, 10, channels), (3, 3, channels, 40), (batch, 12 // stride, 10 // stride, 40)
     narrow = [tf.cast(normal(*shape, seed=seed), tf.bfloat16) for seed, shape in enumerate(shapes)]
     expected = tf.function(fn)(*(tf.cast(x, tf.float32) for x in narrow))
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = fresh(fn, *narrow)(*narrow)
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
     assert_same([tf.cast(x, tf.float32) for x in actual], list(expected), 2**-8)
@@ -298,7 +298,7 @@ def test_product_precision_rounds_the_operands_of_large_products_and_nothing_els
     def in_halves(left, right):
         return tf.cast(tf.cast(left, tf.float16) @ tf.cast(right, tf.float16), tf.float32)
 
-    with counting(**EAGERLY, product_precision="BFloat16") as grown:
+    with counting(**COMPILE_EVERYTHING, product_precision="BFloat16") as grown:
         large, *others = fresh(fn, left, right)(left, right)
         halves = fresh(in_halves, left, right)(left, right)
         verdict = xlalite.verify(fn, left, right)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import EAGERLY, assert_same, counting, fresh, normal, outcome_of
+from support import COMPILE_EVERYTHING, assert_same, counting, fresh, normal, outcome_of
 
 import tensorflow as tf
 
@@ -60,7 +60,7 @@ def test_a_list_from_outside_gives_the_value_or_the_error_of_tensorflow(use):
         return [outcome_of(function, items) for items in lists]
 
     expected = outcomes()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert outcomes() == expected
     assert grown.compiled_runs == sum(not isinstance(outcome, type) for outcome in expected)
 
@@ -74,7 +74,7 @@ def test_a_list_passes_from_a_loop_of_tensorflow_to_a_compiled_one():
         return tf.while_loop(lambda t, _: t < steps, lambda t, y: (t + 1, 0.9 * y + rewards.read(t)), (0, x))[1]
 
     expected = sampled_then_summed(ROWS, 5)
-    with counting(**EAGERLY | {"min_cluster_size": 4}) as grown:
+    with counting(**COMPILE_EVERYTHING | {"min_cluster_size": 4}) as grown:
         assert_same(fresh(sampled_then_summed, ROWS, np.int32(5))(ROWS, 5), expected, 1e-6)
     assert grown.compiled_runs > 0
 
@@ -84,6 +84,6 @@ def test_a_scan_under_vectorized_map():
         return tf.vectorized_map(lambda row: tf.scan(lambda total, x: tf.tanh(total + x) * 2, row), rows)
 
     expected = fresh(scanned, ROWS, open_sizes=True)(ROWS)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(fresh(scanned, ROWS, open_sizes=True)(ROWS), expected, 1e-6)
     assert grown.compiled_runs > 0

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, compare, counting, fresh, normal
 from tensorflow.python.eager import cancellation
 
 import tensorflow as tf
@@ -93,7 +93,7 @@ def test_the_gradient_of_a_loop_is_compiled(loop):
 def test_the_gradient_of_a_loop_with_a_reduction_takes_any_size():
     both = with_gradient(lambda x, count: repeat(count, lambda i, y: [tf.sin(y) - tf.reduce_mean(y, 0)], x))
     calls = [(normal(rows, 5), np.int32(3)) for rows in (4, 9)]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(both, *calls[0], open_sizes=True)
         actual = [function(*call) for call in calls]
     assert_same(actual, [fresh(both, *call)(*call) for call in calls], 1e-5)
@@ -106,7 +106,7 @@ def test_a_recurrent_layer_with_a_mask_takes_any_length(layer):
     model = keras.Sequential([keras.Input((None, 6)), keras.layers.Masking(), keras.layers.Bidirectional(layer(20))])
     batches = [normal(*shape, 6) for shape in ((3, 9), (1, 4), (5, 12))]
     batches[0][1, 5:] = 0
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = tf.function(model, input_signature=[tf.TensorSpec([None, None, 6])])
         actual = [function(x) for x in batches]
     assert_same(actual, [tf.function(model)(x) for x in batches], 1e-5)
@@ -131,7 +131,7 @@ def test_a_branch_whose_folded_constants_wait_for_each_other():
         return tape.gradient(y, x)
 
     x = normal(4, 16)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = tf.function(masked, input_signature=[tf.TensorSpec([None, 16])])(x)
     assert_same(actual, masked(tf.constant(x)), 1e-6)
     assert_all_compiled(grown)
@@ -183,7 +183,7 @@ def test_a_small_loop_updates_a_variable_with_any_size():
         return [(total.assign(normal(n)).numpy(), function(normal(n, seed=1)), total.numpy()) for n in (7, 40, 1, 9000)]
 
     expected = results(fresh(accumulate, normal(1), open_sizes=True))
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(results(fresh(accumulate, normal(1), open_sizes=True)), expected, 1e-2)
     assert_all_compiled(grown)
 
@@ -198,7 +198,7 @@ def test_a_loop_that_fails_late_leaves_what_tensorflow_leaves():
 
         return repeat(10, step, parallel_iterations=1)
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(countdown, np.int32(0))
         with pytest.raises(tf.errors.InvalidArgumentError, match="division by zero"):
             function(np.int32(4))
@@ -215,7 +215,7 @@ def test_an_endless_loop_can_be_cancelled(size):
 
     x = tf.zeros([size])
     manager = cancellation.CancellationManager()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = tf.function(spin).get_concrete_function(x, tf.constant(0.0))
         function(x, tf.constant(0.1))
         threading.Timer(0.3, manager.start_cancel).start()
@@ -226,7 +226,7 @@ def test_an_endless_loop_can_be_cancelled(size):
 
 def test_a_loop_sees_what_another_thread_assigns():
     stop = tf.Variable(False)
-    with counting(**EAGERLY), concurrent.futures.ThreadPoolExecutor(1) as thread:
+    with counting(**COMPILE_EVERYTHING), concurrent.futures.ThreadPoolExecutor(1) as thread:
         function = fresh(lambda x: tf.while_loop(lambda _: ~stop, lambda y: [tf.cos(y) * 0.5 + 0.1], [x]))
         running = thread.submit(function, tf.zeros([]))
         threading.Timer(0.5, stop.assign, [True]).start()

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import EAGERLY, ROOT, counting, outcome_of, run_python, run_script
+from support import COMPILE_EVERYTHING, ROOT, counting, outcome_of, run_python, run_script
 
 import tensorflow as tf
 
@@ -37,7 +37,7 @@ def test_a_result_that_is_one_item_keeps_no_other(array, writes_a_variable):
         def last(x):
             return tf.while_loop(lambda i, *_: i < 200, step, (0, x, tf.TensorArray(tf.float32, {array})))[2].read(199)
 
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             function = tf.function(last, autograph=False)
             function(tf.ones([4]))
             before = megabytes("VmHWM")
@@ -60,7 +60,7 @@ def test_an_item_that_no_iteration_writes_stays_unset(size, places):
     arguments = np.arange(96, dtype=np.float32).reshape(24, 4) // 12, np.int32(places)  # The first item is zeros.
     signature = [tf.TensorSpec([None, 4]), tf.TensorSpec([None], tf.int32)]
     expected = outcome_of(tf.function(lambda *a: in_chunks(*a), input_signature=signature), *arguments)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert outcome_of(tf.function(lambda *a: in_chunks(*a), input_signature=signature), *arguments) == expected
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
 
@@ -83,7 +83,7 @@ def test_a_list_with_a_row_for_each_step_takes_only_the_rows_that_are_written(wr
             start = 0, tf.ones([8192]), tf.TensorArray(tf.float32, count, element_shape=[8192])
             return tf.while_loop(lambda i, *_: i < count, step, start)[2].read(1)
 
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             function = tf.function(second, input_signature=[tf.TensorSpec([None])], autograph=False)
             for count in 4, 5, 6:
                 function(tf.ones([count]))

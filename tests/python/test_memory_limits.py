@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_same, counting, fresh, normal
 
 import tensorflow as tf
 
@@ -36,7 +36,7 @@ def test_packed_weights_yield_to_the_model(leave_free):
 
     def calls(count, free):
         leave_free(free)
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             results = [function(x) for _ in range(count)]
         assert_same(results[-1], expected, 1e-3)
         return grown

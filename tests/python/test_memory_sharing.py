@@ -7,7 +7,7 @@ import types
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, counting, fresh, normal, run_script
+from support import COMPILE_EVERYTHING, assert_same, counting, fresh, normal, run_script
 from tensorflow.python import pywrap_tfe
 from xlalite._core import dlpack, plugin
 
@@ -43,7 +43,7 @@ def recurrence(weight, y=X):
 def test_a_loop_reads_an_array_that_is_refilled_between_calls():
     array = aligned_array(SIZE, SIZE)
     expected = [recurrence(matrix(seed)) for seed in range(4)]
-    with counting(**EAGERLY) as grown, tf.Graph().as_default(), v1.Session() as session:
+    with counting(**COMPILE_EVERYTHING) as grown, tf.Graph().as_default(), v1.Session() as session:
         place = v1.placeholder(tf.float32, array.shape)
         result = recurrence(place)
         for seed in range(4):
@@ -54,7 +54,7 @@ def test_a_loop_reads_an_array_that_is_refilled_between_calls():
 
 def test_a_loop_reads_a_reference_variable_that_changes_in_place():
     expected = [recurrence(matrix(0) * (1 + seed)) for seed in range(4)]
-    with counting(**EAGERLY) as grown, tf.Graph().as_default(), v1.Session() as session:
+    with counting(**COMPILE_EVERYTHING) as grown, tf.Graph().as_default(), v1.Session() as session:
         weight = v1.Variable(matrix(0), use_resource=False)
         result, update = recurrence(weight), v1.assign_add(weight, matrix(0)).op
         session.run(weight.initializer)
@@ -71,7 +71,7 @@ def test_a_loop_packs_its_input_for_one_call_and_its_variable_for_all():
         return tf.while_loop(lambda i, _: i < 9, lambda i, y: (i + 1, layer(layer(y, given), weight)), (0, X))[1]
 
     expected = [both(matrix(seed)) for seed in range(3)]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(both, matrix(0))
         assert_same([function(matrix(seed)) for seed in range(3)], expected, 1e-5)
     assert (grown.compiled_runs, grown.kept_bytes) == (3, 4 * SIZE * SIZE)
@@ -82,7 +82,7 @@ def test_a_loop_packs_its_input_for_one_call_and_its_variable_for_all():
 def test_a_variable_that_has_adopted_an_array_changes_with_it(assigns_again, rows):
     array = aligned_array(SIZE if rows.stop is None else 2 * SIZE, SIZE)
     weight = tf.Variable(lent(array)[rows])
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(lambda y: layer(y, weight), X)
         for seed in range(2):
             array[rows] = matrix(seed)
@@ -99,7 +99,7 @@ def test_weights_that_were_made_from_arrays_are_all_kept():
     for seed in range(24):
         spacers.append(np.empty(1100 + 16 * seed, np.uint8))
         weights.append(tf.Variable(matrix(seed)))
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(lambda y: functools.reduce(layer, weights, y), X)
         for _ in range(3):
             function(X)
@@ -110,7 +110,7 @@ def test_a_variable_changes_with_an_array_that_owns_its_memory_and_was_fed():
     arrays = [np.zeros((SIZE, SIZE), np.float32) for _ in range(64)]
     array = next(array for array in arrays if array.ctypes.data % 64 == 0)
     expected = [layer(X, matrix(seed)) for seed in range(2)]
-    with counting(**EAGERLY) as grown, tf.Graph().as_default(), v1.Session() as session:
+    with counting(**COMPILE_EVERYTHING) as grown, tf.Graph().as_default(), v1.Session() as session:
         place, x = v1.placeholder(tf.float32, array.shape), v1.placeholder(tf.float32, X.shape)
         weight = tf.Variable(place)
         result = layer(x, weight)
@@ -125,7 +125,7 @@ def test_a_variable_changes_with_an_array_that_owns_its_memory_and_was_fed():
 def test_a_result_does_not_change_with_the_array_that_it_equals():
     array = aligned_array(4, 16)
     array[:] = 1
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         result = fresh(lambda x: tf.concat([x[:2], x[2:]], 0)[::-1][::-1], array)(lent(array))
     array[:] = 2
     assert_same(result, np.ones((4, 16), np.float32))
@@ -140,7 +140,7 @@ def test_what_tensorflow_passes_on_with_no_copy_changes_with_the_array():
         return variable.numpy(), flat.numpy()
 
     expected = seen_after_a_refill()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(seen_after_a_refill(), expected)
     assert (grown.compiled_runs > 0, grown.fallback_runs) == (True, 0)
 
@@ -153,7 +153,7 @@ def test_a_slice_of_a_result_is_not_written_while_a_variable_shares_it():
         variable.assign(y := x * 2 + 1)
         return y
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         tf.Variable(fresh(assign)(tf.ones([4, 16]))[:2]).assign_add(tf.ones([2, 16]))
     assert_same([variable.numpy(), earlier], [np.full((4, 16), value, np.float32) for value in (3, 0)])
     assert grown.compiled_runs == 1
@@ -164,7 +164,7 @@ def test_a_slice_of_a_result_is_not_written_while_another_result_shares_it():
         y = x * 2 + 1
         return y, tf.reshape(y, [-1]), tf.TensorArray(tf.float32, 4).unstack(y).read(2)
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         results = list(fresh(views)(tf.ones([4, 16])))
     while results:
         tf.Variable(results.pop()[:2]).assign_add(tf.ones([2] if results else [2, 16]))
@@ -180,7 +180,7 @@ def test_a_scatter_into_the_value_of_a_variable_leaves_the_variable_alone(count)
         tf.while_loop(lambda i: i < count, lambda i: (variable.assign(variable * 2), [i + 1])[1], [0])
         return tf.tensor_scatter_nd_update(variable, [[1]], tf.zeros([1, 16]))
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         result = fresh(update_then_scatter, np.int32(0))(count)
     assert (result.numpy().sum(), variable.numpy().sum()) == (7 * 16 * 2**count, 8 * 16 * 2**count)
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
@@ -190,7 +190,7 @@ def test_a_constant_that_a_loop_gives_back_is_not_written():
     def start_or_more(count):
         return tf.while_loop(lambda i, _: i < count, lambda i, y: (i + 1, tf.sin(y) * y), (0, tf.ones([64])))[1]
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(start_or_more, np.int32(0))
         tf.Variable(function(0)[:32]).assign_add(tf.ones([32]))
         assert_same(function(0), np.ones(64, np.float32))
@@ -202,7 +202,7 @@ def test_an_item_that_crosses_the_border_again_and_again_stays_one_tensor():
         return tf.raw_ops.TensorListSetItem(input_handle=items, index=1, item=x * 2)
 
     items = tf.raw_ops.TensorListFromTensor(tensor=normal(2, 16), element_shape=[16])
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         again = tf.function(write).get_concrete_function(items, X[0, :16])
         for _ in range(100):
             items = again(items, tf.constant(X[0, :16]))
@@ -221,7 +221,7 @@ def test_packing_a_weight_leaves_the_sizes_of_top_k_alone():
     def routed(x):
         return tf.math.top_k(x, 16).values @ (weight / tf.reduce_max(weight))
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(routed, x)
         for _ in range(5):
             assert_same(function(x), routed(x), 1e-4)
@@ -245,7 +245,7 @@ def test_a_write_through_dlpack_is_seen(export, rows):
     weight, other = tf.Variable(tf.identity(matrix(0)) + 0), tf.Variable(matrix(1))
     lend = lambda: written_through_dlpack(weight.value()[rows])  # noqa: E731
     loan = lend() if export == "before the packing" else None
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = tf.function(lambda x: layer(layer(x, weight), other))
         for _ in range(3):
             for _ in range(4):
@@ -275,7 +275,7 @@ def test_a_write_through_an_export_from_before_enable_is_seen():
 
         weights = [tf.Variable(tf.identity(matrix(seed)) + 0) for seed in range(2)]
         loan = written_through_dlpack(weights[0].value())
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             function = tf.function(lambda x: layer(layer(x, weights[0]), weights[1]))
             for _ in range(6):
                 loan[1][0] += 1
@@ -303,7 +303,7 @@ def test_a_sparse_op_parts_a_variable_from_the_array_that_it_was_assigned(in_a_l
         return seen
 
     expected = sums()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(sums(), expected)
     assert (grown.compiled_runs, grown.fallback_runs) == (4, 0)
 
@@ -331,6 +331,6 @@ def test_a_sparse_op_that_does_not_run_leaves_the_variable_with_its_array(in_a_l
         return seen
 
     expected = sums()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(sums(), expected)
     assert (grown.compiled_runs, grown.fallback_runs) == (4, 0)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xlalite
 from keras import layers
-from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, compare, counting, fresh, normal
 
 import tensorflow as tf
 
@@ -139,7 +139,7 @@ def test_the_call_after_a_change_of_packed_weights_uses_the_new_values(way, tmp_
     model, shape = model_named("dense")
     x = normal(9, *shape)
     gc.collect()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(model, x)
         for _ in range(2):
             for _ in range(24):
@@ -156,7 +156,7 @@ def test_kept_weights_are_freed_with_their_function():
     model, shape = model_named("dense")
     x = normal(9, *shape)
     gc.collect()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(model, x)
         before = xlalite.stats().kept_bytes
         for _ in range(5):
@@ -167,7 +167,9 @@ def test_kept_weights_are_freed_with_their_function():
     assert grown.kept_bytes <= 0
 
 
-@pytest.mark.parametrize("flags", [EAGERLY, {"always_defer_compilation": True}], ids=["compiled", "handed_back"])
+@pytest.mark.parametrize(
+    "flags", [COMPILE_EVERYTHING, {"always_defer_compilation": True}], ids=["compiled", "handed_back"]
+)
 def test_many_arguments_keep_their_places(flags):
     def mixed(*xs):
         return [tf.tanh(x) * (place + 1) - xs[-2] for place, x in enumerate(xs) if place != 4], tf.linalg.inv(xs[2])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import EAGERLY, assert_all_compiled, counting, fresh, normal
+from support import COMPILE_EVERYTHING, assert_all_compiled, counting, fresh, normal
 
 import tensorflow as tf
 
@@ -23,7 +23,7 @@ SUMS = {
 
 
 def compiled(fn, *args):
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         result = fresh(fn, *args)(*args).numpy()
     assert_all_compiled(grown)
     return result

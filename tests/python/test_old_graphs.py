@@ -6,7 +6,7 @@ import old_graphs
 import pytest
 import xlalite
 from old_graphs import FEEDS, Cell, old_session, placeholders
-from support import EAGERLY, assert_all_compiled, assert_same, counting, normal, run_python
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, counting, normal, run_python
 from tensorflow.python.framework import convert_to_constants
 from xlalite._models import model_files
 from xlalite._models.old_graphs import upgraded as upgrade
@@ -199,6 +199,6 @@ def test_bench_compares_with_the_graph_as_it_was(tmp_path):
 
 def test_an_old_graph_is_compiled_whole():
     function, expected = built(old_graphs.bidirectional_rnn)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_gives(upgrade(traced(function))[0], expected)
     assert_all_compiled(grown)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, counting, fresh, normal, outcome_of
+from support import COMPILE_EVERYTHING, assert_same, counting, fresh, normal, outcome_of
 from workloads import WORKLOADS
 from workloads.common import with_gradient
 
@@ -25,7 +25,7 @@ def in_one_program(tmp_path, monkeypatch):
         signature = [tf.TensorSpec([None] * a.ndim if open_sizes else a.shape, a.dtype) for a in calls[0]]
         plain, ours = (tf.function(lambda *a: fn(*a), input_signature=signature) for _ in range(2))
         expected = [plain(*call) for call in calls]
-        with counting(**EAGERLY, clustering_debug=True) as grown:
+        with counting(**COMPILE_EVERYTHING, clustering_debug=True) as grown:
             assert_same([ours(*call) for call in calls], expected, 1e-4)
         assert stages_of(tmp_path, "failure") == []
         assert (grown.clusters, grown.compiled_runs, grown.fallback_runs) == (1, len(calls), 0)
@@ -121,7 +121,7 @@ def test_a_window_that_leaves_its_tensor_is_cut_as_in_tensorflow(first):
 
     arguments = np.arange(7, dtype=np.int32), np.int32(first)
     expected = outcome_of(fresh(fn, *arguments), *arguments)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert outcome_of(fresh(fn, *arguments), *arguments) == expected
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
 
@@ -164,7 +164,7 @@ def test_a_computed_place_out_of_range_gives_tensorflows_error(place):
 
     arguments = np.arange(12).reshape(6, 2), np.int32(place)
     expected = outcome_of(fresh(fn, *arguments), *arguments)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert outcome_of(fresh(fn, *arguments), *arguments) == expected
     assert grown.compiled_runs == (-6 <= place < 6)
 
@@ -229,7 +229,7 @@ def test_sizes_that_follow_from_a_counter_are_set_in_native_code(fn, tmp_path, m
     calls = [normal(37, 37, seed=seed) for seed in range(2)]
     plain, ours = (tf.function(lambda a: fn(a)) for _ in range(2))
     expected = [plain(a) for a in calls]
-    with counting(**EAGERLY, clustering_debug=True) as grown:
+    with counting(**COMPILE_EVERYTHING, clustering_debug=True) as grown:
         assert_same([ours(a) for a in calls], expected, 1e-4)
     assert (grown.compiled_runs, grown.fallback_runs) == (2, 0)
     programs = stages_of(tmp_path, "lower")
@@ -268,7 +268,7 @@ def gradient_of_a_map(upstream, x):
 def test_a_zero_in_a_loops_total_has_tensorflows_sign(fn, rows):
     zeros = np.full((rows, 4), -0.0, np.float32)
     expected = tf.function(fn)(zeros, zeros)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = tf.function(fn)(zeros, zeros)
     assert_same(np.signbit(actual), np.signbit(expected))
     assert grown.compiled_runs == 1

@@ -7,7 +7,7 @@ import pytest
 import xlalite
 from exported_model import ExportedModel, ModelError
 from op_cases import batch_norm, fused_products, grappler
-from support import EAGERLY, assert_all_compiled, compare, counting, fresh, normal, outcome_of, run_python
+from support import COMPILE_EVERYTHING, assert_all_compiled, compare, counting, fresh, normal, outcome_of, run_python
 from test_op_limits import RARE_VALUES, compared
 
 import tensorflow as tf
@@ -109,7 +109,7 @@ def test_an_input_with_no_room_for_a_window_has_tensorflows_outcome(name):
         return [outcome[:2] if isinstance(outcome, tuple) else outcome for outcome in seen]
 
     expected = outcomes()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert outcomes() == expected
     assert grown.compiled_runs > 0
 
@@ -128,7 +128,7 @@ def test_an_exported_max_pool_refuses_a_short_input_if_tensorflow_does(tmp_path)
 def test_a_softmax_of_six_axes_has_tensorflows_outcome():
     x = np.zeros((1, 1, 1, 1, 2, 4), np.float32)
     expected = outcome_of(fresh(tf.nn.softmax, x), x)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert outcome_of(fresh(tf.nn.softmax, x), x) == expected
     assert grown.clusters == 1
 
@@ -149,7 +149,7 @@ def test_a_scaled_dequantisation_has_tensorflows_outcome(dtype, narrow_range, sh
 
     x = tf.bitcast(np.full(shape, 100, f"int{8 * dtype.size}"), dtype)
     expected = outcome_of(tf.function(dequantised), x)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert outcome_of(tf.function(dequantised), x) == expected
     if shape == (4,) and dtype == tf.qint8:
         assert grown.compiled_runs == 1

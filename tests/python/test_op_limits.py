@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from support import EAGERLY, assert_same, compare, counting, normal
+from support import COMPILE_EVERYTHING, assert_same, compare, counting, normal
 
 import tensorflow as tf
 
@@ -222,7 +222,7 @@ def outcome(function, *args):
 def compared(fn, *args, is_error=False, **flags):
     expected = outcome(traced(fn, *args), *args)
     assert isinstance(expected, type) == is_error
-    with counting(**EAGERLY, **flags) as grown:
+    with counting(**COMPILE_EVERYTHING, **flags) as grown:
         actual = outcome(traced(fn, *args), *args)
     if is_error:
         assert actual is expected
@@ -279,7 +279,7 @@ def test_a_result_that_cannot_be_stored_fails_and_later_calls_still_compile(name
     sizes = [np.int64(n) for n in (too_large, [2, 3], overflowing, [3, 4], too_large, overflowing, [4, 5], [5, 6])]
     plain = traced(GROWING[name], x, sizes[0])
     expected = [outcome(plain, x, n) for n in sizes]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = traced(GROWING[name], x, sizes[0])
         actual = [outcome(function, x, n) for n in sizes]
     for n, ours, theirs in zip(sizes, actual, expected, strict=True):
@@ -295,7 +295,7 @@ def test_the_reserve_spaces_of_a_batch_norm_outside_training():
     def reserves(x):
         return R.FusedBatchNormV3(x=x, scale=[1.0], offset=[0.0], mean=[2.0], variance=[3.0], is_training=False)[3:5]
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = tf.function(reserves)(normal(1, 1, 2, 1))
     assert np.ravel(actual).tolist() == ([2, 3] if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" else [0, 0])
     assert grown.compiled_runs == 1

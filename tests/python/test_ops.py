@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from op_cases import CASES, Draw, Variable
-from support import EAGERLY, assert_same, counting
+from support import COMPILE_EVERYTHING, assert_same, counting
 from tensorflow.python.framework import kernels
 from xlalite._core import plugin
 
@@ -20,7 +20,7 @@ import tensorflow as tf
 TABLE = [
     op for op in json.loads(plugin.library().xlalite_ops()) if not op["name"].startswith(("Collective", "Dequantize"))
 ]
-ALL_OPS = EAGERLY | {"ops_to_cluster": [op["name"] for op in TABLE]}
+ALL_OPS = COMPILE_EVERYTHING | {"ops_to_cluster": [op["name"] for op in TABLE]}
 HALVES = (np.float16, ml_dtypes.bfloat16)
 ROUNDS = 3  # The first program has fixed sizes, the second open ones, and the third round meets that one anew.
 

@@ -6,12 +6,12 @@ import threading
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_all_compiled, assert_same, counting, meanwhile, normal, replaced_clock
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, counting, meanwhile, normal, replaced_clock
 
 import tensorflow as tf
 
 STEPS = 400_000  # Native code looks at the clock some hundred times.
-MODES = pytest.mark.parametrize("flags", [EAGERLY, {"auto_jit": 2}], ids=["waiting", "lazy"])
+MODES = pytest.mark.parametrize("flags", [COMPILE_EVERYTHING, {"auto_jit": 2}], ids=["waiting", "lazy"])
 
 
 def ready(fn, wrap=tf.function):
@@ -142,7 +142,7 @@ def test_a_loop_that_writes_loses_no_update(changes_shape):
         return count.assign_add(-6).numpy()
 
     shapes = tf.TensorShape([]), tf.TensorShape([None])
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = ready(lambda n: tf.while_loop(lambda i, _: i < n, step, (0, tf.ones([3])), shapes)[0])
         with meanwhile(interfere) as seen:
             function(tf.constant(steps))
@@ -177,7 +177,7 @@ def test_a_loop_multiplies_by_the_rows_that_a_callback_has_written():
         return tf.function(lambda: tf.while_loop(lambda i, _: i < 12, step, (0, tf.zeros([64, 256])))[1])()
 
     expected = run()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(run(), expected)
     assert_all_compiled(grown)
 
@@ -192,7 +192,7 @@ def test_no_sparse_write_falls_between_two_uses_of_one_read():
         return tf.reduce_max(read + tf.cast(0 * sum_of(lambda: first, count), tf.float32)) - first
 
     add_one()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = ready(fn)
         with meanwhile(add_one):
             assert function(tf.constant(STEPS)) == 0
@@ -202,7 +202,7 @@ def test_no_sparse_write_falls_between_two_uses_of_one_read():
 
 def test_calls_that_read_one_table_run_side_by_side():
     table = tf.Variable(normal(100, 4))
-    with counting(**EAGERLY):
+    with counting(**COMPILE_EVERYTHING):
         function = ready(lambda count: sum_of(lambda: tf.gather(table, 3)[0], count), xlalite.function)
         is_running = threading.Event()
 
@@ -211,7 +211,7 @@ def test_calls_that_read_one_table_run_side_by_side():
             return is_running.is_set()
 
         is_running.set()
-        with counting(**EAGERLY) as grown, meanwhile(short_call) as overlapped:
+        with counting(**COMPILE_EVERYTHING) as grown, meanwhile(short_call) as overlapped:
             function(tf.constant(STEPS))
             is_running.clear()
     assert overlapped.result()
@@ -233,7 +233,7 @@ def test_readers_and_writers_of_tables_all_end():
                 table.scatter_nd_add([[0], [999]], tf.ones([2, 8]))
                 tf.raw_ops.ResourceScatterAdd(resource=table.handle, indices=[500], updates=2.0)
 
-    with counting(**EAGERLY) as grown, concurrent.futures.ThreadPoolExecutor(5) as threads:
+    with counting(**COMPILE_EVERYTHING) as grown, concurrent.futures.ThreadPoolExecutor(5) as threads:
         functions = [tf.function(lambda order=order: tf.add_n(read(order))) for order in ([0, 1], [1, 0]) * 2]
         reads = [threads.submit(lambda f=f: {float(f()) for _ in range(300)}) for f in functions]
         threads.submit(write, 200).result()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import xlalite
 from support import (
-    EAGERLY,
+    COMPILE_EVERYTHING,
     assert_all_compiled,
     assert_same,
     compare,
@@ -132,7 +132,9 @@ def test_dumps_run_without_tensorflow(tmp_path):
             loss = tf.reduce_sum(tf.linalg.inv(tf.nn.leaky_relu(y, name="x")[:6] + tf.eye(6)))
         weights.assign_sub(0.01 * tape.gradient(loss, weights) * tf.gather(x, index))
 
-    with counting(**EAGERLY, dump_directory=tmp_path / "dumps", cluster_exclude_ops="MatrixInverse") as grown:
+    with counting(
+        **COMPILE_EVERYTHING, dump_directory=tmp_path / "dumps", cluster_exclude_ops="MatrixInverse"
+    ) as grown:
         function = fresh(step, normal(9, 6), np.int32(0), open_sizes=True).get_concrete_function()
         for _ in range(2):
             function(tf.constant(normal(9, 6)), tf.constant(2))
@@ -149,7 +151,7 @@ def test_dumps_run_without_tensorflow(tmp_path):
 
 def test_a_replay_packs_weights_once_as_a_call_does(tmp_path):
     weights = tf.Variable(normal(256, 256))
-    with counting(**EAGERLY, dump_directory=tmp_path):
+    with counting(**COMPILE_EVERYTHING, dump_directory=tmp_path):
         fresh(lambda x: tf.tanh(x @ weights))(normal(64, 256))
     result = replay(*tmp_path.iterdir())
     assert result.returncode == 0, result.stderr
@@ -173,7 +175,7 @@ def test_the_replay_program_refuses_what_is_no_dump(tmp_path):
 def test_clusters_and_kernels_have_names_in_the_profiler_and_in_perf():
     x, w = normal(50, 30), normal(30, 70)
     names = Path(f"/tmp/perf-{os.getpid()}.map")
-    with counting(**EAGERLY, perf_map=True):
+    with counting(**COMPILE_EVERYTHING, perf_map=True):
         function = fresh(layer, x, w)
         function(x, w)
     listed = names.read_text()
@@ -196,7 +198,7 @@ def test_a_tensor_may_have_more_than_two_billion_elements():
     count = 2**31 + 70
     x = np.zeros(count, np.int8)
     x[[1, -1]] = -5, -9
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         results = fresh(ends)(x)
     assert [result.numpy().tolist() for result in results] == [[11, 2], [7, 2], 11, 2 * count + 14]
     assert_all_compiled(grown)
@@ -251,7 +253,7 @@ def test_the_code_of_a_function_is_freed_with_it():
 
     gc.collect()
     before = code_pages()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         functions = [fresh(lambda x, k=k: tf.sin(x) * (k + 0.123), normal(9)) for k in range(20)]
         for function in functions:
             function(normal(9))

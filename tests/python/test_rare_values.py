@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xlalite
-from support import EAGERLY, assert_same, counting, normal
+from support import COMPILE_EVERYTHING, assert_same, counting, normal
 
 import tensorflow as tf
 
@@ -51,7 +51,7 @@ def test_a_variable_is_written_once_at_any_size():
         return [step(change(normal(rows, 9))) for rows in (3, 40, 7, 3) for change in (np.copy, with_nan)]
 
     expected = run()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(run(), expected)
     assert (grown.compiled_runs, grown.fallback_runs) == (8, 0)
 
@@ -61,7 +61,7 @@ def test_in_some_iterations_of_a_loop():
         return tf.scan(lambda before, row: largest(row) + 1, rows, tf.zeros([1]))
 
     rows = with_nan(normal(6, 21))
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = tf.function(loop)(rows)
     assert_same(actual, tf.function(loop)(rows))
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
@@ -69,5 +69,5 @@ def test_in_some_iterations_of_a_loop():
 
 def test_a_bad_index_beside_them_still_raises():
     function = tf.function(lambda a, at: tf.gather(largest(a), at))
-    with counting(**EAGERLY), pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
+    with counting(**COMPILE_EVERYTHING), pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
         function(with_nan(normal(5, 9)), tf.constant([7]))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xlalite
 from support import (
-    EAGERLY,
+    COMPILE_EVERYTHING,
     assert_all_compiled,
     assert_same,
     counting,
@@ -50,7 +50,7 @@ def write_in_an_inner_loop(table, count, ids):
             count.assign_add(j)
 
 
-@pytest.mark.parametrize("flags", [EAGERLY, {"auto_jit": 2}], ids=["compiled", "first call"])
+@pytest.mark.parametrize("flags", [COMPILE_EVERYTHING, {"auto_jit": 2}], ids=["compiled", "first call"])
 @pytest.mark.parametrize("rows", [8, 50_000])
 @pytest.mark.parametrize("loop", [write_then_read, write_in_a_branch, write_in_an_inner_loop])
 def test_an_error_in_a_late_iteration_leaves_what_tensorflow_leaves(loop, rows, flags):
@@ -72,7 +72,7 @@ def test_an_error_in_a_late_iteration_leaves_what_tensorflow_leaves(loop, rows, 
     with counting(**flags) as grown:
         assert_same(run(), expected, 1e-5)
     assert grown.fallback_runs >= 1
-    assert grown.compiled_runs == 2 or flags != EAGERLY
+    assert grown.compiled_runs == 2 or flags != COMPILE_EVERYTHING
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
@@ -92,7 +92,7 @@ def test_a_value_read_before_a_loop_stays_as_it_was(is_sparse):
         return [function(tf.constant(count)) for count in (3, 3000, 1)]
 
     expected = run()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(run(), expected, 1e-4)
     assert_all_compiled(grown)
 
@@ -162,7 +162,7 @@ def test_lists_that_grow_without_a_bound_are_native():
 
     for fn, x in (growing_list, normal(20_000, 3)), (until_large, normal(3)):
         expected = retraced(fn)(x)
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             assert_same(retraced(fn)(x), expected, 1e-3)
         assert_all_compiled(grown)
         assert native_loops_of(retraced(fn), x) > 0
@@ -176,7 +176,7 @@ def test_compiled_code_goes_on_after_an_iteration_that_tensorflow_ran():
         return rows.stack()
 
     places = np.int32([0, 1, 0, 5, 1, 40_000, 2, 1] * 50)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         actual = outcome_of(retraced(fn), places)
     assert actual == outcome_of(retraced(fn), places)
     assert_all_compiled(grown)

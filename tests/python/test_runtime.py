@@ -9,7 +9,7 @@ import pytest
 import random_graphs
 import xlalite
 from support import (
-    EAGERLY,
+    COMPILE_EVERYTHING,
     ROOT,
     assert_all_compiled,
     assert_same,
@@ -33,7 +33,7 @@ def test_two_programs_serve_every_size():
     shapes = [(rows, columns) for rows in (3, 1, 70) for columns in (5, 1, 16, 1000)]
     calls = [(normal(rows, columns), normal(columns)) for rows, columns in shapes]
     expected = [normalized(*call) for call in calls]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(normalized, *calls[0], open_sizes=True)
         assert_same([function(*call) for call in calls], expected, 1e-6)
     assert_all_compiled(grown)
@@ -42,14 +42,14 @@ def test_two_programs_serve_every_size():
 
 def test_a_cluster_compiles_four_programs_at_most():
     inputs = [normal(*[2] * rank) for rank in range(1, 8)]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = tf.function(lambda x: tf.exp(x) * x, input_signature=[tf.TensorSpec(None)])
         assert_same([function(x) for x in inputs], [np.exp(x) * x for x in inputs], 1e-6)
     assert (grown.compiles, grown.compiled_runs, grown.fallback_runs) == (4, 4, 3)
 
 
 def test_bad_calls_get_tensorflows_error_and_use_up_nothing():
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(lambda a, b: tf.exp(tf.add(a, b, name="mine")), normal(2), normal(2), open_sizes=True)
         for size in range(3, 30):
             with pytest.raises(
@@ -62,7 +62,7 @@ def test_bad_calls_get_tensorflows_error_and_use_up_nothing():
 
 def test_a_failed_check_hands_back_that_call_alone():
     numbers = np.int32([7, 8, 9])
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(lambda a, b: (a + 1) // b, numbers, numbers)
         with pytest.raises(tf.errors.InvalidArgumentError, match="Integer division by zero"):
             function(numbers, np.int32([1, 0, 1]))
@@ -95,12 +95,12 @@ def test_pooling_that_only_tensorflow_can_answer_is_handed_back():
 
 
 def test_an_output_too_large_for_memory_is_tensorflows_error():
-    with counting(**EAGERLY), pytest.raises(tf.errors.ResourceExhaustedError):
+    with counting(**COMPILE_EVERYTHING), pytest.raises(tf.errors.ResourceExhaustedError):
         fresh(lambda x, n: tf.exp(tf.fill([n, n], x)))(tf.constant(1.0), tf.constant(2**26))
 
 
 def test_a_result_keeps_its_values_while_later_calls_reuse_memory():
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(lambda x: x * x + x)
         kept = [function(tf.fill([300, 300], float(i))) for i in range(4)]
         function(kept[0])
@@ -111,7 +111,7 @@ def test_a_result_keeps_its_values_while_later_calls_reuse_memory():
 def test_many_threads_call_one_function():
     calls = [(normal(size, 300), normal(300)) for size in range(200, 232)]
     expected = [normalized(*call) for call in calls]
-    with counting(**EAGERLY) as grown, concurrent.futures.ThreadPoolExecutor(8) as threads:
+    with counting(**COMPILE_EVERYTHING) as grown, concurrent.futures.ThreadPoolExecutor(8) as threads:
         function = fresh(normalized, *calls[0], open_sizes=True).get_concrete_function()
         assert_same(list(threads.map(lambda call: function(*map(tf.constant, call)), calls)), expected, 1e-6)
     assert_all_compiled(grown)
@@ -122,7 +122,7 @@ def test_each_graph_keeps_the_state_it_was_first_run_with():
     x = normal(5)
     earlier = fresh(tf.exp, x)
     earlier(x)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         earlier(x)
         during = fresh(tf.exp, x)
         during(x)
@@ -188,14 +188,14 @@ def test_a_child_that_was_forked_during_direct_calls_makes_its_own():
         from support import *
 
         weights, x = tf.Variable(normal(64, 64)), normal(16, 64)
-        xlalite.enable(**EAGERLY)
+        xlalite.enable(**COMPILE_EVERYTHING)
         function = xlalite.function(lambda x: tf.tanh(x @ weights))
         expected = [function(x) for _ in range(5)][-1]
         is_done = threading.Event()
 
         def call_for_ever():
             while not is_done.is_set():
-                function(x), xlalite.stats(), xlalite.enable(**EAGERLY)
+                function(x), xlalite.stats(), xlalite.enable(**COMPILE_EVERYTHING)
 
         caller = threading.Thread(target=call_for_ever)
         caller.start()
@@ -237,7 +237,7 @@ def test_a_sum_that_was_planned_on_short_rows_is_exact_on_long_ones(axis):
     def total(x):
         return tf.reduce_sum(x * 2, axis)
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(total, normal(1, 1), open_sizes=True)
         for length, count in (20, 4), (30, 3), (50_000, 2), (4_000_000, 2), (5, 9):
             x = np.full((count, length) if axis else (length, count), 0.1, np.float32)

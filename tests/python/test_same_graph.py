@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import random_graphs
 import xlalite
-from support import EAGERLY, assert_same, compare, counting, fresh, normal, run_script
+from support import COMPILE_EVERYTHING, assert_same, compare, counting, fresh, normal, run_script
 
 import tensorflow as tf
 
@@ -46,7 +46,7 @@ def in_a_session(build):
             return [session.run(result, {x: X}) for _ in range(2)], witness(session, {x: X})
 
     expected = run()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(run(), expected, 1e-4)
     assert grown.compiled_runs > 0
     return grown
@@ -122,7 +122,7 @@ def test_a_read_stays_before_a_write_in_a_branch_whose_input_is_pruned():
         return tf.function(fn)(tf.ones([2, 4]))
 
     expected = run()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert_same(run(), expected)
     assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)
     assert random_graphs.check(2635) > 0  # There the write comes after the branch.
@@ -137,7 +137,7 @@ def test_an_error_in_a_pruned_loop_names_the_line():
         return in_a_loop(x, lambda: tf.gather(x, place, name="mine"))[1]
 
     with (
-        counting(**EAGERLY) as grown,
+        counting(**COMPILE_EVERYTHING) as grown,
         pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)mine.*test_same_graph"),
     ):
         tf.function(failing)(X, tf.constant(1000))
@@ -147,7 +147,7 @@ def test_an_error_in_a_pruned_loop_names_the_line():
 def test_the_error_of_a_call_is_not_hidden_by_the_loop_that_it_cancels():
     printed = run_script("""
         import tensorflow as tf
-        from support import EAGERLY, counting, outcome_of
+        from support import COMPILE_EVERYTHING, counting, outcome_of
 
         tf.config.threading.set_inter_op_parallelism_threads(8)
         divided = tf.function(lambda x, by: x * x // by + 1)
@@ -156,7 +156,7 @@ def test_the_error_of_a_call_is_not_hidden_by_the_loop_that_it_cancels():
         def repeated(x, by):
             return tf.while_loop(lambda i, _: i < 10**6, lambda i, y: (i + 1, divided(y, by)), (0, x))[1]
 
-        with counting(**EAGERLY) as grown:
+        with counting(**COMPILE_EVERYTHING) as grown:
             print({outcome_of(repeated, tf.range(9), tf.constant(0)).__name__ for _ in range(1000)})
         assert grown.fallback_runs == 1000
     """)
@@ -166,7 +166,7 @@ def test_the_error_of_a_call_is_not_hidden_by_the_loop_that_it_cancels():
 def test_the_error_of_one_cluster_is_not_hidden_by_those_that_it_cancels():
     printed = run_script("""
         import tensorflow as tf
-        from support import EAGERLY, counting, outcome_of
+        from support import COMPILE_EVERYTHING, counting, outcome_of
 
         tf.config.threading.set_inter_op_parallelism_threads(8)
 
@@ -177,7 +177,7 @@ def test_the_error_of_one_cluster_is_not_hidden_by_those_that_it_cancels():
 
             return tf.gather(spin(20, 0.0), place), [spin(10**9, k) for k in (1.0, 2.0, 3.0)]
 
-        with counting(**EAGERLY, always_defer_compilation=True) as grown:
+        with counting(**COMPILE_EVERYTHING, always_defer_compilation=True) as grown:
             print({outcome_of(side_by_side, tf.ones([9]), tf.constant(99)).__name__ for _ in range(200)})
         assert grown.fallback_runs > 200
     """)
@@ -239,7 +239,7 @@ def test_an_op_that_only_grapplers_last_round_leaves_unused_still_fails(rounds, 
         return False
 
     assert fails() == (rounds == 2)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert fails() == (rounds == 2)
     assert grown.compiles > 0
 
@@ -254,7 +254,7 @@ def test_a_loop_that_can_set_its_own_flag_sees_another_thread_set_it():
             if tf.reduce_sum(w * w) < 0:
                 stop.assign(True)
 
-    with counting(**EAGERLY) as grown, concurrent.futures.ThreadPoolExecutor(1) as thread:
+    with counting(**COMPILE_EVERYTHING) as grown, concurrent.futures.ThreadPoolExecutor(1) as thread:
         running, before = thread.submit(solve), xlalite.stats().compiled_runs
         while xlalite.stats().compiled_runs < before + 100 and not running.done():
             threading.Event().wait(0.01)
@@ -280,7 +280,7 @@ def test_a_list_is_not_converted_in_each_iteration_of_a_loop_that_tensorflow_run
 def test_loops_and_branches_over_two_devices():
     printed = run_script("""
         import tensorflow as tf
-        from support import EAGERLY, assert_same, compare, counting, normal
+        from support import COMPILE_EVERYTHING, assert_same, compare, counting, normal
 
         tf.config.threading.set_inter_op_parallelism_threads(8)
         (cpu,) = tf.config.list_physical_devices("CPU")
@@ -322,7 +322,7 @@ def test_an_op_in_a_loop_or_a_branch_stays_on_its_device():
     printed = run_script("""
         import itertools
         import tensorflow as tf
-        from support import EAGERLY, counting
+        from support import COMPILE_EVERYTHING, counting
         from tensorflow.python.eager import context
 
         (cpu,) = tf.config.list_physical_devices("CPU")
@@ -369,7 +369,7 @@ def test_an_op_in_a_loop_or_a_branch_stays_on_its_device():
                 loop(control(on("CPU:1", tf.tanh))),
             ]):
                 expected = devices_of_tanh(fn, device)
-                with counting(**EAGERLY) as grown:
+                with counting(**COMPILE_EVERYTHING) as grown:
                     assert devices_of_tanh(fn, device) == expected != set(), (control, device, place)
                 assert grown.compiled_runs > 0
         print("done")
@@ -384,7 +384,7 @@ def test_no_name_of_an_inner_loop_makes_the_executor_hang(flags):
         f"""
         import ctypes, itertools
         import tensorflow as tf
-        from support import EAGERLY, counting
+        from support import COMPILE_EVERYTHING, counting
 
         hash64 = ctypes.CDLL("libtensorflow_framework.so.2")._ZN3tsl6Hash64EPKcmm
         hash64.restype, hash64.argtypes = ctypes.c_uint64, [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64]
@@ -404,7 +404,7 @@ def test_no_name_of_an_inner_loop_makes_the_executor_hang(flags):
         for number in range(4):
             names = (f"inner{{k}}" for k in itertools.count())
             name = next(name for name in names if collides(f"outer/body/_{{number}}/outer/{{name}}"))
-            with counting(**EAGERLY, **{flags}) as grown:
+            with counting(**COMPILE_EVERYTHING, **{flags}) as grown:
                 print(int(tf.function(nest(name), autograph=False)(tf.constant(1200))))
             assert grown.clusters > 0
         """,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from op_cases import IS_ARM
-from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal, outcome_of
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, compare, counting, fresh, normal, outcome_of
 
 import tensorflow as tf
 
@@ -17,7 +17,7 @@ def test_a_transform_is_as_exact_as_tensorflows(length):
     z = complex_normal(max(8192 // length, 1), length)
     exact = np.fft.fft(z.astype(np.complex128))
     theirs = np.linalg.norm(tf.signal.fft(z) - exact.astype(np.complex64))
-    with counting(**EAGERLY, host_calls=False) as grown:
+    with counting(**COMPILE_EVERYTHING, host_calls=False) as grown:
         ours = np.linalg.norm(fresh(tf.signal.fft, z)(z) - exact.astype(np.complex64))
     assert_all_compiled(grown)
     assert ours <= 1.25 * theirs
@@ -38,7 +38,7 @@ def test_transforms_of_ever_new_lengths_all_run_in_compiled_clusters():
         return tf.abs(tf.signal.rfft(x * 2)) + 1
 
     calls = [normal(2, length) for length in range(10, 22)]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(fn, calls[0], open_sizes=True)
         results = [function(x) for x in calls]
     assert_same(results, [fn(x) for x in calls], 1e-5)
@@ -79,7 +79,7 @@ def test_an_inverse_fails_for_just_the_matrices_that_tensorflow_rejects(order):
         return [outcome_of(function, a) is tf.errors.InvalidArgumentError for a in matrices]
 
     expected = outcomes()
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         assert outcomes() == expected
     if not IS_ARM:
         assert grown.fallback_runs == sum(expected)
@@ -104,7 +104,7 @@ def test_a_power_of_doubles_is_within_one_unit_and_exact_where_it_can_be():
     )
     y = random.uniform(-700, 700, x.size) / np.log(x)
     whole = np.stack(np.meshgrid(np.arange(-12.0, 13), np.arange(14.0))).reshape(2, -1)
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         powers, of_whole = (fresh(tf.pow, *pair)(*pair).numpy() for pair in ((x, y), whole))
     assert_all_compiled(grown)
     assert np.abs((powers - x.astype(np.longdouble) ** y) / np.spacing(powers)).max() <= 1
@@ -126,7 +126,7 @@ def test_solves_of_ever_new_batches_all_run_in_compiled_clusters():
         return tf.linalg.triangular_solve(a + 9 * tf.eye(tf.shape(a)[-1]), b) * 2
 
     calls = [(normal(batch, 20, 20), normal(batch, 20, 3)) for batch in range(1, 9)]
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(fn, *calls[0], open_sizes=True)
         results = [function(*call) for call in calls]
     assert_same(results, [fn(*call) for call in calls], 1e-5)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xlalite
 from keras import layers, losses, metrics, optimizers
-from support import EAGERLY, assert_all_compiled, assert_same, compare, counting, fresh, normal, run_script
+from support import COMPILE_EVERYTHING, assert_all_compiled, assert_same, compare, counting, fresh, normal, run_script
 
 import tensorflow as tf
 
@@ -208,7 +208,7 @@ def test_a_step_that_fails_leaves_the_writes_before_the_error_and_no_others():
         with tf.control_dependencies([early.assign_add(tf.ones(40))]):
             late.assign_add(tf.fill([40], tf.gather(early + 1, index)))
 
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(step, np.int32(0))
         function(np.int32(3))
         with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
@@ -223,7 +223,7 @@ def test_two_handles_may_be_one_variable_or_two():
             tf.raw_ops.AssignVariableOp(resource=b, value=tf.raw_ops.ReadVariableOp(resource=b, dtype=tf.float32) * 3)
 
     u, v = tf.Variable([1.0, 1.0]), tf.Variable([1.0, 1.0])
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = tf.function(step).get_concrete_function(*[tf.TensorSpec([], tf.resource)] * 2)
         for a, b in ((u, v), (u, u), (v, u)):
             function(a.handle, b.handle)
@@ -233,7 +233,7 @@ def test_two_handles_may_be_one_variable_or_two():
 
 def test_an_update_leaves_an_earlier_read_alone():
     v = tf.Variable(tf.zeros([300, 300]))
-    with counting(**EAGERLY) as grown:
+    with counting(**COMPILE_EVERYTHING) as grown:
         function = fresh(lambda: (v.read_value(), v.assign_add(tf.ones([300, 300])) * 1))
         results = [(v.read_value(), *function()) for _ in range(3)]
     assert [[np.unique(t).item() for t in three] for three in results] == [[0, 0, 1], [1, 1, 2], [2, 2, 3]]
