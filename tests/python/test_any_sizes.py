@@ -233,6 +233,41 @@ def test_the_general_program_of_a_function_has_the_gradient_of_any_broadcast():
     assert (grown.compiled_runs, grown.fallback_runs) == (len(calls), 0)
 
 
+def test_items_of_two_shapes_are_an_error_only_if_their_list_is_stacked(tmp_path):
+    def total_of_pairs(x, n):
+        empty = tf.TensorArray(tf.float32, 3, infer_shape=False, element_shape=[None])
+        pairs = tf.while_loop(lambda k, _: k < 3, lambda k, a: (k + 1, a.write(k, x[2 * k : 2 * k + 2])), (0, empty))[1]
+        return tf.cond(n > 0, lambda: tf.reduce_sum(pairs.stack()), lambda: tf.reduce_sum(x) * 2)
+
+    xlalite.export(total_of_pairs, tmp_path, [VECTOR, NUMBER])
+    ours, plain = xlalite.load(tmp_path), tf.function(total_of_pairs, input_signature=[VECTOR, NUMBER])
+    for size, stacks in itertools.product(range(8), (0, 1)):
+        x = np.arange(1, size + 1, dtype=np.float32)
+        if stacks and 0 < size < 6:
+            pytest.raises(tf.errors.InvalidArgumentError, plain, x, stacks)
+            pytest.raises(ValueError, ours, x, stacks)
+        else:
+            assert ours(x, stacks) == plain(x, stacks)
+
+
+def test_a_stacked_list_keeps_its_shape_when_later_items_have_another(tmp_path):
+    def stacked_before(x, y, n):
+        def filled(items, item):
+            return tf.while_loop(lambda k, _: k < 2, lambda k, a: (k + 1, a.write(k, item(k))), (0, items))[1]
+
+        pairs = filled(tf.TensorArray(tf.float32, 2, infer_shape=False, element_shape=[None]), lambda k: x[k : k + 2])
+        stacked = pairs.stack()
+        with tf.control_dependencies([stacked]):
+            tails = filled(pairs, lambda k: y[k:])
+        return stacked + tf.cond(n > 0, lambda: tf.reduce_sum(tails.stack()), lambda: 0.0)
+
+    xlalite.export(stacked_before, tmp_path, [VECTOR, VECTOR, NUMBER])
+    ours, x = xlalite.load(tmp_path), np.float32([1, 2, 3])
+    for size in (1, 3, 200):
+        assert ours(x, np.ones(size), 0).tolist() == [[1, 2], [2, 3]]
+        pytest.raises(ValueError, ours, x, np.ones(size), 1)
+
+
 def test_a_list_that_each_iteration_fills_anew_with_another_shape_is_refused(tmp_path):
     def totals(x, n):
         empty = tf.TensorArray(tf.float32, 2, infer_shape=False)

@@ -5,18 +5,27 @@
 namespace xlalite::ops {
 namespace {
 
-// The first write leaves no row as it was, since each gets another length. Later ones must have the same shape.
+// Sets the shape of the list's items, and returns the rows to clear. The first write clears all, since each row gets
+// another length. A later write of another shape hands the call back. An export cannot do that, so it marks the list
+// as mixed, which is an error only if the list is stacked.
 Gap set_shape(const List& list, const Shape& shape, const Gap& gap, Lowering& lowering) {
-  const Index had_shape = new_size(1, list.has_shape.value(), lowering);
+  const Index had_shape = new_size(1, min(list.has_shape.value(), 1), lowering);
   const Shape own = item_shape_of(list);
+  Index difference = 0;
   for (size_t axis = 0; axis < own.size(); ++axis) {
     if (list.declared_shape && (*list.declared_shape)[axis] != -1) continue;
     const Index before = new_size(example(own[axis]), own[axis], lowering);
-    require_of_list(lowering.assumptions.assume_equal(had_shape * (before - shape[axis]), 0),
-                    "has items of other shapes");
-    lowering.assumptions.sets().set(own[axis], shape[axis]);
+    if (lowering.is_standalone) {
+      difference = difference + max(before - shape[axis], shape[axis] - before);
+      // The shape stays, since an earlier result may have it.
+      lowering.assumptions.sets().set(own[axis], had_shape * before + (1 - had_shape) * shape[axis]);
+    } else {
+      require_of_list(lowering.assumptions.assume_equal(had_shape * (before - shape[axis]), 0),
+                      "has items of other shapes");
+      lowering.assumptions.sets().set(own[axis], shape[axis]);
+    }
   }
-  lowering.assumptions.sets().set(*list.has_shape, 1);
+  lowering.assumptions.sets().set(*list.has_shape, max(*list.has_shape, 1 + min(had_shape, difference)));
   return {had_shape * gap.first, had_shape * gap.rows + (1 - had_shape) * list.items.dim(0)};
 }
 
@@ -100,13 +109,15 @@ List with_items(const List& before, const Shape& shape, const Tensor& items,
   const Shape flat = {list.items.dim(0), element_count(item_shape_of(list))};
   const Tensor rows = reshaped(list.items, flat);
   const Tensor given = reshaped(items, {count, element_count(shape)});
+  const bool may_be_mixed = list.has_shape && lowering.is_standalone;
   const Index zeros = gap.rows == 0 ? 0 : new_size(1, gap.rows, lowering);
   const auto put = [&](const Indices& i) {
     const Expr is_item = holds(i[2] - zeros);
     const Index k = count == 1 && zeros != 0 ? 0 : max(i[2] - zeros, 0);
     support_if(zeros == 0 || count.is_constant(), "of changing shape gets several items at once");
-    return ir::apply(Op::kPut, {select(is_item, place(k), index_value(gap.first + i[2])),
-                                select(is_item, given({k, i[1]}), 0.0), rows({i[0], i[1]})});
+    const Expr value = may_be_mixed ? element_or(given, {k, i[1]}, ir::constant(list.type, 0)) : given({k, i[1]});
+    return ir::apply(Op::kPut, {select(is_item, place(k), index_value(gap.first + i[2])), select(is_item, value, 0.0),
+                                rows({i[0], i[1]})});
   };
   list.items = reshaped(ir::scatter(Op::kPut, {flat[0], flat[1], zeros + count}, put), list.items.shape());
   return list;

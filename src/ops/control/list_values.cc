@@ -129,6 +129,8 @@ class ListOp {
 
   Values stack() {
     const List& list = this->list();
+    if (list.has_shape && lowering_.is_standalone)
+      require_of_list(assume_non_negative(1 - new_size(1, *list.has_shape, lowering_)), "has items of other shapes");
     const auto expected = node_.attribute<int64_t>("num_elements", -1);
     if (expected >= 0) check(equal(length_of(list), ir::index_value(expected)));
     const std::optional<Index> count =

@@ -29,7 +29,8 @@ struct List {
   // For a list that grows, the symbol for its number of rows. The program raises it before a write. Rows past the
   // length hold arbitrary values.
   std::optional<Index> room = std::nullopt;
-  // For a list whose first write sets the shape of its items, a symbol that is 1 after that write.
+  // For a list whose first write sets the shape of its items, a symbol that is 1 after that write. It is 2 once
+  // the list is mixed, which means that it got items of two shapes. Its rows then hold arbitrary values.
   std::optional<Index> has_shape = std::nullopt;
   const graph::Node* only_push = nullptr;  // The one op that may push, if the capacity counts its runs (iterations.h).
 };
