@@ -151,7 +151,7 @@ def test_fractional_pooling_has_one_kernel(pool, seed):
         lambda x: tf.linalg.qr(x).r,
         lambda x: tf.cast(tf.where(x > 0), tf.float32),
         lambda x: tf.strings.to_number(tf.strings.as_string(x)),
-        lambda x: tf.image.extract_patches(x[None, ..., None], [1, 2, 2, 1], [1] * 4, [1] * 4, "VALID"),
+        lambda x: tf.extract_volume_patches(x[None, None, ..., None], [1, 1, 2, 2, 1], [1] * 5, "VALID"),
     ],
 )
 def test_a_harmless_op_ends_no_cluster(host):

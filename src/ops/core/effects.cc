@@ -214,7 +214,7 @@ constexpr EffectsRow kEffectsRows[] = {
      "AdjustContrast BatchNormWithGlobalNormalization BatchNormWithGlobalNormalizationGrad BatchToSpace BiasAddV1 "
      "BlockLSTM BlockLSTMGrad BlockLSTMGradV2 BlockLSTMV2 Conv Conv3DBackpropFilter Conv3DBackpropInput "
      "CumulativeLogsumexp DataFormatVecPermute Dilation2D Dilation2DBackpropFilter "
-     "Dilation2DBackpropInput DrawBoundingBoxes DrawBoundingBoxesV2 EuclideanNorm ExtractImagePatches "
+     "Dilation2DBackpropInput DrawBoundingBoxes DrawBoundingBoxesV2 EuclideanNorm "
      "ExtractVolumePatches Fact FusedPadConv2D FusedResizeAndPadConv2D GRUBlockCell GRUBlockCellGrad HostConst "
      "IsotonicRegression KMC2ChainInitialization KmeansPlusPlusInitialization LSTMBlockCell LSTMBlockCellGrad "
      "LinSpace ListDiff MaxPool3DGradGrad MaxPoolGradGrad MaxPoolGradGradV2 NearestNeighbors OptionalHasValue "

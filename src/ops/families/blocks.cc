@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/core/helpers.h"
+#include "ops/families/window.h"
 
 namespace xlalite::ops {
 namespace {
@@ -84,6 +85,38 @@ Results space_to_depth(OpContext& op) {
   });
 }
 
+// Puts the cells of each window into the channels, row by row. Cells outside the image are 0.
+Results image_patches(OpContext& op) {
+  const Tensor& x = op.input(0, 4);
+  const auto cells = op.attribute<Dims>("ksizes");
+  const auto rates = op.attribute<Dims>("rates");
+  const auto span = [&](int axis) { return (cells[axis] - 1) * rates[axis] + 1; };
+  const Window window(op, x.shape(), {1, span(1), span(2), 1}, op.attribute<Dims>("strides"));
+  const Shape patch = {cells[1], cells[2], x.dim(3)};
+  const Shape shape = with(window.output, 3, element_count(patch));
+  const Expr zero = ir::constant(x.type(), 0);
+  if (ir::is_empty(shape)) return filled(shape, zero);
+  const Tensor patches = ir::map(joined({part(shape, 0, 3), patch}), [&](const Indices& i) {
+    const auto along = [&](int axis) {
+      return i[axis] * window.strides[axis] + i[axis + 2] * rates[axis] - window.before[axis];
+    };
+    return element_or(x, {i[0], along(1), along(2), i[5]}, zero);
+  });
+  return reshaped(patches, shape);
+}
+
+std::string refuse_other_patches(const graph::Node& node) {
+  for (const char* name : {"ksizes", "strides", "rates"}) {
+    const auto numbers = node.attribute<Dims>(name);
+    if (numbers.size() != 4 || numbers[0] != 1 || numbers[3] != 1) return "its patches are not over rows and columns";
+    // With this bound, the span of a patch fits the 32 bits in which TensorFlow's kernel takes these numbers.
+    constexpr int64_t kMost = 1 << 15;
+    if (std::ranges::min(numbers) < 1 || std::ranges::max(numbers) > kMost)
+      return text("its {} are not from 1 to {}", name, kMost);
+  }
+  return "";
+}
+
 std::string refuse_other_layouts(const graph::Node& node) {
   return node.attribute<std::string>("data_format", "NHWC") == "NHWC" ? "" : "its channels come first";
 }
@@ -91,6 +124,7 @@ std::string refuse_other_layouts(const graph::Node& node) {
 constexpr OpRule kBlockOps[] = {
     {"BatchToSpaceND", kNoCategory, kNumbers, batch_to_space, Work::kData, {2}, {1}},
     {"DepthToSpace", kNoCategory, kAnyType, depth_to_space, Work::kData, {}, {}, refuse_other_layouts},
+    {"ExtractImagePatches", kNoCategory, kNumbers, image_patches, Work::kData, {}, {}, refuse_other_patches},
     {"SpaceToBatchND", kNoCategory, kNumbers, space_to_batch, Work::kData, {2}, {1}},
     {"SpaceToDepth", kNoCategory, kAnyType, space_to_depth, Work::kData, {}, {}, refuse_other_layouts},
 };

@@ -220,6 +220,7 @@ constexpr ComplexRule kComplexRules[] = {
     {"Equal", comparison<true>},
     {"Exp", pointwise<exponential>},
     {"ExpandDims", by_parts},
+    {"ExtractImagePatches", by_parts},
     {"Fill", by_parts},
     {"Gather", by_parts},
     {"GatherNd", by_parts},
