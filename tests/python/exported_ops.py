@@ -74,7 +74,10 @@ def findings_for(op, most_calls=3):
 
 
 if __name__ == "__main__":
+    findings = 0
     for name in sys.argv[1:] or CASES:
         print(name, flush=True)
         for finding in findings_for(name):
+            findings += 1
             print(f"  {finding}", flush=True)
+    sys.exit(findings > 0)

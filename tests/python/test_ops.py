@@ -119,7 +119,7 @@ def tolerance_for(op, results):
 def pairs():
     """With oneDNN on, only those that it has kernels for; the others are the same as without it."""
     everything = [(op["name"], name) for op in TABLE for name in types_of(op)]
-    if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "0":
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS", "0") == "0":
         return everything
     in_onednn = {
         re.sub("^_Mkl(Native|Eager)?", "", k.op) for k in kernels.get_all_registered_kernels().kernel if "_Mkl" in k.op
