@@ -1,6 +1,7 @@
-"""The native part of a direct call. It trusts its caller to pass these types."""
+"""The native part of a direct call, and of the report on a script. It trusts its caller to pass these types."""
 
 from collections.abc import Callable, Hashable
+from types import CodeType
 from typing import Any, TypeAlias
 
 # The addresses of a DirectEntry and of its TFE_Context, and the number of results.
@@ -32,3 +33,5 @@ def make_route(
 def call_by_route(route: object, leaves: list[Any], /) -> Outcome: ...
 def call_on_tensors(callee: Callee, tensors: tuple[Any, ...], /) -> Outcome: ...
 def note_call_in_tensorflow(entry: int, has_begun: bool, /) -> None: ...
+def lines_of_threads() -> dict[int, list[tuple[CodeType, int]]]:
+    """For each thread, the code and the line of each frame, the innermost first."""

@@ -1,5 +1,6 @@
 // The module xlalite._native, whose functions python/xlalite/_native.pyi describes.
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "extension/flatten.h"
@@ -184,6 +185,37 @@ PyObject* call_on_tensors(PyObject* const* args) {
   return call_on(callee, inputs, false);
 }
 
+PyObject* lines_below(PyObject* top) {
+  PyObject* lines = PyList_New(0);
+  PyObject* frame = Py_NewRef(top);
+  while (lines != nullptr && frame != Py_None) {
+    auto* typed = reinterpret_cast<PyFrameObject*>(frame);
+    PyObject* line = Py_BuildValue("Ni", PyFrame_GetCode(typed), PyFrame_GetLineNumber(typed));
+    PyObject* caller = line == nullptr ? nullptr : PyObject_GetAttrString(frame, "f_back");
+    if (caller == nullptr || PyList_Append(lines, line) != 0) Py_CLEAR(lines);
+    Py_XDECREF(line);
+    Py_DecRef(std::exchange(frame, caller));
+  }
+  Py_XDECREF(frame);
+  return lines;
+}
+
+// No other thread runs meanwhile, so we never keep the variables of a function that has returned alive. The collector
+// is off because before Python 3.11.9, a collection inside sys._current_frames can deadlock.
+PyObject* lines_of_threads(PyObject* const* /*args*/) {
+  const bool was_collecting = PyGC_Disable() != 0;
+  PyObject* threads = PyObject_CallNoArgs(PySys_GetObject("_current_frames"));
+  PyObject* thread = nullptr;
+  PyObject* top = nullptr;
+  for (Py_ssize_t at = 0; threads != nullptr && PyDict_Next(threads, &at, &thread, &top) != 0;) {
+    PyObject* lines = lines_below(top);
+    if (lines == nullptr || PyDict_SetItem(threads, thread, lines) != 0) Py_CLEAR(threads);
+    Py_XDECREF(lines);
+  }
+  if (was_collecting) PyGC_Enable();
+  return threads;
+}
+
 template <PyObject* (*kFunction)(PyObject* const*)>
 PyMethodDef method(const char* name) {
   const auto guarded = +[](PyObject* /*module*/, PyObject* const* args, Py_ssize_t /*count*/) {
@@ -206,6 +238,7 @@ PyMODINIT_FUNC PyInit__native() {  // NOLINT(*-reserved-identifier, *-identifier
                                   method<make_route>("make_route"),
                                   method<call_by_route>("call_by_route"),
                                   method<call_on_tensors>("call_on_tensors"),
+                                  method<lines_of_threads>("lines_of_threads"),
                                   {}};
   static PyModuleDef module = {
       PyModuleDef_HEAD_INIT, "_native", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};

@@ -1,14 +1,18 @@
 """xlalite run --report."""
 
 import html
+import itertools
 import json
 import re
 import signal
 import subprocess
 import textwrap
+import types
 
 import pytest
 from support import run_python
+from xlalite._hooks import observing
+from xlalite._reports.script.stacks import Stacks
 
 PARTS = ["imports", "tracing", "first_calls", "input", "compiled", "kernels", "eager", "python"]
 
@@ -161,6 +165,125 @@ def test_fit_runs_as_it_does_without_a_report_and_a_python_loader_is_input(tmp_p
     assert advice_in(report)["parallel_input"]["source"]["text"] == "x = load(i)"
     parts = {line["source"]["text"]: line["part"] for line in report["lines"]}
     assert (parts["time.sleep(0.05)"], parts["time.sleep(0.02)"]) == ("input", "python")
+
+
+def test_advice_is_about_what_the_user_can_change(tmp_path):
+    source = """
+        import time
+        import keras, numpy as np, tensorflow as tf
+
+        class Slow(keras.layers.Layer):
+            def build(self, shape):
+                time.sleep(0.4)
+
+            def call(self, x):
+                time.sleep(0.1)
+                return x + 1
+
+        @tf.function(
+            autograph=False,
+        )
+        def choose(x, first, second):
+            time.sleep(0.25)
+            return x + 1 if first and second else x
+
+        def fetch(i):
+            time.sleep(0.03)
+            return i
+
+        for size in range(1, 5):
+            model = keras.Sequential([keras.Input((size,)), Slow()])
+            model.predict(np.ones((8, size)), verbose=0)
+            choose(tf.ones(2), size > 2, size % 2 == 0)
+        for epoch in range(4):
+            for i in tf.data.Dataset.range(10).map(lambda i: tf.numpy_function(fetch, [i], tf.int64)):
+                pass
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            nap = tf.numpy_function(fetch, [1], tf.int32)
+            session.run(nap)
+            for _ in range(20):
+                session.run([nap])
+    """
+    report, _ = report_on(tmp_path, source, f"--tf_xla_persistent_cache_directory={tmp_path}")
+    assert sorted(advice["kind"] for advice in report["advice"]) == ["parallel_input", "retracing"]
+    retracing = advice_in(report)["retracing"]
+    assert retracing["change"].startswith("Pass `first` and `second` to choose")
+    assert retracing["source"]["text"] == "def choose(x, first, second):"
+    assert function_in(report, "Session.run")["source"]["text"] == "session.run([nap])"
+
+
+def test_finalizers_run_when_and_where_they_do_without_a_report(tmp_path):
+    source = """
+        import faulthandler, gc, sys, threading, time
+        faulthandler.dump_traceback_later(60, exit=True)
+        late, threads = 0, set()
+        gc.callbacks.append(lambda *_: threads.add(threading.get_ident()))
+
+        class Cycle:
+            def __init__(self):
+                self.cycle, self.local = self, threading.local()  # Freeing it takes the lock of the list of threads.
+
+        class File:
+            def __del__(self):
+                File.is_open = False
+
+        def write():
+            file, File.is_open = File(), True
+            Cycle()
+            for _ in range(100):
+                pass
+
+        def at_depth(depth):
+            global late
+            if depth:
+                return at_depth(depth - 1)
+            end = time.monotonic() + 2
+            while time.monotonic() < end:
+                write()
+                late += File.is_open
+
+        at_depth(40)
+        print(late, threads == {threading.get_ident()})
+        sys.exit()
+    """
+    assert report_on(tmp_path, source)[1].stdout == "0 True\n"
+
+
+def test_a_script_that_is_edited_while_it_runs_shows_the_lines_that_ran(tmp_path):
+    source = """
+        import pathlib, sys, time
+        time.sleep(0.5)
+        pathlib.Path(__file__).write_text("edited\\n" * 9)
+        sys.exit()
+    """
+    assert report_on(tmp_path, source)[0]["lines"][0]["source"]["text"] == "time.sleep(0.5)"
+
+
+def test_a_recursion_has_few_different_stacks():
+    stacks = Stacks(__file__)
+
+    def walk(path):
+        if not path:
+            return stacks.here()
+        if path[0]:
+            return walk(path[1:])
+        return walk(path[1:])
+
+    assert len({walk(path) for path in itertools.product([False, True], repeat=8)}) == 4
+
+
+def test_what_a_signal_raises_inside_an_observer_reaches_the_script():
+    def time_out(*_):
+        raise TimeoutError
+
+    owner = types.SimpleNamespace(work=lambda: None)
+    observing.observe(owner, "work", lambda: signal.raise_signal(signal.SIGUSR1))
+    before = signal.signal(signal.SIGUSR1, time_out)
+    try:
+        with pytest.raises(TimeoutError):
+            owner.work()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Looks on at the calls of a function, and changes neither their results nor their tracebacks."""
 
 import functools
+import signal
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +24,7 @@ def observe(owner: Any, name: str, observer: Observer) -> None:
         try:
             finish = observer(*args, **kwargs)
         except Exception as error:
-            failures.setdefault(name, repr(error))
+            _note_failure(name, error)
         try:
             result = original(*args, **kwargs)
             return result
@@ -34,6 +36,14 @@ def observe(owner: Any, name: str, observer: Observer) -> None:
                 if finish is not None:
                     finish(result)
             except Exception as error:
-                failures.setdefault(name, repr(error))
+                _note_failure(name, error)
 
     setattr(owner, name, observed)
+
+
+def _note_failure(name: str, error: Exception) -> None:
+    """A signal's handler may run inside an observer. What it raises, such as a timeout, belongs to the script."""
+    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
+    if any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__)):
+        raise error
+    failures.setdefault(name, repr(error))

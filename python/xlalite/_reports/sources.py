@@ -30,11 +30,9 @@ class Source:
 
 class Sources:
     def __init__(self, function: bytes) -> None:
-        import keras
-
         import tensorflow as tf
 
-        modules = filter(None, (keras, sys.modules.get("tf_keras")))
+        modules = filter(None, map(sys.modules.get, ("keras", "tf_keras")))
         self._keras = tuple(f"{Path(str(module.__file__)).parent}/" for module in modules)
         self._frameworks = (f"{Path(tf.__file__).parent}/", *self._keras, _HOOKS, "<frozen")
         self._libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))

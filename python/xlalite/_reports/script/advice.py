@@ -76,7 +76,10 @@ def _gain_of_a_function(samples: Samples) -> float:
 
 def _about_eager_ops(samples: Samples) -> str:
     count = float(f"{_total(samples).eager_ops:.2g}")
-    return f"It spent {duration(_total(samples, _is_eager).seconds)} on about {count:,.0f} eager ops."
+    seconds = duration(_total(samples, _is_eager).seconds)
+    if any(Role.KERAS_CALL in stack.roles for stack in samples):  # Our hooks run most of their ops in graphs.
+        return f"It spent {seconds} on eager ops and eager calls of Keras."
+    return f"It spent {seconds} on about {count:,.0f} eager ops."
 
 
 def _eager_loops(evidence: Evidence) -> Iterator[Advice]:
@@ -105,24 +108,29 @@ def _eager_loops(evidence: Evidence) -> Iterator[Advice]:
 
 
 def _is_retraced(totals: Totals) -> bool:
-    return totals.function.trace_count >= _MANY_TRACES and totals.calls > 0
+    return totals.function.trace_count >= _MANY_TRACES and totals.calls > 0 and not totals.function.is_keras_own
 
 
 def _retracing(evidence: Evidence) -> Iterator[Advice]:
     for totals in filter(_is_retraced, evidence.functions):
-        function = totals.function
-        values = {name: [one.get(name, "") for one in function.signatures] for name in function.signatures[0]}
-        name = max(values, key=lambda name: len(set(values[name])), default="")
-        seen = list(dict.fromkeys(values.get(name, [])))
-        if len(seen) > 2 and seen[0].startswith("shape"):
+        function, signatures = totals.function, totals.function.signatures
+        values = {name: list(dict.fromkeys(one.get(name, "") for one in signatures)) for name in signatures[0]}
+        name = max(values, key=lambda name: len(values[name]), default="")
+        # One flag, such as `training`, does not explain many traces. Several flags together may.
+        have_changed = len({tuple(one.items()) for one in signatures}) > 2
+        seen = values.get(name, []) if have_changed else []
+        if len(seen) > 1 and seen[0].startswith("shape"):
             change = f"Give {function.name} an input_signature with None for the sizes of `{name}` that change."
         elif len(seen) > 2:
             change = f"Pass `{name}` to {function.name} as a tensor, and not as a Python value."
+        elif len(seen) > 1:
+            flags = " and ".join(f"`{name}`" for name in values if len(values[name]) > 1)
+            change = f"Pass {flags} to {function.name} as tensors, and not as Python values."
         else:
             change = f"Make {function.name} once, and call it with the same Python objects each time."
-        if function.is_users or len(seen) > 2:  # A library may need a function for each model.
+        if function.is_users or len(seen) > 1:  # A library may need a function for each model.
             seconds = function.tracing_seconds + totals.first_calls
-            examples = f", such as for {seen[0]} and for {seen[1]}" if len(seen) > 2 else ""
+            examples = f", such as for {seen[0]} and for {seen[1]}" if len(seen) > 1 else ""
             why = f"It was traced {function.trace_count} times{examples}. That took {duration(seconds)}."
             gain = seconds * (1 - 1 / function.trace_count)
             yield Advice("retracing", change, why, gain, function.place.source() if function.place else None)
@@ -163,8 +171,8 @@ def _slow_pipelines(evidence: Evidence) -> Iterator[Advice]:
             choices.append(Advice("parallel_input", change, reason, gain, slow.place.source()))
         own = [stage for stage in stages if stage.is_users and stage.place]
         costly = next((stage for stage in own if stage.method not in _REARRANGING), None)
-        if costly and costly.place and costly.method not in _IN_MEMORY and pipeline.reads:
-            passes = pipeline.reads / pipeline.most_reads_of_a_pass
+        if costly and costly.place and costly.method not in _IN_MEMORY and pipeline.first_reads:
+            passes = pipeline.reads / pipeline.first_reads
             change = (
                 f"Add .cache() after this {costly.method}, if each pass gives the same elements and they fit in memory."
             )

@@ -3,13 +3,12 @@
 import ast
 import collections
 import functools
-import linecache
 import warnings
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from xlalite._reports.script.sampler import Samples
-from xlalite._reports.script.stacks import Activity, Place, Stack
+from xlalite._reports.script.stacks import Activity, Place, Role, Stack, lines_of
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Module)
@@ -26,7 +25,7 @@ def _tree(file: str) -> ast.AST:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The script has had them already.
-            return ast.parse("".join(linecache.getlines(file)))
+            return ast.parse("".join(lines_of(file)))
     except (SyntaxError, ValueError):  # The file has changed since it was run.
         return ast.Module([], [])
 
@@ -93,7 +92,8 @@ class Loaders:
                 if isinstance(node, ast.Assign | ast.AugAssign | ast.Expr) and _callees([node]) & traced_names:
                     self._steps[loop].add(node)
         for stack in stacks:
-            if stack.activity in _STEPS and not any(place.is_iterator for place in stack.places):
+            is_step = stack.activity in _STEPS or Role.BUILDING in stack.roles
+            if is_step and not any(place.is_iterator for place in stack.places):
                 self._functions_with_steps |= {place.function for place in stack.places}
                 for place in stack.places:
                     for loop in _loops_at(place):

@@ -21,15 +21,18 @@ class Stage:
     is_users: bool  # Or a library made it, such as Keras.
     is_serial_map: bool = False  # TensorFlow itself runs the others in parallel, as it does all that have no state.
     runs_python: bool = False
+    most_reads_of_a_pass: int = 0
 
 
 @dataclasses.dataclass(eq=False)
 class Pipeline:
+    """All datasets that the same lines have built, such as one for each epoch."""
+
     stages: list[Stage]  # The last first.
     wait_seconds: float = 0
     other_seconds: float = 0  # Between its reads.
     reads: int = 0
-    most_reads_of_a_pass: int = 0
+    first_reads: int = 0  # Those that no earlier pass through the same dataset has made.
 
 
 @dataclasses.dataclass(eq=False)
@@ -37,6 +40,7 @@ class Pass:
     """One iterator's way through a pipeline."""
 
     pipeline: Pipeline
+    last_stage: Stage
     reads: int = 0
     latest_read: float | None = None
 
@@ -44,7 +48,9 @@ class Pass:
         pipeline = self.pipeline
         self.reads += 1
         pipeline.reads += 1
-        pipeline.most_reads_of_a_pass = max(pipeline.most_reads_of_a_pass, self.reads)
+        if self.reads > self.last_stage.most_reads_of_a_pass:
+            self.last_stage.most_reads_of_a_pass = self.reads
+            pipeline.first_reads += 1
         pipeline.wait_seconds += wait
         pipeline.other_seconds += end - (self.latest_read or start) - wait
         self.latest_read = end
@@ -55,7 +61,7 @@ class Pipelines:
         from tensorflow.python.data.ops import dataset_ops, iterator_ops
         from tensorflow.python.ops import gen_dataset_ops
 
-        self.by_last_stage: dict[Stage, Pipeline] = {}
+        self.by_lines: dict[frozenset[tuple[str, Place | None]], Pipeline] = {}
         self.latest_pass: Pass | None = None
         self._stacks = stacks
         self._stages: weakref.WeakKeyDictionary[Any, Stage] = weakref.WeakKeyDictionary()
@@ -81,11 +87,12 @@ class Pipelines:
 
     def _note_pass(self, iterator: Any, dataset: Any) -> Callable[[Any], None]:
         stages = list(self._stages_of(dataset))
-        last = next((stage for stage in stages if stage.is_users), stages[-1])
+        own = [stage for stage in stages if stage.is_users] or stages[-1:]
+        lines = frozenset((stage.method, stage.place) for stage in own)
 
         def finish(_: Any) -> None:
             if (resource := vars(iterator).get("_iterator_resource")) is not None:
-                self.latest_pass = Pass(self.by_last_stage.setdefault(last, Pipeline(stages)))
+                self.latest_pass = Pass(self.by_lines.setdefault(lines, Pipeline(stages)), own[0])
                 self._passes[id(resource)] = self.latest_pass
                 weakref.finalize(iterator, self._passes.pop, id(resource), None).atexit = False
 

@@ -80,7 +80,7 @@ class Recording:
             called_by_graphs=self._sampler.called_by_graphs,
             loaders=loaders,
             functions=totals,
-            pipelines=list(self._pipelines.by_last_stage.values()) if self._pipelines else [],
+            pipelines=list(self._pipelines.by_lines.values()) if self._pipelines else [],
             has_disk_cache=bool(totals and plugin.library().xlalite_flag_value(b"tf_xla_persistent_cache_directory")),
         )
         times = (one.times() for one in totals if one.calls or one.function.is_users)

@@ -3,20 +3,23 @@
 import _thread
 import collections
 import dataclasses
+import gc
 import signal
 import sys
 from collections.abc import Callable
 from time import perf_counter, process_time, sleep, thread_time  # The script may replace those of the module.
 
+from xlalite import _native
 from xlalite._hooks import observing
 from xlalite._reports.script.eager_ops import EagerOps
-from xlalite._reports.script.stacks import Activity, Role, Stack, Stacks
+from xlalite._reports.script.stacks import Activity, Frames, Role, Stack, Stacks
 
 _INTERVAL = 0.005
 _LONGEST_INTERVAL = 0.1
 _MOST_SHARE = 0.03  # Of the time. Deep stacks and many threads take longer to read, and are read less often.
 # Python's usual 5 ms would let the script run on until it next calls an op, and all time would seem to be the ops'.
 _SHORT_SWITCH_INTERVAL = 0.00005
+_NEVER = 2**31 - 1  # As the collector's threshold.
 _IN_TENSORFLOW = (Activity.TRACING, Activity.CALL, Activity.EAGER)
 
 
@@ -49,7 +52,8 @@ class Sampler:
         self._stacks = stacks
         self._main = _thread.get_ident()
         self._users_of_tensorflow: set[int] = set()
-        self._position_of_main = (0, 0)
+        self._frames_of_main: Frames = []
+        self._scripts_threshold = gc.get_threshold()[0]
         self._own_switch_interval = self._scripts_switch_interval = sys.getswitchinterval()
         self._is_running = _thread.allocate_lock()
         self._must_stop = False
@@ -66,16 +70,18 @@ class Sampler:
 
     def leave_no_trace(self) -> None:
         self._set_switch_interval(is_short=False)
+        self._let_collector_run()
         if self.eager_ops is not None:
             self.eager_ops.stop()
 
     def _run(self, then: float, cpu_then: float) -> None:
         try:
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-            cost = 0.0
+            cost, pause = 0.0, _INTERVAL
             while not self._must_stop:
                 start = thread_time()
-                sleep(min(max(_INTERVAL, cost / _MOST_SHARE), _LONGEST_INTERVAL))
+                sleep(pause)
+                self._hold_collector()
                 self._set_switch_interval(is_short=False)
                 now, cpu_now = perf_counter(), process_time()
                 ops = self.eager_ops.end_interval(now - then) if self.eager_ops else (0, 0.0)
@@ -85,6 +91,8 @@ class Sampler:
                 # Threads that compete for the interpreter must take turns as they would without us.
                 self._set_switch_interval(is_short=active_threads <= 1)
                 cost += 0.05 * (thread_time() - start - cost)
+                pause = min(max(_INTERVAL, cost / _MOST_SHARE), _LONGEST_INTERVAL)
+                self._let_collector_run()  # Last, since even `min` makes an object that may start it.
         except Exception as error:
             observing.failures["the script's threads"] = repr(error)
         finally:
@@ -98,15 +106,24 @@ class Sampler:
         sys.setswitchinterval((_SHORT_SWITCH_INTERVAL if is_short else self._scripts_switch_interval) + 1e-7)
         self._own_switch_interval = sys.getswitchinterval()
 
+    def _hold_collector(self) -> None:
+        """Or this thread would run the script's finalizers, and some, such as those of Tk, abort on another thread."""
+        if (threshold := gc.get_threshold()[0]) != _NEVER:
+            self._scripts_threshold = threshold
+        gc.set_threshold(_NEVER)
+
+    def _let_collector_run(self) -> None:
+        if gc.get_threshold()[0] == _NEVER:
+            gc.set_threshold(self._scripts_threshold)
+
     def _look(self, spent: Spent) -> int:
         """Returns how many threads are not waiting for another."""
-        frames = sys._current_frames()
-        del frames[_thread.get_ident()]
-        top = frames.get(self._main)  # At exit, it has none between two handlers.
-        position = (id(top), top.f_lasti) if top else (0, 0)
-        has_moved, self._position_of_main = position != self._position_of_main, position
-        stacks = {thread: self._stacks.read(frame) for thread, frame in frames.items()}
-        main = stacks.pop(self._main, None) or self._stacks.read(None)
+        threads = _native.lines_of_threads()
+        del threads[_thread.get_ident()]
+        frames_of_main = threads.pop(self._main, [])  # At exit, it has none between two handlers.
+        has_moved, self._frames_of_main = frames_of_main != self._frames_of_main, frames_of_main
+        main = self._stacks.read(frames_of_main)
+        stacks = {thread: self._stacks.read(frames) for thread, frames in threads.items()}
         if Role.COMMAND in main.roles:
             self.seconds_of_command += spent.seconds
             return 1

@@ -1,17 +1,22 @@
 """Tells from a thread's Python stack what it is doing, and for which lines of the user's."""
 
 import enum
+import functools
 import inspect
 import linecache
 import os
 import re
 import sys
 import sysconfig
-from types import FrameType
+import traceback
+from collections.abc import Iterable
+from types import CodeType
 from typing import NamedTuple
 
 from xlalite._core import plugin
 from xlalite._reports.sources import Source
+
+Frames = Iterable[tuple[CodeType, int]]  # The code and the line of each, the innermost first.
 
 
 class Activity(enum.Enum):
@@ -41,6 +46,7 @@ class Role(enum.Enum):
     CALLED_BY_GRAPH = enum.auto()
     GENERATOR = enum.auto()
     FILES = enum.auto()
+    BUILDING = enum.auto()  # Of a model, a variable or a graph of TensorFlow 1.
     WAIT = enum.auto()
     COMMAND = enum.auto()
     RUNNER = enum.auto()
@@ -58,6 +64,8 @@ _ROLES = {
     Role.EXECUTOR: r"/tensorflow/python/(eager/context\.py:call_function|client/session\.py:_call_tf_sessionrun)$",
     Role.CALL: r"/tensorflow/python/eager/polymorphic_function/|/xlalite/_hooks/calls/",
     Role.FILES: r"/tensorflow/python/(saved_model|checkpoint|training|lib/io|summary|ops/summary_ops)|keras/src/saving",
+    Role.BUILDING: r"keras/src/.*:(build_wrapper|add_weight|symbolic_call|_functional_construction_call)$"
+    r"|/tensorflow/python/.*(/variables\.py:__call__|:_apply_op_helper|:_create_op_internal|:_GradientsHelper)$",
     Role.TENSORFLOW: r"/tensorflow/python/(ops|eager|framework)/",
     Role.KERAS_LOOP: r"keras/src/.*/train(er|ing)\.py:(fit|evaluate|predict)$",
     Role.KERAS_BATCH: r"/_hooks/keras/steps\.py:__call__$|keras/src/.*/trainer\.py:(function|one_step_on_data)$",
@@ -74,6 +82,12 @@ _INSTALLED_OR_GENERATED = re.compile(r"/(site|dist)-packages/|/__autograph_gener
 _ITERATING = ("__next__", "__iter__", "__getitem__")
 
 
+@functools.cache
+def lines_of(file: str) -> list[str]:
+    """As they were when we first met the file. People edit a script while it runs."""
+    return linecache.getlines(file)
+
+
 class Place(NamedTuple):
     """A line of the user's, in a function that is running."""
 
@@ -83,7 +97,7 @@ class Place(NamedTuple):
     is_iterator: bool = False
 
     def source(self) -> Source:
-        return Source(self.file, self.line, linecache.getline(self.file, self.line).strip())
+        return Source(self.file, self.line, "".join(lines_of(self.file)[self.line - 1 : self.line]).strip())
 
 
 class Stack(NamedTuple):
@@ -104,32 +118,34 @@ class Stacks:
         return file == self._script or not (file.startswith(_LIBRARIES) or _INSTALLED_OR_GENERATED.search(file))
 
     def place(self, file: str, line: int, function: str, is_iterator: bool = False) -> Place:
-        return Place(file if file.startswith("/") else os.path.join(self._folder, file), line, function, is_iterator)
+        path = file if file.startswith("/") else os.path.join(self._folder, file)
+        lines_of(path)
+        return Place(path, line, function, is_iterator)
 
     def here(self) -> Stack:
-        return self.read(sys._getframe(1))
+        return self.read((frame.f_code, line or 0) for frame, line in traceback.walk_stack(sys._getframe(1)))
 
-    def read(self, top: FrameType | None) -> Stack:
-        frames: list[tuple[Role, FrameType]] = []
-        frame = top
-        while frame is not None:
-            code = frame.f_code
+    def read(self, all_frames: Frames) -> Stack:
+        frames: list[tuple[Role, CodeType, int]] = []
+        for code, line in all_frames:
             key = code.co_filename, code.co_name
             role = self._roles.get(key) or self._roles.setdefault(key, self._role_of(*key))
             if role is not Role.OTHER and (role is Role.USER or not frames or frames[-1][0] is not role):
-                frames.append((role, frame))
-            frame = None if role in (Role.RUNNER, Role.COMMAND) else frame.f_back  # The launcher is not the user's.
+                frames.append((role, code, line))
+            if role in (Role.RUNNER, Role.COMMAND):  # The launcher is not the user's.
+                break
         activity, is_settled, places, keras_loop = Activity.PYTHON, False, [], None
-        for role, frame in reversed(frames):
-            code = frame.f_code
+        for role, code, line in reversed(frames):
             if role is Role.USER:
                 is_iterator = bool(code.co_flags & inspect.CO_GENERATOR) or code.co_name in _ITERATING
-                places.append(self.place(code.co_filename, frame.f_lineno or 0, code.co_name, is_iterator))
+                places.append(self.place(code.co_filename, max(line, 0), code.co_name, is_iterator))
             elif role is Role.KERAS_LOOP and places and keras_loop is None:
                 keras_loop = code.co_name, places[-1]
             activity, is_settled = _within(activity, is_settled, role)
         is_waiting = bool(frames) and frames[0][0] is Role.WAIT
-        return Stack(activity, tuple(places), frozenset(role for role, _ in frames), keras_loop, is_waiting)
+        # Each caller is kept once. In a recursion, nearly every stack would be a new one, and fill the memory.
+        distinct = (*dict.fromkeys(places[:-1]), *places[-1:])
+        return Stack(activity, distinct, frozenset(role for role, _, _ in frames), keras_loop, is_waiting)
 
     def _role_of(self, file: str, function: str) -> Role:
         if self.is_users(file):
@@ -151,7 +167,7 @@ def _within(activity: Activity, is_settled: bool, role: Role) -> tuple[Activity,
         return Activity.CALL, True
     if is_settled:
         return activity, True
-    if role in (Role.INPUT, Role.FILES):
+    if role in (Role.INPUT, Role.FILES, Role.BUILDING):
         return Activity.INPUT if role is Role.INPUT else Activity.PYTHON, True
     if role is Role.CALL:
         return Activity.CALL, False

@@ -14,11 +14,14 @@ from typing import Any
 from xlalite._core import plugin
 from xlalite._hooks.observing import observe
 from xlalite._reports.script.pipelines import Pass, Pipelines
-from xlalite._reports.script.stacks import Activity, Place, Stack, Stacks
+from xlalite._reports.script.stacks import Activity, Place, Stack, Stacks, lines_of
 from xlalite._reports.sources import Source, Sources
 
 READS = re.compile("IteratorGetNext|ReduceDataset")  # The ops that wait for input.
 
+_DEF = re.compile(r"\s*def\s")
+_CODE_OF_KERAS = re.compile(r"keras/src/.*/train(er|ing)\.py$|/xlalite/_hooks/keras/")
+_SHOWN_NAMES = {"xlalite_eager": "An eager call of Keras"}
 _LONGEST_TIMING = 1.0  # The profiler keeps an event for each op that runs, so it is stopped after so many seconds.
 # The shares of the script's time that calls under the profiler may take, and the search for the lines of ops.
 _SHARE_FOR_TIMING = 0.15
@@ -34,6 +37,7 @@ class Function:
     name: str
     place: Place | None  # Of its definition; or for a library's, of the line that led to its first trace.
     is_users: bool = False
+    is_keras_own: bool = False  # Keras or our hooks have made the tf.function, so the user cannot change it.
     asks_for_xla: bool = False
     trace_count: int = 0
     tracing_seconds: float = 0
@@ -133,16 +137,18 @@ class Traces:
 
     def _function_for(self, options: Any, stack: Stack) -> Function:
         code = getattr(inspect.unwrap(options.python_function), "__code__", None)
-        name, place = options.name, None
+        name, place = _SHOWN_NAMES.get(options.name, options.name), None
         if is_users := code is not None and self._stacks.is_users(code.co_filename):
             place = self._stacks.place(code.co_filename, code.co_firstlineno, name)
-            while place.source().text.startswith("@"):
-                place = place._replace(line=place.line + 1)
+            if place.source().text.startswith("@"):
+                below = enumerate(lines_of(place.file)[place.line :], place.line + 1)
+                place = place._replace(line=next((at for at, text in below if _DEF.match(text)), place.line))
         elif stack.places:
             place = stack.places[-1]
             if stack.keras_loop:
                 name = f"{name} in {stack.keras_loop[0]}"
         function = self._functions.setdefault((name, place), Function(name, place, is_users))
+        function.is_keras_own |= code is not None and bool(_CODE_OF_KERAS.search(code.co_filename))
         function.asks_for_xla |= bool((options.attributes or {}).get("_XlaMustCompile"))
         self._latest_by_name[options.name] = function
         return function
@@ -152,6 +158,8 @@ class Traces:
             return None
         trace = self.trace_named(name)
         trace.calls += 1
+        if not name and trace.calls.bit_count() == 1:  # Later runs of a session are those of the script's main loop.
+            trace.function.place = next(reversed(self._stacks.here().places), None)
         is_first = trace.calls == 1
         is_timed = trace.calls >= trace.next_timed_call and self._begin_timing(trace)
         return functools.partial(
