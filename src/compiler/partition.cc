@@ -269,7 +269,7 @@ class Partitioner {
     for (size_t place = 0; place < stays.size(); ++place)
       stays[place] = stays[place] || (is_weight[place] && node.outputs[place].kind == graph::ValueType::Kind::kVariant);
     const Graph body = bridge::with_weights(body_then_condition(node), stays);
-    bodies.push_back(flow_of(body, true));
+    bodies.push_back(flow_of(body, /*is_in_loop=*/true));
     return bodies;
   }
 
@@ -294,7 +294,7 @@ Partition partition(const Graph& cluster) {
   // The one step calls the function.
   step.kind = Step::Kind::kBranch;
   if (!has_loop_that_writes(function)) partitioner.add_whole(step, {.function = function, .has_control_flow = true});
-  step.bodies.push_back(partitioner.flow_of(function, false));
+  step.bodies.push_back(partitioner.flow_of(function, /*is_in_loop=*/false));
   for (size_t left = border_of(function, "_Arg").size(); left > 0; --left)
     step.inputs.push_back({flow.parameters.emplace_back(flow.slot_count++)});
   for (size_t left = border_of(function, "_Retval").size(); left > 0; --left)

@@ -62,8 +62,10 @@ class MicroKernelEmitter : TilesFunction {
         add_term_by_lane(lefts, term % lanes(), advance(right_, right_stride));
       }
     };
-    repeat(b_.CreateUDiv(number(offsetof(Tiles, depth)), b_.getInt64(runtime::kTermsPerPrefetch)), unrolled, true);
-    repeat(b_.CreateURem(number(offsetof(Tiles, depth)), b_.getInt64(runtime::kTermsPerPrefetch)), one_term, true);
+    repeat(b_.CreateUDiv(number(offsetof(Tiles, depth)), b_.getInt64(runtime::kTermsPerPrefetch)), unrolled,
+           /*may_be_zero=*/true);
+    repeat(b_.CreateURem(number(offsetof(Tiles, depth)), b_.getInt64(runtime::kTermsPerPrefetch)), one_term,
+           /*may_be_zero=*/true);
   }
 
   // Volatile loads stay in this order. LLVM would move some ahead, and spill accumulators for them.

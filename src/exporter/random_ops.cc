@@ -215,7 +215,7 @@ class StreamThreader {
 
 std::vector<RandomStream> give_random_ops_variables(Graph& function, ServedOps& served) {
   StreamThreader threader(served);
-  threader.run(function, 0, streams_in(function), false);
+  threader.run(function, 0, streams_in(function), /*is_body=*/false);
   return std::move(threader.streams);
 }
 

@@ -182,7 +182,7 @@ PyObject* call_on_tensors(PyObject* const* args) {
     if (!tensors.emplace_back(resolved(PyTuple_GetItem(args[1], at)))) return Py_NewRef(Py_None);
     inputs.push_back({tensors.back().get()});
   }
-  return call_on(callee, inputs, false);
+  return call_on(callee, inputs, /*may_spare_copies=*/false);
 }
 
 PyObject* lines_below(PyObject* top) {

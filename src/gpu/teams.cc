@@ -91,14 +91,14 @@ std::optional<Teams> teams_for(const Fusion& fusion) {
   for (const Nest& nest : fusion.nests) std::ranges::copy_if(nest, std::back_inserter(sums), reduces);
   const bool has_teams = !sums.empty() && std::ranges::all_of(sums, is_shared_by_threads);
   const int depth = (sums.empty() ? fusion.nests[0][0] : sums[0]).rank();
-  if (fusion.nests.size() == 1) return Teams{depth, has_teams ? team_size(fusion, depth, false) : 1};
+  if (fusion.nests.size() == 1) return Teams{depth, has_teams ? team_size(fusion, depth, /*has_scratch=*/false) : 1};
   if (!has_teams || !tasks_are_apart(fusion, depth)) return std::nullopt;
 
   int64_t scratch = 0;
   for (const Tensor& tensor : kept_on_chip(fusion))
     scratch += typical(element_count(tail(tensor.shape(), depth))) * size_of(tensor.type()) + ir::kWidestAccess;
   const int size = team_size(fusion, depth, scratch > 0);
-  if (scratch * (ir::threads_per_block(size, true) / size) > ir::kMostSharedBytes) return std::nullopt;
+  if (scratch * (ir::threads_per_block(size, /*has_scratch=*/true) / size) > ir::kMostSharedBytes) return std::nullopt;
   return Teams{depth, size};
 }
 

@@ -35,8 +35,8 @@ Hash hash_of(const Graph& function, bool has_names) {
 
 }  // namespace
 
-Hash hash_of(const Graph& function) { return hash_of(function, true); }
-Hash hash_of_work(const Graph& function) { return hash_of(function, false); }
+Hash hash_of(const Graph& function) { return hash_of(function, /*has_names=*/true); }
+Hash hash_of_work(const Graph& function) { return hash_of(function, /*has_names=*/false); }
 
 std::vector<int> predecessors(const Node& node) {
   std::vector<int> ids = node.control_inputs;

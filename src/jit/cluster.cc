@@ -365,8 +365,8 @@ void Cluster::compile(const Backlog::Miss& miss, const Environment& environment,
   const Clock::Time start = Clock::now();
   bool has_ended = false;
   if (is_lazy(environment))
-    run_at_lowest_priority([&] { has_ended = try_compile(miss, environment, cancelled, true); });
-  if (!has_ended) try_compile(miss, environment, cancelled, false);
+    run_at_lowest_priority([&] { has_ended = try_compile(miss, environment, cancelled, /*may_starve=*/true); });
+  if (!has_ended) try_compile(miss, environment, cancelled, /*may_starve=*/false);
   context_.stats.compile_nanoseconds += nanoseconds_since(start);
   // On a GPU the cause is most likely in the installation, and the same for all clusters.
   const std::optional<Failure> failure = segments_[miss.segment].failure_for(miss.examples);

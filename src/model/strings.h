@@ -27,8 +27,8 @@ class Strings {
   Strings& operator=(Strings&&) = default;
 
   // The bytes must last as long as this does.
-  int64_t id_of(std::string_view lasting) { return add(lasting, false); }
-  int64_t id_of_copy(std::string_view passing) { return add(passing, true); }
+  int64_t id_of(std::string_view lasting) { return add(lasting, /*copies=*/false); }
+  int64_t id_of_copy(std::string_view passing) { return add(passing, /*copies=*/true); }
   // Throws BadWeights if there is no such string.
   std::string_view at(int64_t id) const;
 

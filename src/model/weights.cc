@@ -88,7 +88,7 @@ WeightsHeader write_weights(const std::string& path, std::span<const std::string
     offsets.push_back(header.bytes);
     append(weight);
   }
-  if (file.flush()) header.checksum = WeightsFile(path).read_all(nullptr, true);
+  if (file.flush()) header.checksum = WeightsFile(path).read_all(nullptr, /*sums=*/true);
   if (!(file.seekp(0) << front << std::flush)) throw InvalidInput("cannot write the weights: {}", last_error());
   return header;
 }

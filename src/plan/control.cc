@@ -146,7 +146,8 @@ class PlanJoiner {
       } else if (const auto* host = std::get_if<Host>(&statement.what)) {
         Launch launch{
             .kernel = {}, .buffers = {}, .tasks = 1, .work = 1, .results = host->variables.size(), .host = host->call};
-        for (const Tensor& operand : host->reads) launch.buffers.push_back(add_buffer(buffer_for(operand, false)));
+        for (const Tensor& operand : host->reads)
+          launch.buffers.push_back(add_buffer(buffer_for(operand, /*is_output=*/false)));
         for (const Tensor& variable : host->variables) launch.buffers.push_back(buffer_of(variable));
         add_launch(std::move(launch), 0, controls);
       } else if (const auto* set = std::get_if<Set>(&statement.what)) {

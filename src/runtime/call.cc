@@ -141,7 +141,7 @@ bool SegmentRun::call_host(const ir::HostCall& host, std::span<void* const> buff
   HostCallValues& values = host_call_values_ ? *host_call_values_ : host_call_values_.emplace();
   const Clock::Time start = call_.on_run ? Clock::now() : Clock::Time();
   const std::span<Value> operands = values.operands_of(host, buffers, symbols, values_);
-  const bool has_results = call_.call_host(host.id, true, operands, values.results());
+  const bool has_results = call_.call_host(host.id, /*is_for_program=*/true, operands, values.results());
   if (call_.on_run) watched_seconds_ += seconds_since(start);
   return has_results && values.store_results(host, buffers, symbols);
 }

@@ -81,7 +81,7 @@ class Activation {
   bool run_step(const Step& step, State& state) {
     if (step.kind == Step::Kind::kList) return run_list_op(step, state) || run_in_tensorflow(step, state);
     if (step.kind == Step::Kind::kHostCall) {
-      const bool has_results = call_.call_host(step.host_call, false, state.inputs, state.outputs);
+      const bool has_results = call_.call_host(step.host_call, /*is_for_program=*/false, state.inputs, state.outputs);
       call_.inputs.commit_host_calls();
       return has_results;
     }
@@ -175,7 +175,7 @@ class Activation {
 
 bool ControlFlow::run(Call& call, std::span<Value> arguments, std::span<Value> outputs) const {
   if (is_one_segment) return SegmentRun(steps[0].segment.value(), call).run(arguments, outputs);
-  return Activation(*this, call, false).run(arguments, outputs);
+  return Activation(*this, call, /*repeats=*/false).run(arguments, outputs);
 }
 
 }  // namespace xlalite::runtime

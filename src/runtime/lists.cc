@@ -198,7 +198,7 @@ void scatter_into(const ListOp& /*op*/, Values in, Values out) {
   const bool has_gap = !std::ranges::all_of(std::span(list.items).subspan(before), &Value::is_set);
   if (!has_gap && (list.most_items == -1 || std::ssize(list.items) <= list.most_items)) return;
   list.items.resize(before);
-  require(false, "would have a gap, or is full");
+  require(/*holds=*/false, "would have a gap, or is full");
 }
 
 void scatter(const ListOp& op, Values in, Values out) {

@@ -195,7 +195,7 @@ bool WeightCache::watch_all(WeightStore& store, std::span<const void* const> inp
       held = std::make_shared<Hold>(std::move(held));  // The weight's owner does not count as a holder.
       const Hash address = Hash::of(reinterpret_cast<uintptr_t>(inputs[one.input]));
       if (store.held.find(address)) return held;
-      if (!room) room = room_to_keep(all_bytes_, store.bytes, false);
+      if (!room) room = room_to_keep(all_bytes_, store.bytes, /*lasts=*/false);
       if (promised + one.bytes > *room) {
         one.pause = std::max(one.pause, kPauseForRoom);
         one.paused_calls = 0;
@@ -254,7 +254,8 @@ void WeightCache::repack(WeightStore& store, const Fill& fill) {
     std::vector<bool> is_missing;
     for (const Preparation& preparation : preparations_)
       is_missing.push_back(preparation.is_final && !preparation.kept);
-    std::shared_ptr<const PackedWeights> packed = std::make_shared<const PackedWeights>(packed_of(is_missing, true));
+    std::shared_ptr<const PackedWeights> packed =
+        std::make_shared<const PackedWeights>(packed_of(is_missing, /*runs_others=*/true));
     const std::scoped_lock lock(packed_mutex_);
     packed_.swap(packed);
   };
@@ -280,7 +281,7 @@ void WeightCache::repack(WeightStore& store, const Fill& fill) {
     preparations_[at].kept = std::make_shared<const Kept>(std::move(kept));
   }
   try {
-    fill(packed_of(is_new, false));
+    fill(packed_of(is_new, /*runs_others=*/false));
   } catch (...) {
     for (Preparation& preparation : preparations_) preparation.kept = nullptr;
     throw;

@@ -131,7 +131,7 @@ std::optional<FlatNest> with_short_loops_unrolled(const FlatNest& nest, const Ma
     return stride && (*stride == points_from(first) || is_within(*stride, 2));
   };
   const auto loads_runs = [&](const Expr& node) { return node->op != Op::kLoad || covers_runs(node->indices[0]); };
-  if (!std::ranges::all_of(targets_of(nest, false), covers_runs) ||
+  if (!std::ranges::all_of(targets_of(nest, /*folded=*/false), covers_runs) ||
       !std::ranges::all_of(nodes_in(values_of(nest)), loads_runs))
     return std::nullopt;
 
@@ -158,7 +158,7 @@ std::optional<FlatNest> with_lines_unrolled(const FlatNest& nest) {
       !std::ranges::all_of(std::span(nest.axes).last(kLeastShortLoops), is_short) ||
       cost_of(values) > kShort * std::ssize(values))
     return std::nullopt;
-  Indices offsets = targets_of(nest, false);
+  Indices offsets = targets_of(nest, /*folded=*/false);
   for (const Expr& node : nodes_in(values)) {
     if (node->op == Op::kLoad) offsets.push_back(node->indices[0]);
   }

@@ -227,8 +227,8 @@ Block vectorize(FlatNest nest, const Indices& grid, const Machine& machine) {
   collapse_loops(nest);
   if (std::optional<FlatNest> blocks = with_short_loops_unrolled(nest, machine))
     return vectorize_last(*std::move(blocks), grid, machine, 1);
-  const Profile profile =
-      profile_of(nest.axes, nest.spatial, values_of(nest), targets_of(nest, false), targets_of(nest, true));
+  const Profile profile = profile_of(nest.axes, nest.spatial, values_of(nest), targets_of(nest, /*folded=*/false),
+                                     targets_of(nest, /*folded=*/true));
   const VectorChoice choice = with_shared_loads(nest, choose_vector_axis(profile, machine));
   // A vector of whole runs, or of 8 lanes or more, beats single moves.
   const auto is_gathered = [&](const Access& access) {

@@ -103,7 +103,7 @@ void mark_host_calls(graph::Graph& graph, tf::Device& cpu, int graph_version, bo
 }
 
 void prefer_host_call(graph::Node& node, tf::Graph& source, const std::string& reason, tf::Device& cpu) {
-  mark_host_call(node, reason, cpu, source.versions().producer(), false);
+  mark_host_call(node, reason, cpu, source.versions().producer(), /*is_session=*/false);
   if (ops::is_host_call(node))
     source.FindNodeId(static_cast<const tf::Node*>(node.origin)->id())->AddAttr(kPreferredKernel, reason);
 }

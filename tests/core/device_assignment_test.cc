@@ -65,7 +65,7 @@ TEST(DeviceAssignment, EachErrorSaysWhichItIs) {
   EXPECT_THAT(with_no_id, fails_with(Cause::kNoGlobalId, "b/GPU:1"));
   const auto cancelled = [] {
     StandInExecutor executor;
-    assigned(&executor, 60, true);
+    assigned(&executor, 60, /*is_cancelled=*/true);
   };
   EXPECT_THAT(cancelled, fails_with(Cause::kCancelled, "the step was cancelled"));
   StandInExecutor failing;

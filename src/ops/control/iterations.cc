@@ -85,7 +85,7 @@ class Counter {
 }  // namespace
 
 void bound_lists_of(const Node& loop, const std::vector<bool>& changes, Values& inputs, Lowering& lowering) {
-  const Counter counter(loop, changes, inputs, lowering, true);
+  const Counter counter(loop, changes, inputs, lowering, /*may_read_inputs=*/true);
   std::optional<Index> most;
   for (int64_t place = 0; place < std::ssize(inputs); ++place) {
     std::optional<List>& list = inputs[place].list;
@@ -102,7 +102,7 @@ void bound_lists_of(const Node& loop, const std::vector<bool>& changes, Values& 
 
 std::optional<Iterations> iterations_of(const Node& loop, const std::vector<bool>& changes, const Values& inputs,
                                         Lowering& lowering) {
-  const Counter counter(loop, changes, inputs, lowering, false);
+  const Counter counter(loop, changes, inputs, lowering, /*may_read_inputs=*/false);
   std::optional<Index> least;
   for (const std::optional<Index>& bound : counter.bounds()) {
     if (!bound) return std::nullopt;

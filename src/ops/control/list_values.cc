@@ -19,7 +19,7 @@ class ListOp {
       : node_(node), inputs_(inputs), lowering_(lowering) {}
 
   Values empty() {
-    List list = created(0, 0, true);
+    List list = created(0, 0, /*is_dense=*/true);
     list.is_stack = true;
     const Index most = size(1);
     list.capacity = lowering_.assumptions.dimension(lowering_.assumptions.choose(most, most, INT32_MAX));
@@ -27,12 +27,12 @@ class ListOp {
     return {{.list = list}};
   }
 
-  Values reserve() { return {{.list = created(0, size(1), false)}}; }
+  Values reserve() { return {{.list = created(0, size(1), /*is_dense=*/false)}}; }
 
   Values from_tensor() {
     const Tensor& rows = tensor(0);
     require_of_list(rows.rank() > 0 && takes(rows.shape(), lowering_), "is made of a scalar or of nothing");
-    List list = created(1, rows.dim(0), true);
+    List list = created(1, rows.dim(0), /*is_dense=*/true);
     narrowed(list.declared_shape, tail(rows.shape(), 1));
     list.form = Form::kRows;
     list.items = rows;
@@ -166,7 +166,7 @@ class ListOp {
   Values scatter() {
     const Index count = size(3);
     support_if(lowering_.assumptions.is_non_negative(count), "is as long as its greatest place");
-    return {{.list = scattered(created(2, count, false), 0, 1)}};
+    return {{.list = scattered(created(2, count, /*is_dense=*/false), 0, 1)}};
   }
 
   Values optional_none() { return {{.is_optional = true}}; }  // NOLINT(*-to-static): the table takes members.

@@ -31,7 +31,7 @@ std::vector<Carried> first_guess(std::span<Value> value, bool changes) {
 // Whether what the body gives for `own` can take its place. If not, `start` and `is_carried` learn from it.
 bool fits(Value& start, Value& own, Value& result, std::vector<Carried>& is_carried, int first, Lowering& lowering) {
   if (adopt_form(start, result, first, lowering)) {
-    is_carried = first_guess({&start, 1}, true);
+    is_carried = first_guess({&start, 1}, /*changes=*/true);
     return false;
   }
   adopt_form(result, start, first, lowering);

@@ -63,7 +63,7 @@ Numbers blocked_factor(const Numbers& a, int64_t block) {
   const Span top = {0, first_half(order, block)};
   const Span bottom = {top.end, order};
   const Numbers first = blocked_factor(block_of(a, top, top), block);
-  const Numbers across = blocked_solution(first, adjoint_of(block_of(a, bottom, top)), true, block);
+  const Numbers across = blocked_solution(first, adjoint_of(block_of(a, bottom, top)), /*is_lower=*/true, block);
   const Numbers below = adjoint_of(across);
   const Numbers second = blocked_factor(minus(block_of(a, bottom, bottom), product_of(below, across)), block);
   return beside(beside(first, {}, 1, order - top.end), beside(below, second, 1), 2);

@@ -61,9 +61,11 @@ Number complex_power(Operands z) {
   const Expr is_lost = ~equal(exponent.re, exponent.re) & ~equal(exponent.im, exponent.im) & equal(z[1].im, 0.0);
   return exponential_of(choose(is_lost, base * z[1].re, exponent));
 }
-Number sine(Operands z) { return circular(z[0], ir::apply(Op::kSin, {z[0].re}), ir::apply(Op::kCos, {z[0].re}), true); }
+Number sine(Operands z) {
+  return circular(z[0], ir::apply(Op::kSin, {z[0].re}), ir::apply(Op::kCos, {z[0].re}), /*is_sine=*/true);
+}
 Number cosine(Operands z) {
-  return circular(z[0], ir::apply(Op::kCos, {z[0].re}), -ir::apply(Op::kSin, {z[0].re}), false);
+  return circular(z[0], ir::apply(Op::kCos, {z[0].re}), -ir::apply(Op::kSin, {z[0].re}), /*is_sine=*/false);
 }
 
 // The larger part comes first, so that nothing cancels.

@@ -256,12 +256,13 @@ Numbers transform_rows(const Numbers& x) {
     return length <= kLargestDenseFactor ? dense_transform(x, axis) : bluestein_transform(x, axis);
   const DType type = x.re.type();
   const Shape outer = erased(x.shape(), axis);
-  const Numbers first =
-      transform_in_blocks(type, joined({outer, {rows, columns}}), false, in_shape(x, joined({outer, {rows, columns}})));
+  const Numbers first = transform_in_blocks(type, joined({outer, {rows, columns}}), /*does_work=*/false,
+                                            in_shape(x, joined({outer, {rows, columns}})));
   const Numbers roots = roots_of_unity(type, {columns, rows}, length, [](const Dims& at) { return at[0] * at[1]; });
-  const Numbers second = transform_in_blocks(type, joined({outer, {columns, rows}}), true, [&](const Indices& i) {
-    return rotated(first(joined({part(i, 0, axis), {i.back(), i[axis]}})), roots(tail(i, axis)));
-  });
+  const Numbers second =
+      transform_in_blocks(type, joined({outer, {columns, rows}}), /*does_work=*/true, [&](const Indices& i) {
+        return rotated(first(joined({part(i, 0, axis), {i.back(), i[axis]}})), roots(tail(i, axis)));
+      });
   return in_shape(second, x.shape());
 }
 
@@ -324,7 +325,7 @@ Numbers fourier_transform(const Numbers& x, int axis) {
   const Index columns = element_count(tail(x.shape(), axis + 1));
   if (columns == 1) return in_shape(transform_rows(in_shape(x, rows)), x.shape());
   const Shape matrices = joined({rows, {columns}});
-  return in_shape(transform_in_blocks(x.re.type(), matrices, false, in_shape(x, matrices)), x.shape());
+  return in_shape(transform_in_blocks(x.re.type(), matrices, /*does_work=*/false, in_shape(x, matrices)), x.shape());
 }
 
 bool beats_tensorflow(int64_t length, bool has_other_axes) {

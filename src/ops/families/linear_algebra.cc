@@ -92,8 +92,8 @@ Results least_squares(OpContext& op) {
     return gram(i) + of_kind(gram(i), select(within(i.end()[-2] - i.back(), 1), cast(a.re.type(), penalty), 0.0));
   }));
   op.check("a matrix has too low a rank", batch, [&](const Indices& i) { return ~has_no_factor(factor)(i); });
-  const Numbers half = triangular_solution(factor, is_tall ? product_of(adjoint_of(a), b) : b, true);
-  const Numbers x = triangular_solution(adjoint_of(factor), half, false);
+  const Numbers half = triangular_solution(factor, is_tall ? product_of(adjoint_of(a), b) : b, /*is_lower=*/true);
+  const Numbers x = triangular_solution(adjoint_of(factor), half, /*is_lower=*/false);
   return (is_tall ? x : product_of(adjoint_of(a), x)).results();
 }
 

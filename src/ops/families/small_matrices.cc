@@ -51,7 +51,7 @@ Rows substituted(const Rows& a, Rows x, bool is_lower, const Index& first_column
 }  // namespace
 
 Numbers small_cholesky(const Numbers& a) {
-  const Rows given = rows_of(a, true);
+  const Rows given = rows_of(a, /*is_transposed=*/true);
   Rows columns;
   for (int j = 0; j < std::ssize(given); ++j) {
     const auto rest = [&](const Index& row, const Index& member) {
@@ -69,7 +69,7 @@ Numbers small_cholesky(const Numbers& a) {
       return choose(holds(i[0] - j - 1), below, of_kind(below, select(holds(i[0] - j), pivot({i[1]}), 0.0)));
     }));
   }
-  return matrices_of(columns, batch_shape(a), true);
+  return matrices_of(columns, batch_shape(a), /*is_transposed=*/true);
 }
 
 Numbers small_triangular_solve(const Numbers& a, const Numbers& b, bool is_lower) {
@@ -121,7 +121,7 @@ void Elimination::eliminate(int column) {
 }
 
 Numbers Elimination::solution() const {
-  return matrices_of(substituted(rows_, rows_, false, std::ssize(rows_)), batch_);
+  return matrices_of(substituted(rows_, rows_, /*is_lower=*/false, std::ssize(rows_)), batch_);
 }
 
 }  // namespace xlalite::ops

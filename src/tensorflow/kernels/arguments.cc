@@ -270,7 +270,7 @@ tf::Tensor Arguments::tensor_of(const Value& value, bool goes_to_gpu) const {
   if (value.variable != nullptr) return *inputs_[value.variable->input];
   if (value.list) {
     std::vector<tf::Tensor> items;
-    for (const Value& item : value.list->items) items.push_back(tensor_of(item, false));
+    for (const Value& item : value.list->items) items.push_back(tensor_of(item, /*goes_to_gpu=*/false));
     return variant_of(*value.list, std::move(items));
   }
   if (value.is_opaque()) return *static_cast<const tf::Tensor*>(value.storage->tensor.get());

@@ -70,7 +70,7 @@ DirectOutcome DirectCall::run(std::span<const DirectInput> arguments, std::span<
   }
   int64_t elements = 0;
   for (const tf::Tensor* tensor : tensors) elements += tensor->NumElements();
-  const int size_class = jit::SpeedCheck::class_of(elements, false);
+  const int size_class = jit::SpeedCheck::class_of(elements, /*has_company=*/false);
   Clock::Time start = Clock::now();
   if (!copies_.may_be_spared(size_class)) {
     copy_arrays();

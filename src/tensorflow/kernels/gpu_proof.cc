@@ -43,7 +43,8 @@ class FrozenInputs {
     std::vector<tf::Tensor> tensors = values_;
     Inputs inputs;
     for (size_t input = 0; input < tensors.size(); ++input) {
-      if (variables_[input] == input) tensors[input] = private_variable(*context_, values_[input], false);
+      if (variables_[input] == input)
+        tensors[input] = private_variable(*context_, values_[input], /*is_copied_on_read=*/false);
       inputs.push_back(&tensors[variables_[input].value_or(input)]);
     }
     Outcome outcome = run(inputs);
@@ -56,7 +57,7 @@ class FrozenInputs {
   // These three wait for the stream.
   bool shows_nothing(const runtime::Gpu& gpu) const {
     return std::ranges::any_of(values_, [&](const tf::Tensor& tensor) {
-      return holds_floats(tensor) && report::shows_nothing(on_cpu(tensor, true, gpu.stream));
+      return holds_floats(tensor) && report::shows_nothing(on_cpu(tensor, /*is_on_gpu=*/true, gpu.stream));
     });
   }
 
@@ -89,12 +90,13 @@ class FrozenInputs {
     FrozenInputs other = *this;
     for (tf::Tensor& tensor : other.values_) {
       if (!holds_floats(tensor)) continue;
-      const runtime::Value value = on_cpu(tensor, true, gpu_of(context_).value().stream);
+      const runtime::Value value = on_cpu(tensor, /*is_on_gpu=*/true, gpu_of(context_).value().stream);
       if (!is_changed(value)) continue;
       Literal numbers(value.type, {tensor.NumElements()}, value.data);
       for (int64_t at = 0; at < numbers.size(); ++at)
         numbers.set(at, Scalar::from_double(value.type, change(value.type, numbers.at(at).as_double())));
-      tensor = copy_of(context_, tensor.dtype(), tensor.shape(), numbers.data(), false, true);
+      tensor =
+          copy_of(context_, tensor.dtype(), tensor.shape(), numbers.data(), /*is_on_gpu=*/false, /*goes_to_gpu=*/true);
     }
     return other;
   }
@@ -103,7 +105,8 @@ class FrozenInputs {
     const tf::mutex_lock lock(*variable.mu());
     const tf::Tensor& value = *variable.tensor();
     if (!variable.copy_on_read_mode) return value;
-    return copy_of(context_, value.dtype(), value.shape(), static_cast<const char*>(value.data()), true, true);
+    return copy_of(context_, value.dtype(), value.shape(), static_cast<const char*>(value.data()), /*is_on_gpu=*/true,
+                   /*goes_to_gpu=*/true);
   }
 
   tf::OpKernelContext* context_;
@@ -163,7 +166,8 @@ class Evidence {
   std::string first_difference() {
     std::string first;
     std::erase_if(parts_, [&](const Part& part) {
-      const runtime::Value before = part.before ? on_cpu(*part.before, true, gpu_.stream) : runtime::Value();
+      const runtime::Value before =
+          part.before ? on_cpu(*part.before, /*is_on_gpu=*/true, gpu_.stream) : runtime::Value();
       const std::string found =
           report::difference(part.in(ours_, gpu_), part.in(theirs_, gpu_), part.slack, part.before ? &before : nullptr);
       if (first.empty() && !found.empty()) first = text("in {}, {}", part.name, found);

@@ -42,7 +42,7 @@ std::shared_ptr<Cluster> make_cluster(const tf::NodeDef& op, tf::DeviceBase* dev
     split_off_random_streams(body);
     function = import_graph(body, origins->library, options);
     if (has_sizes_from_data) compiler::mark_sizes_from_data(function);
-    ops::mark_totals(function, true);
+    ops::mark_totals(function, /*may_check=*/true);
   }
   note_kernel_behaviour(function, is_gpu(device));
   if (!is_gpu(device)) origins->number_host_calls(function);

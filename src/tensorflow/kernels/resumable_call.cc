@@ -99,9 +99,9 @@ void ResumableCall::give_turn(std::deque<runtime::Variable>& variables) {
 tf::Tensor ResumableCall::operand_of(const Value& value) {
   if (value.variable != nullptr && !stand_ins_.empty())
     return std::ranges::lower_bound(stand_ins_, value.variable->input, {}, &StandIn::input)->handle;
-  if (!value.storage || !value.storage->is_constant) return tensor_of(value, false);
+  if (!value.storage || !value.storage->is_constant) return tensor_of(value, /*goes_to_gpu=*/false);
   const auto [entry, is_new] = constants_.try_emplace(value.data);
-  if (is_new) entry->second = tensor_of(value, false);
+  if (is_new) entry->second = tensor_of(value, /*goes_to_gpu=*/false);
   return entry->second;
 }
 

@@ -37,7 +37,7 @@ void keep_value_of_stand_in(graph::Node& node, bool is_outermost) {
 
 void mark_stand_ins(graph::Graph& function, bool is_outermost) {
   for (graph::Node& node : function.nodes) {
-    exporter::edit_functions(node, [](graph::Graph& inner) { mark_stand_ins(inner, false); });
+    exporter::edit_functions(node, [](graph::Graph& inner) { mark_stand_ins(inner, /*is_outermost=*/false); });
     const tf::Node& origin = *static_cast<const tf::Node*>(node.origin);
     bool has_some = std::ranges::any_of(origin.input_types(), has_stand_in);
     for (int index = 0; index < origin.num_outputs(); ++index) {
@@ -65,9 +65,9 @@ void CapturedGraph::take(tf::Graph& source, const tf::FunctionLibraryDefinition&
   FunctionBodies bodies;
   split_off_random_streams(source);
   graph::Graph graph = import_graph(source, library, {.shapes = Shapes::kInfer, .cpu = cpu, .kept = &bodies});
-  mark_stand_ins(graph, true);
-  note_kernel_behaviour(graph, false);
-  ops::mark_totals(graph, false);
+  mark_stand_ins(graph, /*is_outermost=*/true);
+  note_kernel_behaviour(graph, /*is_on_gpu=*/false);
+  ops::mark_totals(graph, /*may_check=*/false);
   // Grappler drops those that nothing reads.
   std::vector<bool> is_there(parameters);
   for (const graph::Node& node : graph.nodes) {
