@@ -1,5 +1,6 @@
 #include "exporter/export.h"
 
+#include <cstring>
 #include <filesystem>
 
 #include "cpu/backend.h"

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "tensorflow/core/graph/node_builder.h"
 #include "tensorflow/rewrite/passes.h"
