@@ -16,7 +16,7 @@ import random_keras
 import xlalite
 from keras import layers
 from random_keras import assert_alike, outcome, own_activation, plain, start_afresh, tracing
-from support import COMPILE_EVERYTHING, run_script
+from support import COMPILE_EVERYTHING, run_python, run_script
 from xlalite._hooks.keras import eager, eager_stock, known_code
 from xlalite._hooks.keras.eager_gradients import TapedFunction
 
@@ -636,6 +636,23 @@ def test_a_layer_may_be_called_before_any_op_has_run():
         print(keras.layers.Flatten()(numpy.ones((1, 2, 2))).shape)
     """
     assert run_script(script).strip() == "(1, 4)"
+
+
+def test_autograph_does_not_warn_about_the_hooks():
+    script = """
+import keras, tensorflow as tf, xlalite
+xlalite.enable()
+model, x = keras.Sequential([keras.Input([2]), keras.layers.Dense(2)]), tf.ones([1, 2])
+optimizer = keras.optimizers.SGD()
+optimizer.build(model.weights)
+tf.function(model)(x)
+tf.function(keras.layers.Rescaling(2.0))(x)
+tf.function(keras.losses.MeanSquaredError())(x, x)
+tf.function(keras.metrics.Mean().update_state)(x)
+tf.function(optimizer.apply)([tf.ones_like(weight) for weight in model.weights])
+"""
+    result = run_python("-c", script)
+    assert result.returncode == 0 and "AutoGraph" not in result.stderr, result.stderr
 
 
 def test_disable_takes_the_hooks_out():

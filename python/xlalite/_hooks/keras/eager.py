@@ -62,7 +62,8 @@ def _traced(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(method)
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if type(self) not in stock or _thread.is_in_counted_call:
+        # AutoGraph converts this function in `tf.function(model)`. It must not go on into `_call`, where it warns.
+        if type(self) not in stock or _thread.is_in_counted_call or not context.executing_eagerly():
             return method(self, *args, **kwargs)
         return _call(self, method, args, kwargs, ())
 
@@ -72,7 +73,8 @@ def _traced(method: Callable[..., Any]) -> Callable[..., Any]:
 def _traced_apply(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def apply(self: Any, grads: Any, trainable_variables: Any = None) -> Any:
-        if type(self) not in eager_stock.classes() or type(trainable_variables) not in (list, tuple, type(None)):
+        is_stock = type(self) in eager_stock.classes() and type(trainable_variables) in (list, tuple, type(None))
+        if not is_stock or not context.executing_eagerly():
             return method(self, grads, trainable_variables)
         return _call(self, method, (grads,), {}, (trainable_variables,))
 
@@ -154,7 +156,7 @@ def _call(owner: Any, method: Callable[..., Any], args: Any, kwargs: Any, variab
 def _scopes(keras_state: dict[str, Any]) -> tuple[Any, ...] | None:
     """The settings of this thread that a trace depends on. Gives None under those that only eager code can follow."""
     current = context.context()
-    if not current.executing_eagerly() or current.op_callbacks or current.is_async():
+    if current.op_callbacks or current.is_async():
         return None
     devices = current._context_devices or ()  # There are none before the first op.
     if not (current.device_name == CPU if current.device_name else len(devices) == 1):
