@@ -77,7 +77,7 @@ def summary(figures: Figures, heading: str, groups: list[str]) -> str:
         size = figures.sizes[group]
         return {
             heading: GROUPS[group].title,
-            "Count": str(size) if len(results) == size else f"{len(results)} of {size}",
+            "How many": str(size) if len(results) == size else f"{len(results)} of {size}",
             "Over TensorFlow": f"**{times(mean_lead(results, over='tf'))}**",
             "In the first pass": times(mean_lead(results, over="tf", figure="alone_ms")) if group in JOBS else "",
             "Over the fastest peer": times(mean_lead(results)) if timed else "",
@@ -101,7 +101,8 @@ def speed(figures: Figures) -> str:
         return NOT_MEASURED
     parts.append(
         f"Each figure in a table is a geometric mean, on {counted(figures.cores, 'core')} ({figures.cpu}). "
-        "The first pass includes building the model and compiling."
+        "A peer is another way to run the same work. The first pass includes building the model and compiling. "
+        "An empty cell was not measured."
     )
     if faulty := [f"`{result.name}`" for result in figures.results if result.is_faulty()]:
         parts[-1] += f" On {', '.join(faulty)}, xlalite failed or its results differ by more than the tolerance."

@@ -338,3 +338,16 @@ def test_the_page_works_in_a_browser_and_text_stays_text(tmp_path):
     )
     found = json.loads(html.unescape(re.search('data-found="([^"]*)"', shown.stdout)[1]))
     assert found == {"title": str(tmp_path / name), "code": line, "filled": True, "fetched": 0}
+
+
+def test_the_trials_of_explain_are_no_blockers_and_get_no_advice(tmp_path):
+    source = """
+        import tensorflow as tf
+        import xlalite
+
+        for _ in range(4):
+            xlalite.explain(lambda x: tf.tanh(x @ x) + x, tf.ones([300, 300]))
+        """
+    report, _ = report_on(tmp_path, source)
+    assert function_in(report, "xlalite.explain or xlalite.verify")["blockers"] == []
+    assert not {"retracing", "replace_op", "disk_cache"} & set(advice_in(report))

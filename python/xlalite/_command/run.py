@@ -19,7 +19,7 @@ from xlalite._reports.report import suffix_of
 from xlalite._reports.script.page import page
 from xlalite._reports.script.recording import Recording
 from xlalite._reports.script.terminal import rendered
-from xlalite._reports.terminal import plain
+from xlalite._reports.terminal import plain, width
 
 
 class _AfterTensorFlow(importlib.abc.MetaPathFinder):
@@ -78,7 +78,7 @@ def report_at_exit(script: Path, file: Path) -> Recording:
         except OSError as error:
             outcome = f"the report could not be saved: {error}"
         print(f"xlalite: {plain(outcome).plain}", file=sys.stderr)
-        Console(stderr=True).print(rendered(report))
+        Console(stderr=True, width=width()).print(rendered(report))
 
     atexit.register(write)  # It runs after the script's threads and its own handlers.
     recording = Recording(str(script))

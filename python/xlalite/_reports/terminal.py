@@ -91,8 +91,12 @@ def _chart(title: str, rows: list[bars.Bar]) -> Table:
     return made
 
 
+def width() -> int:
+    """Output that goes to a file or a pipe gets room for a table with source lines."""
+    return shutil.get_terminal_size((120, 0)).columns
+
+
 def as_text(report: Findings) -> str:
     output = io.StringIO()
-    width = shutil.get_terminal_size((120, 0)).columns
-    Console(file=output, width=width, force_jupyter=False, color_system=None).print(rendered(report))
+    Console(file=output, width=width(), force_jupyter=False, color_system=None).print(rendered(report))
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines()).strip()

@@ -92,6 +92,8 @@ def _add(totals: Totals, trace: Trace, usage: Any) -> None:
     totals.input += reading
     totals.compiled += compiled
     totals.tensorflow += running - reading - compiled
+    if trace.function.is_trial:
+        return
     for call in host_calls:
         totals.ops[call["name"], call["type"], call["reason"], True] += _seconds(call, "runs")
     for op in usage["ops_outside"] if trace.timed_seconds else []:

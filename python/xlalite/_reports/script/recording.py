@@ -79,7 +79,7 @@ class Recording:
             samples=samples,
             called_by_graphs=self._sampler.called_by_graphs,
             loaders=loaders,
-            functions=totals,
+            functions=[one for one in totals if not one.function.is_trial],
             pipelines=list(self._pipelines.by_lines.values()) if self._pipelines else [],
             has_disk_cache=bool(totals and plugin.library().xlalite_flag_value(b"tf_xla_persistent_cache_directory")),
         )

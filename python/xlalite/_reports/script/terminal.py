@@ -14,7 +14,7 @@ _WIDEST_BAR = 30
 
 def rendered(report: ScriptFindings) -> RenderableType:
     shares = [
-        [part.value, wording.time(seconds), f"{share:.0%}", "#" * round(share * _WIDEST_BAR)]
+        [part.value, wording.time(seconds), f"{share:.0%}", "█" * round(share * _WIDEST_BAR)]
         for part, seconds, share in wording.parts(report)
     ]
     shown: list[RenderableType] = ["", plain(report.script, "bold"), plain(wording.summary(report))]

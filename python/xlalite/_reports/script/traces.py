@@ -13,6 +13,7 @@ from typing import Any
 
 from xlalite._core import plugin
 from xlalite._hooks.observing import observe
+from xlalite._reports import trial
 from xlalite._reports.script.pipelines import Pass, Pipelines
 from xlalite._reports.script.stacks import Activity, Place, Stack, Stacks, lines_of
 from xlalite._reports.sources import Source, Sources
@@ -22,6 +23,7 @@ READS = re.compile("IteratorGetNext|ReduceDataset")  # The ops that wait for inp
 _DEF = re.compile(r"\s*def\s")
 _CODE_OF_KERAS = re.compile(r"keras/src/.*/train(er|ing)\.py$|/xlalite/_hooks/keras/")
 _SHOWN_NAMES = {"xlalite_eager": "An eager call of Keras"}
+_TRIALS = "xlalite.explain or xlalite.verify"
 _LONGEST_TIMING = 1.0  # The profiler keeps an event for each op that runs, so it is stopped after so many seconds.
 # The shares of the script's time that calls under the profiler may take, and the search for the lines of ops.
 _SHARE_FOR_TIMING = 0.15
@@ -38,6 +40,7 @@ class Function:
     place: Place | None  # Of its definition; or for a library's, of the line that led to its first trace.
     is_users: bool = False
     is_keras_own: bool = False  # Keras or our hooks have made the tf.function, so the user cannot change it.
+    is_trial: bool = False  # explain or verify runs it, under flags that the script does not have.
     asks_for_xla: bool = False
     trace_count: int = 0
     tracing_seconds: float = 0
@@ -145,6 +148,8 @@ class Traces:
                 place = place._replace(line=next((at for at, text in below if _DEF.match(text)), place.line))
         elif stack.places:
             place = stack.places[-1]
+            if code is not None and code.co_filename == trial.__file__:
+                return self._functions.setdefault((_TRIALS, place), Function(_TRIALS, place, is_trial=True))
             if stack.keras_loop:
                 name = f"{name} in {stack.keras_loop[0]}"
         function = self._functions.setdefault((name, place), Function(name, place, is_users))
