@@ -244,8 +244,10 @@ def test_items_of_two_shapes_are_an_error_only_if_their_list_is_stacked(tmp_path
     for size, stacks in itertools.product(range(8), (0, 1)):
         x = np.arange(1, size + 1, dtype=np.float32)
         if stacks and 0 < size < 6:
-            pytest.raises(tf.errors.InvalidArgumentError, plain, x, stacks)
-            pytest.raises(ValueError, ours, x, stacks)
+            with pytest.raises(tf.errors.InvalidArgumentError):
+                plain(x, stacks)
+            with pytest.raises(ValueError):
+                ours(x, stacks)
         else:
             assert ours(x, stacks) == plain(x, stacks)
 
@@ -265,7 +267,8 @@ def test_a_stacked_list_keeps_its_shape_when_later_items_have_another(tmp_path):
     ours, x = xlalite.load(tmp_path), np.float32([1, 2, 3])
     for size in (1, 3, 200):
         assert ours(x, np.ones(size), 0).tolist() == [[1, 2], [2, 3]]
-        pytest.raises(ValueError, ours, x, np.ones(size), 1)
+        with pytest.raises(ValueError):
+            ours(x, np.ones(size), 1)
 
 
 def test_a_list_that_each_iteration_fills_anew_with_another_shape_is_refused(tmp_path):
