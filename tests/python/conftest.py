@@ -5,6 +5,7 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+os.environ["COLUMNS"] = "120"  # A narrower terminal would wrap the lines of reports that tests look for.
 pytest.register_assert_rewrite("support", "direct")
 
 
