@@ -1,15 +1,15 @@
 """A report as one HTML page that loads nothing."""
 
 import collections
-import string
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
 from xlalite._reports import bars, picture, wording
 from xlalite._reports.findings import Blocker, Findings, Op
+from xlalite._reports.markup import cell, filled, time_cell
 from xlalite._reports.sources import Source
-from xlalite._reports.wording import counted, duration
+from xlalite._reports.wording import counted
 
 
 def page(report: Findings) -> str:
@@ -19,14 +19,13 @@ def page(report: Findings) -> str:
     left = (_left(places[op.name], op) for op in report.left)
     blockers = (_blocker(places.get(one.name), one) for one in wording.main_blockers(report))
     cuts = (
-        _row([f"op{places.get(cut.consumer)}"], *map(_cell, (cut.producer, cut.consumer, cut.reason)))
+        _row([f"op{places.get(cut.consumer)}"], *map(cell, (cut.producer, cut.consumer, cut.reason)))
         for cut in report.cuts
     )
     drawn = picture.drawn_ops(report.ops)
     is_drawable = 0 < len(drawn) <= picture.MOST_OPS
-    folder = Path(__file__).parent
-    return string.Template((folder / "page.html").read_text(encoding="utf-8")).substitute(
-        style=(folder / "page.css").read_text(encoding="utf-8"),
+    return filled(
+        Path(__file__).with_name("page.html"),
         function=escape(report.function),
         summary="<br>".join(map(escape, wording.summary(report))),
         tables=_table("Blockers", ["Time", "Op", "Why", "Source"], blockers)
@@ -50,14 +49,6 @@ def _row(shows: Iterable[str], *cells: str) -> str:
     return f'<tr tabindex="0" data-shows="{" ".join(shows)}">{"".join(cells)}</tr>'
 
 
-def _cell(content: str, detail: str = "") -> str:
-    return f"<td>{escape(content)}{f'<code>{escape(detail)}</code>' if detail else ''}</td>"
-
-
-def _time(seconds: float | None) -> str:
-    return f"<td class=time>{escape(duration(seconds))}</td>"
-
-
 def _charts(report: Findings, places: dict[str, int]) -> str:
     boxes = collections.defaultdict(list)
     for op in report.ops:
@@ -69,9 +60,9 @@ def _charts(report: Findings, places: dict[str, int]) -> str:
             _row(
                 (box for time in row.times for box in boxes[time.layer, time.part]),
                 f"<td class=time>{escape(row.time)}</td>",
-                _time(row.plain_seconds),
+                time_cell(row.plain_seconds),
                 _bar(row, longest),
-                _cell(row.label),
+                cell(row.label),
                 _source(row.source) if has_sources else "",
             )
             for row in rows
@@ -97,8 +88,8 @@ def _cluster(report: Findings, number: int, ops: list[Op]) -> str:
     return _row(
         [f"cluster{number}"],
         f'<td><span class=swatch style="background:{picture.colour(number)}">{number}</span></td>',
-        _time(cluster.seconds),
-        _time(cluster.plain_seconds),
+        time_cell(cluster.seconds),
+        time_cell(cluster.plain_seconds),
         f"<td>{counted(len(ops), 'op')}: {escape(wording.census(ops))}{''.join(lines)}</td>",
     )
 
@@ -110,13 +101,13 @@ def _source(source: Source | None) -> str:
 
 
 def _origin(op: Op | Blocker) -> str:
-    return _cell(wording.origin(op), op.source.text if op.source else "")
+    return cell(wording.origin(op), op.source.text if op.source else "")
 
 
 def _left(place: int, op: Op) -> str:
-    return _row([f"op{place}"], _time(op.seconds), _cell(op.type, op.name), _cell(op.reason), _origin(op))
+    return _row([f"op{place}"], time_cell(op.seconds), cell(op.type, op.name), cell(op.reason), _origin(op))
 
 
 def _blocker(place: int | None, blocker: Blocker) -> str:
-    cells = _cell(blocker.type, blocker.name), _cell(wording.blocker_reason(blocker)), _origin(blocker)
-    return _row([f"cluster{blocker.cluster}" if place is None else f"op{place}"], _time(blocker.seconds), *cells)
+    cells = cell(blocker.type, blocker.name), cell(wording.blocker_reason(blocker)), _origin(blocker)
+    return _row([f"cluster{blocker.cluster}" if place is None else f"op{place}"], time_cell(blocker.seconds), *cells)

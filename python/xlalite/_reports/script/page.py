@@ -1,10 +1,10 @@
 """A script's report as one HTML page that loads nothing."""
 
-import string
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
+from xlalite._reports.markup import cell, code, filled, time_cell
 from xlalite._reports.script import wording
 from xlalite._reports.script.findings import Advice, FunctionTimes, ScriptFindings
 from xlalite._reports.sources import Source
@@ -18,10 +18,9 @@ def page(report: ScriptFindings) -> str:
         f"<td class=time>{share:.0%}</td>"
         for part, seconds, share in parts
     )
-    lines = (_time(one.seconds) + _cell(wording.part_named(one.part)) + _source(one.source) for one in report.lines)
-    folder = Path(__file__).parent
-    return string.Template((folder / "page.html").read_text(encoding="utf-8")).substitute(
-        style=(folder.parent / "page.css").read_text(encoding="utf-8"),
+    lines = (_time(one.seconds) + cell(wording.part_named(one.part)) + _source(one.source) for one in report.lines)
+    return filled(
+        Path(__file__).with_name("page.html"),
         script=escape(report.script),
         summary=escape(" ".join([wording.summary(report), *report.notes])),
         bar="".join(
@@ -41,29 +40,21 @@ def _table(headers: list[str], rows: Iterable[str]) -> str:
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>" if body else ""
 
 
-def _code(content: str) -> str:
-    return f"<code>{escape(content)}</code>" if content else ""
-
-
-def _cell(content: str, detail: str = "") -> str:
-    return f"<td>{escape(content)}{_code(detail)}</td>"
-
-
 def _time(seconds: float) -> str:
-    return f"<td class=time>{escape(wording.time(seconds))}</td>"
+    return time_cell(seconds or None)
 
 
 def _source(source: Source | None) -> str:
-    return _cell(str(source), source.text) if source else _cell("")
+    return cell(str(source), source.text) if source else cell("")
 
 
 def _quoted(source: Source | None) -> str:
-    return _code(f"{source}: {source.text}" if source else "")
+    return code(f"{source}: {source.text}" if source else "")
 
 
 def _function(function: FunctionTimes) -> str:
     blockers = (
-        _time(one.seconds) + _cell(one.type, one.name) + _cell(wording.why(one)) + _source(one.source)
+        _time(one.seconds) + cell(one.type, one.name) + cell(wording.why(one)) + _source(one.source)
         for one in function.blockers
     )
     return (
