@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from turns import Result, mean_lead, peers
+from xlalite._reports.wording import counted
 
 from figures.chart import chart
 from figures.plan import GROUPS, Figures
@@ -34,10 +35,6 @@ def times(ratio: float | None) -> str:
 
 def span(ratios: list[float]) -> str:
     return " to ".join(dict.fromkeys([times(min(ratios)), times(max(ratios))]))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def milliseconds(result: Result, engine: str | None) -> str:
