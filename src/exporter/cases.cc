@@ -92,16 +92,23 @@ class CaseCompiler {
     for (size_t path = 0; path < paths.size(); ++path) {
       ops::Assumptions assumptions(examples_, Generality::kAnySizes, paths[path]);
       std::vector<std::string> blockers;
-      try {
-        found_.requirements.push_back(general_.emplace_back(compile(source_, assumptions, &blockers)).guards);
-      } catch (const InvalidInput& error) {
-        if (!blockers.empty()) throw NeedsTensorFlow(blockers);
+      const auto refuse_its_calls = [&](const Error& error) {
         if (first_failure.empty()) first_failure = error.what();
         ir::Guards& guards = found_.requirements.emplace_back(for_inputs(assumptions.guards()));
         guards.conditions.push_back({ir::Guards::Condition::Kind::kNonNegative, -1, assumptions.op()});
-      } catch (const Unsupported&) {
-        if (blockers.empty()) throw;
-        throw NeedsTensorFlow(blockers);
+      };
+      const auto stop_at_blockers = [&] {
+        if (!blockers.empty() && !assumptions.has_unusual_case()) throw NeedsTensorFlow(blockers);
+      };
+      try {
+        found_.requirements.push_back(general_.emplace_back(compile(source_, assumptions, &blockers)).guards);
+      } catch (const InvalidInput& error) {
+        stop_at_blockers();
+        refuse_its_calls(error);
+      } catch (const Unsupported& error) {
+        stop_at_blockers();
+        if (!assumptions.has_unusual_case()) throw;
+        refuse_its_calls(error);
       }
       const std::vector<ops::Decision>& taken = assumptions.decisions();
       for (auto decision = taken.begin() + std::ssize(paths[path]); decision != taken.end(); ++decision) {

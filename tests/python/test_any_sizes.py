@@ -65,6 +65,13 @@ def parts_of(sparse):
     return sparse.indices, sparse.values, sparse.dense_shape
 
 
+def stray_entries(ids, n):
+    """Some lie outside the tensor, and one of the new shapes is the old one."""
+    rows, ids = tf.cast(n, tf.int64), tf.cast(ids, tf.int64)
+    entries = tf.SparseTensor(tf.stack([ids - 2, ids * ids - 3], 1), ids, tf.stack([rows, 2]))
+    return [tf.sparse.reshape(entries, shape).indices * 2 for shape in ([2, rows], [-1], [1, 2, rows])]
+
+
 def square(x):
     side = tf.cast(tf.sqrt(tf.cast(tf.size(x), tf.float32)), tf.int32)
     return tf.reduce_sum(tf.reshape(x[: side * side], [side, side]), 0)
@@ -152,10 +159,20 @@ PROGRAMS = {
         NUMBER,
     ),
     "squeeze": (lambda x: tf.squeeze(x * 2), MATRIX),
+    "equal sequences": (lambda a, b: (tf.reduce_all(a == b), a[1:] != b), IDS, IDS),
+    "equal rows": (lambda x, y: tf.where(tf.round(x) == tf.round(y), x, 2.0), MATRIX, VECTOR),
+    "equal masks": (lambda a, x: tf.reduce_sum(tf.cast(a[a > 1] == (a * a - 2)[a > 1], tf.float32)) * x, IDS, VECTOR),
+    "stray entries": (stray_entries, IDS, NUMBER),
+    "stray ids of empty rows": (
+        lambda x, n: tf.math.unsorted_segment_sum(x, tf.range(len(x)) % 2 * n, 2),
+        MATRIX,
+        NUMBER,
+    ),
 }
 # Their shapes differ from call to call in ways that only an export must take.
 ONLY_EXPORTED = ("two masks", "drifting broadcast", "windows", "gradient of a broadcast", "squeeze")
-ONLY_EXPORTED += ("gradient of a batched product", "gradient of an ellipsis")
+ONLY_EXPORTED += ("gradient of a batched product", "gradient of an ellipsis", "equal sequences", "equal rows")
+ONLY_EXPORTED += ("stray entries", "stray ids of empty rows")
 
 
 def calls_for(specs, sizes, random):
@@ -231,6 +248,16 @@ def test_the_general_program_of_a_function_has_the_gradient_of_any_broadcast():
     with counting(**COMPILE_EVERYTHING) as grown:
         assert_same([ours(*inputs) for inputs in calls], expected, 1e-4)
     assert (grown.compiled_runs, grown.fallback_runs) == (len(calls), 0)
+
+
+def test_comparisons_of_open_sizes_never_keep_a_model_from_exporting(tmp_path):
+    def matches(*ids):
+        seen = tf.while_loop(lambda i, _: i < 2, lambda i, s: (i + 1, s | (ids[0] > i)), (0, ids[0] == ids[1]))[1]
+        return tf.add_n([tf.cast(one, tf.int32) for one in [seen, *(a == b for a, b in itertools.pairwise(ids))]])
+
+    xlalite.export(matches, tmp_path, [IDS] * 9)
+    ids = np.random.default_rng(0).integers(0, 3, (9, 5), np.int32)
+    assert_same(xlalite.load(tmp_path)(*ids), matches(*map(tf.constant, ids)))
 
 
 def test_items_of_two_shapes_are_an_error_only_if_their_list_is_stacked(tmp_path):

@@ -65,6 +65,18 @@ Results clip_by_value(OpContext& op) {
   });
 }
 
+// Whether two sizes are known not to broadcast.
+bool clash(OpContext& op, const Index& m, const Index& n) {
+  if (m == n || m == 1 || n == 1) return false;
+  if (op.is_last_resort() && !(m - n).is_constant()) {
+    const auto distance = [](const Index& a, const Index& b) { return max(a - b, b - a); };
+    return op.assumptions().is_unusual_case(min(min(distance(m, 1), distance(n, 1)), distance(m, n)) - 1);
+  }
+  // Asking the example first spares shapes that do broadcast the guards.
+  if (example(m) == 1 || example(n) == 1 || example(m) == example(n)) return false;
+  return !op.are_equal(m, 1) && !op.are_equal(n, 1) && !op.are_equal(m, n);
+}
+
 // If asked to, gives one scalar for shapes that do not broadcast. On a GPU, that is left to TensorFlow, whose generated
 // kernels do not read the attribute.
 template <Op kComparison>
@@ -73,11 +85,7 @@ Results equality(OpContext& op) {
   const Shape& b = op.input(1).shape();
   if (op.is_for_gpu() || op.attribute<bool>("incompatible_shape_error", true)) return primitive<kComparison>(op);
   for (auto m = a.rbegin(), n = b.rbegin(); m != a.rend() && n != b.rend(); ++m, ++n) {
-    // Asking the example first spares shapes that do broadcast the guards.
-    if (example(*m) == 1 || example(*n) == 1 || example(*m) == example(*n)) continue;
-    if (!op.are_equal(*m, 1) && !op.are_equal(*n, 1) && !op.are_equal(*m, *n)) {
-      return filled({}, ir::boolean(kComparison == Op::kNotEqual));
-    }
+    if (clash(op, *m, *n)) return filled({}, ir::boolean(kComparison == Op::kNotEqual));
   }
   return primitive<kComparison>(op);
 }

@@ -55,7 +55,9 @@ ScatterUpdates segments(OpContext& op, const Index& count) {
                    "the leading sizes of the data and the shape of the ids");
   require_countable(op, count, ids.type());
   const Tensor keys = converted(reshaped(ids, {element_count(ids.shape())}), DType::kI64);
-  op.check("an id is out of range", keys.shape(), [&](const Indices& k) { return keys(k) < index_value(count); });
+  // TensorFlow does not look at the ids of empty slices.
+  op.check("an id is out of range", keys.shape(),
+           [&](const Indices& k) { return (keys(k) < index_value(count)) | holds(-op.has_elements(data.shape())); });
   return {inserted(tail(data.shape(), ids.rank()), 0, count), 1, keys, data};
 }
 

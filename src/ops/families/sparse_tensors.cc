@@ -44,6 +44,7 @@ Results sparse_to_dense(OpContext& op) {
   return reshaped(ir::scatter(Op::kPut, {element_count(shape), 1, count}, put), shape);
 }
 
+// TensorFlow does not check the indices. It keeps them if the shape stays, and otherwise divides towards zero.
 Results sparse_reshape(OpContext& op) {
   const Tensor& indices = op.input(0, 2);
   const Shape from = op.shape(1);
@@ -63,15 +64,23 @@ Results sparse_reshape(OpContext& op) {
     size = op.dimension(size);
   }
   op.require_equal({element_count(from)}, {element_count(to)}, "the numbers of elements");
-  op.require(op.assume_source(to, {indices.dim(0)}), "an empty tensor has entries");
-  const Tensor places = checked_places(op, indices, from);
+  const Tensor new_shape = size_tensor(op, DType::kI64, {std::ssize(to)}, to);
+  if (from == to) return {indices, new_shape};
+  Index is_same = from.size() == to.size() ? 1 : 0;
+  for (size_t axis = 0; axis < from.size() && is_same != 0; ++axis)
+    is_same = op.assumptions().shortened(is_same * step_at_zero(min(from[axis] - to[axis], to[axis] - from[axis])));
+  op.require(op.assume_source({max(op.has_elements(to), is_same)}, {indices.dim(0)}), "an empty tensor has entries");
+  const Shape unbounded = to.empty() ? to : with(to, 0, INT32_MAX);
   const Tensor moved = ir::map({indices.dim(0), std::ssize(to)}, [&](const Indices& i) {
+    Expr place = ir::index_value(0);
+    for (int axis = 0; const Index& size : from) place = place * index_value(size) + indices({i[0], axis++});
     Expr number = ir::index_value(0);
-    for (int axis = 0; const Index& index : unflatten(max(Index::of_value(places({i[0]})), 0), to))
+    for (int axis = 0; const Index& index : unflatten(Index::of_value(abs(place)), unbounded))
       number = select(holds(i[1] - axis++), index_value(index), number);
-    return number;
+    number = select(place < 0.0, -number, number);
+    return is_same == 0 ? number : select(holds(is_same - 1), indices(i), number);
   });
-  return {moved, size_tensor(op, DType::kI64, {std::ssize(to)}, to)};
+  return {moved, new_shape};
 }
 
 // The entries go into the order of their rows, and an empty row gets one in its first column.
