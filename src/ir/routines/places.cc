@@ -40,16 +40,23 @@ void distinct_keys(void* const* buffers, const int64_t* /*symbols*/, int64_t /*b
   std::fill_n(slots, size, 0);
   constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   int32_t count = 0;
-  for (int64_t at = 0; at < length; ++at) {
-    uint64_t slot = (keys[at] ^ keys[at] >> 32) * kGoldenRatio >> (std::countl_zero(size) + 1);
-    while (slots[slot] != 0 && keys[firsts[slots[slot] - 1]] != keys[at]) slot = (slot + 1) & (size - 1);
+  for (int64_t at = 0; at < length;) {
+    const uint64_t key = keys[at];
+    uint64_t slot = (key ^ key >> 32) * kGoldenRatio >> (std::countl_zero(size) + 1);
+    while (slots[slot] != 0 && keys[firsts[slots[slot] - 1]] != key) slot = (slot + 1) & (size - 1);
     if (slots[slot] == 0) {
       firsts[count] = static_cast<int32_t>(at);
       counts[count] = 0;
       slots[slot] = ++count;
     }
-    numbers[at] = slots[slot] - 1;
-    earlier[at] = counts[numbers[at]]++;
+    // A run of equal keys, such as the row numbers of a sparse tensor, needs only one lookup.
+    const int32_t number = slots[slot] - 1;
+    int32_t seen = counts[number];
+    for (; at < length && keys[at] == key; ++at) {
+      numbers[at] = number;
+      earlier[at] = seen++;
+    }
+    counts[number] = seen;
   }
   result[0] = count;
 }
