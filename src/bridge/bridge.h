@@ -32,6 +32,13 @@ struct Outcome {
 };
 
 // Runs the bridge. A graph that already has our ops comes back unchanged.
+//
+//   a = Tanh(x);  b = Exp(a);  c = QueueEnqueueV2(queue, b)
+// becomes, if `a` and `b` are a cluster,
+//   @cluster_7f { arg_0 = _Arg();  a = Tanh(arg_0);  b = Exp(a);  retval_0 = _Retval(b) }
+//   "cluster_7f_0/compile" = _XlaliteCompile(x)
+//   cluster_7f_0 = _XlaliteRun(x, "cluster_7f_0/compile")
+//   c = QueueEnqueueV2(queue, cluster_7f_0)
 Outcome run(const graph::Graph& graph, const Options& options);
 
 }  // namespace xlalite::bridge

@@ -26,6 +26,10 @@ struct Clustering {
 };
 
 // Joins candidates along edges for as long as that is safe. It leaves `reasons` empty.
+//
+//   a = Tanh(x);  b = Exp(a);  c = PyFunc(b);  d = AddV2(b, c)
+// becomes, if `c` is no candidate,
+//   {a, b} and {d}, since one cluster with all three would wait for its own result through `c`
 Clustering merge(const graph::Graph& graph, const std::vector<bool>& is_candidate, const flags::Flags& flags, int level,
                  const SizeFlow& sizes, const FailureLabels& labels);
 

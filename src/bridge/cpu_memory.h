@@ -16,11 +16,15 @@ namespace xlalite::bridge {
 inline constexpr char kCpuInputs[] = "_host_inputs";
 inline constexpr char kCpuOutputs[] = "_host_outputs";
 
-// The places of the results that a cluster with this function gives in the CPU's memory.
+// Returns the places of the results that a cluster with this function gives in the CPU's memory.
 std::vector<int> results_on_cpu(const graph::Graph& function);
 
 // Gives a reason to each member of `clusters` that causes such a copy at a border, and returns whether there was any.
-// That moves the borders, so the new clusters need the same check.
+// That moves the borders, so the new clusters need the same check. Here TensorFlow leaves `ids` on the GPU:
+//
+//   ids = ArgMax(x, axis) {outside = "..."} : i32[?];  y = Cast(ids) {cluster = 0} : f32[?]
+// becomes
+//   ids = ArgMax(x, axis) {outside = "..."} : i32[?];  y = Cast(ids) {outside = "its int32 input is ..."} : f32[?]
 bool leave_out_copies_to_cpu(const graph::Graph& graph, const SizeFlow& sizes,
                              const std::vector<std::vector<int>>& clusters, std::vector<std::string>& reasons);
 

@@ -10,6 +10,10 @@
 namespace xlalite::bridge {
 
 // Gives each such op a reason to stay with TensorFlow. `has_peers` says that the process is one of several workers.
+//
+//   g = CollectiveReduceV2(...);  r = Rsqrt(g);  d = Mul(g, r);  AssignSubVariableOp(w, d)
+// stays as it is, but for the one op that rounds in its own way:
+//   r = Rsqrt(g) {_host_refusal = "all replicas must round this update alike"}
 void leave_inexact_updates(graph::Graph& graph, bool has_peers);
 
 }  // namespace xlalite::bridge

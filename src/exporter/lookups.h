@@ -13,7 +13,12 @@ struct LookupTable {
   ir::Argument values;
 };
 
-// A handle of one of the tables becomes an int64 scalar that nothing reads, so loops and branches can pass it on.
+// Rewrites the ops on the tables, also inside loops and branches. A table's handle becomes an int64 scalar that nothing
+// reads, so that loops and branches can still pass it on.
+//
+//   table = _Arg() : handle;  y = LookupTableFindV2(table, keys, default);  n = LookupTableSizeV2(table)
+// becomes, for int64 keys and a table of 3 entries,
+//   table = _Arg() : i64[];   y = _Served(keys, default);                   n = Const() {value = i64[] {3}}
 void serve_lookups(graph::Graph& function, std::span<const LookupTable> tables, ServedOps& served);
 
 }  // namespace xlalite::exporter

@@ -11,7 +11,7 @@ namespace xlalite::exporter {
 
 using Ports = std::vector<graph::Port>;
 
-// The served ops of one export. The id of a host call is a place in `all`.
+// Holds the served ops of one export. The id of a host call is a place in `all`.
 struct ServedOps : ops::HostShapes {
   static constexpr std::string_view kOp = "_Served";  // Of their nodes.
 
@@ -46,13 +46,13 @@ class NodeEditor {
   graph::Port integers(DType type, const Dims& values);
   graph::Port cast(graph::Port value, DType type);
   graph::Port shape_of(graph::Port value) { return add("Shape", {value}, DType::kI64); }
-  // Of all elements of an int64 vector.
+  // Multiplies all elements of an int64 vector.
   graph::Port product(graph::Port sizes) { return apply("Prod", {sizes, integer(DType::kI32, 0)}); }
-  // Of a vector. A count of -1 takes the rest.
+  // Takes a part of a vector. A count of -1 takes the rest.
   graph::Port slice(graph::Port vector, int64_t first, int64_t count);
   graph::Port read(graph::Port variable, DType type);
   void assign(graph::Port variable, graph::Port value);
-  // The call fails unless this bool scalar is true.
+  // Makes the call fail unless this bool scalar is true.
   void require(graph::Port holds);
   graph::Port serve(model::ServedOp op, Ports operands);
 
@@ -62,8 +62,15 @@ class NodeEditor {
   ServedOps& served_;
 };
 
-// `edit` gives the values that take the place of a node's outputs, or nothing if the node stays. It gets the nodes in
-// their order, and not those of inner functions.
+// Replaces nodes by the ops that `edit` adds. `edit` gives the values that take the place of a node's outputs, or
+// nothing if the node stays. It gets the nodes in their order, and not those of inner functions. A replaced node stays
+// as a NoOp, so that all that has waited for it keeps its order.
+//
+//   y = Old(x);  z = Neg(y)
+// becomes, if `edit` gives New(x) for y,
+//   y = NoOp(^x);  new = New(x);  result = Identity(new, ^y);  z = Neg(result)
+//
+// The examples in the other headers of this folder leave out the NoOp and the Identity.
 void edit_nodes(graph::Graph& graph, ServedOps& served, const std::function<std::optional<Ports>(NodeEditor&)>& edit);
 
 // Calls `edit` on a copy of each function of the node, which then takes that one's place.

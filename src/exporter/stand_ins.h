@@ -9,10 +9,14 @@ namespace xlalite::exporter {
 // The plug-in gives such a value the type of its stand-in, and leaves its `tensorflow_type`. Each node that has one, or
 // a list of them, gets this attribute.
 inline constexpr char kHasStandIns[] = "_has_stand_ins";
-// On a constant of strings, with the attribute `shape`: its elements.
+// This attribute holds the elements of a constant of strings, and the attribute `shape` holds its shape.
 inline constexpr char kStrings[] = "_strings";
 
 // Rewrites each op on such values that an export can run, and gives all others a reason to refuse them.
+//
+//   word = Const() {_strings = ["cat"], shape = []};  y = Equal(x, word);  n = StringLength(x)
+// becomes, if "cat" gets the id 7,
+//   word = Const() {value = i64[] {7}};               y = Equal(x, word);  n = _Served(x)
 void use_stand_ins(graph::Graph& function, model::Strings& strings, ServedOps& served);
 
 }  // namespace xlalite::exporter

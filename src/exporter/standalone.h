@@ -13,12 +13,17 @@ struct Standalone {
   std::vector<model::StateVariable> state;
 };
 
-// Rewrites lookups, ops on strings and random ops. Drops what only TensorFlow's messages need, and the weights that
-// nothing reads. Each node gets its whole path as its name. Throws NeedsTensorFlow with all the ops that are not
-// compiled.
+// Rewrites lookups, ops on strings and random ops, as lookups.h, stand_ins.h and random_ops.h show. Drops what only
+// TensorFlow's messages need, and the weights that nothing reads. Each node gets its whole path as its name. Throws
+// NeedsTensorFlow with all the ops that are not compiled.
+//
+//   unused = _Arg() {index = 1};  w = _Arg() {index = 2};                    Assert(ok, x);  y = Mul(x, w)
+// becomes, if `x` is the only input,
+//   unused = NoOp();              w = _Arg() {index = 1, is_weight = true};  Assert(ok);     y = Mul(x, w)
 Standalone make_standalone(Request& request);
 
-// From a message that starts with a node's name. The calls around the user's function are the export's own.
+// Removes the calls around the user's function from a message that starts with a node's name. Those calls are the
+// export's own.
 void drop_outer_calls(std::string& message);
 
 }  // namespace xlalite::exporter

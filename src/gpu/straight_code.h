@@ -1,4 +1,13 @@
-// Statements with no loop between them, as CUDA C++. Neighbouring loads and stores become wide ones.
+// Writes statements that have no loop between them as CUDA C++. Neighbouring loads and stores become wide ones.
+//
+//   b1.f32[2 * i0] = b0.f32[2 * i0 + 1]
+//   b1.f32[2 * i0 + 1] = b0.f32[2 * i0]
+// becomes
+//   const i32 v0 = 2 * (i32)x0;
+//   const Pack<f32, 2> v1 = load_pack<2, true>(b0 + v0);
+//   const f32 v2 = v1.at[1];
+//   const f32 v3 = v1.at[0];
+//   store_pack<2, true>(b1 + v0, {{v2, v3}});
 #pragma once
 
 #include <span>
@@ -24,18 +33,18 @@ class Lines {
   int names_ = 0;
 };
 
-// The element types have the IR's names in CUDA C++ too (prelude.h).
+// Writes a constant. The element types have the IR's names in CUDA C++ too (prelude.h).
 std::string constant_text(Scalar value);
-// `operands` are names, and `type` is that of the last.
+// Writes an operation. `operands` are names, and `type` is that of the last.
 std::string operation_text(ir::Op op, DType type, DType result, std::span<const std::string> operands);
 
-// `i32` where the index is sure to fit, and else `i64`.
+// Returns `i32` where the index is sure to fit, and otherwise `i64`.
 std::string_view index_type(const ir::Index& index);
-// The name of a loop's axis, of a symbol, and of a buffer.
+// These return the name of a loop's axis, of a symbol, or of a buffer.
 std::string name_of(const ir::Atom& atom);
 inline std::string name_of(const ir::Tensor& buffer) { return text("b{}", buffer->id); }
 
-// Each value is computed once, and all are loaded before any is stored. So one of these must not outlast a store.
+// Computes each value once, and loads all values before it stores any. So an object must not be used after its stores.
 class StraightCode {
  public:
   explicit StraightCode(Lines& lines) : lines_(lines) {}
@@ -45,7 +54,7 @@ class StraightCode {
   // These return a name, or a literal.
   std::string value(const ir::Expr& expr);
   std::string index(const ir::Index& index);
-  // Each has the name of its value.
+  // Writes the stores. Each place comes with the name of its value.
   void store(const std::vector<std::pair<ir::Place, std::string>>& stores);
 
  private:

@@ -10,8 +10,12 @@ namespace xlalite::plan {
 
 using GraphPlanner = std::function<ir::Plan(const ir::Graph&, std::span<const ir::Alias> alias_requests)>;
 
-// Also moves the work that does not change in a loop in front of that loop. The requests are for the program's last
-// graph.
+// Plans the program, and moves the work that does not change in a loop in front of that loop. The requests are for the
+// program's last graph.
+//
+//   while { t = g(w); x = f(x, t) }
+// becomes, if the loop does not assign w,
+//   t = g(w); while { x = f(x, t) }
 ir::Plan plan_program(const ir::Program& program, const ir::Machine& machine, std::span<const ir::Alias> alias_requests,
                       const GraphPlanner& plan_graph);
 

@@ -32,6 +32,11 @@ void take_calls_from_xla(tf::Graph& graph, tf::FunctionLibraryDefinition& librar
 // Replaces each function that has several implementations by the one that prefers the CPU, in the calls of a
 // tf.function that run on a CPU. Grappler would make that choice later, but not inside a loop that is kept whole, and a
 // function that still has a choice is never inlined.
+//
+//   @f {api_implements = "lstm", api_preferred_device = "GPU"} { for_gpus(x) }
+//   @g {api_implements = "lstm", api_preferred_device = "CPU"} { for_cpus(x) }
+// becomes, if the graph calls f on a CPU,
+//   @f { for_cpus(x) }      and g as it was
 void choose_implementations(const tf::Graph& graph, tf::FunctionLibraryDefinition& library,
                             const tf::ConfigProto& config, const Devices& devices);
 
@@ -53,6 +58,10 @@ struct Surroundings {
 void keep_control_whole(tf::Graph& graph, tf::FunctionLibraryDefinition& library, const Surroundings& surroundings);
 
 // Undoes those marks in a cluster that falls back, since TensorFlow is faster on a loop that it has taken apart.
+//
+//   y = While(x) {_XlaliteKeptWhole = true}
+// becomes
+//   y = While(x) {_lower_using_switch_merge = true}
 void release_control(tf::Graph& graph, tf::FunctionLibraryDefinition& library);
 
 // Renames the frame of each inner loop that TensorFlow runs, so that its executor cannot confuse two runs of the loop.
@@ -102,19 +111,41 @@ void fill_large_zeros(tf::Graph& graph);
 
 // Marks the ops that must stay with TensorFlow for a reason that only the running TensorFlow knows. The attribute is
 // kHostRefusal of ops/core/table.h.
+//
+//   y = Tanh(x) @"/job:worker/task:1/device:CPU:0"
+// becomes, if that device is another process's,
+//   y = Tanh(x) {_host_refusal = "it runs in another process, ..."} @"/job:worker/task:1/device:CPU:0"
 void apply_tensorflow_policy(graph::Graph& graph, const Devices& devices);
+
 // Turns the products that oneDNN runs faster into host calls.
+//
+//   y = MatMul(a, b) : bf16[512, 512]
+// becomes, on a CPU with AMX and with oneDNN switched on,
+//   y = MatMul(a, b) {_host_reason = "oneDNN runs it on AMX, which is faster", ...} : bf16[512, 512]
 void call_onednn_for_amx(graph::Graph& graph, tf::Graph& source, tf::Device& cpu);
 
-// Keeps TensorFlow's own auto-clustering away from our ops. Ops on a GPU are ours only with xlalite_gpu.
+// Keeps TensorFlow's own auto-clustering away from our ops. Ops on a GPU are ours only with xlalite_gpu. If all ops are
+// ours, one mark on the graph's source node does that. Otherwise each of our ops gets a mark:
+//
+//   a = Tanh(x) @"/device:CPU:0";                        b = Exp(a) @"/device:GPU:0"
+// becomes
+//   a = Tanh(x) {_XlaCompile = false} @"/device:CPU:0";  b = Exp(a) @"/device:GPU:0"
 void keep_xla_off(tf::Graph& graph, const flags::Flags& flags);
 
 // A stateful op that does nothing. TensorFlow keeps a run op that this op waits for, even if nothing reads its results.
 inline constexpr const char* kKeepOp = "_XlaliteKeep";
 
-// Replaces the clustered nodes of `target` by our ops, as in `module`, which the bridge made of it. `target` is a
-// function with `parameters` arguments, or a session's graph if that is -1. If one cluster is the whole function,
-// `entry` is the id of its DirectEntry, and otherwise 0. If this throws, `target` is unchanged.
+// Replaces the clustered nodes of `target` by our ops, as in `module`, which the bridge made of it. Each op carries its
+// cluster's function in an attribute, and a cluster with effects also gets a kKeepOp.
+//
+//   a = Tanh(x);  AssignVariableOp(v, a)
+// becomes
+//   compile = _XlaliteCompile(x, v) {definition = "...", ...}
+//   run = _XlaliteRun(x, v, compile) {definition = "...", ...}
+//   keep = _XlaliteKeep(^run)
+//
+// `target` is a function with `parameters` arguments, or a session's graph if that is -1. If one cluster is the whole
+// function, `entry` is the id of its DirectEntry, and otherwise 0. If this throws, `target` is unchanged.
 void export_module(const graph::Module& module, const flags::Flags& flags, int parameters, tf::Graph& target,
                    const tf::FunctionLibraryDefinition& library, int64_t entry);
 
