@@ -17,7 +17,7 @@ class SizeFlow {
 
   // Finds the edges on which a value that only a kernel can compute goes on to set a size of one of `nodes`.
   //
-  //   n = Cast(Sum(x));  y = Fill(n, 1)      the edge from n to y is cut, so that n is known before y starts
+  //   n = ArgMax(x);  y = Fill(n, 1)      the edge from n to y is cut, so that n is known before y starts
   std::vector<std::pair<int, int>> edges_to_cut(const std::vector<bool>& nodes) const;
 
   // The inputs from outside `members` (which ascend) that decide a rank or an axis inside.

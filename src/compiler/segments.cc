@@ -11,6 +11,7 @@
 #include "bridge/loops_last.h"
 #include "bridge/size_flow.h"
 #include "bridge/variables.h"
+#include "compiler/repeated_keys.h"
 #include "ops/control/lower.h"
 #include "ops/core/table.h"
 
@@ -178,6 +179,7 @@ Graph for_one_program(const Graph& function) {
   Graph graph =
       bridge::with_loops_last(without_unused_nodes(without_identities(function)), bridge::Runs::kAsOneProgram);
   mark_sizes_from_data(graph);
+  keep_repeated_keys(graph);
   for (Node& node : graph.nodes) {
     if (!node.functions.empty()) node.attributes[ops::kChangedInputs] = changed_inputs_of(node);
     if (!node.functions.empty()) node.attributes[ops::kSparseInputs] = sparse_inputs_of(node);

@@ -31,7 +31,7 @@ bool has_control_flow(const graph::Graph& function);
 graph::Module segments_of(const graph::Graph& function);
 
 // Prepares the function for ops::lower, if that is to compile its loops and branches too. At every depth, this drops
-// identities and unused nodes, puts loops last, and adds the attributes of ops/control/lower.h.
+// identities and unused nodes, puts loops last, and adds the attributes of ops/control/lower.h and repeated_keys.h.
 //
 //   a = Identity(x);  unused = Exp(x);  y = While(a, w) { Less(a, w) } { Mul(a, w), w }
 // becomes

@@ -1,4 +1,4 @@
-"""Products that leave out zeros and masked keys, take narrow instructions, or have thin shapes."""
+"""Products that leave out zeros and masked keys, take narrow instructions or have thin shapes, and direct lookups."""
 
 import platform
 import subprocess
@@ -398,3 +398,36 @@ def test_a_loop_over_windows_of_a_large_tensor_never_reads_all_of_it(compare, tm
         return tf.while_loop(lambda i, _: i < 3, step, (0, q))[1]
 
     assert "abs" not in compare(fn, (normal(4, 32), normal(4, 8 * CACHE_KEYS, 32)))
+
+
+def looked_up(table, keys, read):
+    distinct, places = tf.unique(keys)
+    return read(tf.gather(table, distinct), distinct, places)
+
+
+def in_bags(table, keys, weights=None):
+    bags = tf.RaggedTensor.from_row_lengths(keys, [3, 0, tf.size(keys) - 3])
+    return tf.nn.embedding_lookup_sparse(table, bags, weights and bags.with_values(weights(keys)), combiner="mean")
+
+
+LOOKUPS = {
+    "pooled": (in_bags, False),
+    "weighted": (lambda table, keys: in_bags(table, keys, lambda keys: tf.cast(keys + 1, tf.float32)), False),
+    "spread": (lambda *a: looked_up(*a, lambda rows, _, places: tf.gather(rows, places) * 2), False),
+    "rows are read": (lambda *a: looked_up(*a, lambda rows, _, places: tf.gather(rows, places) + rows[-1]), True),
+    "keys are read": (lambda *a: looked_up(*a, lambda rows, keys, places: (tf.gather(rows, places), keys * 2)), True),
+    "places are read": (lambda *a: looked_up(*a, lambda rows, _, places: (tf.gather(rows, places), places * 2)), True),
+    "other places": (lambda *a: looked_up(*a, lambda rows, _, places: tf.gather(rows, places // 2) * 2), True),
+    "other axis": (lambda *a: looked_up(*a, lambda rows, _, places: tf.gather(rows, places, axis=1) * 2), True),
+    "places as ids": (lambda *a: looked_up(*a, lambda rows, _, p: tf.sparse.segment_sum(rows, p[:2], p[:2]) * 2), True),
+}
+
+
+@pytest.mark.parametrize("is_variable", [False, True])
+@pytest.mark.parametrize("name", LOOKUPS)
+def test_a_lookup_searches_for_repeated_keys_only_if_they_show(compare, tmp_path, name, is_variable):
+    lookup, searches = LOOKUPS[name]
+    table, variable = normal(50, 8), tf.Variable(normal(50, 8))
+    calls = [(table, np.int64(keys)) for keys in ([3, 9, 3, 3, 49, 0, 9], [1, 1, 1, 1, 1, 2, 1])]
+    compare(lambda table, keys: lookup(variable if is_variable else table, keys), *calls, open_sizes=True)
+    assert any("distinct_keys" in file.read_text() for file in tmp_path.glob("*_lower.txt")) == searches

@@ -117,6 +117,8 @@ bool has_complex_values(const graph::Graph& graph, const graph::Node& node);
 
 // An attribute in which the plug-in says why a node must stay with this TensorFlow.
 inline constexpr char kHostRefusal[] = "_host_refusal";
+// This attribute marks a Unique that need not drop any key (compiler/repeated_keys.h).
+inline constexpr char kKeepsRepeats[] = "keeps_repeats";
 
 // Whether the op is a step of its own when its cluster runs as steps. A host call is one too.
 bool runs_as_step(const graph::Node& node);

@@ -36,9 +36,13 @@ Expr key_of(const Expr& value, const Index& place) {
 
 Results unique(OpContext& op) {
   const Tensor& x = op.input(0, 1);
+  const DType type = op.output_type(1);
+  if (op.attribute<bool>(kKeepsRepeats, false)) {
+    require_countable(op, x.dim(0), type);
+    return {x, ir::map(x.shape(), [&](const Indices& i) { return number(type, i[0]); })};
+  }
   const DistinctKeys keys(op, ir::map(x.shape(), [&](const Indices& i) { return key_of(x(i), i[0]); }));
   const Index count = x.dim(0) == 0 ? 0 : op.count_in(keys.total(), (example(x.dim(0)) + 1) / 2);
-  const DType type = op.output_type(1);
   Results results = {ir::map({count}, [&](const Indices& i) { return x({Index::of_value(keys.first_place(i[0]))}); }),
                      ir::map(x.shape(), [&](const Indices& i) { return cast(type, keys.number(i[0])); })};
   if (op.node().outputs.size() > results.size())

@@ -5,14 +5,18 @@
 
 namespace xlalite::plugin {
 
-// An export is for a CPU, wherever the model's ops and variables are. The graph never runs, so they need not move.
+// Assigns all ops to the CPU, since an export is for one. The graph never runs, so its variables need not move.
+//
+//   y = Tanh(x) on GPU:0   becomes   y = Tanh(x) on CPU:0
 void move_to_cpu(tf::Graph& graph, tf::FunctionLibraryDefinition& library, const tf::Device& cpu);
 
-// The type that an export keeps the elements in (exporter/stand_ins.h).
+// Returns the type that an export keeps the elements in (exporter/stand_ins.h).
 DType exported_type(tf::DataType type);
 
 struct CapturedGraph {
-  // Each large constant becomes one more argument, behind the function's own `parameters`.
+  // Converts the graph. Each large constant becomes one more argument, behind the function's own `parameters`.
+  //
+  //   x = _Arg() {index = 0};  w = Const() : f32[512, 512]   becomes   x = _Arg() {index = 0};  w = _Arg() {index = 1}
   void take(tf::Graph& source, const tf::FunctionLibraryDefinition& library, tf::Device* cpu, int parameters);
 
   std::optional<graph::Graph> function;
