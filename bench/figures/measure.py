@@ -58,10 +58,11 @@ def is_available(engine: str) -> bool:
 
 def measure(name: str, group: str, engines: list[str], options: argparse.Namespace) -> turns.Result:
     starts = options.starts if GROUPS[group].times_first_pass else 0
+    rounds = options.rounds or GROUPS[group].rounds
     if GROUPS[group].is_jobs:
-        rows = jobs.measure(name, engines, options.rounds or 3, starts, times_steps=group in ("fit", "guides"))
+        rows = jobs.measure(name, engines, rounds or 3, starts, times_steps=group in ("fit", "guides"))
     else:
-        rows = compare.measure(name, engines, options.rounds or 5, starts)
+        rows = compare.measure(name, engines, rounds or 5, starts)
     return turns.result_of(name, group, engines, rows)
 
 
@@ -72,7 +73,9 @@ def main() -> bool:
     parser.add_argument("names", nargs="*", help="workloads, jobs or groups (default: all that are published)")
     parser.add_argument("--again", action="store_true", help="also measure those that the file has")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start nothing after this time")
-    parser.add_argument("--rounds", type=turns.positive, help="default: 3 for a job, and 5 for a graph")
+    parser.add_argument(
+        "--rounds", type=turns.positive, help="default: 5 for a graph, 21 for a pipeline, and 3 for another job"
+    )
     parser.add_argument(
         "--starts", type=turns.positive, default=1, help="processes that time a first pass (default: 1)"
     )

@@ -20,6 +20,7 @@ class Group:
     engines: tuple[str, ...] = ()
     is_jobs: bool = False
     times_first_pass: bool = False
+    rounds: int | None = None  # By default, 3 for a job and 5 for a graph.
 
 
 GROUPS = {
@@ -38,7 +39,8 @@ GROUPS = {
     ),
     "serving": Group("A server's requests, each with a shape of its own", ("onnxruntime", "openvino")),
     "guard": Group("Graphs with little to gain", ("xla_jit", "onnxruntime"), times_first_pass=True),
-    "pipelines": Group("Epochs of `tf.data` pipelines", is_jobs=True),
+    # Some epochs wait for TensorFlow's autotuner as they end, so the median of three would be a matter of chance.
+    "pipelines": Group("Epochs of `tf.data` pipelines", is_jobs=True, rounds=21),
     "generation": Group("Decoders with a key-value cache", ("xla_jit",)),
     "libraries": Group("Samplers, solvers, signals and recommenders", ("xla_jit",)),
     "loops": Group("Loops with many small iterations", ("xla_jit",)),
