@@ -106,12 +106,16 @@ def exported_to_onnx(function: Any, signature: list[Any], scratch: Path, open_se
     return open_session(*pickle.loads(converted.read_bytes()))
 
 
-def exported_by_xlalite(function: Any, signature: list[Any], scratch: Path) -> Call:
-    import xlalite
+class XlaliteExport:
+    def __init__(self, function: Any, signature: list[Any], scratch: Path) -> None:
+        import xlalite
 
-    xlalite.export(function, scratch / "export", signature)
-    model = xlalite.load(scratch / "export")
-    return lambda *args: list(results.values()) if isinstance(results := model(*args), dict) else results
+        xlalite.export(function, scratch / "export", signature)
+        self.model = xlalite.load(scratch / "export")
+
+    def __call__(self, *arguments: Any) -> Any:
+        results = self.model(*arguments)
+        return list(results.values()) if isinstance(results, dict) else results
 
 
 EXPORTS: dict[str, Callable[[Any, list[Any], Path], Call]] = {
@@ -119,5 +123,5 @@ EXPORTS: dict[str, Callable[[Any, list[Any], Path], Call]] = {
     "openvino": partial(exported_to_onnx, open_session=partial(openvino_session, INFERENCE_PRECISION_HINT="f32")),
     "openvino_default": partial(exported_to_onnx, open_session=openvino_session),
     "litert": exported_to_litert,
-    "xlalite_export": exported_by_xlalite,
+    "xlalite_export": XlaliteExport,
 }
