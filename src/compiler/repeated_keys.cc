@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ops/control/node_order.h"
 #include "ops/core/table.h"
 
 namespace xlalite::compiler {
@@ -48,11 +49,19 @@ bool ignores_repeats(const Graph& graph, const Node& node, size_t place, int uni
 
 void keep_repeated_keys(Graph& function) {
   std::set<int> needed;
-  for (const Node& node : function.nodes) {
+  std::vector<int> statements_before(function.size());
+  for (int statements = 0; const int id : ops::order_of(function)) {
+    const Node& node = function[id];
+    statements_before[id] = statements;
     for (size_t place = 0; place < node.inputs.size(); ++place) {
-      const int unique = unique_behind(function, node.inputs[place]);
-      if (unique >= 0 && !ignores_repeats(function, node, place, unique)) needed.insert(unique);
+      const Port input = node.inputs[place];
+      const int unique = unique_behind(function, input);
+      if (unique < 0) continue;
+      // Rows that outlast a statement are stored, and would take memory for each repeat.
+      const bool stores_rows = input.node != unique && statements_before[input.node] != statements;
+      if (stores_rows || !ignores_repeats(function, node, place, unique)) needed.insert(unique);
     }
+    statements += ops::begins_a_statement(node) ? 1 : 0;
   }
   for (int id = 0; id < function.size(); ++id) {
     if (function[id].op == "Unique" && !needed.contains(id)) function.nodes[id].attributes[ops::kKeepsRepeats] = true;

@@ -11,6 +11,7 @@ using ops::Generality;
 using Shapes = std::vector<Dims>;
 
 constexpr size_t kMostAnswers = 32;
+constexpr size_t kMostUnusualQuestions = 3;  // Each may double the number of general programs.
 
 // Distinct for each axis, so that only sizes that belong together are equal. A plan for a small batch or a short text
 // suits a large one too, which does not hold the other way round. Each size but the batch is rounded up to `unit`.
@@ -44,7 +45,8 @@ class CaseCompiler {
   }
 
   Cases run(std::span<const Shapes> usual_shapes) && {
-    add_general_programs(typical_shapes(inputs_, usual_shapes, 1));
+    use(typical_shapes(inputs_, usual_shapes, 1));
+    if (!add_general_programs(kMostUnusualQuestions)) add_general_programs(0);
     const auto is_open = [](const model::Port& input) { return std::ranges::count(input.dims.value(), -1) > 0; };
     if (std::ranges::any_of(inputs_, is_open)) {
       for (const Shapes& shapes : usual_shapes) add_example(shapes);
@@ -85,12 +87,15 @@ class CaseCompiler {
   }
 
   // Each answer that a lowering has chosen freely is turned round in a later one. So every call meets its own answers.
-  void add_general_programs(const Shapes& shapes) {
-    use(shapes);
+  // Returns false if there are too many answers, and leaving out the unusual questions may help.
+  bool add_general_programs(size_t unusual_questions) {
+    general_.clear();
+    found_.requirements.clear();
     std::string first_failure;
     std::vector<std::vector<ops::Decision>> paths(1);
     for (size_t path = 0; path < paths.size(); ++path) {
       ops::Assumptions assumptions(examples_, Generality::kAnySizes, paths[path]);
+      assumptions.allow_unusual_questions(unusual_questions);
       std::vector<std::string> blockers;
       const auto refuse_its_calls = [&](const Error& error) {
         if (first_failure.empty()) first_failure = error.what();
@@ -113,6 +118,7 @@ class CaseCompiler {
       const std::vector<ops::Decision>& taken = assumptions.decisions();
       for (auto decision = taken.begin() + std::ssize(paths[path]); decision != taken.end(); ++decision) {
         paths.emplace_back(taken.begin(), decision + 1).back().answer = !decision->answer;
+        if (paths.size() > kMostAnswers && unusual_questions > 0) return false;
         if (paths.size() > kMostAnswers)
           throw NeedsTensorFlow(
               {text("{}: it and earlier ops need more than {} programs for the open sizes, so fix some "
@@ -121,6 +127,7 @@ class CaseCompiler {
       }
     }
     if (general_.empty()) throw InvalidInput("the model fails for every size, as in {}", first_failure);
+    return true;
   }
 
   bool is_valid(const Shapes& shapes) {

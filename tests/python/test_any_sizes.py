@@ -160,6 +160,7 @@ PROGRAMS = {
     ),
     "squeeze": (lambda x: tf.squeeze(x * 2), MATRIX),
     "equal sequences": (lambda a, b: (tf.reduce_all(a == b), a[1:] != b), IDS, IDS),
+    "equal after a squeeze": (lambda x, a: (a + tf.size(tf.squeeze(x))) == a[:2], Spec([None] * 3), IDS),
     "equal rows": (lambda x, y: tf.where(tf.round(x) == tf.round(y), x, 2.0), MATRIX, VECTOR),
     "equal masks": (lambda a, x: tf.reduce_sum(tf.cast(a[a > 1] == (a * a - 2)[a > 1], tf.float32)) * x, IDS, VECTOR),
     "stray entries": (stray_entries, IDS, NUMBER),
@@ -171,7 +172,13 @@ PROGRAMS = {
 }
 # Their shapes differ from call to call in ways that only an export must take.
 ONLY_EXPORTED = ("two masks", "drifting broadcast", "windows", "gradient of a broadcast", "squeeze")
-ONLY_EXPORTED += ("gradient of a batched product", "gradient of an ellipsis", "equal sequences", "equal rows")
+ONLY_EXPORTED += (
+    "gradient of a batched product",
+    "gradient of an ellipsis",
+    "equal sequences",
+    "equal rows",
+    "equal after a squeeze",
+)
 ONLY_EXPORTED += ("stray entries", "stray ids of empty rows")
 
 
@@ -258,6 +265,14 @@ def test_comparisons_of_open_sizes_never_keep_a_model_from_exporting(tmp_path):
     xlalite.export(matches, tmp_path, [IDS] * 9)
     ids = np.random.default_rng(0).integers(0, 3, (9, 5), np.int32)
     assert_same(xlalite.load(tmp_path)(*ids), matches(*map(tf.constant, ids)))
+
+
+def test_a_comparison_leaves_room_for_ranks_that_depend_on_five_sizes(tmp_path):
+    def squeezed(a, b, x):
+        return tf.squeeze(x * tf.reduce_sum(tf.cast(a == b, tf.float32)))
+
+    xlalite.export(squeezed, tmp_path, [IDS, IDS, Spec([None] * 5)])
+    assert xlalite.load(tmp_path)([1, 2], [1, 2], np.ones([1, 2, 1, 1, 1])).tolist() == [2, 2]
 
 
 def test_items_of_two_shapes_are_an_error_only_if_their_list_is_stacked(tmp_path):

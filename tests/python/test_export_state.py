@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import pytest
 import xlalite
-from support import assert_same, normal
+from support import COMPILE_EVERYTHING, assert_same, counting, normal
 
 import tensorflow as tf
 
@@ -262,3 +262,27 @@ def test_a_library_with_no_functions_for_the_state_still_loads(counter, tmp_path
     assert_same(model(0, 1), np.float32([2, 2, 3]))
     with pytest.raises(ValueError, match="export the model again"):
         model.get_state()
+
+
+@pytest.mark.parametrize("iterations", [None, 3])
+def test_a_pooled_lookup_in_an_inner_function_sees_an_earlier_write(iterations, tmp_path):
+    start, keys = np.float32([[1], [10], [100]]), np.int64([0, 0, 1])
+    table = tf.Variable(start)
+
+    @tf.function
+    def doubled(keys):
+        table.assign(table * 2)
+        bags = tf.SparseTensor(tf.stack([keys * 0, keys], 1), keys, [1, 3])
+        return tf.reduce_sum(tf.nn.embedding_lookup_sparse(table, bags, None, combiner="sum"))
+
+    def fn(keys):
+        if iterations is None:
+            return doubled(keys)
+        return tf.while_loop(lambda i, _: i < iterations, lambda i, _: (i + 1, doubled(keys)), (0, 0.0))[1]
+
+    signature, expected = [tf.TensorSpec([None], tf.int64)], 12 * 2 ** (iterations or 1)
+    xlalite.export(fn, tmp_path, signature)
+    assert xlalite.load(tmp_path)(keys) == expected
+    with counting(**COMPILE_EVERYTHING) as grown:
+        assert tf.function(fn, input_signature=signature)(keys) == expected
+    assert (grown.compiled_runs, grown.fallback_runs) == (1, 0)

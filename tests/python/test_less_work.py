@@ -1,6 +1,7 @@
 """Products that leave out zeros and masked keys, take narrow instructions or have thin shapes, and direct lookups."""
 
 import platform
+import re
 import subprocess
 
 import keras
@@ -431,3 +432,22 @@ def test_a_lookup_searches_for_repeated_keys_only_if_they_show(compare, tmp_path
     calls = [(table, np.int64(keys)) for keys in ([3, 9, 3, 3, 49, 0, 9], [1, 1, 1, 1, 1, 2, 1])]
     compare(lambda table, keys: lookup(variable if is_variable else table, keys), *calls, open_sizes=True)
     assert any("distinct_keys" in file.read_text() for file in tmp_path.glob("*_lower.txt")) == searches
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
+def test_a_lookup_in_a_narrow_table_stores_no_wide_rows(compare, tmp_path, dtype):
+    table = tf.Variable(tf.cast(normal(50, 24), dtype))
+    compare(lambda keys: tf.cast(in_bags(table, keys), tf.float32), [np.arange(71) % 5], tolerance=0.05)
+    program = max(tmp_path.glob("*_inline-maps.txt")).read_text()
+    assert "scatter add" in program
+    assert not re.search(r"map \[i0 < (50|71), i1 < 24\]", program)
+
+
+def test_rows_that_two_pools_read_are_stored_once_for_each_key(compare, tmp_path):
+    table, pools = tf.Variable(normal(50, 8)), (tf.sparse.segment_sum, tf.sparse.segment_mean)
+
+    def pooled(rows, _, places):
+        return [pool(rows, places, tf.range(7) // 2) for pool in pools]
+
+    compare(lambda keys: looked_up(table, keys, pooled), [np.arange(7) % 3])
+    assert any("distinct_keys" in file.read_text() for file in tmp_path.glob("*_lower.txt"))

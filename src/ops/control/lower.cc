@@ -8,6 +8,7 @@
 #include "ops/control/iterations.h"
 #include "ops/control/lower_host_call.h"
 #include "ops/control/nested_values.h"
+#include "ops/control/node_order.h"
 #include "ops/control/program_builder.h"
 #include "ops/control/totals.h"
 #include "ops/core/helpers.h"
@@ -76,33 +77,6 @@ bool is_integer_math(const Tensor& tensor, int& budget) {
 std::string text_of_example(const Value& value, const SetSizes& sets) {
   const auto shown = [&](const Index& size) { return sets.occur_in(size) ? "?" : text("{}", example(size)); };
   return text("{}[{}]", type_of(value), join(value.tensor.shape(), ", ", shown));
-}
-
-bool begins_a_statement(const graph::Node& node) {
-  return !node.functions.empty() || node.attributes.contains(kIsData) || finds_sizes(node) ||
-         host_kernel_of(node) != HostKernel::kNone;
-}
-
-// All that is needed later is stored before a loop or a branch. So only what that waits for comes before it.
-std::vector<int> order_of(const graph::Graph& function) {
-  std::vector<int> order;
-  std::vector<bool> is_listed(function.size());
-  for (int id = 0; id < function.size(); ++id) {
-    if (!begins_a_statement(function[id])) continue;
-    const auto first = std::ssize(order);
-    for (std::vector<int> open = {id}; !open.empty();) {
-      const int next = open.back();
-      open.pop_back();
-      if (is_listed[next]) continue;
-      is_listed[order.emplace_back(next)] = true;
-      std::ranges::copy(predecessors(function[next]), std::back_inserter(open));
-    }
-    std::sort(order.begin() + first, order.end());
-  }
-  for (int id = 0; id < function.size(); ++id) {
-    if (!is_listed[id]) order.push_back(id);
-  }
-  return order;
 }
 
 // Nodes are lowered in an order that the graph allows, so each sees a variable as the writes before it have left it.

@@ -20,8 +20,6 @@ constexpr size_t kMostAtomsOfSize = 32;
 constexpr double kMostTermsOfShape = 128;
 // Costs are estimated for the example, so each size must be positive there.
 constexpr int64_t kExampleOfEmptySize = 16;
-// Each decision may double an export's general programs. Three leave two for others, under the limit of 32 programs.
-constexpr int kMostDecisionsBeforeUnusualCase = 3;
 
 size_t count_terms(const Index& index) { return index.terms().size() + (index.constant_term() != 0 ? 1 : 0); }
 
@@ -130,8 +128,8 @@ bool Assumptions::are_equal(const Index& a, const Index& b) {
 // An answer is a guard on the whole call, which would also hold for a body that never runs.
 bool Assumptions::is_unusual_case(const Index& index) {
   if (sets_.is_in_body() || sets_.occur_in(index)) return false;
-  const auto asked = std::ranges::find(decisions_, Hash::of(Kind::kNonNegative, index), &Decision::question);
-  if (asked - decisions_.begin() >= kMostDecisionsBeforeUnusualCase || !is_non_negative(index)) return false;
+  if (unusual_questions_.size() < most_unusual_questions_) unusual_questions_.insert(index.hash());
+  if (!unusual_questions_.contains(index.hash()) || !is_non_negative(index)) return false;
   return has_unusual_case_ = true;
 }
 

@@ -78,8 +78,10 @@ class Assumptions {
   bool is_non_negative(const ir::Index& index);
   bool are_equal(const ir::Index& a, const ir::Index& b);
   bool are_equal_shapes(const ir::Shape& a, const ir::Shape& b);
-  // Like `is_non_negative`, for a case that an export can do without. It is false where asking would cost too much.
+  // Like `is_non_negative`, for a case that an export can do without. It is false once the allowed number of such
+  // questions has been asked.
   bool is_unusual_case(const ir::Index& index);
+  void allow_unusual_questions(size_t count) { most_unusual_questions_ = count; }
   bool has_unusual_case() const { return has_unusual_case_; }
   // The example's value, which the program then needs. The most general program of an export cannot have that either.
   int64_t pin(const ir::Index& index);
@@ -128,6 +130,8 @@ class Assumptions {
   std::vector<Decision> decisions_;
   bool is_for_gpu_ = false;
   bool is_standalone_ = false;
+  size_t most_unusual_questions_ = 0;
+  std::set<Hash> unusual_questions_;
   bool has_unusual_case_ = false;
   std::string op_;
 

@@ -65,28 +65,30 @@ Results clip_by_value(OpContext& op) {
   });
 }
 
-// Whether two sizes are known not to broadcast.
-bool clash(OpContext& op, const Index& m, const Index& n) {
-  if (m == n || m == 1 || n == 1) return false;
-  if (op.is_last_resort() && !(m - n).is_constant()) {
-    const auto distance = [](const Index& a, const Index& b) { return max(a - b, b - a); };
-    return op.assumptions().is_unusual_case(min(min(distance(m, 1), distance(n, 1)), distance(m, n)) - 1);
+// Whether the shapes are known not to broadcast.
+bool shapes_clash(OpContext& op, const Shape& a, const Shape& b) {
+  const auto distance = [](const Index& m, const Index& n) { return max(m - n, n - m); };
+  Index open_clash = 0;  // It is positive if some of the sizes that an export leaves open do not broadcast.
+  for (auto m = a.rbegin(), n = b.rbegin(); m != a.rend() && n != b.rend(); ++m, ++n) {
+    if (*m == *n || *m == 1 || *n == 1) continue;
+    if (op.is_last_resort() && !(*m - *n).is_constant()) {
+      open_clash = max(open_clash, min(min(distance(*m, 1), distance(*n, 1)), distance(*m, *n)));
+      continue;
+    }
+    // Asking the example first spares shapes that do broadcast the guards.
+    if (example(*m) == 1 || example(*n) == 1 || example(*m) == example(*n)) continue;
+    if (!op.are_equal(*m, 1) && !op.are_equal(*n, 1) && !op.are_equal(*m, *n)) return true;
   }
-  // Asking the example first spares shapes that do broadcast the guards.
-  if (example(m) == 1 || example(n) == 1 || example(m) == example(n)) return false;
-  return !op.are_equal(m, 1) && !op.are_equal(n, 1) && !op.are_equal(m, n);
+  return open_clash != 0 && op.assumptions().is_unusual_case(open_clash - 1);
 }
 
 // If asked to, gives one scalar for shapes that do not broadcast. On a GPU, that is left to TensorFlow, whose generated
 // kernels do not read the attribute.
 template <Op kComparison>
 Results equality(OpContext& op) {
-  const Shape& a = op.input(0).shape();
-  const Shape& b = op.input(1).shape();
-  if (op.is_for_gpu() || op.attribute<bool>("incompatible_shape_error", true)) return primitive<kComparison>(op);
-  for (auto m = a.rbegin(), n = b.rbegin(); m != a.rend() && n != b.rend(); ++m, ++n) {
-    if (clash(op, *m, *n)) return filled({}, ir::boolean(kComparison == Op::kNotEqual));
-  }
+  const bool gives_scalar = !op.is_for_gpu() && !op.attribute<bool>("incompatible_shape_error", true) &&
+                            shapes_clash(op, op.input(0).shape(), op.input(1).shape());
+  if (gives_scalar) return filled({}, ir::boolean(kComparison == Op::kNotEqual));
   return primitive<kComparison>(op);
 }
 

@@ -40,15 +40,15 @@ Tensor divisors_of(Combiner combiner, const Tensor& ids, const Index& segments, 
   });
 }
 
-// The rows of the first input, in the type that sums are kept in.
-Tensor wide_rows(OpContext& op) {
+// Returns the first input as a matrix.
+Tensor rows_of_data(OpContext& op) {
   const Tensor& data = op.input(0);
   op.require(data.rank() > 0, "the input is a scalar");
   op.require_equal(op.input(1, 1).shape(), op.input(2).shape(), "the shapes of the indices and of the segments");
   require_countable(op, op.input(1).dim(0), DType::kI32);
   if (!op.is_standalone() && (ir::is_empty(op.input(1).shape()) || !op.assume_elements(data.shape())))
     throw KernelIsBetter();
-  return converted(reshaped(data, {data.dim(0), element_count(tail(data.shape(), 1))}), accumulation_type(data.type()));
+  return reshaped(data, {data.dim(0), element_count(tail(data.shape(), 1))});
 }
 
 Tensor as_result(OpContext& op, const Tensor& rows) {
@@ -57,7 +57,8 @@ Tensor as_result(OpContext& op, const Tensor& rows) {
 
 template <Combiner kCombiner>
 Results pool(OpContext& op) {
-  const Tensor data = wide_rows(op);
+  const Tensor data = rows_of_data(op);
+  const DType wide = accumulation_type(data.type());
   const bool is_told = op.inputs().size() > 3;
   if (is_told) op.input(3, 0);
   const Index segments = op.dimension(is_told ? op.size(3) : (op.input(2).dim(0) == 0 ? 0 : op.last_size(2) + 1));
@@ -66,9 +67,9 @@ Results pool(OpContext& op) {
   op.check("the ids do not ascend", ids.shape(),
            [&](const Indices& k) { return ids(k) >= element_or(ids, {k[0] - 1}, ir::index_value(0)); });
   const auto term = [&](const Index& k, const Index& column) {
-    return data({clamped(rows({k}), data.dim(0)), column});
+    return cast(wide, data({clamped(rows({k}), data.dim(0)), column}));
   };
-  const Tensor sums = added_up(data.type(), segments, data.dim(1), ids, term, counts_of(ids, segments));
+  const Tensor sums = added_up(wide, segments, data.dim(1), ids, term, counts_of(ids, segments));
   if (kCombiner == Combiner::kSum) return as_result(op, sums);
   const Tensor divisors = divisors_of(kCombiner, ids, segments, sums.type());
   return as_result(op, ir::map(sums.shape(), [&](const Indices& i) { return sums(i) / divisors({i[0]}); }));
@@ -76,7 +77,7 @@ Results pool(OpContext& op) {
 
 template <Combiner kCombiner>
 Results unpool(OpContext& op) {
-  const Tensor dy = wide_rows(op);
+  const Tensor dy = converted(rows_of_data(op), accumulation_type(op.input(0).type()));
   op.input(3, 0);
   const Index count = op.dimension(op.size(3));
   const Tensor rows = checked_keys(op, 1, count);

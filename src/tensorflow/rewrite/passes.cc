@@ -156,6 +156,7 @@ void prepare(const tf::GraphOptimizationPassOptions& options, const Settings& se
                               !options.function_def->attr().contains("_tf_data_function");
   if (is_tf_function && level > 0 && settings.flags.clustering_fuel > 0)
     choose_implementations(graph, library, options.session_options->config, devices);
+  if (level > 0 || settings.capture) keep_lookups_in_order(graph, library);
   keep_control_whole(graph, library,
                      {settings.flags, level, devices, options.function_def == nullptr, settings.capture != nullptr});
 }

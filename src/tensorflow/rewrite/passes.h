@@ -40,6 +40,14 @@ void take_calls_from_xla(tf::Graph& graph, tf::FunctionLibraryDefinition& librar
 void choose_implementations(const tf::Graph& graph, tf::FunctionLibraryDefinition& library,
                             const tf::ConfigProto& config, const Devices& devices);
 
+// Keeps Grappler from replacing the gather of a pooled lookup in an inner function, if the graph writes any variable.
+// Grappler would put a read of the whole variable in its place, and that read would not wait for earlier writes.
+//
+//   u = Unique(keys);  rows = ResourceGather(v, u:0, ^write);  y = SparseSegmentSum(rows, u:1, ids)
+// stays as it is, but for a mark that stops that rewrite:
+//   u = Unique(keys) {_grappler_do_not_remove = true}
+void keep_lookups_in_order(tf::Graph& graph, tf::FunctionLibraryDefinition& library);
+
 struct Surroundings {
   const flags::Flags& flags;
   int level;
