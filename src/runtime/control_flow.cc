@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "runtime/heap_trimmer.h"
 #include "runtime/loop_entry.h"
 
 namespace xlalite::runtime {
@@ -93,6 +94,9 @@ class Activation {
   }
 
   bool run_list_op(const Step& step, State& state) {
+    for (const Value& input : state.inputs) {
+      if (repeats_ && call_.has_run_in_tensorflow && input.is_tensor()) trimmer_.note_item(input.bytes());
+    }
     try {
       step.list_op.run(step.list_op, state.inputs, state.outputs);
       return true;
@@ -169,6 +173,7 @@ class Activation {
   bool repeats_;
   std::vector<Value> slots_;
   std::vector<State> states_;
+  HeapTrimmer trimmer_;
 };
 
 }  // namespace

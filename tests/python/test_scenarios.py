@@ -22,6 +22,12 @@ def test_each_kind_of_long_call_keeps_its_promise():
             assert search.tally.compiled_calls > before, kind
 
 
+def test_a_long_list_that_tensorflow_fills_leaves_no_holes_in_the_heap():
+    with Search(shrink_seconds=0) as search:
+        assert search.check(LongCall("grows", (Step("product", 0, 1, 1),), 1, caller="direct", width=128)) is None
+        assert search.tally.compiled_calls > 0
+
+
 @pytest.mark.parametrize("caller", ["direct", "exported"])
 def test_a_caller_without_the_executor_runs_loops_writes_and_empty_inputs(caller):
     steps = (Step("loop", body=(Step("product"), Step("gather", choice=3))), Step("write", choice=1), Step("read"))
