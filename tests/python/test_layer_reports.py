@@ -85,7 +85,9 @@ def test_nested_layers_have_their_times_kernels_and_lines(host_calls, tmp_path):
     assert blockers["first"].source.text == "return tf.math.special.bessel_j0(self.inner(x))"
     head = [kernel.seconds for kernel in kernels if kernel.description.startswith("head")]
     assert (found["head"].seconds, found["head"].shared_seconds) == (pytest.approx(sum(head)), 0)
-    assert re.search(r"(?s)Time by layer.*█.*body/second/dense \(Dense\) +test_layer_reports.py:\d+", repr(report))
+    table = repr(report).partition("Time by layer")[2]  # Its rows are in the order of their times.
+    assert "█" in table
+    assert re.search(r"body/second/dense \(Dense\) +test_layer_reports.py:\d+", table)
     report.save(tmp_path / "report.json")
     assert len(json.loads((tmp_path / "report.json").read_text())["layers"]) == len(report.layers)
 
