@@ -1,6 +1,7 @@
 #include "plan/control.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -165,29 +166,44 @@ class PlanJoiner {
     return controls;
   }
 
-  // Whether the key moves on with a scalar variable, and so is unlikely to name one row twice.
-  static bool follows_a_counter(const Expr& key) {
+  // What each iteration gives to the variable. It is null if that happens in a branch, an inner loop or a host call.
+  static Tensor next_value(const While& loop, const Tensor& variable) {
+    for (const Statement& statement : loop.body) {
+      const auto* assign = std::get_if<Assign>(&statement.what);
+      if (Tensor next = assign == nullptr ? Tensor() : rewrite::value_of(*assign, variable)) return next;
+    }
+    return {};
+  }
+
+  // Whether the key moves on in each iteration, and so is unlikely to name one row twice. It must be plain arithmetic
+  // on a variable that counts. Earlier statements of the loop may have done a part of that arithmetic.
+  static bool follows_a_counter(const Expr& key, const While& loop) {
+    constexpr std::array kPlain{Op::kConstant, Op::kIndex, Op::kLoad, Op::kCast, Op::kAdd, Op::kSub, Op::kMul};
+    const auto is_plain = [&](const Expr& node) { return std::ranges::count(kPlain, node->op) > 0; };
+    std::set<int> unvisited = assigned_in(loop.body);
+    std::vector<std::pair<Tensor, Tensor>> pending{{Tensor(), map({}, [&](const Indices&) { return key; })}};
     bool has_counter = false;
-    for (const Tensor& tensor : tensors_in_order({{map({}, [&](const Indices&) { return key; })}, {}})) {
-      if (element_count(tensor.shape()) != 1) return false;
-      has_counter |= tensor->kind == TensorKind::kInput;
-      for (const Expr& node : tensor->body ? nodes_in(tensor->body) : std::vector<Expr>()) {
-        if (node->op == Op::kRem || node->op == Op::kDiv || node->op == Op::kMin || node->op == Op::kMax) return false;
+    while (!pending.empty()) {
+      const auto [variable, value] = pending.back();
+      pending.pop_back();
+      if (!value) return false;
+      for (const Tensor& tensor : tensors_in_order({{value}, {}})) {
+        if (element_count(tensor.shape()) != 1) return false;
+        if (tensor->body && !std::ranges::all_of(nodes_in(tensor->body), is_plain)) return false;
+        has_counter |= variable && tensor == variable && tensor != value;
+        if (tensor->kind == TensorKind::kInput && unvisited.erase(tensor->id) > 0)
+          pending.emplace_back(tensor, next_value(loop, tensor));
       }
     }
     return has_counter;
   }
 
   static bool fills_each_row(const While& loop, const Tensor& list) {
-    if (!rewrite::iterates_once_for_each_row(loop, list)) return false;
-    return std::ranges::any_of(loop.body, [&](const Statement& statement) {
-      const auto* assign = std::get_if<Assign>(&statement.what);
-      const Tensor next = assign == nullptr ? Tensor() : rewrite::value_of(*assign, list);
-      if (!next) return false;
-      const Tensor write = viewed_by(next);
-      if (!scatter_base(write)) return write->is_computed();
-      return extents_of(write->axes)[2] != 1 || follows_a_counter(scatter_key(write));
-    });
+    const Tensor next = next_value(loop, list);
+    if (!next || !rewrite::iterates_once_for_each_row(loop, list)) return false;
+    const Tensor write = viewed_by(next);
+    if (!scatter_base(write)) return write->is_computed();
+    return extents_of(write->axes)[2] != 1 || follows_a_counter(scatter_key(write), loop);
   }
 
   // Large zeros for a list that the loop may fill only in part. No kernel writes those, since it would touch every

@@ -67,7 +67,16 @@ def test_an_item_that_no_iteration_writes_stays_unset(size, places):
 
 @pytest.mark.parametrize(
     "write",
-    ["items.write(i % 2, x)", "items.write(1, x)", "tf.cond(i < 3, lambda: items.write(i, x), lambda: items)"],
+    [
+        "items.write(i % 2, x)",
+        "items.write(i & 1, x)",
+        "items.write(1, x)",
+        "items.write(given, x)",
+        "items.write(kept, x)",
+        "items.write(i % 2, inner_loop(x, given))",
+        "items.write(inner_loop(i, given) // 2 % 2, x)",
+        "tf.cond(i < 3, lambda: items.write(i, x), lambda: items)",
+    ],
 )
 def test_a_list_with_a_row_for_each_step_takes_only_the_rows_that_are_written(write):
     printed = run_script(f"""
@@ -75,13 +84,16 @@ def test_a_list_with_a_row_for_each_step_takes_only_the_rows_that_are_written(wr
         from loop_memory import megabytes
         from support import *
 
-        def step(i, x, items):
-            return i + 1, tf.tanh(x + 1), {write}
+        def inner_loop(x, times):
+            return tf.while_loop(lambda j, _: j < times, lambda j, x: (j + 1, x * 2), (0, x))[1]
 
         def second(steps):
-            count = tf.shape(steps)[0]
-            start = 0, tf.ones([8192]), tf.TensorArray(tf.float32, count, element_shape=[8192])
-            return tf.while_loop(lambda i, *_: i < count, step, start)[2].read(1)
+            def step(i, kept, x, items):
+                return i + 1, kept + tf.cast(i < 3, tf.int32), tf.tanh(x + 1), {write}
+
+            count, given = tf.shape(steps)[0], tf.cast(steps[0], tf.int32)
+            start = 0, 0, tf.ones([8192]), tf.TensorArray(tf.float32, count, element_shape=[8192])
+            return tf.while_loop(lambda i, *_: i < count, step, start)[3].read(1)
 
         with counting(**COMPILE_EVERYTHING) as grown:
             function = tf.function(second, input_signature=[tf.TensorSpec([None])], autograph=False)
