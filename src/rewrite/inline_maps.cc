@@ -139,6 +139,21 @@ bool is_gathered(const Tensor& view) {
   return found;
 }
 
+// Whether an index divides data by a size, as a gather from a reshaped tensor does. That is a real division for each
+// element, which no second user should repeat.
+bool divides_data(const Tensor& map) {
+  bool found = false;
+  for (const Expr& node : nodes_in(map->body)) {
+    for (const Index& index : node->indices) {
+      for_each_atom(index, [&](const Atom& atom) {
+        const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
+        found |= divides && atom.a.reads_data() && !atom.b.is_constant();
+      });
+    }
+  }
+  return found;
+}
+
 Graph inline_views(const Graph& graph) {
   // Through other views too.
   HashMap<double> most_iterations;
@@ -152,7 +167,8 @@ Graph inline_views(const Graph& graph) {
     if (is_view(tensor) && most_iterations[original.hash()] > kMostGathers * iterations_of(tensor) &&
         is_gathered(tensor))
       return false;
-    return tensor->body.is_constant() || (is_view(tensor) && count_atoms(tensor->body) <= kMostAtomsOfView);
+    return tensor->body.is_constant() ||
+           (is_view(tensor) && count_atoms(tensor->body) <= kMostAtomsOfView && !divides_data(tensor));
   });
   for (Tensor& output : result.outputs) {
     if (const Tensor source = aliased_by(output)) output = source;
@@ -280,7 +296,7 @@ Graph inline_cheap_maps(const Graph& graph, const Machine& machine) {
     if (roots.contains(original.hash()) || epilogues.contains(original.hash()) || is_worth_keeping(tensor))
       return false;
     const Demand& demand = demands[original.hash()];
-    if (demand.is_guarded && divides_its_last_axis(tensor)) return false;
+    if ((demand.is_guarded && divides_its_last_axis(tensor)) || divides_data(tensor)) return false;
     const auto [cost, loads, tests] = size_of_body(tensor);
     // Each repetition takes the place of one load.
     const double repetitions = demand.elements / std::max(iterations_of(tensor), 1.0) - 1;
