@@ -13,6 +13,7 @@
 namespace xlalite::rewrite {
 
 // Drops axes of extent 1, and splits an axis that is read as a quotient and a remainder. Loops then need no division.
+// A scatter whose columns are all the same computes one, which a map repeats.
 //
 //   y = map [i < 1, j < 3200] x[j / 32, j % 32] + bias[j % 32]
 // becomes

@@ -27,6 +27,17 @@ Tensor with_axes(const Tensor& tensor, const std::vector<Shape>& parts) {
   });
 }
 
+// A scatter whose columns are all the same computes only one. The mean of each segment counts its rows in that way.
+Tensor with_one_column(const Tensor& tensor) {
+  if (tensor->kind != TensorKind::kScatter) return tensor;
+  const Shape extents = extents_of(tensor->axes);
+  if (!extents[1].is_constant() || extents[1].constant_term() < 2 || (tensor->body->axes & tensor->axes[1].axes()) != 0)
+    return tensor;
+  const Tensor column =
+      scatter(tensor->fold, {extents[0], 1, extents[2]}, [&](const Indices& i) { return body_at(tensor, i); });
+  return map(tensor.shape(), [&](const Indices& i) { return column({i[0], 0}); });
+}
+
 }  // namespace
 
 Tensor with_simple_axes(Tensor tensor) {
@@ -52,7 +63,8 @@ Tensor with_simple_axes(Tensor tensor) {
 }
 
 Graph simplify_axes(const Graph& graph, const Machine& /*machine*/) {
-  return rewrite_tensors(graph, [](const Tensor& tensor, const Tensor&) { return with_simple_axes(tensor); });
+  return rewrite_tensors(graph,
+                         [](const Tensor& tensor, const Tensor&) { return with_simple_axes(with_one_column(tensor)); });
 }
 
 }  // namespace xlalite::rewrite

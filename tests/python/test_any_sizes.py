@@ -119,6 +119,7 @@ PROGRAMS = {
         lambda ids: (nested(ids).to_tensor(shape=[None, 2, None]), *parts_of(nested(ids).to_sparse())),
         IDS,
     ),
+    "ragged mean": (lambda ids: tf.reduce_mean(tf.one_hot(bags_of(ids), 5), 1) * 2, IDS),
     "ragged by rows": (lambda ids: tf.RaggedTensor.from_value_rowids(ids * 2, tf.sort(ids)).to_tensor() + 1, IDS),
     "ragged range": (lambda ids: tf.ragged.range(ids, ids * ids, 2).to_tensor() * 2, IDS),
     "ragged counts": (lambda ids: tf.math.bincount(bags_of(ids).with_row_splits_dtype(tf.int64), axis=-1) * 2, IDS),
