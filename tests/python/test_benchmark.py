@@ -62,8 +62,7 @@ def test_a_run_goes_on_where_it_stopped(root):
     assert first.returncode == 0, first.stderr
     [graph] = Figures.read(root).results
     assert graph.rows["xlalite"].keys() >= {"ms", "alone_ms", "ready_ms"}  # The last says that it compiled.
-    # The error may be 0, since a cluster can go back to TensorFlow on a busy machine.
-    assert not graph.rows["xlalite"]["wrong"]
+    assert graph.rows["xlalite"]["error"] > 0
 
     second = benchmark("black_scholes", "map_audio")
     assert second.returncode == 0, second.stderr
